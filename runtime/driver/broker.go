@@ -1,0 +1,115 @@
+// Package driver defines what the runtime needs from a message broker and from
+// a database. Applications pick an implementation, such as rabbit or postgres,
+// and never call these interfaces. Package drivertest checks an implementation.
+package driver
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// A Broker is a message broker that any number of nodes may connect to.
+type Broker interface {
+	// Connect waits until the broker answers or ctx ends. It fails at once when
+	// waiting cannot help, as with a malformed address or wrong credentials.
+	// From then on the Conn repairs itself until it is closed.
+	Connect(ctx context.Context, client Client) (Conn, error)
+}
+
+// Client describes the node that connects.
+type Client struct {
+	// Name labels the connection for operators.
+	Name string
+	// Prefix goes before the name of everything the Conn creates on the broker.
+	// Clients with different prefixes never see each other's messages.
+	Prefix string
+	// Logger receives word of outages and recoveries.
+	Logger *slog.Logger
+}
+
+// A Conn is one node's link to a broker. It is safe for concurrent use.
+type Conn interface {
+	// Declare creates the queues, and whatever is needed to publish with the
+	// given delays, ahead of their first use. It waits out an outage until ctx
+	// ends, and fails if a queue exists in a shape that does not fit.
+	Declare(ctx context.Context, queues []Queue, delays []time.Duration) error
+
+	// Publish sends m without blocking, and calls done exactly once, possibly
+	// before it returns. done must not block.
+	//
+	// A nil error means that the broker has taken responsibility for m. After
+	// any other, m may or may not arrive: Publish does not retry, and it fails
+	// quickly while the broker is away or too much is waiting to be sent.
+	// A message whose ctx has ended before its turn is not sent.
+	Publish(ctx context.Context, m Message, done func(error))
+
+	// Consume declares q as Declare does, and returns once it is receiving; ctx
+	// bounds only that. It sends deliveries to the channel, at most prefetch of
+	// them unacknowledged, and resumes by itself after any interruption.
+	Consume(ctx context.Context, q Queue, prefetch int, deliveries chan<- Delivery) (Consumer, error)
+
+	// Health returns nil when publishing works and every consumer is receiving,
+	// and otherwise the reason. It does no I/O.
+	Health() error
+
+	// Close sends outstanding acknowledgements, fails unconfirmed publishes and
+	// gives unacknowledged deliveries back. It returns by the time ctx ends.
+	Close(ctx context.Context) error
+}
+
+// A Consumer is a running subscription to a queue.
+type Consumer interface {
+	// Cancel stops the flow of deliveries, without waiting for the broker: none
+	// is sent to the channel after it returns. Those already sent can still be
+	// acknowledged, until the Conn closes.
+	Cancel()
+}
+
+// Queue identifies a queue. Name is without the prefix, and never starts with
+// "~", which is left to drivers for names of their own.
+type Queue struct {
+	Name string
+	Kind QueueKind
+}
+
+// QueueKind says how well a queue keeps its messages. The values are stored in
+// outbox rows, so they never change.
+type QueueKind uint8
+
+const (
+	// Durable queues keep every confirmed message until it is acknowledged.
+	// Publishing creates the queue, so its consumer may start later.
+	Durable QueueKind = 0
+	// Private queues belong to the one Conn that consumes them. They outlast a
+	// reconnect, and go away when it closes or stays away for long. A message
+	// for a private queue that does not exist is dropped without error.
+	Private QueueKind = 1
+)
+
+// Message is what a broker carries.
+type Message struct {
+	To Queue
+	// ID helps operators to find the message. It is at most 255 bytes.
+	ID string
+	// Headers have short names and hold less than 64 KiB together.
+	Headers map[string]string
+	// Body is not modified by anyone once published.
+	Body []byte
+	// Delay keeps the message from a Durable queue for at least this long. Each
+	// distinct value may cost the broker a queue, so callers use only a few.
+	Delay time.Duration
+}
+
+// Delivery is a message handed to a consumer. Its Delay is zero. Headers that
+// the broker added are left out, and the rest are within a Message's limits
+// whoever sent them, so a Delivery can always be published again.
+type Delivery struct {
+	Message
+	// Returns is how often the broker has had this message back unacknowledged.
+	// It also rises for messages that were only prefetched.
+	Returns int
+	// Ack tells the broker to forget the message. It does not block, and is
+	// called at most once. If it gets lost, the message is delivered again.
+	Ack func()
+}

@@ -1,0 +1,87 @@
+// Package outage waits out the absence of a broker or a database, with bounded
+// back-off and bounded logs.
+package outage
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+const (
+	firstPause   = 20 * time.Millisecond
+	longestPause = 2 * time.Second
+	logInterval  = 30 * time.Second
+)
+
+// Retry calls try, with growing pauses, until it returns nil or a Permanent
+// error. If ctx ends first, the error wraps both that and the last failure.
+func Retry(ctx context.Context, try func() error) error {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval, pauses.Multiplier = firstPause, longestPause, 2
+	var last error
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		last = try()
+		return struct{}{}, last
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w; last error: %w", ctx.Err(), last)
+	}
+	return err
+}
+
+// Permanent marks an error that Retry returns at once.
+func Permanent(err error) error { return backoff.Permanent(err) }
+
+// A Tracker remembers whether one dependency works. However often that is
+// reported, or changes, it logs at most two lines per half minute.
+type Tracker struct {
+	logger *slog.Logger
+	name   string
+	cause  atomic.Pointer[error]
+
+	mu       sync.Mutex
+	loggedAt time.Time
+	loggedAs bool // whether the latest line told of a failure
+}
+
+// NewTracker returns a Tracker, at first healthy, for the named dependency.
+func NewTracker(logger *slog.Logger, name string) *Tracker {
+	return &Tracker{logger: logger, name: name}
+}
+
+// Report records the result of using the dependency, and returns it.
+func (t *Tracker) Report(err error) error {
+	if err == nil && t.cause.Load() == nil {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err == nil {
+		t.cause.Store(nil)
+		if t.loggedAs {
+			t.loggedAs = false
+			t.logger.Info("recovered", "dependency", t.name)
+		}
+		return nil
+	}
+	t.cause.Store(new(err))
+	if time.Since(t.loggedAt) >= logInterval {
+		t.loggedAt, t.loggedAs = time.Now(), true
+		t.logger.Warn("unavailable; retrying", "dependency", t.name, "error", err)
+	}
+	return err
+}
+
+// Err returns the latest result, behind the dependency's name.
+func (t *Tracker) Err() error {
+	if cause := t.cause.Load(); cause != nil {
+		return fmt.Errorf("%s: %w", t.name, *cause)
+	}
+	return nil
+}
