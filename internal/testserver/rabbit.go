@@ -1,0 +1,156 @@
+package testserver
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+)
+
+var errClosed = errors.New("the server is closed")
+
+// RabbitServer is a private RabbitMQ node. It is safe for concurrent use.
+type RabbitServer struct {
+	install rabbitInstall
+	box     *sandbox
+	amqp    port
+	config  []string
+
+	mu     sync.Mutex
+	epmd   *process
+	node   *process
+	closed bool
+}
+
+// RabbitOption configures a RabbitServer.
+type RabbitOption func(*RabbitServer)
+
+// RabbitConfig adds lines to rabbitmq.conf. They override this package's own.
+func RabbitConfig(lines ...string) RabbitOption {
+	return func(s *RabbitServer) { s.config = append(s.config, lines...) }
+}
+
+// StartRabbit starts a broker and waits until it takes connections. The
+// context bounds the start only; the broker runs until Close.
+func StartRabbit(ctx context.Context, options ...RabbitOption) (*RabbitServer, error) {
+	install, err := findRabbit()
+	if err != nil {
+		return nil, err
+	}
+	box, err := newSandbox(os.TempDir(), "rabbit", 3)
+	if err != nil {
+		return nil, err
+	}
+	s := &RabbitServer{install: install, box: box, amqp: box.ports[0]}
+	s.config = []string{
+		"listeners.tcp.default = " + s.Addr(),
+		"log.console.level = warning",
+	}
+	for _, option := range options {
+		option(s)
+	}
+	if err := s.boot(ctx, box.ports[1], box.ports[2]); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *RabbitServer) boot(ctx context.Context, distribution, epmd port) error {
+	in := func(name string) string { return filepath.Join(s.box.dir, name) }
+	for name, text := range map[string]string{
+		"rabbitmq.conf":   strings.Join(s.config, "\n") + "\n",
+		"enabled_plugins": "[].\n",
+		".erlang.cookie":  rand.Text(),
+	} {
+		if err := os.WriteFile(in(name), []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	s.box.env = append(s.box.env,
+		"PATH="+s.install.erlang+":"+os.Getenv("PATH"),
+		"LANG=C.UTF-8",
+		"ERL_EPMD_ADDRESS=127.0.0.1",
+		"ERL_EPMD_PORT="+epmd.number,
+		// For helper nodes too. An epmd that Erlang started would be a daemon and outlive us.
+		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none",
+		"ERL_CRASH_DUMP_SECONDS=0",
+		// Replaces defaults that size tables for millions and pin schedulers to cores.
+		"RABBITMQ_SERVER_ERL_ARGS=+zdbbl 128000",
+		// Makes the script exec the VM, so that the node is our own child.
+		"RUNNING_UNDER_SYSTEMD=true",
+		"RABBITMQ_NODENAME=matsgen"+s.amqp.number+"@localhost",
+		"RABBITMQ_DIST_PORT="+distribution.number,
+		"RABBITMQ_CTL_DIST_PORT_MIN=0",
+		"RABBITMQ_CTL_DIST_PORT_MAX=0",
+		"RABBITMQ_LOGS=-",
+		// Each of these defaults to a path of the system's broker.
+		"RABBITMQ_CONF_ENV_FILE="+in("rabbitmq-env.conf"),
+		"RABBITMQ_CONFIG_FILE="+in("rabbitmq.conf"),
+		"RABBITMQ_CONFIG_FILES="+in("conf.d"),
+		"RABBITMQ_ADVANCED_CONFIG_FILE="+in("advanced.config"),
+		"RABBITMQ_ENABLED_PLUGINS_FILE="+in("enabled_plugins"),
+		"RABBITMQ_MNESIA_BASE="+in("data"),
+		"RABBITMQ_LOG_BASE="+in("log"),
+	)
+	var err error
+	if s.epmd, err = s.box.start("KILL", filepath.Join(s.install.erlang, "epmd")); err != nil {
+		return err
+	}
+	if err := s.epmd.await(ctx, epmd.listening); err != nil {
+		return err
+	}
+	return s.Restart(ctx)
+}
+
+// URL returns the AMQP URL of the default virtual host.
+func (s *RabbitServer) URL() string { return "amqp://guest:guest@" + s.Addr() + "/" }
+
+// Addr returns the host and port of the AMQP listener.
+func (s *RabbitServer) Addr() string { return s.amqp.addr() }
+
+// Ctl runs rabbitmqctl against this node and returns its output.
+func (s *RabbitServer) Ctl(ctx context.Context, args ...string) (string, error) {
+	return s.box.run(ctx, filepath.Join(s.install.scripts, "rabbitmqctl"), args...)
+}
+
+// Kill ends the broker with SIGKILL and waits until it is gone.
+func (s *RabbitServer) Kill() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return errClosed
+	}
+	s.node.stop()
+	return nil
+}
+
+// Restart starts the broker again on the same ports and data, killing it
+// first if it is running, and waits until it takes connections.
+func (s *RabbitServer) Restart(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return errClosed
+	}
+	s.node.stop()
+	var err error
+	if s.node, err = s.box.start("KILL", filepath.Join(s.install.scripts, "rabbitmq-server")); err != nil {
+		return err
+	}
+	// RabbitMQ opens its listeners as the last step of its boot.
+	return s.node.await(ctx, s.amqp.listening)
+}
+
+// Close ends the broker and removes its data.
+func (s *RabbitServer) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	s.node.stop()
+	s.epmd.stop()
+	s.box.close()
+}

@@ -1,0 +1,125 @@
+package testserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+	"time"
+)
+
+// shared is a server that the first test to need it starts.
+type shared[S interface{ Close() }] struct {
+	once    sync.Once
+	server  S
+	err     error
+	started bool
+}
+
+var (
+	sharedRabbit   shared[*RabbitServer]
+	sharedPostgres shared[*PostgresServer]
+)
+
+func (s *shared[S]) get(t testing.TB, start func(context.Context) (S, error)) S {
+	t.Helper()
+	s.once.Do(func() {
+		s.server, s.err = start(context.WithoutCancel(t.Context()))
+		s.started = s.err == nil
+	})
+	require(t, s.err)
+	return s.server
+}
+
+func (s *shared[S]) close() {
+	if s.started {
+		s.server.Close()
+	}
+}
+
+// Main runs the tests, stops the shared servers and exits:
+//
+//	func TestMain(m *testing.M) { testserver.Main(m) }
+func Main(m *testing.M) {
+	code := m.Run()
+	sharedRabbit.close()
+	sharedPostgres.close()
+	os.Exit(code)
+}
+
+// Rabbit returns the broker that this test binary shares. Tests keep apart by
+// queue prefix, and must not kill or reconfigure it.
+func Rabbit(t testing.TB) *RabbitServer {
+	t.Helper()
+	return sharedRabbit.get(t, func(ctx context.Context) (*RabbitServer, error) { return StartRabbit(ctx) })
+}
+
+// Postgres returns the URL of a fresh database on the server that this test
+// binary shares.
+func Postgres(t testing.TB) string {
+	t.Helper()
+	url, err := sharedPostgres.get(t, StartPostgres).NewDatabase(t.Context())
+	require(t, err)
+	return url
+}
+
+// OwnRabbit starts a broker for this test alone, to kill or reconfigure.
+func OwnRabbit(t testing.TB, options ...RabbitOption) *RabbitServer {
+	t.Helper()
+	s, err := StartRabbit(t.Context(), options...)
+	require(t, err)
+	t.Cleanup(s.Close)
+	return s
+}
+
+// OwnPostgres starts a server for this test alone, to kill or reconfigure.
+func OwnPostgres(t testing.TB) *PostgresServer {
+	t.Helper()
+	s, err := StartPostgres(t.Context())
+	require(t, err)
+	t.Cleanup(s.Close)
+	return s
+}
+
+// Eventually polls until condition holds, and fails the test after a minute.
+func Eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting for: %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// require ends the test on an error: with a skip if a server is missing and
+// may be, otherwise with a failure.
+func require(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, ErrNotInstalled) && os.Getenv("MATSGEN_REQUIRE_SERVERS") != "1" {
+		announce(fmt.Sprintf("SKIPPING tests: %v; `make test` runs them all\n", err))
+		t.Skip(err)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+var announced sync.Map
+
+// announce prints a notice once. `go test ./...` hides all output of a package
+// that passes, so the notice goes straight to the terminal if there is one.
+func announce(notice string) {
+	if _, again := announced.LoadOrStore(notice, true); again {
+		return
+	}
+	out := os.Stderr
+	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+		defer terminal.Close()
+		out = terminal
+	}
+	fmt.Fprint(out, notice)
+}
