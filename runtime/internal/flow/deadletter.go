@@ -1,0 +1,82 @@
+package flow
+
+import (
+	"maps"
+	"strconv"
+	"time"
+)
+
+// Reason is the kind of trouble that made a dead letter.
+type Reason string
+
+// The reasons for a dead letter.
+const (
+	ReasonError       Reason = "error"
+	ReasonPanic       Reason = "panic"
+	ReasonTimeLimit   Reason = "time-limit"
+	ReasonCrash       Reason = "crash"
+	ReasonRefused     Reason = "refused"
+	ReasonUndecodable Reason = "undecodable"
+	ReasonFailure     Reason = "failure"
+)
+
+// Final reports whether another attempt would end the same way.
+func (r Reason) Final() bool { return r == ReasonRefused || r == ReasonUndecodable }
+
+// Headers of retries and dead letters. The body stays as it was first sent.
+const (
+	HeaderAttempts = "mats-attempts"
+	HeaderStage    = "mats-stage"
+	HeaderReason   = "mats-reason"
+	HeaderError    = "mats-error"
+	HeaderTraceID  = "mats-trace-id"
+	HeaderApp      = "mats-app"
+	HeaderAt       = "mats-at"
+)
+
+// DeadLetterQueue returns the queue where a stage's dead letters rest.
+func DeadLetterQueue(stage string) string { return EndpointOf(stage) + "~dead" }
+
+// Cause says why a message was dead-lettered.
+type Cause struct {
+	Stage    string
+	Reason   Reason
+	Error    string
+	Attempts int
+	TraceID  string
+	App      string
+	At       int64
+}
+
+// Headers returns a message's headers with the cause added.
+func (c Cause) Headers(original map[string]string) map[string]string {
+	headers := WithAttempts(original, c.Attempts)
+	headers[HeaderStage] = c.Stage
+	headers[HeaderReason] = string(c.Reason)
+	headers[HeaderError] = Cut(c.Error, maxText)
+	headers[HeaderTraceID] = Cut(c.TraceID, 2*MaxTraceID)
+	headers[HeaderApp] = c.App
+	headers[HeaderAt] = time.UnixMilli(c.At).UTC().Format(time.RFC3339Nano)
+	return headers
+}
+
+// Attempts returns how many attempts at a message have failed. A dead letter
+// that someone has moved back to its queue starts afresh.
+func Attempts(headers map[string]string) int {
+	if _, wasDead := headers[HeaderReason]; wasDead {
+		return 0
+	}
+	attempts, _ := strconv.ParseUint(headers[HeaderAttempts], 10, 30) // absent or garbled: none
+	return int(attempts)
+}
+
+// WithAttempts returns a message's headers for its next attempt.
+func WithAttempts(original map[string]string, attempts int) map[string]string {
+	headers := make(map[string]string, len(original)+1)
+	maps.Copy(headers, original)
+	for _, name := range []string{HeaderStage, HeaderReason, HeaderError, HeaderTraceID, HeaderApp, HeaderAt} {
+		delete(headers, name)
+	}
+	headers[HeaderAttempts] = strconv.Itoa(attempts)
+	return headers
+}

@@ -1,0 +1,77 @@
+package flow
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+)
+
+// The limits of a flow. A message past one is refused before anything commits.
+const (
+	// MaxWireSize leaves room under the 16 MiB at which RabbitMQ 4 refuses.
+	MaxWireSize = 15 << 20
+	// MaxSize applies before compression.
+	MaxSize  = 64 << 20
+	MaxDepth = 64
+	MaxCalls = 10_000
+
+	// With their separators and suffixes, these fit a queue name's 255 bytes.
+	MaxEndpointID = 128
+	MaxName       = 48
+
+	MaxTraceID = 1024
+
+	maxPath = 32
+	maxText = 8 << 10
+)
+
+// ErrUnsendable marks a message that no retry could make fit for the wire.
+var ErrUnsendable = errors.New("message cannot be sent")
+
+func unsendable(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrUnsendable, fmt.Errorf(format, args...))
+}
+
+var (
+	endpointPattern = regexp.MustCompile(`^[\pL\p{Nd}_-]+(\.[\pL\p{Nd}_-]+)+$`)
+	namePattern     = regexp.MustCompile(`^[\pL\p{Nd}_.-]+$`)
+)
+
+// CheckEndpointID reports what is wrong with an endpoint's id.
+func CheckEndpointID(id string) error {
+	if len(id) > MaxEndpointID || !endpointPattern.MatchString(id) {
+		return fmt.Errorf("endpoint id %q must have the form Service.name and at most %d bytes", Cut(id, 2*MaxEndpointID), MaxEndpointID)
+	}
+	return nil
+}
+
+// CheckName reports what is wrong with a name that becomes part of a queue's.
+func CheckName(what, name string) error {
+	if len(name) > MaxName || !namePattern.MatchString(name) {
+		return fmt.Errorf("%s %q must be 1 to %d bytes of letters, digits, '.', '_' and '-'", what, Cut(name, 2*MaxName), MaxName)
+	}
+	return nil
+}
+
+// Cut returns text as valid UTF-8 of about limit bytes at most.
+func Cut(text string, limit int) string {
+	if len(text) > limit {
+		for n := 1; n < utf8.UTFMax && !utf8.RuneStart(text[limit]); n++ {
+			limit--
+		}
+		text = text[:limit] + "…"
+	}
+	return strings.ToValidUTF8(text, "?")
+}
+
+func (e *Envelope) checkLimits() error {
+	switch {
+	case len(e.Stack) > MaxDepth:
+		return unsendable("the call stack is deeper than %d; look for runaway recursion", MaxDepth)
+	case e.Calls > MaxCalls:
+		return unsendable("the flow has made more than %d calls; look for a runaway loop", MaxCalls)
+	}
+	return nil
+}

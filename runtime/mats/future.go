@@ -1,0 +1,147 @@
+package mats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+)
+
+const (
+	defaultCallTimeout = 150 * time.Second
+	maxPendingCalls    = 50_000
+	replyPrefetch      = 256
+)
+
+// pendingCalls are the Calls that wait for a reply on the node's private queue.
+type pendingCalls struct {
+	// The queue is opened by the first Call, since many nodes never make one.
+	open      sync.Once
+	queue     string
+	listening chan struct{}
+	// cannotListen is set before listening is closed.
+	cannotListen error
+
+	mu      sync.Mutex
+	waiting map[uuid.UUID]chan *flow.Envelope
+}
+
+// call starts a flow, and returns the message that answers it.
+func (n *Node) call(ctx context.Context, s *sending) (*flow.Envelope, error) {
+	switch {
+	case ctx.Value(unitOfWorkKey{}) != nil || s.callersTx != nil:
+		return nil, errors.New("a Call inside a transaction could never finish, since its request is sent only on commit; " +
+			"use a stage that calls, or Request")
+	case s.IdempotencyKey != "":
+		return nil, errors.New("a Call cannot take an idempotency key, since a repeat would get no reply; use Send or Request")
+	}
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, defaultCallTimeout)
+		defer cancel()
+	}
+	if err := n.admit(ctx); err != nil {
+		return nil, err
+	}
+	defer n.initiations.Done()
+	if err := n.listenForReplies(ctx); err != nil {
+		return nil, err
+	}
+
+	s.ReplyTo = &flow.Frame{To: n.calls.queue, Private: true}
+	m, err := n.firstMessage(s)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := n.calls.add(s.FlowID)
+	if err != nil {
+		return nil, err
+	}
+	defer n.calls.take(s.FlowID)
+	if err := n.publish(ctx, m); err != nil {
+		return nil, err
+	}
+	select {
+	case reply := <-answer:
+		return reply, nil
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-n.serving.Done():
+		err = ErrNotRunning
+	}
+	return nil, fmt.Errorf("no reply to flow %s, which goes on or is dead-lettered: %w", s.FlowID, err)
+}
+
+func (n *Node) listenForReplies(ctx context.Context) error {
+	c := &n.calls
+	c.open.Do(func() {
+		c.queue = n.app + "~replies." + uuid.NewString()
+		c.listening = make(chan struct{})
+		c.waiting = map[uuid.UUID]chan *flow.Envelope{}
+		n.initiations.Go(n.receiveReplies)
+	})
+	select {
+	case <-c.listening:
+		return c.cannotListen
+	case <-ctx.Done():
+		return fmt.Errorf("open the reply queue: %w", errors.Join(ctx.Err(), n.conn.Health()))
+	}
+}
+
+func (n *Node) receiveReplies() {
+	c := &n.calls
+	deliveries := make(chan driver.Delivery, replyPrefetch)
+	consumer, err := n.conn.Consume(n.serving, driver.Queue{Name: c.queue, Kind: driver.Private}, replyPrefetch, deliveries)
+	if err != nil {
+		if n.serving.Err() != nil {
+			err = ErrNotRunning
+		}
+		c.cannotListen = fmt.Errorf("open the reply queue: %w", err)
+		close(c.listening)
+		return
+	}
+	defer consumer.Cancel()
+	close(c.listening)
+	strays := outage.NewTracker(n.logger, "replies")
+	for {
+		select {
+		case <-n.serving.Done():
+			return
+		case delivery := <-deliveries:
+			delivery.Ack()
+			reply, err := flow.Decode(delivery.Body)
+			if strays.Report(err) != nil {
+				continue
+			}
+			if answer := c.take(reply.Flow.ID); answer != nil { // else late, or a repeat
+				answer <- reply
+			}
+		}
+	}
+}
+
+func (c *pendingCalls) add(flowID uuid.UUID) (<-chan *flow.Envelope, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.waiting) >= maxPendingCalls {
+		return nil, fmt.Errorf("%d calls are already waiting on this node, which is the limit", maxPendingCalls)
+	}
+	answer := make(chan *flow.Envelope, 1)
+	c.waiting[flowID] = answer
+	return answer, nil
+}
+
+func (c *pendingCalls) take(flowID uuid.UUID) chan<- *flow.Envelope {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	answer := c.waiting[flowID]
+	delete(c.waiting, flowID)
+	return answer
+}

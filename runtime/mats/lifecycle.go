@@ -1,0 +1,248 @@
+package mats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
+)
+
+const (
+	// runGrace is how long Run lets running stages finish.
+	runGrace = 25 * time.Second
+	// farewell bounds each wait for the broker in Stop. Giving up loses nothing.
+	farewell = 2 * time.Second
+	// startPatience lets `go node.Run(ctx)` be followed at once by a send.
+	startPatience = 2 * time.Second
+)
+
+// Run starts the node, waits for ctx to end, and then stops the node, giving
+// running stages 25 seconds to finish. It also returns after a call of Stop.
+func (n *Node) Run(ctx context.Context) error {
+	if err := n.Start(ctx); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case <-n.stopped:
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), runGrace)
+	defer cancel()
+	return n.Stop(ctx)
+}
+
+// Start creates or upgrades the runtime's tables, declares the queues, and
+// returns once every hosted stage is receiving. It reports all hosting mistakes
+// together. It waits for a broker or database that is away until ctx ends, and
+// ctx bounds nothing else. If starting fails, the node is stopped.
+func (n *Node) Start(ctx context.Context) error {
+	n.mu.Lock()
+	if isClosed(n.starting) || n.intake.Err() != nil {
+		n.mu.Unlock()
+		return errors.New("mats: a node starts only once")
+	}
+	close(n.starting)
+	err := errors.Join(n.mistakes...)
+	n.startup.Add(1)
+	n.mu.Unlock()
+
+	if err == nil {
+		err = n.start(ctx)
+	}
+	n.startup.Done()
+	if err != nil {
+		_ = n.Stop(ctx) // the cause matters more than a hurried clean-up
+		return fmt.Errorf("mats: start %s: %w", n.app, err)
+	}
+	n.logger.Debug("node started", "stages", len(n.stages))
+	return nil
+}
+
+func (n *Node) start(ctx context.Context) error {
+	ctx, cancel := joinContexts(ctx, n.intake)
+	defer cancel()
+
+	// Side by side, so that an absent database does not hide wrong broker
+	// credentials, or the other way round.
+	links, linkCtx := errgroup.WithContext(ctx)
+	links.Go(func() error { return n.migrate(linkCtx) })
+	links.Go(func() error {
+		conn, err := n.broker.Connect(linkCtx, driver.Client{Name: n.app, Prefix: n.prefix, Logger: n.logger})
+		if err == nil {
+			n.conn = conn
+		}
+		return err
+	})
+	if err := links.Wait(); err != nil {
+		return err
+	}
+	n.relay = relay.Start(relay.Config{
+		Conn: n.conn, Store: n.store, Database: n.database, Fabric: n.prefix, Logger: n.logger, Now: n.now,
+	})
+	close(n.linked)
+
+	queues, queueCtx := errgroup.WithContext(ctx)
+	queues.Go(func() error { return n.declareFailurePaths(queueCtx) })
+	for _, stage := range n.stages {
+		queues.Go(func() error { return stage.consume(queueCtx) })
+	}
+	if err := queues.Wait(); err != nil {
+		return err
+	}
+	for _, stage := range n.stages {
+		for range stage.concurrency {
+			n.workers.Go(stage.work)
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.receiving = true
+	return nil
+}
+
+func (n *Node) migrate(ctx context.Context) error {
+	if n.store == nil {
+		return nil
+	}
+	return outage.Retry(ctx, func() error {
+		err := n.store.Migrate(ctx)
+		if err != nil && !isTransient(err) {
+			return outage.Permanent(err)
+		}
+		return n.database.Report(err)
+	})
+}
+
+// declareFailurePaths makes sure now that retries and dead letters will work.
+func (n *Node) declareFailurePaths(ctx context.Context) error {
+	var queues []driver.Queue
+	var delays []time.Duration
+	known := map[time.Duration]bool{}
+	for endpoint := range n.endpoints {
+		queues = append(queues, driver.Queue{Name: flow.DeadLetterQueue(endpoint)})
+	}
+	for _, stage := range n.stages {
+		for _, delay := range stage.retry.delays() {
+			if !known[delay] {
+				known[delay] = true
+				delays = append(delays, delay)
+			}
+		}
+	}
+	return n.conn.Declare(ctx, queues, delays)
+}
+
+// Stop takes no more messages, and waits for running stages to commit and for
+// their messages to be published. If ctx ends first, it rolls those stages back
+// and returns ctx's error; they run again later, at no cost in attempts. Calls
+// that still wait for a reply fail with [ErrNotRunning].
+func (n *Node) Stop(ctx context.Context) error {
+	n.mu.Lock()
+	first := n.intake.Err() == nil
+	n.intake.end()
+	n.mu.Unlock()
+	if isClosed(n.stopped) {
+		return nil
+	}
+	if !first {
+		select {
+		case <-n.stopped:
+			return nil
+		case <-ctx.Done():
+			return fmt.Errorf("mats: stop %s: %w", n.app, ctx.Err())
+		}
+	}
+	defer close(n.stopped)
+
+	n.startup.Wait() // brief: the end of intake has cancelled it
+	for _, stage := range n.stages {
+		stage.cancel()
+	}
+	graceful := relay.Wait(ctx, &n.workers)
+	n.mu.Lock()
+	n.serving.end()
+	n.mu.Unlock()
+	graceful = graceful && relay.Wait(ctx, &n.initiations)
+	n.alive.end()
+
+	if graceful {
+		n.disconnect(ctx)
+		return nil
+	}
+	// Abandoned stages only have to roll back, and then no longer use the relay.
+	rollback, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+	defer cancel()
+	relay.Wait(rollback, &n.workers)
+	n.disconnect(ctx)
+	return fmt.Errorf("mats: stop %s: abandoned running work: %w", n.app, ctx.Err())
+}
+
+func (n *Node) disconnect(ctx context.Context) {
+	if n.relay != nil {
+		ctx, cancel := context.WithTimeout(ctx, farewell)
+		defer cancel()
+		n.relay.Stop(ctx)
+	}
+	if n.conn != nil {
+		ctx, cancel := context.WithTimeout(ctx, farewell)
+		defer cancel()
+		if err := n.conn.Close(ctx); err != nil {
+			n.logger.Debug("left the broker without a farewell", "error", err)
+		}
+	}
+}
+
+// admit registers the start of a flow from outside a stage, which Stop waits
+// for. The caller must call n.initiations.Done.
+func (n *Node) admit(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if !isClosed(n.linked) {
+		if err := n.awaitLinks(ctx); err != nil {
+			return err
+		}
+	}
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if n.serving.Err() != nil {
+		return ErrNotRunning
+	}
+	n.initiations.Add(1)
+	return nil
+}
+
+func (n *Node) awaitLinks(ctx context.Context) error {
+	patience := time.After(startPatience)
+	for {
+		select {
+		case <-n.linked:
+			return nil
+		case <-n.serving.Done():
+			return ErrNotRunning
+		case <-ctx.Done():
+			return fmt.Errorf("%w yet: %w", ErrNotRunning, ctx.Err())
+		case <-patience:
+			if !isClosed(n.starting) {
+				return fmt.Errorf("%w: call Start or Run first", ErrNotRunning)
+			}
+		}
+	}
+}
+
+// joinContexts returns a context like ctx that also ends with other.
+func joinContexts(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(other, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}

@@ -1,0 +1,137 @@
+package mats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
+)
+
+// Config describes a node.
+type Config struct {
+	// App names the service in logs and dead letters. Replicas share it. It is
+	// required, and holds up to 48 bytes of letters, digits, '.', '_' and '-'.
+	App string
+	// Broker carries the messages: rabbit.New(url) or memory.New(). Required.
+	Broker driver.Broker
+	// Store is the service's database, shared by its replicas. The node does not
+	// close it. Without one, a node can start flows, and host [AtLeastOnce].
+	Store driver.Store
+	// Prefix goes before every queue name, so that separate systems can share a
+	// broker. It follows the rules for App. The default is "mats.".
+	Prefix string
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Node is a process's connection to the other services. It hosts endpoints
+// and starts flows. It is safe for concurrent use, and runs only once.
+type Node struct {
+	app      string
+	prefix   string
+	broker   driver.Broker
+	store    driver.Store
+	logger   *slog.Logger
+	database *outage.Tracker
+	now      func() time.Time
+
+	// The phases of a node's life, in order.
+	starting chan struct{} // closed when Start is called
+	linked   chan struct{} // closed when conn and relay are set
+	intake   phase         // ends when stages take no more messages
+	serving  phase         // ends when stages have finished, and no flow may start
+	alive    phase         // ends when whatever still runs is abandoned
+	stopped  chan struct{} // closed when Stop has finished
+
+	conn  driver.Conn
+	relay *relay.Relay
+	calls pendingCalls
+
+	startup     sync.WaitGroup
+	workers     sync.WaitGroup
+	initiations sync.WaitGroup
+	// solitude is held for writing by a stage that may kill the process.
+	solitude sync.RWMutex
+
+	mu        sync.RWMutex
+	stages    []*hostedStage
+	endpoints map[string]bool
+	mistakes  []error
+	receiving bool
+}
+
+type phase struct {
+	context.Context
+	end context.CancelFunc
+}
+
+func newPhase(parent context.Context) phase {
+	ctx, end := context.WithCancel(parent)
+	return phase{ctx, end}
+}
+
+// New returns a node. Host endpoints on it, and then call Run or Start.
+func New(config Config) (*Node, error) {
+	prefix := cmp.Or(config.Prefix, "mats.")
+	err := errors.Join(flow.CheckName("Config.App", config.App), flow.CheckName("Config.Prefix", prefix))
+	if strings.HasPrefix(prefix, "amq.") {
+		err = errors.Join(err, errors.New(`Config.Prefix must not start with "amq.", which brokers reserve`))
+	}
+	if isNil(config.Broker) {
+		err = errors.Join(err, errors.New("Config.Broker is required"))
+	}
+	if config.Store != nil && isNil(config.Store) {
+		err = errors.Join(err, fmt.Errorf("Config.Store is a nil %T", config.Store))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("mats: %w", err)
+	}
+	logger := cmp.Or(config.Logger, slog.Default()).With("app", config.App)
+	n := &Node{
+		app:       config.App,
+		prefix:    prefix,
+		broker:    config.Broker,
+		store:     config.Store,
+		logger:    logger,
+		database:  outage.NewTracker(logger, "database"),
+		now:       time.Now,
+		starting:  make(chan struct{}),
+		linked:    make(chan struct{}),
+		stopped:   make(chan struct{}),
+		endpoints: map[string]bool{},
+	}
+	n.alive = newPhase(context.Background())
+	n.serving = newPhase(n.alive)
+	n.intake = newPhase(n.serving)
+	return n, nil
+}
+
+// Health returns nil if the node is running, every stage is receiving, and the
+// broker and the database take its work. Otherwise it says what is wrong. It
+// does no I/O, so it suits a readiness probe; the node recovers by itself.
+func (n *Node) Health() error {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if !n.receiving || n.intake.Err() != nil {
+		return errors.Join(ErrNotRunning, n.database.Err())
+	}
+	return errors.Join(errors.Join(n.mistakes...), n.conn.Health(), n.database.Err())
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,116 @@
+package mats
+
+import (
+	"context"
+	"errors"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
+)
+
+// maxSetbacks is how many conflicts or lost connections in a row a message may
+// meet, on a database that otherwise works, before they count as its own doing.
+const maxSetbacks = 10
+
+// process sees a job through, waiting out outages. If the node stops first, the
+// delivery stays unacknowledged and comes again.
+func (h *hostedStage) process(j *job, attempt func(*job) error) {
+	if attempt(j) != nil && h.node.intake.Err() == nil {
+		_ = outage.Retry(h.node.intake, func() error { return attempt(j) })
+	}
+}
+
+// attempt runs a job beside others. An error means that it must be tried again.
+func (h *hostedStage) attempt(j *job) error {
+	if done, err := h.skipIfDone(j); done || err != nil {
+		return err
+	}
+	h.node.solitude.RLock()
+	err := h.execute(j)
+	h.node.solitude.RUnlock()
+	return h.settle(j, err)
+}
+
+// settle acts on the result of execute. An error means that the job is not to
+// blame, and must be tried again.
+func (h *hostedStage) settle(j *job, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, driver.ErrDuplicate):
+		j.Ack()
+		return nil
+	case h.node.alive.Err() != nil:
+		return err
+	}
+	// A duplicate of a finished message may well fail, and an outage makes any
+	// stage fail. A look in the inbox rules out both.
+	j.maybeDone = true
+	if isTransient(err) && !h.keepsMeetingSetbacks(j, err) {
+		return err
+	}
+	if done, err := h.skipIfDone(j); done || err != nil {
+		return err
+	}
+	h.reject(j, blame(err))
+	return nil
+}
+
+func isTransient(err error) bool {
+	return errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrConflict)
+}
+
+// keepsMeetingSetbacks counts a transient error, and reports whether the job
+// has had too many although the database takes other writes.
+func (h *hostedStage) keepsMeetingSetbacks(j *job, err error) bool {
+	if errors.Is(err, driver.ErrUnavailable) {
+		_ = h.node.database.Report(err)
+	}
+	if j.setbacks++; j.setbacks < maxSetbacks {
+		return false
+	}
+	j.setbacks = 0
+	_, err = h.addRuns(j, 0)
+	return err == nil
+}
+
+// skipIfDone acknowledges a job that an earlier run has committed.
+func (h *hostedStage) skipIfDone(j *job) (done bool, err error) {
+	if !j.maybeDone || h.node.store == nil {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(h.node.alive, relay.StoreTimeout)
+	defer cancel()
+	done, err = h.node.store.Seen(ctx, h.inboxKey(j))
+	if done {
+		j.Ack()
+	}
+	return done, h.node.database.Report(err)
+}
+
+// reject counts a failed attempt, and moves the message to wait for its next
+// one or to rest as a dead letter.
+func (h *hostedStage) reject(j *job, trouble *fault) {
+	n := h.node
+	cause := flow.Cause{
+		Stage: h.id, Reason: trouble.reason, Error: trouble.Error(), Attempts: j.attempts + 1,
+		App: n.app, At: n.now().UnixMilli(),
+	}
+	attrs := []any{"stage", h.id}
+	if j.in != nil {
+		cause.TraceID, attrs = j.in.Flow.TraceID, logAttrs(j.in)
+	}
+	attrs = append(attrs, "attempt", cause.Attempts, "reason", string(cause.Reason), "error", flow.Cut(cause.Error, 4<<10))
+
+	m := j.Message
+	if cause.Attempts < h.retry.Attempts && !cause.Reason.Final() {
+		m.Headers, m.Delay = flow.WithAttempts(m.Headers, cause.Attempts), h.retry.delay(cause.Attempts)
+		n.logger.Warn("stage failed; will retry", append(attrs, "delay", m.Delay)...)
+	} else {
+		m.Headers, m.To = cause.Headers(m.Headers), driver.Queue{Name: flow.DeadLetterQueue(h.id)}
+		n.logger.Error("stage failed; message dead-lettered", append(attrs, "queue", n.prefix+m.To.Name)...)
+	}
+	n.relay.Deliver([]driver.Message{m}, j.Ack)
+}

@@ -1,0 +1,81 @@
+package mats
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
+)
+
+// A message that kills the process leaves no error behind, only a delivery count
+// that has risen. So has the count of every message prefetched beside it, which
+// is why a high count makes a suspect and not a culprit. A suspect runs alone,
+// with its run recorded first, so a crash is charged to the right message.
+const (
+	suspectReturns = 2
+	// suspectShuffle puts suspects in random order, so that none is always stuck
+	// behind the culprit.
+	suspectShuffle = 500 * time.Millisecond
+	// unrecordedReturns convicts a suspect on a node with no database to record
+	// runs in. The shuffle halves a bystander's chance of getting there with each
+	// crash.
+	unrecordedReturns = 24
+)
+
+func (h *hostedStage) processSuspect(j *job) {
+	select {
+	case <-time.After(rand.N(suspectShuffle)):
+	case <-h.node.intake.Done():
+		return
+	}
+	recorded := false
+	h.process(j, func(j *job) error {
+		if done, err := h.skipIfDone(j); done || err != nil {
+			return err
+		}
+		h.node.solitude.Lock()
+		defer h.node.solitude.Unlock()
+		if err := h.node.intake.Err(); err != nil {
+			return err
+		}
+		if !recorded {
+			crashes, guilty, err := h.recordRun(j)
+			if err != nil {
+				return err
+			}
+			if guilty {
+				j.attempts = max(j.attempts+crashes-1, h.retry.Attempts-1)
+				h.reject(j, faultf(flow.ReasonCrash, "the process died %d times while it held this message", crashes))
+				return nil
+			}
+			recorded = true
+		}
+		err := h.execute(j)
+		if err != nil && h.node.store != nil {
+			// The process survived, and this message may come again.
+			_, undoErr := h.addRuns(j, -1)
+			recorded = undoErr != nil
+		}
+		return h.settle(j, err)
+	})
+}
+
+// recordRun notes that a suspect is about to run, and judges it by the earlier
+// runs that never ended.
+func (h *hostedStage) recordRun(j *job) (crashes int, guilty bool, err error) {
+	if h.node.store == nil {
+		return j.Returns, j.Returns >= unrecordedReturns, nil
+	}
+	runs, err := h.addRuns(j, 1)
+	return runs - 1, runs > min(h.retry.Attempts, defaultRetry.Attempts), err
+}
+
+func (h *hostedStage) addRuns(j *job, delta int) (int, error) {
+	// Not under node.alive: a run that Stop abandons must still be taken back.
+	ctx, cancel := context.WithTimeout(context.Background(), relay.StoreTimeout)
+	defer cancel()
+	runs, err := h.node.store.AddRuns(ctx, h.inboxKey(j), delta, h.node.now())
+	return runs, h.node.database.Report(err)
+}
