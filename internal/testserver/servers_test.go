@@ -39,19 +39,19 @@ func connect(t *testing.T, url string) *pgx.Conn {
 }
 
 // gone reports whether a sandbox's directory is removed and its ports are closed.
-func gone(t *testing.T, dir string, ports []port) bool {
-	for _, p := range ports {
+func gone(t *testing.T, box *sandbox) bool {
+	for _, p := range box.ports {
 		if p.listening(t.Context()) == nil {
 			return false
 		}
 	}
-	_, err := os.Stat(dir)
+	_, err := os.Stat(box.dir)
 	return errors.Is(err, os.ErrNotExist)
 }
 
 func TestRabbitKeepsItsDataAcrossKill(t *testing.T) {
 	t.Parallel()
-	s := OwnRabbit(t, RabbitConfig("channel_max = 77"))
+	s := OwnRabbit(t, RabbitConfig("channel_max = 66", "channel_max = 77"))
 	_, err := channel(t, s).QueueDeclare("kept", true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
 	check(t, err)
 	out, err := s.Ctl(t.Context(), "eval", "application:get_env(rabbit, channel_max).")
@@ -69,7 +69,7 @@ func TestRabbitKeepsItsDataAcrossKill(t *testing.T) {
 	check(t, err)
 
 	s.Close()
-	if !gone(t, s.box.dir, s.box.ports) {
+	if !gone(t, s.box) {
 		t.Error("Close left a port or the directory")
 	}
 	if err := s.Restart(t.Context()); !errors.Is(err, errClosed) {
@@ -125,7 +125,7 @@ func TestPostgresKeepsItsDataAcrossKill(t *testing.T) {
 		t.Errorf("row, fsync and max_connections = %q, want %q", got, want)
 	}
 	s.Close()
-	if !gone(t, s.box.dir, s.box.ports) {
+	if !gone(t, s.box) {
 		t.Error("Close left a port or the directory")
 	}
 }

@@ -100,7 +100,7 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 func require(t testing.TB, err error) {
 	t.Helper()
 	if errors.Is(err, ErrNotInstalled) && os.Getenv("MATSGEN_REQUIRE_SERVERS") != "1" {
-		announce(fmt.Sprintf("SKIPPING tests: %v; `make test` runs them all\n", err))
+		announce(err.Error())
 		t.Skip(err)
 	}
 	if err != nil {
@@ -110,10 +110,10 @@ func require(t testing.TB, err error) {
 
 var announced sync.Map
 
-// announce prints a notice once. `go test ./...` hides all output of a package
+// announce reports a skip once. `go test ./...` hides all output of a package
 // that passes, so the notice goes straight to the terminal if there is one.
-func announce(notice string) {
-	if _, again := announced.LoadOrStore(notice, true); again {
+func announce(reason string) {
+	if _, again := announced.LoadOrStore(reason, true); again {
 		return
 	}
 	out := os.Stderr
@@ -121,5 +121,5 @@ func announce(notice string) {
 		defer terminal.Close()
 		out = terminal
 	}
-	fmt.Fprint(out, notice)
+	fmt.Fprintf(out, "SKIPPING tests: %s; `make test` runs them all\n", reason)
 }

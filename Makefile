@@ -1,0 +1,32 @@
+# The root module and nested ones, leaving out what Go itself ignores.
+MODULES := $(shell find . -name go.mod -not -path '*/testdata/*' -not -path '*/[._]*' -exec dirname {} \; | sort)
+each = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
+
+TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/matsgen/bin
+LINTER := $(TOOLS)/golangci-lint
+LINTER_VERSION := 2.15.0
+
+.PHONY: test servers vet lint tidy-check generate generate-check
+
+test: servers
+	$(call each,MATSGEN_REQUIRE_SERVERS=1 go test -race -timeout 15m ./...)
+
+servers:
+	@.ci/install-servers
+
+vet:
+	$(call each,go vet ./...)
+
+lint:
+	@"$(LINTER)" version 2>/dev/null | grep -qF 'version $(LINTER_VERSION) ' || \
+		GOBIN="$(TOOLS)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION)
+	$(call each,"$(LINTER)" run ./...)
+
+tidy-check:
+	$(call each,go mod tidy -diff)
+
+generate:
+	$(call each,go generate ./...)
+
+generate-check:
+	@.ci/check-generated
