@@ -1,0 +1,195 @@
+// Package directive reads //mats: comments. It knows their grammar and where
+// they may stand, but not what their ids and type names refer to.
+package directive
+
+import (
+	"go/ast"
+	"go/token"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/matsgen/matsgen/gen/internal/diag"
+)
+
+const prefix = "//mats:"
+
+// A Verb is the word after "//mats:".
+type Verb string
+
+// The verbs of the grammar.
+const (
+	Request Verb = "request"
+	Reply   Verb = "reply"
+	State   Verb = "state"
+	Stage   Verb = "stage"
+	Import  Verb = "import"
+)
+
+// A Word is an argument of a directive. Its Text is empty if the argument is
+// absent, or was invalid and has been reported.
+type Word struct {
+	Text string
+	Pos  token.Position
+}
+
+// A Directive is one parsed comment line.
+type Directive struct {
+	Verb Verb
+	Pos  token.Position
+
+	// Subject is the first argument: an id, a stage's name or an import path.
+	Subject Word
+	// Relation is "receives", "calls", "takes" or empty.
+	Relation string
+	// Object follows the relation: an id or a type's name.
+	Object Word
+	// As is the value of as=.
+	As Word
+}
+
+// A rule is the grammar of one verb.
+type rule struct {
+	usage string
+	parse func(*parser)
+}
+
+var grammar = map[Verb]rule{
+	Request: {"//mats:request Service.name [as=GoName]", func(p *parser) {
+		p.Subject = p.word("id", checkID)
+		p.As = p.option("as", checkGoName)
+	}},
+	Reply: {"//mats:reply Service.name", func(p *parser) {
+		p.Subject = p.word("id", checkID)
+	}},
+	State: {"//mats:state Service.name [receives Other.name]", func(p *parser) {
+		p.Subject = p.word("id", checkID)
+		if p.relation("receives") {
+			p.Object = p.word("id after receives", checkID)
+		}
+	}},
+	Stage: {"//mats:stage Name calls Service.name, or //mats:stage Name takes Type", func(p *parser) {
+		p.Subject = p.word("stage name", checkStageName)
+		switch {
+		case p.relation("calls"):
+			p.Object = p.word("id after calls", checkID)
+		case p.relation("takes"):
+			p.Object = p.word("type after takes", checkTypeName)
+		case len(p.args) == 0:
+			p.malformed(p.end, "missing calls or takes")
+		}
+	}},
+	Import: {"//mats:import example.com/path/to/package", func(p *parser) {
+		p.Subject = p.word("import path", checkImportPath)
+	}},
+}
+
+// verbs lists the grammar's verbs in alphabetical order.
+func verbs() []string {
+	var names []string
+	for verb := range grammar {
+		names = append(names, string(verb))
+	}
+	slices.Sort(names)
+	return names
+}
+
+// nearMiss matches a comment that starts like a directive, give or take spaces and case.
+var nearMiss = regexp.MustCompile(`(?i)^/[/*]\s*mats:\s*(` + strings.Join(verbs(), "|") + `)\b`)
+
+// Parse reads the comment that starts at pos, and reports whether it is a
+// directive. A faulty one is still returned with whatever could be read, so
+// that one mistake does not cause reports about its neighbours.
+func Parse(pos token.Position, comment string, problems *diag.List) (Directive, bool) {
+	line, _ := ast.ParseDirective(0, comment)
+	verb := Verb(line.Name)
+	rule, known := grammar[verb]
+	if line.Tool != "mats" || !known {
+		return misspelled(pos, comment, problems)
+	}
+
+	at := func(offset token.Pos) token.Position {
+		p := pos
+		p.Offset += int(offset)
+		p.Column += int(offset)
+		return p
+	}
+	p := parser{Directive: Directive{Verb: verb, Pos: pos}, usage: rule.usage, end: at(line.End()), problems: problems}
+	args, err := line.ParseArgs()
+	if err != nil {
+		p.malformed(at(line.ArgsPos), "bad quotes")
+	}
+	for _, arg := range args {
+		p.args = append(p.args, Word{Text: arg.Arg, Pos: at(arg.Pos)})
+	}
+	rule.parse(&p)
+	if len(p.args) > 0 {
+		p.malformed(p.args[0].Pos, "unexpected "+strconv.Quote(p.args[0].Text))
+	}
+	return p.Directive, true
+}
+
+// misspelled reports a comment that was meant as a directive. Ignoring it
+// would silently drop a reply type or a stage.
+func misspelled(pos token.Position, comment string, problems *diag.List) (Directive, bool) {
+	if match := nearMiss.FindStringSubmatch(comment); match != nil && match[0] != prefix+strings.ToLower(match[1]) {
+		verb := strings.ToLower(match[1])
+		problems.Addf(pos, "%s is not a directive; write %s%s, in lower case and without spaces", strconv.Quote(match[0]), prefix, verb)
+		return Directive{Verb: Verb(verb), Pos: pos}, true
+	}
+	if strings.HasPrefix(comment, prefix) {
+		problems.Addf(pos, "unknown directive %s; use one of %s", strconv.Quote(strings.Fields(comment)[0]), strings.Join(verbs(), ", "))
+	}
+	return Directive{}, false
+}
+
+// A parser consumes the arguments of one directive.
+type parser struct {
+	Directive
+	args     []Word
+	usage    string
+	end      token.Position
+	problems *diag.List
+	lost     bool // the line's shape is wrong, so further complaints would be noise
+}
+
+func (p *parser) malformed(pos token.Position, what string) {
+	if !p.lost {
+		p.problems.Addf(pos, "%s; write %s", what, p.usage)
+	}
+	p.lost = true
+}
+
+// word consumes a required argument.
+func (p *parser) word(what string, check func(string) error) Word {
+	if len(p.args) == 0 {
+		p.malformed(p.end, "missing "+what)
+		return Word{}
+	}
+	w := p.args[0]
+	p.args = p.args[1:]
+	if err := check(w.Text); err != nil {
+		p.problems.Addf(w.Pos, "%v", err)
+		return Word{}
+	}
+	return w
+}
+
+// option consumes key=value, if it comes next.
+func (p *parser) option(key string, check func(string) error) Word {
+	if len(p.args) == 0 || !strings.HasPrefix(p.args[0].Text, key+"=") {
+		return Word{}
+	}
+	p.args[0].Text = p.args[0].Text[len(key+"="):]
+	return p.word("value", check)
+}
+
+// relation consumes the keyword, if it comes next.
+func (p *parser) relation(keyword string) bool {
+	if len(p.args) == 0 || p.args[0].Text != keyword {
+		return false
+	}
+	p.Relation, p.args = keyword, p.args[1:]
+	return true
+}

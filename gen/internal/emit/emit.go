@@ -1,0 +1,89 @@
+// Package emit writes a package's model as Go source. The output is types and
+// one-line calls into the runtime, so that a fix to the logic needs no new output.
+package emit
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/dave/jennifer/jen"
+
+	"github.com/matsgen/matsgen/gen/model"
+)
+
+// versionGuard is the runtime constant that the output refers to. When the
+// output comes to need new API, the runtime gains a constant and this names it.
+const versionGuard = "SupportsGeneratedCodeV1"
+
+// A file is a generated file under construction.
+type file struct {
+	pkg     *model.Package
+	imports *imports
+	decls   []jen.Code
+	err     error // the first from a template
+}
+
+// Package returns the formatted source for pkg, from its package clause on.
+func Package(pkg *model.Package) ([]byte, error) {
+	f := &file{pkg: pkg, imports: newImports(pkg)}
+	f.add(f.doc("version", nil).Const().Id("_").Op("=").Add(f.mats(versionGuard)))
+	for _, service := range pkg.Services() {
+		f.client(service)
+	}
+	for _, e := range pkg.OneStage() {
+		f.hostFunction(e)
+	}
+	for _, flow := range pkg.Flows {
+		f.flow(flow)
+	}
+	if f.err != nil {
+		return nil, f.err
+	}
+
+	out := jen.NewFile(pkg.Name)
+	out.Add(f.imports.decl())
+	for _, decl := range f.decls {
+		out.Line().Add(decl)
+	}
+	var src bytes.Buffer
+	if err := out.Render(&src); err != nil {
+		return nil, fmt.Errorf("formatting the code for %s: %w", pkg.Path, err)
+	}
+	return src.Bytes(), nil
+}
+
+func (f *file) add(decl jen.Code) { f.decls = append(f.decls, decl) }
+
+func (f *file) mats(name string) *jen.Statement {
+	return f.imports.qualify(runtimePath, "mats", name)
+}
+
+func (f *file) context() *jen.Statement {
+	return f.imports.qualify("context", "context", "Context")
+}
+
+func (f *file) typ(t model.Type) *jen.Statement {
+	if t.PkgPath == f.pkg.Path {
+		return jen.Id(t.Name)
+	}
+	return f.imports.qualify(t.PkgPath, t.PkgName, t.Name)
+}
+
+// param returns a name for a parameter of a function whose body mentions the
+// given types, which the name must not shadow.
+func param(name string, mentioned ...model.Type) string {
+	for _, t := range mentioned {
+		if t.Name == name {
+			return param(name+"_", mentioned...)
+		}
+	}
+	return name
+}
+
+// spaced puts a blank line between documented fields or methods.
+func spaced(members []jen.Code) []jen.Code {
+	for i := 1; i < len(members); i++ {
+		members[i] = jen.Line().Add(members[i])
+	}
+	return members
+}

@@ -1,0 +1,101 @@
+package emit
+
+import (
+	"github.com/dave/jennifer/jen"
+
+	"github.com/matsgen/matsgen/gen/model"
+)
+
+// stageKinds says, for each kind of stage, how the runtime hosts it and what
+// its handler calls its input.
+var stageKinds = map[model.StageKind]struct{ step, input string }{
+	model.Calls: {"ReplyStep", "reply"},
+	model.Takes: {"NextStep", "input"},
+}
+
+// flow adds everything for an endpoint with a state.
+func (f *file) flow(flow *model.Flow) {
+	f.stagesInterface(flow)
+	f.hostStages(flow)
+	if flow.Receives != nil {
+		f.replyTo(flow)
+	}
+	f.add(f.doc("flow", flow).Type().Id(flow.TypeName()).Struct(spaced([]jen.Code{
+		jen.Op("*").Add(f.mats("Stage")),
+		f.doc("state", flow, flow.State).Id("State").Add(f.typ(flow.State)),
+	})...))
+	f.outcomes(flow)
+}
+
+func (f *file) stagesInterface(flow *model.Flow) {
+	var methods []jen.Code
+	handler := func(doc *jen.Statement, name string, input jen.Code) {
+		methods = append(methods, doc.Id(name).
+			Params(jen.Id("ctx").Add(f.context()), jen.Id("f").Op("*").Id(flow.TypeName()), input).
+			Params(f.mats("Outcome"), jen.Error()))
+	}
+	if first := flow.Endpoint.Request; flow.Receives == nil {
+		handler(f.doc("start handler", flow, first), "Start", jen.Id("request").Add(f.typ(first)))
+	} else {
+		handler(f.doc("reply handler", flow, first), "OnReply", jen.Id("reply").Add(f.typ(first)))
+		handler(f.doc("failure handler", flow), "OnFailed", f.failureParam())
+	}
+	for _, stage := range flow.Stages {
+		doc := f.doc(string(stage.Kind)+" handler", stage, stage.Input)
+		handler(doc, stage.HandlerName(), jen.Id(stageKinds[stage.Kind].input).Add(f.typ(stage.Input)))
+	}
+	f.add(f.doc("interface", flow).Type().Id(flow.InterfaceName()).Interface(spaced(methods)...))
+}
+
+func (f *file) hostStages(flow *model.Flow) {
+	method := func(name string) jen.Code { return jen.Id(flow.InterfaceName()).Dot(name) }
+	first := f.mats("StartStep").Call(method("Start"))
+	if flow.Receives != nil {
+		first = f.mats("StartStep").Call(method("OnReply")).Dot("Catch").Call(method("OnFailed"))
+	}
+	args := []jen.Code{jen.Id("node"), jen.Lit(flow.Endpoint.ID), jen.Id("stages"), jen.Id("options"), jen.Line().Add(first)}
+	for _, stage := range flow.Stages {
+		args = append(args, jen.Line().Add(f.mats(stageKinds[stage.Kind].step)).Call(jen.Lit(stage.Name), method(stage.HandlerName())))
+	}
+	f.add(f.doc("host stages", flow, messages(flow.Endpoint)...).
+		Add(f.hostSignature(flow.Endpoint, jen.Id("stages").Id(flow.InterfaceName()))).
+		Block(f.mats("HostStages").Call(append(args, jen.Line())...)))
+}
+
+func (f *file) replyTo(flow *model.Flow) {
+	reply := flow.Endpoint.Request
+	state := param("state", reply)
+	f.add(f.doc("reply to", flow, flow.State).
+		Func().Id(flow.ReplyToName()).Params(jen.Id(state).Add(f.typ(flow.State))).Add(f.mats("ReplyTo")).Types(f.typ(reply)).
+		Block(jen.Return(f.mats("NewReplyTo").Types(f.typ(reply)).Call(jen.Lit(flow.Endpoint.ID), jen.Id(state)))))
+}
+
+// outcomes adds the methods of the flow type.
+func (f *file) outcomes(flow *model.Flow) {
+	outcome := func(doc *jen.Statement, name string, input jen.Code, runtime string, args ...jen.Code) {
+		f.add(doc.Func().Params(jen.Id("f").Op("*").Id(flow.TypeName())).Id(name).Params(input).Params(f.mats("Outcome"), jen.Error()).
+			Block(jen.Return(f.mats(runtime).Call(append([]jen.Code{jen.Id("f").Dot("Stage")}, args...)...))))
+	}
+	for _, stage := range flow.Stages {
+		template := string(stage.Kind) + " outcome"
+		switch stage.Kind {
+		case model.Calls:
+			request := stage.Callee.Request
+			outcome(f.doc(template, stage, request), stage.Name, jen.Id("request").Add(f.typ(request)),
+				"CallOutcome", jen.Lit(stage.Name), jen.Lit(stage.Callee.ID), jen.Id("request"))
+		case model.Takes:
+			outcome(f.doc(template, stage, stage.Input), stage.Name, jen.Id("input").Add(f.typ(stage.Input)),
+				"NextOutcome", jen.Lit(stage.Name), jen.Id("input"))
+		}
+	}
+	if reply := flow.Endpoint.Reply; reply != nil {
+		outcome(f.doc("reply", flow, *reply), "Reply", jen.Id("reply").Add(f.typ(*reply)), "ReplyOutcome", jen.Id("reply"))
+	} else {
+		outcome(f.doc("end", flow), "End", jen.Null(), "EndOutcome")
+	}
+	outcome(f.doc("fail", flow), "Fail", f.failureParam(), "FailOutcome", jen.Id("failure"))
+}
+
+func (f *file) failureParam() jen.Code {
+	return jen.Id("failure").Op("*").Add(f.mats("Failure"))
+}

@@ -1,0 +1,83 @@
+package emit
+
+import (
+	"go/token"
+	"go/types"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dave/jennifer/jen"
+
+	"github.com/matsgen/matsgen/gen/model"
+)
+
+const runtimePath = "github.com/matsgen/matsgen/runtime/mats"
+
+// parameters are the names that would shadow an import in a generated function.
+var parameters = []string{"f", "failure", "handle", "input", "node", "options", "reply", "request", "stages", "state"}
+
+// imports names the imported packages. Jennifer's own table does not avoid the
+// package's hand-written names, nor set the standard library apart.
+type imports struct {
+	pkg   *model.Package
+	names map[string]string // by path
+	taken map[string]bool
+}
+
+func newImports(pkg *model.Package) *imports {
+	im := &imports{pkg: pkg, names: make(map[string]string), taken: make(map[string]bool)}
+	for _, name := range parameters {
+		im.taken[name] = true
+	}
+	return im
+}
+
+// qualify refers to a symbol of the package with the given path and name.
+func (im *imports) qualify(pkgPath, pkgName, symbol string) *jen.Statement {
+	name, ok := im.names[pkgPath]
+	if !ok {
+		name = im.choose(pkgPath, pkgName)
+		im.names[pkgPath], im.taken[name] = name, true
+	}
+	return jen.Id(name).Dot(symbol)
+}
+
+// choose prefers the package's own name, then "billingdto" for billing/dto, then a number.
+func (im *imports) choose(pkgPath, pkgName string) string {
+	if im.free(pkgName) {
+		return pkgName
+	}
+	if name := strings.ToLower(model.GoName(path.Base(path.Dir(pkgPath)))) + pkgName; im.free(name) {
+		return name
+	}
+	for n := 2; ; n++ {
+		if name := pkgName + strconv.Itoa(n); im.free(name) {
+			return name
+		}
+	}
+}
+
+func (im *imports) free(name string) bool {
+	_, declared := im.pkg.Declared[name]
+	return !declared && !im.taken[name] && name != "init" && token.IsIdentifier(name) && types.Universe.Lookup(name) == nil
+}
+
+// decl returns the import declaration, laid out as goimports would.
+func (im *imports) decl() jen.Code {
+	var standard, others []jen.Code
+	for _, pkgPath := range slices.Sorted(maps.Keys(im.names)) {
+		spec := jen.Lit(pkgPath)
+		if name := im.names[pkgPath]; name != path.Base(pkgPath) {
+			spec = jen.Id(name).Lit(pkgPath)
+		}
+		if pkgPath == "context" {
+			standard = append(standard, spec.Line())
+		} else {
+			others = append(others, spec)
+		}
+	}
+	return jen.Id("import").Defs(append(standard, others...)...)
+}

@@ -1,0 +1,165 @@
+// Package resolve builds a package's model from its directives, by finding
+// what their ids and type names refer to.
+package resolve
+
+import (
+	"cmp"
+	"context"
+	"go/token"
+	"slices"
+
+	"github.com/matsgen/matsgen/gen/internal/diag"
+	"github.com/matsgen/matsgen/gen/internal/directive"
+	"github.com/matsgen/matsgen/gen/internal/load"
+	"github.com/matsgen/matsgen/gen/model"
+)
+
+// A Resolver builds the models of the roots of one load.
+type Resolver struct {
+	loader    *load.Loader
+	roots     []*load.Package
+	contracts map[*load.Package]*contracts
+}
+
+// New returns a resolver for roots, which came from loader.
+func New(loader *load.Loader, roots []*load.Package) *Resolver {
+	return &Resolver{loader: loader, roots: roots, contracts: make(map[*load.Package]*contracts)}
+}
+
+func (r *Resolver) contractsOf(pkg *load.Package) *contracts {
+	if r.contracts[pkg] == nil {
+		r.contracts[pkg] = readContracts(pkg)
+	}
+	return r.contracts[pkg]
+}
+
+// Package returns the model of a type-checked root. What could not be
+// resolved is left out of it, and reported.
+func (r *Resolver) Package(ctx context.Context, root *load.Package) (*model.Package, diag.List, error) {
+	s, err := r.newScope(ctx, root)
+	if err != nil {
+		return nil, nil, err
+	}
+	pkg := &model.Package{Path: root.Path, Name: root.Name, Declared: declared(root)}
+	for id, e := range s.own.endpoints {
+		if !s.own.receivers[id] {
+			pkg.Endpoints = append(pkg.Endpoints, e)
+		}
+	}
+	for _, t := range root.Types {
+		pkg.Flows = append(pkg.Flows, s.flows(ctx, t)...)
+	}
+	slices.SortFunc(pkg.Endpoints, func(a, b *model.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(pkg.Flows, func(a, b *model.Flow) int { return cmp.Compare(a.Endpoint.ID, b.Endpoint.ID) })
+	return pkg, append(s.problems, s.own.problems...), s.err
+}
+
+func declared(root *load.Package) map[string]token.Position {
+	scope := root.Checked.Types.Scope()
+	names := make(map[string]token.Position, scope.Len())
+	for _, name := range scope.Names() {
+		names[name] = root.Checked.Fset.Position(scope.Lookup(name).Pos())
+	}
+	return names
+}
+
+// flows returns the flows whose state is t.
+func (s *scope) flows(ctx context.Context, t directive.TypeDecl) []*model.Flow {
+	var flows []*model.Flow
+	var current *model.Flow
+	for _, d := range t.Directives {
+		switch {
+		case d.Verb == directive.State:
+			// A flow without an endpoint is dropped, but its stages are still checked.
+			current = s.flow(ctx, t, d)
+			if current.Endpoint != nil {
+				flows = append(flows, current)
+			}
+		case d.Verb == directive.Stage && current == nil:
+			s.problems.Addf(d.Pos, "stage belongs to no state; put it below a //mats:state line in the same comment")
+		case d.Verb == directive.Stage:
+			s.addStage(ctx, current, d)
+		}
+	}
+	return flows
+}
+
+func (s *scope) flow(ctx context.Context, t directive.TypeDecl, d directive.Directive) *model.Flow {
+	id := d.Subject
+	flow := &model.Flow{State: s.own.typeOf(t), Pos: id.Pos}
+	if id.Text == "" {
+		return flow
+	}
+	if first, ok := s.states[id.Text]; ok {
+		s.problems.Addf(id.Pos, "%s already has a state at %s; keep one in a package", id.Text, diag.Nearby(first))
+		return flow
+	}
+	s.states[id.Text] = id.Pos
+
+	if d.Relation == "" {
+		flow.Endpoint = s.implemented(ctx, id)
+		return flow
+	}
+	flow.Receives = s.replier(ctx, d.Object)
+	if flow.Receives != nil && s.own.receivers[id.Text] && s.visible(d.Object, *flow.Receives.Reply) {
+		flow.Endpoint = s.own.endpoints[id.Text]
+		flow.Endpoint.Request = *flow.Receives.Reply
+	}
+	return flow
+}
+
+// implemented returns the contract that a state is for, or nil.
+func (s *scope) implemented(ctx context.Context, id directive.Word) *model.Endpoint {
+	e, home := s.lookup(ctx, id)
+	if e == nil {
+		return nil
+	}
+	if home.receivers[e.ID] {
+		s.problems.Addf(id.Pos, "%s is a receiver that %s declares along with its state; choose another id", e.ID, home.pkg.Path)
+		return nil
+	}
+	if !s.visible(id, e.Request) || e.Reply != nil && !s.visible(id, *e.Reply) {
+		return nil
+	}
+	return e
+}
+
+// replier returns the endpoint whose reply a directive waits for, or nil.
+func (s *scope) replier(ctx context.Context, id directive.Word) *model.Endpoint {
+	e, _ := s.lookup(ctx, id)
+	if e != nil && e.Reply == nil {
+		s.problems.Addf(id.Pos, "%s is a terminator and never replies; give it a //mats:reply type, or send to it with its client", e.ID)
+		return nil
+	}
+	return e
+}
+
+func (s *scope) addStage(ctx context.Context, flow *model.Flow, d directive.Directive) {
+	stage := model.Stage{Name: d.Subject.Text, Kind: model.StageKind(d.Relation), Pos: d.Subject.Pos}
+	var ok bool
+	switch stage.Kind {
+	case model.Calls:
+		stage.Callee = s.replier(ctx, d.Object)
+		ok = stage.Callee != nil && s.visible(d.Object, stage.Callee.Request) && s.visible(d.Object, *stage.Callee.Reply)
+		if ok {
+			stage.Input = *stage.Callee.Reply
+		}
+	case model.Takes:
+		stage.Input, ok = s.localType(d.Object)
+	}
+	if ok && stage.Name != "" {
+		flow.Stages = append(flow.Stages, stage)
+	}
+}
+
+func (s *scope) localType(name directive.Word) (model.Type, bool) {
+	for _, t := range s.own.pkg.Types {
+		if t.Name == name.Text {
+			return s.own.typeOf(t), true
+		}
+	}
+	if name.Text != "" {
+		s.problems.Addf(name.Pos, "%s is not a type declared in this package; declare it, or an alias such as type Name = %[1]s", name.Text)
+	}
+	return model.Type{}, false
+}

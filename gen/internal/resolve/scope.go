@@ -1,0 +1,127 @@
+package resolve
+
+import (
+	"context"
+	"errors"
+	"go/token"
+	"slices"
+	"strings"
+
+	"github.com/matsgen/matsgen/gen/internal/diag"
+	"github.com/matsgen/matsgen/gen/internal/directive"
+	"github.com/matsgen/matsgen/gen/internal/load"
+	"github.com/matsgen/matsgen/gen/model"
+)
+
+// A scope looks up ids on behalf of one package.
+type scope struct {
+	*Resolver
+	own      *contracts
+	named    []*load.Package // by //mats:import
+	states   map[string]token.Position
+	problems diag.List
+	err      error // why loading failed, if it did
+}
+
+func (r *Resolver) newScope(ctx context.Context, root *load.Package) (*scope, error) {
+	s := &scope{Resolver: r, own: r.contractsOf(root), states: make(map[string]token.Position)}
+	for _, path := range root.Imports {
+		pkg, err := r.loader.Import(ctx, path.Text)
+		switch {
+		case errors.Is(err, load.ErrNotFound):
+			s.problems.Addf(path.Pos, "cannot find package %s; correct the path, or add its module with go get", path.Text)
+		case err != nil:
+			return nil, err
+		default:
+			s.named = append(s.named, pkg)
+		}
+	}
+	return s, nil
+}
+
+// lookup returns the endpoint with the id and where it is declared, or nil.
+func (s *scope) lookup(ctx context.Context, id directive.Word) (*model.Endpoint, *contracts) {
+	if id.Text == "" || s.err != nil {
+		return nil, nil
+	}
+	var homes []*contracts
+	if homes, s.err = s.declarers(ctx, id.Text); s.err != nil {
+		return nil, nil
+	}
+	switch len(homes) {
+	case 0:
+		s.problems.Addf(id.Pos, "unknown endpoint %s; declare it with //mats:request, or name the package that does with //mats:import", id.Text)
+		return nil, nil
+	case 1:
+		if homes[0] != s.own {
+			// A mistake there could make the contract look other than it is.
+			s.problems = append(s.problems, homes[0].problems...)
+		}
+		return homes[0].endpoints[id.Text], homes[0]
+	default:
+		var paths []string
+		for _, home := range homes {
+			paths = append(paths, home.pkg.Path)
+		}
+		s.problems.Addf(id.Pos, "%s is declared in %s; name just one of them with //mats:import", id.Text, strings.Join(paths, " and "))
+		return nil, nil
+	}
+}
+
+// declarers returns the nearest packages that declare the id. A wider circle
+// is not even loaded if a nearer one has it.
+func (s *scope) declarers(ctx context.Context, id string) ([]*contracts, error) {
+	if homes := s.among(id, []*load.Package{s.own.pkg}); len(homes) > 0 {
+		return homes, nil
+	}
+	if homes := s.among(id, s.named); len(homes) > 0 {
+		return homes, nil
+	}
+	imports, err := s.loader.Imports(s.own.pkg)
+	if homes := s.among(id, imports); len(homes) > 0 || err != nil {
+		return homes, err
+	}
+	workspace, err := s.loader.Workspace(ctx)
+	// The roots may lie where patterns do not reach, such as in testdata.
+	homes := s.among(id, slices.Concat(workspace, s.roots))
+	// Other programs in the module are free to use the same ids.
+	usable := slices.DeleteFunc(slices.Clone(homes), func(c *contracts) bool { return !s.importable(c.pkg.Path, c.pkg.Name) })
+	if len(usable) > 0 {
+		return usable, err
+	}
+	return homes, err
+}
+
+func (s *scope) among(id string, pkgs []*load.Package) []*contracts {
+	var homes []*contracts
+	for _, pkg := range pkgs {
+		if c := s.contractsOf(pkg); c.endpoints[id] != nil && !slices.Contains(homes, c) {
+			homes = append(homes, c)
+		}
+	}
+	return homes
+}
+
+// visible reports whether generated code can name t, a type of endpoint id.
+func (s *scope) visible(id directive.Word, t model.Type) bool {
+	switch {
+	case t.PkgPath == s.own.pkg.Path:
+		return true
+	case !s.importable(t.PkgPath, t.PkgName):
+		s.problems.Addf(id.Pos, "%s is declared in %s, which this package cannot import; move its types to a package that is neither main nor internal", id.Text, t.PkgPath)
+		return false
+	case !token.IsExported(t.Name):
+		s.problems.Addf(id.Pos, "%s uses the unexported type %s.%s; export it", id.Text, t.PkgName, t.Name)
+		return false
+	}
+	return true
+}
+
+// importable applies the go command's rules for main and internal packages.
+func (s *scope) importable(path, name string) bool {
+	if name == "main" {
+		return false
+	}
+	i := strings.LastIndex(path+"/", "/internal/")
+	return i < 0 || strings.HasPrefix(s.own.pkg.Path+"/", path[:i+1])
+}

@@ -1,0 +1,5 @@
+package dto
+
+//mats:request A.get
+//mats:reply A.get
+type Message struct{}

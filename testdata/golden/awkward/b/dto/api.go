@@ -1,0 +1,5 @@
+package dto
+
+//mats:request B.get
+//mats:reply B.get
+type Message struct{}

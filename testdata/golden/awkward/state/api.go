@@ -1,0 +1,5 @@
+package state
+
+//mats:request S.get
+//mats:reply S.get
+type Message struct{}
