@@ -15,8 +15,6 @@ import (
 const (
 	// Name is the longest id, header name or prefixed queue name, in bytes.
 	Name = 255
-	// Body is the largest body: RabbitMQ 4's default limit.
-	Body = 16 << 20
 
 	sentHeaders = 64 << 10
 	// deliveredHeaders leaves room to add headers and publish again.
@@ -48,12 +46,11 @@ func CheckConsumer(prefix string, q driver.Queue, prefetch int) error {
 }
 
 // CheckMessage returns why m cannot be published under the prefix, or nil.
+// The body's size is left to the broker: what it delivered, it takes back.
 func CheckMessage(prefix string, m *driver.Message) error {
 	switch {
 	case len(m.ID) > Name:
 		return fmt.Errorf("message id is %d bytes; the limit is %d", len(m.ID), Name)
-	case len(m.Body) > Body:
-		return fmt.Errorf("message body is %d bytes; the limit is %d", len(m.Body), Body)
 	case m.Delay > 0 && m.To.Kind != driver.Durable:
 		return fmt.Errorf("queue %s is not durable, so it takes no delayed messages", m.To.Name)
 	}

@@ -1,0 +1,150 @@
+package rabbit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+)
+
+// closeTimeout bounds a Close whose ctx would let it wait longer.
+const closeTimeout = 5 * time.Second
+
+var errClosed = errors.New("rabbitmq: connection closed")
+
+// conn is the [driver.Conn].
+type conn struct {
+	prefix     string
+	timeout    time.Duration
+	life       lifetime
+	publishing *link
+	consuming  *link // also declares
+	topology   *topology
+	publisher  *publisher
+	acker      *acker
+	troubles   troubles
+	closeOnce  sync.Once
+}
+
+func newConn(b *Broker, client driver.Client) *conn {
+	c := &conn{prefix: client.Prefix, timeout: b.timeout, acker: newAcker()}
+	c.life.ctx, c.life.cancel = context.WithCancelCause(context.Background())
+	c.troubles.tracker, c.troubles.causes = outage.NewTracker(client.Logger, "rabbitmq queue"), map[any]error{}
+	c.publisher = &publisher{conn: c, lanes: map[route]*lane{}}
+	linkFor := func(role string, busy func() bool) *link {
+		return newLink(outage.NewTracker(client.Logger, "rabbitmq "+role), func(ctx context.Context) (*session, error) {
+			return b.dial(ctx, client.Name+" ("+role+")", busy)
+		})
+	}
+	c.publishing = linkFor("publishing", c.publisher.busy)
+	c.consuming = linkFor("consuming", c.acker.sending.Load)
+	c.topology = &topology{life: &c.life, link: c.consuming, declared: map[string]*declaration{}}
+	return c
+}
+
+func (c *conn) start(ctx context.Context) error {
+	for _, l := range []*link{c.consuming, c.publishing} {
+		if err := c.persist(ctx, l.connect); err != nil {
+			return fmt.Errorf("rabbitmq: %w", err)
+		}
+		c.life.run(l.supervise)
+	}
+	c.life.run(func(ctx context.Context) { c.acker.run(ctx, c.consuming) })
+	return nil
+}
+
+// persist repeats try until it succeeds or is refused, or ctx or the conn ends.
+func (c *conn) persist(ctx context.Context, try func(context.Context) error) error {
+	if c.life.ctx.Err() != nil {
+		return errClosed
+	}
+	ctx, cancel := c.life.bound(ctx)
+	defer cancel()
+	return outage.Retry(ctx, func() error {
+		err := try(ctx)
+		if refused(err) {
+			return outage.Permanent(err)
+		}
+		return err
+	})
+}
+
+func (c *conn) Declare(ctx context.Context, queues []driver.Queue, delays []time.Duration) error {
+	var layouts []layout
+	for _, q := range queues {
+		if err := brokerlimit.CheckQueue(c.prefix, q); err != nil {
+			return err
+		}
+		layouts = append(layouts, queueLayout(c.prefix, q))
+	}
+	for _, delay := range delays {
+		layouts = append(layouts, delayLayouts(c.prefix, delay)...)
+	}
+	since := time.Now().Add(-freshFor)
+	group, ctx := errgroup.WithContext(ctx)
+	for _, each := range layouts {
+		group.Go(func() error {
+			return c.persist(ctx, func(ctx context.Context) error {
+				if _, err := c.consuming.await(ctx); err != nil {
+					return err
+				}
+				return c.topology.ensure(ctx, since, each)
+			})
+		})
+	}
+	return group.Wait()
+}
+
+func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) {
+	if err := c.publisher.admit(&outgoing{ctx: ctx, message: m, done: done}); err != nil {
+		done(err)
+	}
+}
+
+func (c *conn) Health() error {
+	return cmp.Or(context.Cause(c.life.ctx), c.publishing.tracker.Err(), c.consuming.tracker.Err(), c.troubles.tracker.Err())
+}
+
+func (c *conn) Close(ctx context.Context) error {
+	var err error
+	c.closeOnce.Do(func() { err = c.close(ctx) })
+	return err
+}
+
+func (c *conn) close(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+	defer cancel()
+	c.life.end()
+	cut := func(s *session) { s.socket.cut(errClosed) }
+	inTime := context.AfterFunc(ctx, func() {
+		c.publishing.ifUp(cut)
+		c.consuming.ifUp(cut)
+	})
+	// A lane may be stuck in a write until its connection has gone.
+	var goodbye sync.WaitGroup
+	goodbye.Go(func() { c.publishing.ifUp((*session).close) })
+	c.life.running.Wait()
+
+	c.consuming.ifUp(func(s *session) {
+		if ctx.Err() != nil {
+			cut(s)
+		}
+		c.acker.flush(s)
+		c.topology.deletePrivate(ctx, s)
+		s.close()
+	})
+	goodbye.Wait()
+	c.publishing.ifUp(cut) // in case a dial finished as Close began
+	if !inTime() {
+		return fmt.Errorf("rabbitmq: closed without the broker's answer: %w", ctx.Err())
+	}
+	return nil
+}

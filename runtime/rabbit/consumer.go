@@ -1,0 +1,196 @@
+package rabbit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+)
+
+// consumerTag need only be unique within a channel.
+const consumerTag = "matsgen"
+
+var errCancelled = errors.New("cancelled by the broker, as when the queue is deleted")
+
+// A consumer passes on a queue's deliveries, over one subscription after another.
+type consumer struct {
+	conn     *conn
+	queue    driver.Queue
+	prefetch int
+	out      chan<- driver.Delivery
+	since    time.Time // declarations from before this do not count
+
+	cancel  context.CancelFunc
+	handing sync.Mutex // held while sending to out
+}
+
+// A subscription is a consumer's time on one channel.
+type subscription struct {
+	*window
+	deliveries <-chan amqp.Delivery
+	cancels    <-chan string // also closes with the channel
+	whyClosed  func() error
+}
+
+func (c *conn) Consume(ctx context.Context, q driver.Queue, prefetch int, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
+	if err := brokerlimit.CheckConsumer(c.prefix, q, prefetch); err != nil {
+		return nil, err
+	}
+	k := &consumer{conn: c, queue: q, prefetch: prefetch, out: deliveries, since: time.Now().Add(-freshFor)}
+	var first *subscription
+	err := c.persist(ctx, func(ctx context.Context) (err error) {
+		first, err = k.subscribe(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, k.explain(err)
+	}
+	active, cancel := context.WithCancel(c.life.ctx)
+	k.cancel = cancel
+	if !c.life.run(func(context.Context) { k.run(active, first) }) {
+		return nil, errClosed
+	}
+	return k, nil
+}
+
+func (k *consumer) Cancel() {
+	k.cancel()
+	k.handing.Lock()
+	defer k.handing.Unlock()
+	k.conn.troubles.set(k, nil)
+}
+
+func (k *consumer) explain(err error) error {
+	return fmt.Errorf("consume from %s: %w", k.queue.Name, err)
+}
+
+// subscribe makes one attempt.
+func (k *consumer) subscribe(ctx context.Context) (*subscription, error) {
+	s, err := k.conn.consuming.await(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l := queueLayout(k.conn.prefix, k.queue)
+	if err := k.conn.topology.ensure(ctx, k.since, l); err != nil {
+		return nil, err
+	}
+	sub := &subscription{}
+	channel, err := s.open(ctx, func(channel *amqp.Channel) (err error) {
+		sub.cancels, sub.whyClosed = channel.NotifyCancel(make(chan string, 1)), notifyClose(channel)
+		if err := channel.Qos(k.prefetch, 0, false); err != nil {
+			return err
+		}
+		sub.deliveries, err = channel.Consume(l.queue, consumerTag, false, false, false, false, nil)
+		return err
+	})
+	if err != nil {
+		k.since = time.Now()
+		return nil, err
+	}
+	sub.window = newWindow(k.conn.acker, channel, k.prefetch)
+	return sub, nil
+}
+
+func (k *consumer) run(ctx context.Context, sub *subscription) {
+	troubles := &k.conn.troubles
+	defer troubles.set(k, nil)
+	for {
+		cause := k.forward(ctx, sub)
+		if ctx.Err() != nil {
+			// On Close, the end of the connection gives everything back.
+			if k.conn.life.ctx.Err() == nil {
+				go sub.windDown()
+			}
+			return
+		}
+		go sub.close()
+		troubles.set(k, k.explain(cause))
+		k.since = time.Now() // the queue may be gone, or be a new one
+		err := outage.Retry(ctx, func() (err error) {
+			if sub, err = k.subscribe(ctx); err != nil && ctx.Err() == nil {
+				troubles.set(k, k.explain(err))
+			}
+			return err
+		})
+		if err != nil {
+			return
+		}
+		troubles.set(k, nil)
+	}
+}
+
+// forward passes on deliveries until ctx or the subscription ends.
+func (k *consumer) forward(ctx context.Context, sub *subscription) error {
+	for {
+		select {
+		case d, open := <-sub.deliveries:
+			if !open {
+				_, cancelled := <-sub.cancels
+				return sub.whyEnded(cancelled)
+			}
+			if err := k.hand(ctx, sub, &d); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery) error {
+	tag, delivery := d.DeliveryTag, decode(k.queue, d)
+	delivery.Ack = func() { sub.ack(tag) }
+	sub.add(tag)
+
+	k.handing.Lock()
+	defer k.handing.Unlock()
+	if ctx.Err() == nil {
+		select {
+		case k.out <- delivery:
+			return nil
+		case _, cancelled := <-sub.cancels:
+			return sub.whyEnded(cancelled)
+		case <-ctx.Done():
+		}
+	}
+	sub.withhold(tag)
+	return ctx.Err()
+}
+
+func (s *subscription) whyEnded(cancelled bool) error {
+	if cancelled {
+		return errCancelled
+	}
+	return s.whyClosed()
+}
+
+// windDown gives back what was prefetched but not passed on, so that others
+// may have it, and closes the channel once the rest is acknowledged.
+func (s *subscription) windDown() {
+	defer s.close()
+	if s.channel.Cancel(consumerTag, false) != nil {
+		return
+	}
+	if s.withheld != 0 {
+		_ = s.channel.Nack(s.withheld, false, true)
+	}
+	for d := range s.deliveries {
+		_ = d.Nack(false, true)
+	}
+	for !s.empty() {
+		select {
+		case <-s.flushed:
+		case _, open := <-s.cancels:
+			if !open {
+				return
+			}
+		}
+	}
+}

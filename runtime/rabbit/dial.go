@@ -1,0 +1,135 @@
+package rabbit
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+var errBadURL = errors.New("malformed URL: want amqp[s]://user:password@host:port/vhost, with reserved characters percent-encoded")
+
+// A refusal is a failure that trying again will not cure.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// refused reports whether err is about our settings rather than an outage.
+func refused(err error) bool {
+	if reply, ok := errors.AsType[*amqp.Error](err); ok && reply.Server {
+		return slices.Contains([]int{amqp.AccessRefused, amqp.ResourceLocked, amqp.PreconditionFailed, amqp.NotAllowed}, reply.Code)
+	}
+	return errors.As(err, new(refusal))
+}
+
+// parseURL never passes on the parser's error, which quotes the password.
+func parseURL(url string) (amqp.URI, error) {
+	_, rest, found := strings.Cut(url, "://")
+	// An @ after the host means that part of a password was taken for the host.
+	end := strings.IndexAny(rest, "/?#")
+	uri, err := amqp.ParseURI(url)
+	if err != nil || !found || uri.Port > 65535 || end >= 0 && strings.Contains(rest[end:], "@") {
+		return amqp.URI{}, errBadURL
+	}
+	return uri, nil
+}
+
+// dial connects to the first URL that answers. The socket holds writes back
+// while busy reports true.
+func (b *Broker) dial(ctx context.Context, name string, busy func() bool) (*session, error) {
+	var failures []error
+	for _, url := range b.urls {
+		s, err := b.dialOne(ctx, url, name, busy)
+		if err == nil {
+			return s, nil
+		}
+		failures = append(failures, err)
+	}
+	return nil, errors.Join(failures...)
+}
+
+func (b *Broker) dialOne(ctx context.Context, url, name string, busy func() bool) (*session, error) {
+	uri, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, b.timeout)
+	defer cancel()
+
+	s := newSession(b.timeout)
+	dialled, keep := false, func() bool { return true }
+	config := amqp.Config{TLSClientConfig: b.tls.Clone(), Properties: amqp.NewConnectionProperties()}
+	config.Properties.SetClientConnectionName(name)
+	config.SASL = logins(uri, config.Properties)
+	config.Dial = func(network, address string) (net.Conn, error) {
+		dialled = true
+		raw, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		s.socket = newSocket(raw, b.timeout, busy, s.blocked.Load)
+		keep = context.AfterFunc(ctx, func() { s.socket.cut(ctx.Err()) })
+		return s.socket, nil
+	}
+	s.conn, err = amqp.DialConfig(url, config)
+	switch {
+	case !keep():
+		err = fmt.Errorf("handshake: %w", ctx.Err())
+	case err == nil:
+		return s, nil
+	case errors.Is(err, amqp.ErrCredentials) || errors.Is(err, amqp.ErrVhost):
+		// These are the library's guesses; a real refusal comes from the server.
+		err = errors.New("connection lost during the handshake")
+	case !dialled || errors.Is(err, amqp.ErrSASL) || tlsRefused(err):
+		err = refusal{err}
+	}
+	if s.socket != nil {
+		s.socket.cut(err)
+	}
+	return nil, fmt.Errorf("connect to %s port %d, vhost %q, as %q: %w", uri.Host, uri.Port, uri.Vhost, uri.Username, err)
+}
+
+func tlsRefused(err error) bool {
+	// The server's verdict on our certificate survives only as text.
+	return errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) ||
+		strings.Contains(err.Error(), "remote error: tls:") && strings.Contains(err.Error(), "certificate")
+}
+
+// logins returns the mechanisms that the URL asks for; by default, PLAIN.
+func logins(uri amqp.URI, properties amqp.Table) []amqp.Authentication {
+	all := []amqp.Authentication{uri.PlainAuth(), uri.AMQPlainAuth(), &amqp.ExternalAuth{}}
+	wanted := uri.AuthMechanism
+	if len(wanted) == 0 {
+		wanted = []string{"PLAIN"}
+	}
+	chosen := []amqp.Authentication{}
+	for _, name := range wanted {
+		for _, each := range all {
+			if strings.EqualFold(name, each.Mechanism()) {
+				chosen = append(chosen, login{each, properties})
+			}
+		}
+	}
+	return chosen
+}
+
+// login asks the broker to say when it refuses the credentials. Otherwise it
+// hangs up, which cannot be told from a broker that is going down.
+type login struct {
+	amqp.Authentication
+	properties amqp.Table
+}
+
+// Response is the only hook between the library's overwriting the capabilities
+// and its sending them.
+func (l login) Response() string {
+	if capabilities, ok := l.properties["capabilities"].(amqp.Table); ok {
+		capabilities["authentication_failure_close"] = true
+	}
+	return l.Authentication.Response()
+}

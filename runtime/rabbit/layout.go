@@ -1,0 +1,80 @@
+package rabbit
+
+import (
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// The broker refuses to declare a queue again with other arguments, so changing
+// any in this file means changing the queue's name.
+const (
+	routeName  = "~route"
+	orphanName = "~orphan"
+	// delayedHeader marks the messages that the orphan queue takes.
+	delayedHeader = "x-matsgen-delayed"
+	// deliveryLimit stands for none. RabbitMQ 4 drops a message on its 21st
+	// return by default, and 3.10 drops it on the first if given -1.
+	deliveryLimit int64 = 1_000_000_000
+	privateExpiry       = 5 * time.Minute
+)
+
+// A layout is a queue on the broker, and the way into it.
+type layout struct {
+	queue   string
+	args    amqp.Table
+	private bool // reached through the default exchange, so the rest is unset
+
+	exchange     string
+	exchangeKind string
+	exchangeArgs amqp.Table
+	bindingArgs  amqp.Table
+}
+
+func quorumArgs() amqp.Table {
+	return amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": deliveryLimit}
+}
+
+func queueLayout(prefix string, q driver.Queue) layout {
+	if q.Kind == driver.Private {
+		// Durable on the broker, because RabbitMQ 4.3 refuses transient queues
+		// and an exclusive one would not outlast a reconnect.
+		args := amqp.Table{"x-queue-type": "classic", "x-expires": privateExpiry.Milliseconds()}
+		return layout{queue: prefix + q.Name, args: args, private: true}
+	}
+	return layout{
+		queue:        prefix + q.Name,
+		args:         quorumArgs(),
+		exchange:     prefix + routeName,
+		exchangeKind: amqp.ExchangeDirect,
+		exchangeArgs: amqp.Table{"alternate-exchange": prefix + orphanName},
+	}
+}
+
+// delayLayouts returns what a delay needs, ending with the queue that holds the
+// messages. They expire only at its head, hence one queue per delay.
+func delayLayouts(prefix string, delay time.Duration) []layout {
+	if delay <= 0 {
+		return nil
+	}
+	millis := (delay - 1).Milliseconds() + 1
+	name := fmt.Sprintf("%s~delay.%dms", prefix, millis)
+	args := quorumArgs()
+	args["x-message-ttl"] = millis
+	args["x-dead-letter-exchange"] = prefix + routeName
+	args["x-dead-letter-strategy"] = "at-least-once"
+	args["x-overflow"] = "reject-publish" // without it, the strategy is ignored
+	// A few due messages with nowhere to go would stall the whole delay queue.
+	// Others with nowhere to go match nothing here, and return to their sender.
+	orphans := layout{
+		queue:        prefix + orphanName,
+		args:         quorumArgs(),
+		exchange:     prefix + orphanName,
+		exchangeKind: amqp.ExchangeHeaders,
+		bindingArgs:  amqp.Table{"x-match": "all-with-x", delayedHeader: true},
+	}
+	return []layout{orphans, {queue: name, args: args, exchange: name, exchangeKind: amqp.ExchangeFanout}}
+}

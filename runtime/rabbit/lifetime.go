@@ -1,0 +1,40 @@
+package rabbit
+
+import (
+	"context"
+	"sync"
+)
+
+// A lifetime runs the goroutines that last until Close.
+type lifetime struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	mu      sync.Mutex
+	running sync.WaitGroup
+}
+
+// run starts work, and reports false if it is too late for that.
+func (l *lifetime) run(work func(context.Context)) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx.Err() != nil {
+		return false
+	}
+	l.running.Go(func() { work(l.ctx) })
+	return true
+}
+
+// end tells all work to stop, without waiting for it.
+func (l *lifetime) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.cancel(errClosed)
+}
+
+// bound returns a context that ends with ctx or with the lifetime.
+func (l *lifetime) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(l.ctx, cancel)
+	return ctx, func() { stop(); cancel() }
+}

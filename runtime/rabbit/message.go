@@ -1,0 +1,66 @@
+package rabbit
+
+import (
+	"fmt"
+	"math"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
+)
+
+// encode sets few properties, since the broker pays for each.
+func encode(m *driver.Message) amqp.Publishing {
+	p := amqp.Publishing{MessageId: m.ID, Body: m.Body}
+	if m.To.Kind == driver.Durable {
+		p.DeliveryMode = amqp.Persistent
+	}
+	if len(m.Headers) > 0 || m.Delay > 0 {
+		p.Headers = make(amqp.Table, len(m.Headers))
+		for name, value := range m.Headers {
+			p.Headers[name] = value
+		}
+		if m.Delay > 0 {
+			p.Headers[delayedHeader] = true
+		}
+	}
+	return p
+}
+
+// decode returns the delivery, without its Ack.
+func decode(from driver.Queue, d *amqp.Delivery) driver.Delivery {
+	m := driver.Message{To: from, ID: d.MessageId, Body: d.Body}
+	for name, value := range d.Headers {
+		if brokerlimit.Reserved(name) {
+			continue
+		}
+		if m.Headers == nil {
+			m.Headers = make(map[string]string, len(d.Headers))
+		}
+		m.Headers[name] = headerText(value)
+	}
+	brokerlimit.TrimHeaders(m.Headers)
+	return driver.Delivery{Message: m, Returns: returns(d)}
+}
+
+func headerText(value any) string {
+	switch value := value.(type) {
+	case string:
+		return value
+	case []byte:
+		return string(value)
+	case nil:
+		return ""
+	default:
+		return fmt.Sprint(value)
+	}
+}
+
+func returns(d *amqp.Delivery) int {
+	if !d.Redelivered {
+		return 0 // whatever count the sender may have copied
+	}
+	count, _ := d.Headers["x-delivery-count"].(int64) // classic queues keep none
+	return int(min(max(count, 1), math.MaxInt32))
+}

@@ -1,0 +1,125 @@
+package rabbit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
+)
+
+const (
+	// waitingLimit bounds the bytes of all unconfirmed messages. A lane may hold
+	// no more than is left free, so a hung queue leaves half to the others.
+	waitingLimit = 96 << 20
+	// messageOverhead is roughly what tracking one message costs in memory.
+	messageOverhead = 512
+	// backlog is the number of unconfirmed messages from which writes linger.
+	backlog = 8
+)
+
+var errBacklog = errors.New("rabbitmq: too much is waiting to be sent")
+
+// A route picks a message's lane. All private queues share the zero route.
+type route struct {
+	queue string
+	delay time.Duration
+}
+
+// outgoing is a message between Publish and its result.
+type outgoing struct {
+	ctx     context.Context
+	message driver.Message
+	done    func(error)
+	size    int64
+	confirm *amqp.DeferredConfirmation
+}
+
+// publisher hands messages to lanes, within a memory budget.
+type publisher struct {
+	conn  *conn
+	count atomic.Int64 // of messages without a result
+	bytes atomic.Int64
+
+	mu    sync.Mutex // also guards each lane's inbox
+	lanes map[route]*lane
+}
+
+func (p *publisher) busy() bool { return p.count.Load() >= backlog }
+
+// admit queues o on its lane, which then owes it a result, or says why not.
+func (p *publisher) admit(o *outgoing) error {
+	c, m := p.conn, &o.message
+	if err := cmp.Or(o.ctx.Err(), brokerlimit.CheckMessage(c.prefix, m), c.publishing.tracker.Err()); err != nil {
+		return err
+	}
+	o.size = int64(messageOverhead + len(m.Body) + brokerlimit.HeaderSize(m.Headers))
+	var r route
+	if m.To.Kind != driver.Private {
+		r = route{queue: m.To.Name, delay: max(m.Delay, 0)}
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := p.lanes[r]
+	if l == nil {
+		l = newLane(p, r, m.To)
+		if !c.life.run(l.run) {
+			return errClosed
+		}
+		p.lanes[r] = l
+	}
+	if l.bytes.Load() > waitingLimit-p.bytes.Load() {
+		return errBacklog
+	}
+	p.count.Add(1)
+	p.bytes.Add(o.size)
+	l.bytes.Add(o.size)
+	l.inbox = append(l.inbox, o)
+	signal(l.wake)
+	return nil
+}
+
+// take empties the lane's inbox.
+func (p *publisher) take(l *lane) []*outgoing {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	taken := l.inbox
+	l.inbox = nil
+	return taken
+}
+
+// retire removes the lane, unless it has been given more to send.
+func (p *publisher) retire(l *lane) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(l.inbox) > 0 {
+		return false
+	}
+	delete(p.lanes, l.route)
+	return true
+}
+
+// finish gives messages that were admitted to the lane their result.
+func (p *publisher) finish(l *lane, err error, messages ...*outgoing) {
+	for _, o := range messages {
+		p.count.Add(-1)
+		p.bytes.Add(-o.size)
+		l.bytes.Add(-o.size)
+		o.done(err)
+	}
+}
+
+// signal leaves a token in a channel with a buffer of one.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

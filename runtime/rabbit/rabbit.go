@@ -1,0 +1,92 @@
+package rabbit
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
+)
+
+const (
+	defaultTimeout = 20 * time.Second
+	// longestPrefix leaves room for the driver's own names.
+	longestPrefix = brokerlimit.Name - 32
+)
+
+// Broker is a [driver.Broker] for one RabbitMQ server or cluster.
+type Broker struct {
+	urls    []string
+	tls     *tls.Config
+	timeout time.Duration
+}
+
+// An Option changes how a Broker connects.
+type Option func(*Broker)
+
+// Fallback adds the URLs of other members of the cluster. They are tried in
+// order when those before them do not answer.
+func Fallback(urls ...string) Option {
+	return func(b *Broker) { b.urls = append(b.urls, urls...) }
+}
+
+// TLS sets the configuration for amqps URLs. By default it comes from the
+// system's roots and the URL's cacertfile, certfile and keyfile parameters.
+func TLS(config *tls.Config) Option {
+	return func(b *Broker) { b.tls = config }
+}
+
+// Timeout sets how long the broker may take to answer a dial, a declaration or
+// a publish before the attempt fails. The default is 20 seconds.
+func Timeout(d time.Duration) Option {
+	return func(b *Broker) { b.timeout = d }
+}
+
+// New returns the Broker at a URL such as amqp://user:password@host:5672/vhost.
+// It does no I/O; Connect reports a bad URL or option.
+func New(url string, options ...Option) *Broker {
+	b := &Broker{urls: []string{url}, timeout: defaultTimeout}
+	for _, option := range options {
+		option(b)
+	}
+	return b
+}
+
+// Connect implements [driver.Broker].
+func (b *Broker) Connect(ctx context.Context, client driver.Client) (driver.Conn, error) {
+	if err := b.check(client.Prefix); err != nil {
+		return nil, fmt.Errorf("rabbitmq: %w", err)
+	}
+	client.Logger = cmp.Or(client.Logger, slog.Default())
+	c := newConn(b, client)
+	if err := c.start(ctx); err != nil {
+		_ = c.Close(ctx)
+		return nil, err
+	}
+	return c, nil
+}
+
+func (b *Broker) check(prefix string) error {
+	if b.timeout < time.Millisecond {
+		return fmt.Errorf("timeout %s is under a millisecond", b.timeout)
+	}
+	if len(prefix) > longestPrefix || strings.HasPrefix(prefix, "amq.") || strings.ContainsAny(prefix, "\r\n") {
+		return fmt.Errorf("prefix %q is over %d bytes, starts with amq. or holds a line break", prefix, longestPrefix)
+	}
+	for _, url := range b.urls {
+		uri, err := parseURL(url)
+		if err != nil {
+			return err
+		}
+		if b.tls != nil && uri.Scheme != "amqps" {
+			return errors.New("the TLS option needs amqps:// URLs")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package rabbit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// parallelSetups bounds the channels being set up on one connection at a time.
+const parallelSetups = 64
+
+var errNoAnswer = errors.New("the broker did not answer in time")
+
+// A session is one AMQP connection, from dial to loss.
+type session struct {
+	conn    *amqp.Connection
+	socket  *socket
+	timeout time.Duration
+	slots   chan struct{}
+	blocked atomic.Bool // by a memory or disk alarm
+}
+
+func newSession(timeout time.Duration) *session {
+	return &session{timeout: timeout, slots: make(chan struct{}, parallelSetups)}
+}
+
+// open returns a new channel on which setup has succeeded. The library's calls
+// cannot be cancelled, so when time runs out setup is left to finish alone, and
+// its channel is closed then. One hung queue thus never costs the connection.
+func (s *session) open(ctx context.Context, setup func(*amqp.Channel) error) (*amqp.Channel, error) {
+	select {
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, errNoAnswer)
+	defer cancel()
+
+	opened, failed := make(chan *amqp.Channel), make(chan error, 1)
+	go func() {
+		channel, err := s.conn.Channel()
+		if err != nil {
+			failed <- err
+			return
+		}
+		if err := setup(channel); err != nil {
+			failed <- err
+		} else {
+			select {
+			case opened <- channel:
+				return
+			case <-ctx.Done():
+			}
+		}
+		_ = channel.Close()
+	}()
+	select {
+	case channel := <-opened:
+		return channel, nil
+	case err := <-failed:
+		return nil, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// borrow runs use on a channel of its own, since any error closes a channel.
+func (s *session) borrow(ctx context.Context, use func(*amqp.Channel) error) error {
+	_, err := s.open(ctx, func(channel *amqp.Channel) error {
+		err := use(channel)
+		_ = channel.Close()
+		return err
+	})
+	return err
+}
+
+// close says goodbye if the broker is listening.
+func (s *session) close() {
+	if !s.blocked.Load() {
+		_ = s.conn.Close()
+	}
+	s.socket.cut(errClosed)
+}
+
+// notifyClose returns a function that tells why the channel has closed.
+func notifyClose(channel *amqp.Channel) func() error {
+	closes := channel.NotifyClose(make(chan *amqp.Error, 1))
+	return func() error {
+		if cause := <-closes; cause != nil {
+			return fmt.Errorf("channel lost: %w", cause)
+		}
+		return amqp.ErrClosed
+	}
+}

@@ -1,0 +1,131 @@
+package rabbit
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const (
+	// settleTime is how old a quorum queue must be to survive a broker's crash.
+	// Losses were seen up to half a second.
+	settleTime = 1500 * time.Millisecond
+	// freshFor is how long Declare and Consume rely on an earlier declaration.
+	freshFor = time.Minute
+)
+
+// topology declares queues, and remembers which are safe to use.
+type topology struct {
+	life *lifetime
+	link *link
+
+	mu       sync.Mutex
+	declared map[string]*declaration // by queue name
+}
+
+// A declaration is one attempt, shared by all who need the queue.
+type declaration struct {
+	private bool
+	done    chan struct{}
+	err     error     // set before done closes
+	at      time.Time // likewise
+}
+
+func (d *declaration) stale(since time.Time) bool {
+	select {
+	case <-d.done:
+		return d.err != nil || d.at.Before(since)
+	default:
+		return false
+	}
+}
+
+// ensure makes one attempt to have the layouts ready for use, all at once. It
+// skips those that were found ready at or after since.
+func (t *topology) ensure(ctx context.Context, since time.Time, layouts ...layout) error {
+	attempts := make([]*declaration, len(layouts))
+	for i, each := range layouts {
+		attempts[i] = t.begin(each, since)
+	}
+	for i, d := range attempts {
+		var err error
+		select {
+		case <-d.done:
+			err = d.err
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+		if err != nil {
+			return fmt.Errorf("declare queue %s: %w", layouts[i].queue, err)
+		}
+	}
+	return nil
+}
+
+func (t *topology) begin(l layout, since time.Time) *declaration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	earlier := t.declared[l.queue]
+	if earlier != nil && earlier.private == l.private && !earlier.stale(since) {
+		return earlier
+	}
+	d := &declaration{private: l.private, done: make(chan struct{})}
+	finish := func(err error) {
+		d.err, d.at = err, time.Now()
+		close(d.done)
+	}
+	if t.life.run(func(ctx context.Context) { finish(t.declare(ctx, l)) }) {
+		t.declared[l.queue] = d
+	} else {
+		finish(errClosed)
+	}
+	return d
+}
+
+func (t *topology) declare(ctx context.Context, l layout) error {
+	s, err := t.link.session()
+	if err != nil {
+		return err
+	}
+	var found amqp.Queue
+	err = s.borrow(ctx, func(channel *amqp.Channel) (err error) {
+		found, err = channel.QueueDeclare(l.queue, true, false, false, false, l.args)
+		return err
+	})
+	if err != nil || l.private {
+		return err
+	}
+	// No node uses a young queue, so one in use is old enough.
+	if found.Consumers == 0 && found.Messages == 0 {
+		select {
+		case <-time.After(settleTime):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return s.borrow(ctx, func(channel *amqp.Channel) error {
+		if err := channel.ExchangeDeclare(l.exchange, l.exchangeKind, true, false, false, false, l.exchangeArgs); err != nil {
+			return err
+		}
+		return channel.QueueBind(l.queue, l.queue, l.exchange, false, l.bindingArgs)
+	})
+}
+
+// deletePrivate is for Close, when no declaration is running. A queue that it
+// misses expires by itself.
+func (t *topology) deletePrivate(ctx context.Context, s *session) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name, d := range t.declared {
+		// After a failure, the name may belong to a durable queue.
+		if d.private && d.err == nil {
+			_ = s.borrow(ctx, func(channel *amqp.Channel) error {
+				_, err := channel.QueueDelete(name, false, false, false)
+				return err
+			})
+		}
+	}
+}
