@@ -1,0 +1,346 @@
+package drivertest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// Broker checks that broker keeps the contract of [driver.Broker]. The subtests
+// run in parallel, each under its own prefix, and leave their queues behind.
+func Broker(t *testing.T, broker driver.Broker) {
+	for name, test := range map[string]func(*testing.T, *BrokerClient){
+		"MessageArrivesIntact":        brokerKeepsMessageIntact,
+		"DeliveryCanBePublishedAgain": brokerTakesDeliveryBack,
+		"CloseReturnsOnlyTheUnacked":  brokerReturnsOnlyUnacked,
+		"ReturnsKeepRising":           brokerCountsReturns,
+		"PrefetchLimitsUnacked":       brokerHonoursPrefetch,
+		"ConsumersCompete":            brokerSharesAmongConsumers,
+		"CancelFreesThePrefetched":    brokerCancels,
+		"DelayHoldsOnlyItsMessage":    brokerDelays,
+		"PrefixesAreSeparate":         brokerSeparatesPrefixes,
+		"PrivateQueueEndsWithItsConn": brokerEndsPrivateQueue,
+		"QueueOfAnotherKindIsRefused": brokerRefusesOtherKind,
+		"BadInputHarmsNoOtherMessage": brokerRefusesBadInput,
+		"EndedContextIsNotSent":       brokerSkipsEndedContext,
+		"CloseAnswersEveryPublish":    brokerCloses,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, ConnectBroker(t, broker))
+		})
+	}
+}
+
+// The tests show that a message is absent by receiving a later one in its place.
+var (
+	brokerWork    = driver.Queue{Name: "Order.place:Reserve"}
+	brokerReplies = driver.Queue{Name: "replies", Kind: driver.Private}
+)
+
+func brokerIDs(n int) []string {
+	ids := make([]string, n)
+	for i := range ids {
+		ids[i] = strconv.Itoa(i)
+	}
+	return ids
+}
+
+func brokerKeepsMessageIntact(t *testing.T, c *BrokerClient) {
+	sent := driver.Message{
+		To:      brokerWork,
+		ID:      strings.Repeat("i", 255),
+		Headers: map[string]string{"trace": "blåbær", "empty": ""},
+		Body:    bytes.Repeat([]byte{0, 1, 0xfe, 0xce}, 1<<18),
+	}
+	c.must("publish before any consumer", Await(t, c.Post(sent)))
+	deliveries, _ := c.Peer().Listen(brokerWork, 1)
+	got := c.Expect(deliveries, sent.ID)
+	if got.To != sent.To || got.Returns != 0 || !maps.Equal(got.Headers, sent.Headers) || !bytes.Equal(got.Body, sent.Body) {
+		t.Errorf("got queue %v, %d returns, headers %v and %d bytes", got.To, got.Returns, got.Headers, len(got.Body))
+	}
+	c.must("health", c.Health())
+}
+
+func brokerTakesDeliveryBack(t *testing.T, c *BrokerClient) {
+	deliveries, _ := c.Listen(brokerWork, 2)
+	headers := map[string]string{"small": "kept", "large": strings.Repeat("h", 60<<10)}
+	c.must("publish", Await(t, c.Post(driver.Message{To: brokerWork, ID: "m", Headers: headers})))
+	again := c.Expect(deliveries, "m").Message
+	again.Headers["cause"] = strings.Repeat("c", 16<<10)
+	c.must("publish with a header added", Await(t, c.Post(again)))
+	if got := c.Expect(deliveries, "m").Headers; got["small"] != "kept" || got["cause"] != again.Headers["cause"] {
+		t.Errorf("smaller headers were cut: small is %q, cause has %d bytes", got["small"], len(got["cause"]))
+	}
+}
+
+func brokerReturnsOnlyUnacked(t *testing.T, c *BrokerClient) {
+	first := c.Peer()
+	deliveries, _ := first.Listen(brokerWork, 100)
+	var held []driver.Delivery
+	c.Send(brokerWork, brokerIDs(8)...)
+	for _, id := range brokerIDs(8) {
+		held = append(held, c.Expect(deliveries, id))
+	}
+	for _, i := range []int{6, 1, 0, 4, 3} {
+		held[i].Ack()
+	}
+	c.must("close", first.Close(t.Context()))
+	held[2].Ack() // too late
+
+	deliveries, _ = c.Listen(brokerWork, 100)
+	var got []string
+	for range 3 {
+		d := Await(t, deliveries)
+		if got = append(got, d.ID); d.Returns != 1 {
+			t.Errorf("message %s has %d returns, want 1", d.ID, d.Returns)
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, []string{"2", "5", "7"}) {
+		t.Errorf("got back %v, want 2, 5 and 7", got)
+	}
+	c.Send(brokerWork, "last")
+	c.Expect(deliveries, "last")
+}
+
+func brokerCountsReturns(t *testing.T, c *BrokerClient) {
+	c.Send(brokerWork, "m", "keeps the queue in use")
+	for want := range 25 { // RabbitMQ 4 would stop at 20 by default
+		peer := c.Peer()
+		deliveries, _ := peer.Listen(brokerWork, 2)
+		d := Await(t, deliveries)
+		if d.ID != "m" {
+			d = c.Expect(deliveries, "m")
+		}
+		if d.Returns != want || len(d.Headers) != 0 {
+			t.Fatalf("got %d returns and headers %v, want %d and none", d.Returns, d.Headers, want)
+		}
+		c.must("close", peer.Close(t.Context()))
+	}
+}
+
+func brokerHonoursPrefetch(_ *testing.T, c *BrokerClient) {
+	c.Send(brokerWork, "0", "1", "2")
+	full, _ := c.Listen(brokerWork, 2)
+	c.Expect(full, "0")
+	second := c.Expect(full, "1")
+	other, _ := c.Listen(brokerWork, 1)
+	c.Expect(other, "2")
+
+	c.Send(brokerWork, "3")
+	second.Ack()
+	c.Expect(full, "3")
+}
+
+func brokerSharesAmongConsumers(t *testing.T, c *BrokerClient) {
+	one, _ := c.Listen(brokerWork, 16)
+	two, _ := c.Peer().Listen(brokerWork, 16)
+	ids := brokerIDs(1000)
+	c.Send(brokerWork, ids...)
+	held := []driver.Delivery{Await(t, one), Await(t, two)}
+	seen := map[string]bool{held[0].ID: true, held[1].ID: true}
+	for ctx := c.patience(); len(seen) < len(ids); {
+		var d driver.Delivery
+		select {
+		case d = <-one:
+		case d = <-two:
+		case <-ctx.Done():
+			t.Fatalf("received %d of %d messages", len(seen), len(ids))
+		}
+		if seen[d.ID] {
+			t.Fatalf("message %s came twice", d.ID)
+		}
+		seen[d.ID] = true
+		go d.Ack()
+	}
+}
+
+func brokerCancels(t *testing.T, c *BrokerClient) {
+	c.Send(brokerWork, "0", "1", "2")
+	first := c.Peer()
+	cancelled, consumer := first.Listen(brokerWork, 10)
+	held := c.Expect(cancelled, "0")
+	other, _ := c.Listen(brokerWork, 10)
+	consumer.Cancel()
+	consumer.Cancel()
+
+	if got := Await(t, other).ID + Await(t, other).ID; got != "12" && got != "21" {
+		t.Errorf("the other consumer got %q, want 1 and 2", got)
+	}
+	select {
+	case d := <-cancelled:
+		t.Errorf("message %s came after Cancel", d.ID)
+	default:
+	}
+	c.must("health", first.Health())
+	held.Ack()
+	c.must("close", first.Close(t.Context()))
+	c.Send(brokerWork, "last")
+	c.Expect(other, "last")
+}
+
+func brokerDelays(t *testing.T, c *BrokerClient) {
+	const short = 300 * time.Millisecond
+	c.must("declare", c.Declare(c.patience(), []driver.Queue{brokerWork}, []time.Duration{short}))
+	deliveries, _ := c.Listen(brokerWork, 10)
+	c.must("publish with an undeclared delay", Await(t, c.Post(driver.Message{To: brokerWork, ID: "later", Delay: time.Hour})))
+	m := driver.Message{To: brokerWork, ID: "soon", Headers: map[string]string{"attempt": "2"}}
+	for range 2 { // a retry takes the same way again
+		start := time.Now()
+		m.Delay = short
+		c.must("publish", Await(t, c.Post(m)))
+		got := c.Expect(deliveries, "soon")
+		if waited := time.Since(start); waited < short-time.Millisecond { // brokers count whole milliseconds
+			t.Errorf("arrived after %s, want at least %s", waited, short)
+		}
+		if got.Delay != 0 || got.Returns != 0 || !maps.Equal(got.Headers, m.Headers) {
+			t.Errorf("got delay %s, %d returns and headers %v", got.Delay, got.Returns, got.Headers)
+		}
+		m = got.Message
+	}
+}
+
+func brokerSeparatesPrefixes(t *testing.T, c *BrokerClient) {
+	stranger := ConnectBroker(t, c.broker)
+	theirs := stranger.Post(driver.Message{To: brokerWork, ID: "theirs"})
+	deliveries, _ := c.Listen(brokerWork, 10)
+	c.must("publish", Await(t, theirs))
+	c.Send(brokerWork, "ours")
+	c.Expect(deliveries, "ours")
+	deliveries, _ = stranger.Listen(brokerWork, 10)
+	c.Expect(deliveries, "theirs")
+}
+
+func brokerEndsPrivateQueue(t *testing.T, c *BrokerClient) {
+	c.Send(brokerReplies, "before it exists")
+	owner := c.Peer()
+	deliveries, _ := owner.Listen(brokerReplies, 10)
+	c.Send(brokerReplies, "unacknowledged")
+	if got := c.Expect(deliveries, "unacknowledged"); got.To != brokerReplies {
+		t.Errorf("delivery is from %v, want %v", got.To, brokerReplies)
+	}
+	c.must("close", owner.Close(t.Context()))
+	c.Send(brokerReplies, "after it has gone")
+
+	deliveries, _ = c.Listen(brokerReplies, 10)
+	c.Send(brokerReplies, "fresh")
+	c.Expect(deliveries, "fresh")
+}
+
+func brokerRefusesOtherKind(t *testing.T, c *BrokerClient) {
+	c.Send(brokerWork, "kept")
+	misfit, peer, ctx := driver.Queue{Name: brokerWork.Name, Kind: driver.Private}, c.Peer(), c.patience()
+	_, consumeErr := peer.Consume(ctx, misfit, 1, make(chan driver.Delivery))
+	for _, err := range []error{consumeErr, peer.Declare(ctx, []driver.Queue{misfit}, nil)} {
+		if err == nil || ctx.Err() != nil || !strings.Contains(err.Error(), misfit.Name) {
+			t.Errorf("got %v, want a refusal that names the queue", err)
+		}
+	}
+	c.must("close", peer.Close(t.Context()))
+	deliveries, _ := c.Listen(brokerWork, 1)
+	c.Expect(deliveries, "kept")
+}
+
+func brokerRefusesBadInput(t *testing.T, c *BrokerClient) {
+	long := strings.Repeat("n", 256)
+	neighbour := c.Post(driver.Message{To: brokerWork, ID: "neighbour"})
+	for name, m := range map[string]driver.Message{
+		"no queue":         {},
+		"long queue name":  {To: driver.Queue{Name: long}},
+		"driver's name":    {To: driver.Queue{Name: "~own"}},
+		"unknown kind":     {To: driver.Queue{Name: "q", Kind: 200}},
+		"long id":          {To: brokerWork, ID: long},
+		"long header name": {To: brokerWork, Headers: map[string]string{long: ""}},
+		"routing header":   {To: brokerWork, Headers: map[string]string{"CC": "q"}},
+		"large headers":    {To: brokerWork, Headers: map[string]string{"h": strings.Repeat(long, 1024)}},
+		"delayed private":  {To: brokerReplies, Delay: time.Second},
+	} {
+		if Await(t, c.Post(m)) == nil {
+			t.Errorf("%s: published", name)
+		}
+	}
+	if _, err := c.Consume(c.patience(), brokerWork, 0, make(chan driver.Delivery)); err == nil {
+		t.Error("consuming with no prefetch")
+	}
+	c.must("publish", Await(t, neighbour))
+	deliveries, _ := c.Listen(brokerWork, 1)
+	c.Expect(deliveries, "neighbour")
+}
+
+func brokerSkipsEndedContext(t *testing.T, c *BrokerClient) {
+	deliveries, _ := c.Listen(brokerReplies, 1)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	result := make(chan error, 1)
+	c.Publish(ctx, driver.Message{To: brokerReplies, ID: "ended"}, func(err error) { result <- err })
+	if err := Await(t, result); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want context.Canceled", err)
+	}
+	c.Send(brokerReplies, "next")
+	c.Expect(deliveries, "next")
+}
+
+func brokerCloses(t *testing.T, c *BrokerClient) {
+	const count = 200
+	results := make(chan error, 2*count)
+	for i := range count {
+		to := []driver.Queue{brokerWork, brokerReplies}[i%2]
+		c.Publish(t.Context(), driver.Message{To: to}, func(err error) { results <- err })
+	}
+	c.must("close", c.Close(t.Context()))
+	c.must("close again", c.Close(t.Context()))
+	if len(results) != count {
+		t.Errorf("%d publishes have %d results", count, len(results))
+	}
+	_, consumeErr := c.Consume(t.Context(), brokerWork, 1, make(chan driver.Delivery))
+	for name, err := range map[string]error{
+		"Health":  c.Health(),
+		"Publish": Await(t, c.Post(driver.Message{To: brokerWork})),
+		"Declare": c.Declare(t.Context(), []driver.Queue{brokerWork}, nil),
+		"Consume": consumeErr,
+	} {
+		if err == nil {
+			t.Errorf("%s succeeds after Close", name)
+		}
+	}
+}
+
+// BrokerBenchmark times a 600-byte message from publish to ack on a durable
+// queue, one at a time and under backlog.
+func BrokerBenchmark(b *testing.B, broker driver.Broker) {
+	for _, inFlight := range []int{1, 16, 256} {
+		b.Run("inflight="+strconv.Itoa(inFlight), func(b *testing.B) {
+			c := ConnectBroker(b, broker)
+			deliveries, _ := c.Listen(brokerWork, max(inFlight, 32))
+			m := driver.Message{To: brokerWork, ID: strings.Repeat("i", 36), Body: make([]byte, 600)}
+			ctx, fail := context.WithCancelCause(b.Context())
+			defer fail(nil)
+			done := func(err error) {
+				if err != nil {
+					fail(err)
+				}
+			}
+			for range inFlight - 1 {
+				c.Publish(ctx, m, done)
+			}
+			b.ReportAllocs()
+			for b.Loop() {
+				c.Publish(ctx, m, done)
+				select {
+				case d := <-deliveries:
+					d.Ack()
+				case <-ctx.Done():
+					b.Fatal(context.Cause(ctx))
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,17 @@
+package memory_test
+
+import (
+	"testing"
+
+	"github.com/matsgen/matsgen/runtime/driver/drivertest"
+	"github.com/matsgen/matsgen/runtime/memory"
+)
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	drivertest.Broker(t, memory.New())
+}
+
+func BenchmarkPublishConsumeAck(b *testing.B) {
+	drivertest.BrokerBenchmark(b, memory.New())
+}

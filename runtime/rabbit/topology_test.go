@@ -1,0 +1,174 @@
+package rabbit_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/driver/drivertest"
+)
+
+const settleTime = 1500 * time.Millisecond
+
+var quorum = amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(1_000_000_000)}
+
+func wantSettled(t *testing.T, created time.Time) {
+	t.Helper()
+	if age := time.Since(created); age < settleTime {
+		t.Errorf("a queue was used at the age of %s", age)
+	}
+}
+
+func TestYoungQueueIsNotUsed(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	created := time.Now()
+	c.Send(work, "m")
+	wantSettled(t, created)
+
+	created = time.Now()
+	must(t, drivertest.Await(t, c.Post(driver.Message{To: work, Delay: time.Hour})))
+	wantSettled(t, created)
+
+	created = time.Now()
+	c.Listen(driver.Queue{Name: "other"}, 1)
+	wantSettled(t, created)
+}
+
+func TestQueueRecreatedByAnotherIsNotUsedYoung(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	must(t, c.Declare(t.Context(), []driver.Queue{work}, []time.Duration{time.Hour}))
+	c.Send(work, "lost with the queue")
+	deleteQueue(t, c.Prefix+work.Name)
+	created := time.Now()
+	_, err := operator(t).QueueDeclare(c.Prefix+work.Name, true, false, false, false, quorum)
+	must(t, err)
+
+	wantError(t, drivertest.Await(t, c.Post(driver.Message{To: work})), "missing")
+	c.Send(work, "kept")
+	wantSettled(t, created)
+	deliveries, _ := c.Listen(work, 1)
+	c.Expect(deliveries, "kept")
+}
+
+func TestNoMessageForAMissingQueueIsConfirmedAndLost(t *testing.T) {
+	t.Parallel()
+	c, gone := connect(t), driver.Queue{Name: "gone"}
+	must(t, c.Declare(t.Context(), []driver.Queue{work, gone}, nil))
+	deleteQueue(t, c.Prefix+gone.Name)
+
+	var kept, doubtful []<-chan error
+	for i := range 500 {
+		kept = append(kept, c.Post(driver.Message{To: work}))
+		doubtful = append(doubtful, c.Post(driver.Message{To: gone, ID: strconv.Itoa(i)}))
+	}
+	var confirmed []string
+	for i := range 500 {
+		must(t, drivertest.Await(t, kept[i]))
+		if drivertest.Await(t, doubtful[i]) == nil {
+			confirmed = append(confirmed, strconv.Itoa(i))
+		}
+	}
+	if len(confirmed) == 500 {
+		t.Fatal("no publish failed")
+	}
+	c.Send(gone, "last")
+	deliveries, _ := c.Listen(gone, 1000)
+	for _, id := range append(confirmed, "last") {
+		c.Expect(deliveries, id)
+	}
+}
+
+func TestConsumerResumesAfterItsQueueIsDeleted(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	deliveries, _ := c.Listen(work, 1)
+	deleted := time.Now()
+	deleteQueue(t, c.Prefix+work.Name)
+	awaitUnhealthy(t, c, work.Name)
+	awaitHealthy(t, c)
+	wantSettled(t, deleted)
+	c.Send(work, "m")
+	c.Expect(deliveries, "m")
+}
+
+func TestDeletedExchangeIsDeclaredAgain(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	deliveries, _ := c.Listen(work, 1)
+	must(t, operator(t).ExchangeDelete(c.Prefix+"~route", false, false))
+	wantError(t, drivertest.Await(t, c.Post(driver.Message{To: work})), "NOT_FOUND")
+	c.Send(work, "m")
+	c.Expect(deliveries, "m")
+}
+
+func TestOrphansDoNotStallADelay(t *testing.T) {
+	t.Parallel()
+	const delay, orphans = 50 * time.Millisecond, 40 // the broker forwards 32 at a time
+	c, gone := connect(t), driver.Queue{Name: "gone"}
+	must(t, c.Declare(t.Context(), []driver.Queue{work, gone}, []time.Duration{delay}))
+	deleteQueue(t, c.Prefix+gone.Name)
+	for range orphans {
+		must(t, drivertest.Await(t, c.Post(driver.Message{To: gone, Delay: delay})))
+	}
+	must(t, drivertest.Await(t, c.Post(driver.Message{To: work, ID: "m", Delay: delay})))
+	deliveries, _ := c.Listen(work, 1)
+	c.Expect(deliveries, "m")
+
+	channel := operator(t)
+	testserver.Eventually(t, "the orphans to be kept", func() bool {
+		q, err := channel.QueueDeclarePassive(c.Prefix+"~orphan", true, false, false, false, nil)
+		return err == nil && q.Messages == orphans
+	})
+}
+
+func TestQueueWithOtherArgumentsIsRefused(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	_, err := operator(t).QueueDeclare(c.Prefix+work.Name, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+	must(t, err)
+	wantError(t, c.Declare(t.Context(), []driver.Queue{work}, nil), "x-delivery-limit")
+	wantError(t, drivertest.Await(t, c.Post(driver.Message{To: work})), "x-delivery-limit")
+	wantError(t, c.Health(), work.Name)
+
+	deleteQueue(t, c.Prefix+work.Name)
+	testserver.Eventually(t, "publishing to work", func() bool { return <-c.Post(driver.Message{To: work}) == nil })
+	must(t, c.Health())
+}
+
+func TestForeignHeadersAreMadeSafe(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	deliveries, _ := c.Listen(work, 2)
+	headers := amqp.Table{
+		"number": int64(7), "bytes": []byte("b"), "void": nil, "huge": strings.Repeat("h", 100<<10),
+		"CC": []any{"nowhere"}, "x-delivery-count": int64(9),
+	}
+	must(t, operator(t).Publish("", c.Prefix+work.Name, false, false, amqp.Publishing{MessageId: "m", Headers: headers}))
+	d := c.Expect(deliveries, "m")
+	if h := d.Headers; d.Returns != 0 || len(h) != 4 || h["number"] != "7" || h["bytes"] != "b" || len(h["huge"]) > 32<<10 {
+		t.Errorf("got %d returns and headers %.20v", d.Returns, h)
+	}
+	must(t, drivertest.Await(t, c.Post(d.Message)))
+}
+
+func BenchmarkStartWith900Queues(b *testing.B) {
+	for b.Loop() {
+		c, results := connect(b), make(chan error)
+		for i := range 900 {
+			go func() {
+				_, err := c.Consume(b.Context(), driver.Queue{Name: strconv.Itoa(i)}, 32, make(chan driver.Delivery))
+				results <- err
+			}()
+		}
+		for range 900 {
+			must(b, <-results)
+		}
+	}
+}
