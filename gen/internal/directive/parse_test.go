@@ -1,0 +1,48 @@
+package directive
+
+import (
+	"go/token"
+	"strings"
+	"testing"
+
+	"github.com/matsgen/matsgen/gen/internal/diag"
+)
+
+func TestLengthLimitsCountBytes(t *testing.T) {
+	for comment, valid := range map[string]bool{
+		"//mats:request A." + strings.Repeat("é", 63):           true,
+		"//mats:request Ab." + strings.Repeat("é", 63):          false,
+		"//mats:stage " + strings.Repeat("É", 24) + " takes T":  true,
+		"//mats:stage X" + strings.Repeat("É", 24) + " takes T": false,
+	} {
+		var problems diag.List
+		Parse(token.Position{}, comment, &problems)
+		if (len(problems) == 0) != valid {
+			t.Errorf("%s: got %v, want valid: %t", comment, problems, valid)
+		}
+	}
+}
+
+// Whatever follows //mats: is either understood in full or reported.
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{
+		"", "request A.b as=C", "request A.b as=", "reply A.b", "state A.b receives C.d",
+		"stage X calls A.b", "stage\tX takes T ", `import "a/b"`, `import "a`, "request-x", "Request A.b",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, rest string) {
+		comment := prefix + rest
+		var problems diag.List
+		d, ok := Parse(token.Position{Line: 1, Column: 1}, comment, &problems)
+		complete := ok && d.Subject.Text != "" && (d.Relation == "") == (d.Object.Text == "") && (d.Verb != Stage || d.Relation != "")
+		if !complete && len(problems) == 0 {
+			t.Errorf("%q gave %+v and no diagnostic", comment, d)
+		}
+		for _, p := range problems {
+			if p.Pos.Column < 1 || p.Pos.Column > len(comment)+1 {
+				t.Errorf("%q: %v points outside the comment", comment, p)
+			}
+		}
+	})
+}

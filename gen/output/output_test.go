@@ -1,0 +1,80 @@
+package output_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/matsgen/matsgen/gen"
+	"github.com/matsgen/matsgen/gen/output"
+)
+
+func TestWrite(t *testing.T) {
+	before := map[string]string{"equal": "same", "stale": "old", "orphan": "old"}
+	tests := map[string]struct {
+		last    string
+		wantErr bool
+		want    map[string]string
+	}{
+		"creates, replaces and removes":    {"missing", false, map[string]string{"equal": "same", "stale": "new", "missing": "new"}},
+		"a failure midway changes nothing": {"no/such/directory", true, before},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			t.Setenv("TMPDIR", filepath.Join("not", "used"))
+			for name, content := range before {
+				if err := os.WriteFile(name, []byte(content), 0o666); err != nil {
+					t.Fatal(err)
+				}
+			}
+			equal := stat(t, "equal")
+
+			err := output.Write([]gen.File{
+				{Path: "equal", Content: []byte("same")},
+				{Path: "stale", Content: []byte("new")},
+				{Path: "orphan"},
+				{Path: test.last, Content: []byte("new")},
+			})
+
+			if (err != nil) != test.wantErr {
+				t.Errorf("got error %v, want one: %t", err, test.wantErr)
+			}
+			if diff := cmp.Diff(test.want, contents(t)); diff != "" {
+				t.Errorf("-want +got:\n%s", diff)
+			}
+			if now := stat(t, "equal"); !os.SameFile(equal, now) || !now.ModTime().Equal(equal.ModTime()) {
+				t.Error("the file that was already right was rewritten")
+			}
+		})
+	}
+}
+
+func stat(t *testing.T, name string) os.FileInfo {
+	t.Helper()
+	info, err := os.Stat(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return info
+}
+
+// contents returns every file in the current directory, hidden ones included.
+func contents(t *testing.T) map[string]string {
+	t.Helper()
+	entries, err := os.ReadDir(".")
+	if err != nil {
+		t.Fatal(err)
+	}
+	files := make(map[string]string)
+	for _, entry := range entries {
+		content, err := os.ReadFile(entry.Name())
+		if err != nil {
+			t.Fatal(err)
+		}
+		files[entry.Name()] = string(content)
+	}
+	return files
+}
