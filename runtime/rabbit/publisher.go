@@ -21,7 +21,8 @@ const (
 	// messageOverhead is roughly what tracking one message costs in memory.
 	messageOverhead = 512
 	// backlog is the number of unconfirmed messages from which writes linger.
-	backlog = 8
+	// With fewer, waiting costs more than the saved packets gain.
+	backlog = 16
 )
 
 var errBacklog = errors.New("rabbitmq: too much is waiting to be sent")
