@@ -1,0 +1,125 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"errors"
+	"sync"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// Only database/sql can make a *sql.Rows, *sql.Row or *sql.Stmt, and it lets
+// nobody watch them. So a loan hands out those of a private *sql.DB, the facade,
+// whose driver is the loan itself. Nothing that the borrower does with them,
+// be it a panic in a Scanner, can tie up the real connection.
+
+// facade returns the loan's private pool.
+func (l *loan) facade() *sqlx.DB {
+	l.facadeMu.Lock()
+	defer l.facadeMu.Unlock()
+	if l.ended.Load() {
+		return endedFacade()
+	}
+	if l.facadeDB == nil {
+		db := *l.tx.store.db // for its name mapping and other settings
+		db.DB = sql.OpenDB(facadeConn{l})
+		l.facadeDB = &db
+	}
+	return l.facadeDB
+}
+
+// endedFacade fails every call.
+var endedFacade = sync.OnceValue(func() *sqlx.DB { return sqlx.NewDb(sql.OpenDB(facadeConn{}), "") })
+
+// unwatched hides the end of a context from the facade, which would spend a
+// goroutine on it, and fail a call without telling the loan.
+type unwatched struct{ context.Context }
+
+func (unwatched) Done() <-chan struct{} { return nil }
+
+func watched(ctx context.Context) context.Context {
+	if u, ok := ctx.(unwatched); ok {
+		return u.Context
+	}
+	return ctx
+}
+
+// facadeConn is the facade's driver, connector and connection.
+type facadeConn struct{ loan *loan }
+
+func (c facadeConn) Driver() sqldriver.Driver { return c }
+
+func (c facadeConn) Connect(context.Context) (sqldriver.Conn, error) { return c.Open("") }
+
+func (c facadeConn) Open(string) (sqldriver.Conn, error) {
+	if c.loan == nil {
+		return nil, errLoanEnded
+	}
+	return c, nil
+}
+
+// CheckNamedValue leaves arguments to the real driver. It tries a Valuer first,
+// because one that panics during a query would lock the real connection for good.
+func (facadeConn) CheckNamedValue(arg *sqldriver.NamedValue) error {
+	if _, ok := arg.Value.(sqldriver.Valuer); ok {
+		_, _ = sqldriver.DefaultParameterConverter.ConvertValue(arg.Value)
+	}
+	return nil
+}
+
+func (c facadeConn) QueryContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
+	r, err := c.loan.query(watched(ctx), query, arguments(args))
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (c facadeConn) PrepareContext(ctx context.Context, query string) (sqldriver.Stmt, error) {
+	if err := c.loan.check(ctx, query); err != nil {
+		return nil, err
+	}
+	return facadeStmt{c, query}, nil
+}
+
+func (facadeConn) Close() error { return nil }
+
+// facadeStmt sends its text each time, and leaves caching to the real driver.
+type facadeStmt struct {
+	conn  facadeConn
+	query string
+}
+
+func (s facadeStmt) ExecContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+	return s.conn.loan.ExecContext(ctx, s.query, arguments(args)...)
+}
+
+func (s facadeStmt) QueryContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
+	return s.conn.QueryContext(ctx, s.query, args)
+}
+
+func (facadeStmt) NumInput() int { return -1 }
+func (facadeStmt) Close() error  { return nil }
+
+// The driver interfaces demand these, but database/sql prefers the methods above.
+
+func (facadeConn) Begin() (sqldriver.Tx, error)           { return nil, errors.ErrUnsupported }
+func (facadeConn) Prepare(string) (sqldriver.Stmt, error) { return nil, errors.ErrUnsupported }
+func (facadeStmt) Exec([]sqldriver.Value) (sqldriver.Result, error) {
+	return nil, errors.ErrUnsupported
+}
+func (facadeStmt) Query([]sqldriver.Value) (sqldriver.Rows, error) { return nil, errors.ErrUnsupported }
+
+// arguments restores what the borrower passed.
+func arguments(named []sqldriver.NamedValue) []any {
+	args := make([]any, len(named))
+	for i, arg := range named {
+		args[i] = arg.Value
+		if arg.Name != "" {
+			args[i] = sql.Named(arg.Name, arg.Value)
+		}
+	}
+	return args
+}

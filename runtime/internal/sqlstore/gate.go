@@ -1,0 +1,196 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// unlimitedPoolTxs bounds the transactions on a pool that has no limit.
+	unlimitedPoolTxs = 16
+	// keepBegun is how long a transaction begun in advance waits for a user.
+	keepBegun = 10 * time.Millisecond
+	// keepIdle is how long a connection is kept from a pool that would close it.
+	keepIdle = time.Second
+	// maxHold sends even a busy connection back now and then, so that the pool's
+	// limit on its lifetime applies.
+	maxHold = 5 * time.Second
+)
+
+// A gate admits transactions in order of arrival, and fewer than the pool has
+// connections: one that needs a second connection can then always get it. It
+// also passes sessions from one transaction to the next.
+type gate struct {
+	db           *sql.DB
+	singleWriter bool
+
+	mu      sync.Mutex
+	places  int        // taken by transactions and by kept sessions
+	kept    []*session // a stack, so that a surplus expires
+	waiters []chan *session
+	closed  bool
+}
+
+// limit follows the pool, which its owner may resize at any time.
+func (g *gate) limit(pool sql.DBStats) int {
+	switch {
+	case g.singleWriter:
+		return 1
+	case pool.MaxOpenConnections == 0:
+		return unlimitedPoolTxs
+	}
+	return max(1, pool.MaxOpenConnections-1)
+}
+
+// enter waits for a place, which may come with a session.
+func (g *gate) enter(ctx context.Context) (*session, error) {
+	limit := g.limit(g.db.Stats())
+	g.mu.Lock()
+	switch {
+	case g.closed:
+		g.mu.Unlock()
+		return nil, errClosed
+	case len(g.kept) > 0:
+		sess := g.takeKept(len(g.kept) - 1)
+		g.mu.Unlock()
+		return sess, nil
+	}
+	turn := make(chan *session, 1)
+	g.waiters = append(g.waiters, turn)
+	g.admit(limit)
+	g.mu.Unlock()
+
+	select {
+	case sess := <-turn:
+		return sess, nil
+	case <-ctx.Done():
+	}
+	g.mu.Lock()
+	i := slices.Index(g.waiters, turn)
+	if i >= 0 {
+		g.waiters = slices.Delete(g.waiters, i, i+1)
+	}
+	g.mu.Unlock()
+	if i < 0 {
+		g.leave(<-turn)
+	}
+	return nil, ctx.Err()
+}
+
+// leave gives up a place, together with its session if it has one.
+func (g *gate) leave(sess *session) {
+	pool := g.db.Stats()
+	if sess != nil {
+		if g.pass(sess, pool) {
+			return
+		}
+		sess.close()
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.places--
+	g.admit(g.limit(pool))
+}
+
+// wantsChain reports whether the transaction that ends on sess should begin the next.
+func (g *gate) wantsChain(sess *session, more bool) bool {
+	if !g.reusable(sess, g.db.Stats()) {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return more || len(g.waiters) > 0
+}
+
+// reusable is false on a pool of one, where everyone else needs that connection.
+func (g *gate) reusable(sess *session, pool sql.DBStats) bool {
+	return !g.singleWriter && pool.MaxOpenConnections != 1 && time.Since(sess.taken) < maxHold
+}
+
+// pass hands a session and its place to a waiter, or keeps them for the next to
+// come. It reports whether it did either.
+func (g *gate) pass(sess *session, pool sql.DBStats) bool {
+	if !g.reusable(sess, pool) {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case g.closed || g.places > g.limit(pool):
+		return false
+	case len(g.waiters) > 0:
+		g.wake(sess)
+	case sess.inTx():
+		g.keep(sess, keepBegun)
+	case pool.MaxIdleClosed > 0:
+		// The pool keeps too few idle connections for this load: 2, by default.
+		g.keep(sess, keepIdle)
+	default:
+		return false
+	}
+	return true
+}
+
+// expire runs when a session has been kept for long enough.
+func (g *gate) expire(sess *session) {
+	g.mu.Lock()
+	i := slices.Index(g.kept, sess)
+	if i >= 0 {
+		g.takeKept(i)
+	}
+	g.mu.Unlock()
+	switch {
+	case i < 0: // taken just in time
+	case sess.inTx():
+		g.leave(sess.rollback())
+	default:
+		sess.close()
+		g.leave(nil)
+	}
+}
+
+func (g *gate) close() {
+	g.mu.Lock()
+	g.closed = true
+	var kept []*session
+	for len(g.kept) > 0 {
+		kept = append(kept, g.takeKept(0))
+	}
+	g.mu.Unlock()
+	for _, sess := range kept {
+		g.leave(sess)
+	}
+}
+
+// The methods below need g.mu held.
+
+func (g *gate) admit(limit int) {
+	for len(g.waiters) > 0 && g.places < limit {
+		g.places++
+		g.wake(nil)
+	}
+}
+
+func (g *gate) wake(sess *session) {
+	g.waiters[0] <- sess
+	g.waiters = g.waiters[1:]
+}
+
+func (g *gate) keep(sess *session, d time.Duration) {
+	g.kept = append(g.kept, sess)
+	if sess.expiry == nil {
+		sess.expiry = time.AfterFunc(d, func() { g.expire(sess) })
+	} else {
+		sess.expiry.Reset(d)
+	}
+}
+
+func (g *gate) takeKept(i int) *session {
+	sess := g.kept[i]
+	g.kept = slices.Delete(g.kept, i, i+1)
+	sess.expiry.Stop()
+	return sess
+}

@@ -1,0 +1,66 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// InsertInbox lacks only the rows.
+const InsertInbox = "INSERT INTO mats_inbox (message_id, stage, recorded_at) "
+
+const pruneRows = 1000
+
+func (s *Store) insertInbox(ctx context.Context, to sqlx.ExecerContext, keys []driver.InboxKey, at int64) error {
+	err := insert(ctx, s, to, InsertInbox, keys, func(key driver.InboxKey) []any {
+		return []any{s.dialect.ID(key.MessageID), key.Stage, at}
+	})
+	if err != nil && s.dialect.IsDuplicate(err) {
+		return mark(driver.ErrDuplicate, err)
+	}
+	return err
+}
+
+// Seen implements driver.Store.
+func (s *Store) Seen(ctx context.Context, key driver.InboxKey) (seen bool, err error) {
+	const query = "SELECT EXISTS (SELECT 1 FROM mats_inbox WHERE message_id = ? AND stage = ?)"
+	args := append(slices.Clip(s.dialect.Replan), s.dialect.ID(key.MessageID), key.Stage)
+	err = s.db.GetContext(ctx, &seen, s.bind(query), args...)
+	return seen, s.failed("read the inbox", err)
+}
+
+// AddRuns implements driver.Store.
+func (s *Store) AddRuns(ctx context.Context, key driver.InboxKey, delta int, now time.Time) (runs int, err error) {
+	err = s.write(ctx, func(sess *session) error {
+		return sess.conn.GetContext(ctx, &runs, s.bind(s.dialect.AddRuns),
+			s.dialect.ID(key.MessageID), key.Stage, delta, now.UnixMilli())
+	})
+	return runs, s.failed("count a run", err)
+}
+
+// Prune implements driver.Store.
+func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err error) {
+	const needed = `SELECT EXISTS (SELECT 1 FROM mats_inbox WHERE recorded_at < ?)
+		OR EXISTS (SELECT 1 FROM mats_runs WHERE recorded_at < ?)`
+	limit := before.UnixMilli()
+	err = s.chore(ctx, needed, []any{limit, limit}, func(conn *sqlx.Conn) error {
+		for _, table := range []string{"mats_inbox", "mats_runs"} {
+			result, err := conn.ExecContext(ctx, s.bind(fmt.Sprintf(s.dialect.Prune, table)), limit, pruneRows)
+			if err != nil {
+				return err
+			}
+			n, err := result.RowsAffected()
+			if err != nil {
+				return err
+			}
+			more = more || n == pruneRows
+		}
+		return nil
+	})
+	return more && err == nil, s.failed("prune the inbox", err)
+}

@@ -1,0 +1,137 @@
+package sqlstore
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+var errReadOnly = errors.New("the transaction cannot be made read-only, since the runtime writes in it")
+
+// inspect refuses SQL that would begin or end a transaction, and reports whether
+// it starts with ROLLBACK TO. It guards against mistakes and is no full parser:
+// the commit checks again that the transaction is still open.
+func inspect(query string) (recovers bool, err error) {
+	sc := scanner{rest: query}
+	inBody := false // of a trigger or function, which has semicolons and an END
+	for first := true; sc.rest != ""; first = false {
+		verb := sc.word()
+		switch {
+		case is(verb, "ROLLBACK"):
+			if !sc.seek("TO") {
+				return false, refuse(verb)
+			}
+			recovers = recovers || first
+		case is(verb, "END") && inBody:
+			inBody = false
+		case is(verb, "BEGIN", "COMMIT", "END", "ABORT"),
+			is(verb, "START", "PREPARE") && is(sc.word(), "TRANSACTION"):
+			return false, refuse(verb)
+		case is(verb, "SET") && sc.seek("READ") && (is(sc.word(), "ONLY") || sc.seek("ONLY")):
+			// The errors that followed would look like those of a standby server.
+			return false, errReadOnly
+		case is(verb, "CREATE"):
+			inBody = sc.seek("TRIGGER", "FUNCTION", "PROCEDURE") && sc.seek("BEGIN")
+		}
+		sc.nextStatement()
+	}
+	return recovers, nil
+}
+
+func refuse(verb string) error {
+	return fmt.Errorf("%s is refused, since the runtime begins and ends the transaction: return an error to roll back, or use a SAVEPOINT", strings.ToUpper(verb))
+}
+
+func is(word string, keywords ...string) bool {
+	for _, keyword := range keywords {
+		if len(word) == len(keyword) && strings.EqualFold(word, keyword) {
+			return true
+		}
+	}
+	return false
+}
+
+// scanner finds the words of SQL statements, outside comments and quotes.
+type scanner struct{ rest string }
+
+// word returns the next word of the current statement, or "" at its end.
+func (s *scanner) word() string {
+	for s.rest != "" && s.rest[0] != ';' {
+		switch c := s.rest[0]; {
+		case strings.HasPrefix(s.rest, "--"):
+			s.skip(2, "\n")
+		case strings.HasPrefix(s.rest, "/*"):
+			s.skip(2, "*/")
+		case c == '\'' || c == '"' || c == '`':
+			s.skip(1, s.rest[:1])
+		case strings.HasPrefix(s.rest, "E'") || strings.HasPrefix(s.rest, "e'"):
+			s.skipEscaped()
+		case c == '$':
+			if end := 1 + wordLen(s.rest[1:]); strings.HasPrefix(s.rest[end:], "$") {
+				s.skip(end+1, s.rest[:end+1])
+			} else {
+				s.rest = s.rest[end:]
+			}
+		default:
+			n := wordLen(s.rest)
+			for n > 0 && n < len(s.rest) && s.rest[n] == '$' { // inside a name it quotes nothing
+				n += 1 + wordLen(s.rest[n+1:])
+			}
+			word := s.rest[:n]
+			s.rest = s.rest[max(n, 1):]
+			if n > 0 {
+				return word
+			}
+		}
+	}
+	return ""
+}
+
+// seek moves past the first of the keywords in the current statement, if there is one.
+func (s *scanner) seek(keywords ...string) bool {
+	for word := s.word(); word != ""; word = s.word() {
+		if is(word, keywords...) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *scanner) nextStatement() {
+	if !strings.Contains(s.rest, ";") {
+		s.rest = "" // the usual case needs no scan
+		return
+	}
+	s.seek()
+	s.rest = strings.TrimPrefix(s.rest, ";")
+}
+
+// skip moves past an opening of the given length, and then past closing.
+func (s *scanner) skip(opening int, closing string) {
+	_, s.rest, _ = strings.Cut(s.rest[opening:], closing)
+}
+
+// skipEscaped moves past a string of the form E'it\'s'.
+func (s *scanner) skipEscaped() {
+	for i := 2; i < len(s.rest); i++ {
+		switch {
+		case s.rest[i] == '\\' || strings.HasPrefix(s.rest[i:], "''"):
+			i++
+		case s.rest[i] == '\'':
+			s.rest = s.rest[i+1:]
+			return
+		}
+	}
+	s.rest = ""
+}
+
+func wordLen(s string) int {
+	for i := range len(s) {
+		c := s[i]
+		inWord := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c >= 0x80
+		if !inWord {
+			return i
+		}
+	}
+	return len(s)
+}

@@ -1,0 +1,80 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+const migratePause = 20 * time.Millisecond
+
+// MigrationsIn returns the directory "migrations" of a driver's embedded files.
+func MigrationsIn(embedded fs.FS) fs.FS {
+	dir, _ := fs.Sub(embedded, "migrations") // fails only for a malformed name
+	return dir
+}
+
+// Migrate implements driver.Store.
+func (s *Store) Migrate(ctx context.Context) error {
+	for {
+		// Replicas can conflict before any lock is to be had: SQLite does not wait
+		// for another process that is setting up a new file.
+		err := s.failed("migrate", s.migrate(ctx))
+		if !errors.Is(err, driver.ErrConflict) {
+			return err
+		}
+		select {
+		case <-time.After(migratePause):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+func (s *Store) migrate(ctx context.Context) error {
+	if files, err := s.pending(ctx, s.db); err != nil || len(files) == 0 {
+		return err
+	}
+	return s.transact(ctx, s.dialect.BeginMigration, func(conn *sqlx.Conn) error {
+		files, err := s.pending(ctx, conn) // another replica may have been first
+		if err != nil {
+			return err
+		}
+		for _, file := range files {
+			script, err := fs.ReadFile(s.dialect.Migrations, file)
+			if err == nil {
+				_, err = conn.ExecContext(ctx, string(script))
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", file, err)
+			}
+		}
+		return nil
+	})
+}
+
+// pending returns the migrations that the database has not had.
+func (s *Store) pending(ctx context.Context, q sqlx.QueryerContext) ([]string, error) {
+	files, err := fs.Glob(s.dialect.Migrations, "*.sql")
+	if err != nil {
+		return nil, err
+	}
+	var exists bool
+	if err := sqlx.GetContext(ctx, q, &exists, s.dialect.HasSchema); err != nil || !exists {
+		return files, err
+	}
+	var version uint
+	if err := sqlx.GetContext(ctx, q, &version, "SELECT coalesce(max(version), 0) FROM mats_schema"); err != nil {
+		return nil, err
+	}
+	if version > uint(len(files)) {
+		return nil, fmt.Errorf("the runtime's tables are at version %d, newer than the %d that this build knows: upgrade matsgen", version, len(files))
+	}
+	return files[version:], nil
+}

@@ -1,0 +1,139 @@
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+const (
+	claimRows = 256
+	// claimBytes bounds a claim, except that it always has room for one row.
+	claimBytes = 16 << 20
+	deleteRows = 1000
+)
+
+func (s *Store) insertOutbox(ctx context.Context, to sqlx.ExecerContext, rows []Record) error {
+	return insert(ctx, s, to, InsertOutbox, rows, func(r Record) []any { return r.Values(s.dialect.ID) })
+}
+
+// Enqueue implements driver.Store.
+func (s *Store) Enqueue(ctx context.Context, tx *sqlx.Tx, rows []driver.OutboxRow) error {
+	return s.failed("write to the outbox", s.insertOutbox(ctx, tx, records(rows)))
+}
+
+// Claim implements driver.Store.
+func (s *Store) Claim(ctx context.Context, fabric string, now time.Time, lease func(claims int) time.Duration) ([]driver.OutboxRow, error) {
+	const needed = "SELECT EXISTS (SELECT 1 FROM mats_outbox WHERE fabric = ? AND due_at <= ?)"
+	var claimed []Record
+	err := s.chore(ctx, needed, []any{fabric, now.UnixMilli()}, func(conn *sqlx.Conn) error {
+		due, err := s.lockDue(ctx, conn, fabric, now)
+		if err != nil {
+			return err
+		}
+		for claims, ids := range due {
+			if claimed, err = s.appendRecords(ctx, conn, claimed, ids); err != nil {
+				return err
+			}
+			until := now.Add(lease(claims)).UnixMilli()
+			if err := s.execOn(ctx, conn, ids, "UPDATE mats_outbox SET claims = claims + 1, due_at = ?", until); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, s.failed("claim outbox rows", err)
+	}
+	return readable(claimed)
+}
+
+// lockDue picks the rows of a claim without reading their bodies, and groups
+// their ids by the number of earlier claims.
+func (s *Store) lockDue(ctx context.Context, conn *sqlx.Conn, fabric string, now time.Time) (map[int][]uuid.UUID, error) {
+	const query = `SELECT id, claims, length(headers) + length(body) FROM mats_outbox
+		WHERE fabric = ? AND due_at <= ? ORDER BY due_at LIMIT ? `
+	rows, err := conn.QueryContext(ctx, s.bind(query+s.dialect.SkipLocked), fabric, now.UnixMilli(), claimRows)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	due := map[int][]uuid.UUID{}
+	for total := 0; rows.Next(); {
+		var id uuid.UUID
+		var claims, size int
+		if err := rows.Scan(&id, &claims, &size); err != nil {
+			return nil, err
+		}
+		if total += size; total > claimBytes && len(due) > 0 {
+			break
+		}
+		due[claims] = append(due[claims], id)
+	}
+	return due, cmp.Or(rows.Close(), rows.Err())
+}
+
+func (s *Store) appendRecords(ctx context.Context, conn *sqlx.Conn, to []Record, ids []uuid.UUID) ([]Record, error) {
+	condition, args := s.dialect.AnyID(ids)
+	rows, err := conn.QueryContext(ctx, s.bind("SELECT "+outboxColumns+" FROM mats_outbox WHERE "+condition), args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var r Record
+		if err := rows.Scan(r.targets()...); err != nil {
+			return nil, err
+		}
+		to = append(to, r)
+	}
+	return to, rows.Err()
+}
+
+// readable decodes records, earliest first. A corrupt one must not hold up the
+// others, so it is reported only when it is claimed without them.
+func readable(claimed []Record) ([]driver.OutboxRow, error) {
+	slices.SortFunc(claimed, func(a, b Record) int { return cmp.Compare(a.Due, b.Due) })
+	var rows []driver.OutboxRow
+	var corrupt []error
+	for _, r := range claimed {
+		if row, err := r.row(); err != nil {
+			corrupt = append(corrupt, err)
+		} else {
+			rows = append(rows, row)
+		}
+	}
+	if len(rows) == 0 {
+		return nil, errors.Join(corrupt...)
+	}
+	return rows, nil
+}
+
+// Delete implements driver.Store.
+func (s *Store) Delete(ctx context.Context, ids []uuid.UUID) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	return s.failed("delete outbox rows", s.transact(ctx, s.dialect.BeginChore, func(conn *sqlx.Conn) error {
+		for chunk := range slices.Chunk(ids, deleteRows) {
+			if err := s.execOn(ctx, conn, chunk, "DELETE FROM mats_outbox"); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+}
+
+// execOn runs a statement on the outbox rows with the given ids.
+func (s *Store) execOn(ctx context.Context, conn *sqlx.Conn, ids []uuid.UUID, statement string, args ...any) error {
+	condition, idArgs := s.dialect.AnyID(ids)
+	_, err := conn.ExecContext(ctx, s.bind(statement+" WHERE "+condition), append(args, idArgs...)...)
+	return err
+}

@@ -1,0 +1,85 @@
+// Package sqlstore implements driver.Store once, for every database that a
+// Dialect can describe.
+package sqlstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// Store is a driver.Store on a connection pool.
+type Store struct {
+	db      *sqlx.DB
+	dialect *Dialect
+	gate    *gate
+}
+
+// New returns a store that uses db. It does no I/O.
+func New(db *sqlx.DB, dialect *Dialect) *Store {
+	return &Store{db: db, dialect: dialect, gate: &gate{db: db.DB, singleWriter: dialect.SingleWriter}}
+}
+
+// DB implements driver.Store.
+func (s *Store) DB() *sqlx.DB { return s.db }
+
+// Begin implements driver.Store.
+func (s *Store) Begin(notBefore time.Time) driver.Tx {
+	return &tx{store: s, notBefore: notBefore}
+}
+
+// Close gives the connections kept between transactions back to the pool, which
+// it leaves open, and refuses new transactions.
+func (s *Store) Close() { s.gate.close() }
+
+func (s *Store) bind(query string) string { return sqlx.Rebind(s.dialect.Bind, query) }
+
+// write runs one of the store's own writes on a connection. With a single
+// writer it queues at the gate, because polling for the database's lock would
+// starve under load. Otherwise it takes the connection that the gate leaves over.
+func (s *Store) write(ctx context.Context, work func(*session) error) error {
+	if s.dialect.SingleWriter {
+		if _, err := s.gate.enter(ctx); err != nil {
+			return err
+		}
+		defer s.gate.leave(nil)
+	}
+	sess, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	if err = work(sess); err != nil {
+		sess.drop()
+		return err
+	}
+	sess.close()
+	return nil
+}
+
+// transact is write inside a transaction that the given statement begins.
+func (s *Store) transact(ctx context.Context, begin string, work func(*sqlx.Conn) error) error {
+	return s.write(ctx, func(sess *session) error {
+		if err := sess.exec(ctx, begin); err != nil {
+			return err
+		}
+		if err := work(sess.conn); err != nil {
+			return err
+		}
+		return sess.exec(ctx, "COMMIT")
+	})
+}
+
+// chore runs housekeeping. With a single writer it first asks the query whether
+// there is any to do, so that an idle chore does not wait for a stage.
+func (s *Store) chore(ctx context.Context, needed string, args []any, work func(*sqlx.Conn) error) error {
+	if s.dialect.SingleWriter {
+		var yes bool
+		if err := s.db.GetContext(ctx, &yes, s.bind(needed), args...); err != nil || !yes {
+			return err
+		}
+	}
+	return s.transact(ctx, s.dialect.BeginChore, work)
+}

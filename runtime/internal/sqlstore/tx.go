@@ -1,0 +1,182 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// tx is a transaction begun by hand on a session. A *sql.Tx would cost a
+// goroutine, and could not share a round trip between COMMIT and anything else.
+type tx struct {
+	store     *Store
+	notBefore time.Time
+
+	// These belong to the transaction's owner.
+	loan      *loan // the latest
+	abandoned error // set if a loan ended in the middle of a statement
+
+	begun atomic.Bool
+
+	// mu is held for the whole of each use of the session.
+	mu      sync.Mutex
+	sess    *session // while set, the transaction has a place at the gate
+	reading *rows    // the result that is still coming over the connection
+	spoiled error
+	done    bool
+}
+
+func (t *tx) Lend(ctx context.Context) driver.Loan {
+	t.loan = &loan{tx: t}
+	t.loan.ctx, t.loan.cancel = context.WithCancel(ctx)
+	return t.loan
+}
+
+func (t *tx) Commit(ctx context.Context, changes driver.Changes, more bool) error {
+	if t.loan != nil && !t.loan.ended.Load() {
+		_ = t.loan.End() // its error is recorded in t
+	}
+	if t.abandoned != nil {
+		t.Rollback()
+		return t.abandoned
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.done {
+		return sql.ErrTxDone
+	}
+	err := t.spoiled
+	if err == nil {
+		err = t.commit(ctx, changes, more)
+	}
+	if err != nil {
+		t.abort(err)
+		return err
+	}
+	t.done = true
+	if t.sess != nil {
+		t.release(t.sess)
+	}
+	return nil
+}
+
+func (t *tx) Rollback() {
+	if t.loan != nil {
+		t.loan.revoke()
+	}
+	rollback := func() {
+		defer t.mu.Unlock()
+		t.abort(t.spoiled)
+	}
+	if t.mu.TryLock() {
+		rollback()
+		return
+	}
+	// A statement is running, and has just been cancelled.
+	go func() {
+		t.mu.Lock()
+		rollback()
+	}()
+}
+
+// The methods below need t.mu held.
+
+// acquire gets a session, which may be in a transaction begun in advance.
+func (t *tx) acquire(ctx context.Context) error {
+	sess, err := t.store.gate.enter(ctx)
+	if err != nil {
+		return err
+	}
+	if sess == nil {
+		if sess, err = t.store.connect(ctx); err != nil {
+			t.store.gate.leave(nil)
+			return err
+		}
+	}
+	t.sess = sess
+	return nil
+}
+
+// begin makes sure that the transaction is open.
+func (t *tx) begin(ctx context.Context) error {
+	if t.sess != nil {
+		return nil
+	}
+	if err := t.acquire(ctx); err != nil {
+		return t.notBegun(err)
+	}
+	if sess := t.sess; !sess.inTx() || sess.began.Before(t.notBefore) {
+		statement := t.store.dialect.Begin
+		if sess.inTx() {
+			statement = "ROLLBACK; " + statement
+		}
+		sess.began = time.Now()
+		if err := sess.exec(ctx, statement); err != nil {
+			sess.drop()
+			t.release(nil)
+			return t.notBegun(err)
+		}
+	}
+	t.begun.Store(true)
+	return nil
+}
+
+// notBegun describes a failure to begin, which is never the message's fault.
+func (t *tx) notBegun(err error) error {
+	return fmt.Errorf("begin: %w", mark(driver.ErrUnavailable, t.store.classify(err)))
+}
+
+// abort undoes the transaction. cause may be nil.
+func (t *tx) abort(cause error) {
+	t.done = true
+	if t.sess == nil {
+		return
+	}
+	t.closeRows()
+	if errors.Is(cause, driver.ErrUnavailable) {
+		// The connection may work and yet be useless, as to a demoted primary.
+		t.sess.drop()
+		t.release(nil)
+		return
+	}
+	t.release(t.sess.rollback())
+}
+
+// release gives up the place at the gate, and sess if it is still usable.
+func (t *tx) release(sess *session) {
+	t.sess = nil
+	t.store.gate.leave(sess)
+}
+
+func (t *tx) closeRows() {
+	if t.reading != nil {
+		t.reading.detach()
+	}
+}
+
+// spoil records the first failure, and returns err.
+func (t *tx) spoil(err error) error {
+	if t.spoiled == nil {
+		t.spoiled = err
+	}
+	return err
+}
+
+// fail spoils the transaction with the error of a statement that ran under ctx.
+func (t *tx) fail(ctx context.Context, err error) error {
+	cause := context.Cause(ctx)
+	switch {
+	case cause == nil:
+		err = t.store.classify(err)
+	case !errors.Is(err, cause):
+		// Drivers cancel by breaking the connection, which must not pass for an outage.
+		err = fmt.Errorf("statement cancelled: %w", cause)
+	}
+	return t.spoil(err)
+}

@@ -1,0 +1,64 @@
+package sqlite
+
+import (
+	"errors"
+
+	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
+)
+
+// A transaction that took the write lock later could fail without waiting for it.
+const begin = "BEGIN IMMEDIATE"
+
+var dialect = &sqlstore.Dialect{
+	Bind:         sqlx.QUESTION,
+	SingleWriter: true,
+
+	Migrations:     Migrations,
+	HasSchema:      "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'mats_schema')",
+	BeginMigration: begin,
+
+	// Some errors roll a transaction back unasked. The savepoint goes with it.
+	Begin:  begin + "; SAVEPOINT mats_transaction",
+	Verify: "RELEASE mats_transaction",
+
+	BeginChore: begin,
+	Prune: `DELETE FROM %[1]s WHERE (message_id, stage) IN
+		(SELECT message_id, stage FROM %[1]s WHERE recorded_at < ? ORDER BY recorded_at LIMIT ?)`,
+	AddRuns: sqlstore.AddRunsOnConflict,
+
+	ID: func(id uuid.UUID) any { return id[:] },
+	AnyID: func(ids []uuid.UUID) (string, []any) {
+		args := make([]any, len(ids))
+		for i := range ids {
+			args[i] = ids[i][:]
+		}
+		return "id IN " + sqlstore.Parameters(len(ids)), args
+	},
+
+	Classify:    classify,
+	IsDuplicate: func(err error) bool { return code(err) == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY },
+}
+
+func classify(err error) error {
+	const primary = 0xff // the part of an extended code that gives its family
+	switch code(err) & primary {
+	case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL:
+		return driver.ErrConflict
+	case sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_NOMEM:
+		return driver.ErrUnavailable
+	}
+	return nil
+}
+
+func code(err error) int {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code()
+	}
+	return sqlite3.SQLITE_OK
+}

@@ -1,0 +1,91 @@
+// Package sqlite keeps a node's inbox and outbox in a SQLite file, next to the
+// application's own tables. It needs no cgo.
+//
+// Commits are durable (WAL, synchronous=FULL) and foreign keys are enforced.
+// SQLite has one writer, so transactions take turns, from their first statement
+// to their commit. A stage may read through [Store.DB], but must write through
+// its own transaction: any other write would wait for that one.
+package sqlite
+
+import (
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/jmoiron/sqlx"
+	"modernc.org/sqlite"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
+)
+
+//go:embed migrations/*.sql
+var embedded embed.FS
+
+// Migrations holds the SQL that creates and upgrades the runtime's tables, for
+// teams that run their own migrations. Apply the files in order of name.
+var Migrations fs.FS = sqlstore.MigrationsIn(embedded)
+
+// settings apply to each connection, and so to the application's own transactions.
+const settings = "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)" +
+	"&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
+
+const poolSize = 16
+
+// Store is a SQLite database, to be given to a node. DB returns its pool.
+type Store struct {
+	driver.Store
+	release func()
+}
+
+// Open returns the store in the file at path, which is created on first use.
+// Its directory must exist.
+func Open(path string) (*Store, error) {
+	uri, err := fileURI(path)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
+	}
+	connector, err := sqlite.NewConnector(uri)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
+	}
+	db := sqlx.NewDb(sql.OpenDB(connector), "sqlite3") // the name that sqlx knows
+	db.SetMaxOpenConns(poolSize)
+	db.SetMaxIdleConns(poolSize)
+	store := sqlstore.New(db, dialect)
+	return &Store{Store: store, release: store.Close}, nil
+}
+
+// Close closes the database. Stop the nodes that use it first.
+func (s *Store) Close() error {
+	s.release()
+	return s.DB().Close()
+}
+
+func fileURI(path string) (string, error) {
+	switch {
+	case path == "" || strings.HasPrefix(path, ":memory:"):
+		return "", errors.New("want the path of a file: each connection would get an in-memory database of its own")
+	case strings.HasPrefix(path, "file:"):
+		return "", errors.New("want the path of a file, not a URI")
+	case strings.ContainsRune(path, 0):
+		return "", errors.New("the path holds a NUL byte")
+	}
+	// Connections open later, perhaps under another working directory.
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return "", err
+	}
+	// On Windows the path starts with a drive letter.
+	path = "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")
+	return (&url.URL{Scheme: "file", Path: path, RawQuery: settings}).String(), nil
+}
