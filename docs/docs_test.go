@@ -1,0 +1,64 @@
+// Package docs holds the manual, and the tests that keep it true.
+package docs
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var (
+	repository = os.DirFS("..")
+	goBlock    = regexp.MustCompile("(?s)```go\n(.*?)```")
+	localLink  = regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+)
+
+func readAll(t *testing.T, extension string) map[string]string {
+	t.Helper()
+	files := map[string]string{}
+	err := fs.WalkDir(repository, ".", func(name string, _ fs.DirEntry, err error) error {
+		if name == ".git" {
+			return fs.SkipDir
+		}
+		if err != nil || path.Ext(name) != extension {
+			return err
+		}
+		text, err := fs.ReadFile(repository, name)
+		files[name] = string(text)
+		return err
+	})
+	if err != nil || len(files) == 0 {
+		t.Fatalf("found %d %s files: %v", len(files), extension, err)
+	}
+	return files
+}
+
+func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
+
+// Every block of Go is an excerpt from a file that the other tests compile.
+func TestCodeInDocsIsRealCode(t *testing.T) {
+	var sources strings.Builder
+	for _, source := range readAll(t, ".go") {
+		sources.WriteString(squeeze(source) + "\n")
+	}
+	for page, text := range readAll(t, ".md") {
+		for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
+			if !strings.Contains(sources.String(), squeeze(block[1])) {
+				t.Errorf("%s shows code that no Go file has:\n%s", page, block[1])
+			}
+		}
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for page, text := range readAll(t, ".md") {
+		for _, link := range localLink.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
+			if _, err := fs.Stat(repository, path.Join(path.Dir(page), link[1])); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
+	}
+}

@@ -1,0 +1,108 @@
+// Orders is a shop of three services: order, stock and payment, each with a
+// database of its own. It places some orders, and shows the path of each flow
+// and the rows that it wrote.
+//
+// With no flags it needs no server. With -amqp and -db it uses RabbitMQ and
+// PostgreSQL, and each service can then be a process of its own:
+//
+//	orders -amqp URL -db URL -serve stock    (likewise order and payment)
+//	orders -amqp URL -db URL -client
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/memory"
+	"github.com/matsgen/matsgen/runtime/rabbit"
+)
+
+//go:generate go tool matsgen ./...
+
+type options struct {
+	amqpURL, dbURL string
+	serve          string
+	clientOnly     bool
+	orders         int
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.amqpURL, "amqp", "", "RabbitMQ `URL` (default: a broker in memory)")
+	flag.StringVar(&o.dbURL, "db", "", "PostgreSQL `URL`; a database per service is created beside the one named (default: temporary SQLite files)")
+	flag.StringVar(&o.serve, "serve", "", "run only the service with this `name` (order, stock or payment), until interrupted")
+	flag.BoolVar(&o.clientOnly, "client", false, "run no service, and only place orders")
+	flag.IntVar(&o.orders, "orders", 4, "how many orders to place")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, o, os.Stdout)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "orders:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, o options, out io.Writer) error {
+	if (o.serve != "" || o.clientOnly) && (o.amqpURL == "" || o.dbURL == "") {
+		return errors.New("separate processes need servers to share: give -amqp and -db")
+	}
+	var broker driver.Broker = memory.New()
+	if o.amqpURL != "" {
+		broker = rabbit.New(o.amqpURL)
+	}
+	services, err := chooseServices(o.serve)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "orders")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+
+	var nodes []*mats.Node
+	for _, s := range services {
+		if err := s.open(ctx, o.dbURL, dir); err != nil {
+			return fmt.Errorf("open the database of %s: %w", s.name, err)
+		}
+		defer s.store.Close()
+		if o.clientOnly {
+			continue
+		}
+		node, err := mats.New(mats.Config{App: s.name, Broker: broker, Store: s.store})
+		if err != nil {
+			return err
+		}
+		s.host(node)
+		nodes = append(nodes, node)
+	}
+
+	ctx, finish := context.WithCancel(ctx)
+	defer finish()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, node := range nodes {
+		group.Go(func() error { return node.Run(ctx) })
+	}
+	if o.serve == "" {
+		group.Go(func() error {
+			if err := goShopping(ctx, broker, services, o.orders, out); err != nil {
+				return err
+			}
+			finish()
+			return nil
+		})
+	}
+	return group.Wait()
+}
