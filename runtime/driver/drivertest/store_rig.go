@@ -1,0 +1,150 @@
+package drivertest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// StoreEpoch is the time at which a StoreClient records keys and makes rows due.
+var StoreEpoch = time.UnixMilli(1_800_000_000_123)
+
+// A StoreClient drives a store in a test, and fails the test on any surprise.
+type StoreClient struct {
+	driver.Store
+	// Ctx ends when the test has taken too long.
+	Ctx context.Context
+	t   testing.TB
+}
+
+// UseStore migrates an empty store and adds the table items (id), whose id is
+// its primary key.
+func UseStore(t testing.TB, store driver.Store) *StoreClient {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	t.Cleanup(cancel)
+	c := &StoreClient{Store: store, Ctx: ctx, t: t}
+	c.Must(store.Migrate(ctx))
+	c.Exec(store.DB(), "CREATE TABLE items (id BIGINT PRIMARY KEY)")
+	return c
+}
+
+// Must fails the test on an error.
+func (c *StoreClient) Must(err error) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+// WantFailure checks that err is an error of exactly the given kind: one of
+// ErrDuplicate, ErrConflict and ErrUnavailable, or nil for none of them.
+func WantFailure(t testing.TB, err, kind error) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("got no error, want one of kind %v", kind)
+	}
+	for _, k := range []error{driver.ErrDuplicate, driver.ErrConflict, driver.ErrUnavailable} {
+		if errors.Is(err, k) != errors.Is(kind, k) {
+			t.Fatalf("got %q, want an error of kind %v", err, kind)
+		}
+	}
+}
+
+// Exec runs a statement whose parameters are written "?".
+func (c *StoreClient) Exec(on driver.Querier, statement string, args ...any) {
+	c.t.Helper()
+	_, err := on.ExecContext(c.Ctx, on.Rebind(statement), args...)
+	c.Must(err)
+}
+
+// Borrow begins a transaction and lends it.
+func (c *StoreClient) Borrow() (driver.Tx, driver.Loan) {
+	tx := c.Begin(time.Time{})
+	return tx, tx.Lend(c.Ctx)
+}
+
+// Add inserts an item.
+func (c *StoreClient) Add(on driver.Querier, id int) error {
+	_, err := on.ExecContext(c.Ctx, on.Rebind("INSERT INTO items (id) VALUES (?)"), id)
+	return err
+}
+
+// Stage inserts an item and commits it with the changes.
+func (c *StoreClient) Stage(item int, changes driver.Changes, more bool) error {
+	tx, loan := c.Borrow()
+	_ = c.Add(loan, item) // End reports it
+	if err := loan.End(); err != nil {
+		tx.Rollback()
+		return err
+	}
+	return tx.Commit(c.Ctx, changes, more)
+}
+
+// Write commits changes alone.
+func (c *StoreClient) Write(changes driver.Changes) error {
+	return c.Begin(time.Time{}).Commit(c.Ctx, changes, false)
+}
+
+// WantItems checks the ids of the committed items.
+func (c *StoreClient) WantItems(want ...int) {
+	c.t.Helper()
+	var got []int
+	c.Must(c.DB().SelectContext(c.Ctx, &got, "SELECT id FROM items ORDER BY id"))
+	if !slices.Equal(got, want) {
+		c.t.Fatalf("items are %v, want %v", got, want)
+	}
+}
+
+// WantSeen checks whether the inbox holds a key.
+func (c *StoreClient) WantSeen(key driver.InboxKey, want bool) {
+	c.t.Helper()
+	got, err := c.Seen(c.Ctx, key)
+	c.Must(err)
+	if got != want {
+		c.t.Fatalf("Seen(%v) = %t, want %t", key, got, want)
+	}
+}
+
+// ClaimAt claims rows of the fabric of StoreChanges, for a minute more each time.
+func (c *StoreClient) ClaimAt(sinceEpoch time.Duration) []driver.OutboxRow {
+	c.t.Helper()
+	rows, err := c.Claim(c.Ctx, storeFabric, StoreEpoch.Add(sinceEpoch), storeLease)
+	c.Must(err)
+	return rows
+}
+
+const storeFabric = "mats."
+
+func storeLease(claims int) time.Duration { return time.Duration(claims+1) * time.Minute }
+
+// StoreChanges makes new inbox keys, and outbox rows with bodies of 600 bytes.
+func StoreChanges(keys, rows int) driver.Changes {
+	changes := driver.Changes{At: StoreEpoch}
+	for range keys {
+		changes.Inbox = append(changes.Inbox, driver.InboxKey{Stage: "mats.Order.place", MessageID: uuid.Must(uuid.NewV7())})
+	}
+	for range rows {
+		id := uuid.Must(uuid.NewV7())
+		changes.Outbox = append(changes.Outbox, driver.OutboxRow{
+			ID: id, Fabric: storeFabric, Due: StoreEpoch,
+			Message: driver.Message{To: driver.Queue{Name: "Stock.reserve"}, ID: id.String(), Body: make([]byte, 600)},
+		})
+	}
+	return changes
+}
+
+// storeCount returns 0 to n-1.
+func storeCount(n int) []int {
+	ids := make([]int, n)
+	for i := range ids {
+		ids[i] = i
+	}
+	return ids
+}

@@ -1,0 +1,62 @@
+package sqlstore
+
+import (
+	"maps"
+	"testing"
+)
+
+func TestInspect(t *testing.T) {
+	t.Parallel()
+	for want, queries := range map[string][]string{
+		"allowed": {
+			"", ";", "$", "E'", "SELECT 1;", "SAVEPOINT a", "RELEASE a", "PREPARE p AS SELECT 1",
+			"SELECT ';commit', \";end\", `;begin` -- ; rollback",
+			`SELECT E'a''\'; commit'`,
+			"DO $x$ BEGIN PERFORM 1; END $x$; DO $$ BEGIN NULL; END $$",
+			"CREATE TRIGGER t AFTER INSERT ON a BEGIN SELECT CASE WHEN 1 THEN 2 END; END;",
+			"SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
+			"SELECT 1; ROLLBACK TO a",
+		},
+		"recovers": {"ROLLBACK TO a", "-- undo\n rollback work to savepoint a; RELEASE a"},
+		"refused": {
+			"commit", " /* x */ END", "ABORT", "BEGIN IMMEDIATE", "start transaction", "ROLLBACK", "ROLLBACK AND CHAIN",
+			"PREPARE TRANSACTION 'a'", `SELECT $1, a$b$, '\'; COMMIT`, "ROLLBACK TO a; COMMIT",
+			"CREATE TRIGGER t AFTER INSERT ON a BEGIN SELECT 1; END; END",
+			"SET TRANSACTION READ ONLY", "SET TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY",
+		},
+	} {
+		for _, query := range queries {
+			got := "allowed"
+			if recovers, err := inspect(query); err != nil {
+				got = "refused"
+			} else if recovers {
+				got = "recovers"
+			}
+			if got != want {
+				t.Errorf("%q: %s, want %s", query, got, want)
+			}
+		}
+	}
+}
+
+// Rows outlive the build that wrote them.
+func TestStoredHeaders(t *testing.T) {
+	t.Parallel()
+	const stored = "\x01a\x02bc"
+	headers := map[string]string{"a": "bc"}
+	if got := string(encodeHeaders(headers)); got != stored {
+		t.Errorf("encoded as %q", got)
+	}
+	if got, _ := decodeHeaders([]byte(stored)); !maps.Equal(got, headers) {
+		t.Errorf("decoded as %q", got)
+	}
+	for n := 1; n < len(stored); n++ {
+		corrupt := Record{Headers: []byte(stored[:n])}
+		if _, err := readable([]Record{corrupt}); err == nil {
+			t.Errorf("%q passed for headers", corrupt.Headers)
+		}
+		if rows, err := readable([]Record{corrupt, {}}); err != nil || len(rows) != 1 {
+			t.Errorf("beside a corrupt row: got %d rows, %v", len(rows), err)
+		}
+	}
+}

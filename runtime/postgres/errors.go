@@ -1,0 +1,64 @@
+package postgres
+
+import (
+	"errors"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+const uniqueViolation = "23505"
+
+func classify(err error) error {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return classifyAnswer(e)
+	}
+	_, network := errors.AsType[*net.OpError](err)
+	_, lookup := errors.AsType[*net.DNSError](err)
+	if network || lookup {
+		return driver.ErrUnavailable
+	}
+	for _, away := range []error{
+		io.EOF, io.ErrUnexpectedEOF, pgconn.ErrConnClosed,
+		pgconn.ErrReadOnlyConnection, pgconn.ErrStandbyConnection, // from target_session_attrs, in a failover
+	} {
+		if errors.Is(err, away) {
+			return driver.ErrUnavailable
+		}
+	}
+	return nil
+}
+
+func classifyAnswer(e *pgconn.PgError) error {
+	switch e.Code {
+	case "40001", // serialization_failure
+		"40P01": // deadlock_detected
+		return driver.ErrConflict
+	case "25006", // read_only_sql_transaction
+		"53000", // insufficient_resources
+		"53100", // disk_full
+		"53200", // out_of_memory
+		"53300", // too_many_connections
+		"57P01", // admin_shutdown
+		"57P02", // crash_shutdown
+		"57P03", // cannot_connect_now
+		"57P05", // idle_session_timeout
+		"58030": // io_error
+		return driver.ErrUnavailable
+	}
+	// Short of fatal, a connection exception is about a malformed statement or
+	// another server.
+	if strings.HasPrefix(e.Code, "08") && fatal(e) {
+		return driver.ErrUnavailable
+	}
+	return nil
+}
+
+// fatal reports whether the server ended the session with this error.
+func fatal(e *pgconn.PgError) bool {
+	return e.SeverityUnlocalized != "ERROR" && e.Severity != "ERROR"
+}

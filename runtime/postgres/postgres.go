@@ -1,0 +1,121 @@
+// Package postgres keeps a node's inbox and outbox in PostgreSQL 12 or later,
+// next to the application's own tables. It uses pgx.
+//
+// The inbox key, the outgoing messages and the COMMIT of a stage share one round
+// trip, and under load so does the BEGIN of the next. The tables are created in
+// the first schema of the search path.
+//
+// Transactions use at most all but one of the pool's connections, or 16 if it
+// has no limit, and wait their turn beyond that. To change the number, call
+// SetMaxOpenConns and SetMaxIdleConns on the store's DB.
+package postgres
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
+)
+
+//go:embed migrations/*.sql
+var embedded embed.FS
+
+// Migrations holds the SQL that creates and upgrades the runtime's tables, for
+// teams that run their own migrations. Apply the files in order of name; the
+// service then needs no right to create tables.
+var Migrations fs.FS = sqlstore.MigrationsIn(embedded)
+
+const (
+	poolSize       = 16
+	maxIdleTime    = time.Minute
+	connectTimeout = 10 * time.Second
+)
+
+// Store is a PostgreSQL database, to be given to a node. DB returns its pool.
+type Store struct {
+	driver.Store
+	release  func()
+	ownsPool bool
+}
+
+// Open returns a store with a pool of 16 connections. dsn is a URL or a list of
+// keyword=value pairs, as in libpq. Open does not connect, so it succeeds while
+// the server is away.
+func Open(dsn string) (*Store, error) {
+	config, err := pgx.ParseConfig(dsn)
+	if err != nil {
+		// pgx quotes the string, and cannot always find the password in a malformed one.
+		if fileErr, ok := errors.AsType[*fs.PathError](err); ok {
+			return nil, fmt.Errorf("postgres: connection string: %w", fileErr)
+		}
+		return nil, errors.New("postgres: invalid connection string (not shown, as it may hold a password): " +
+			"want postgres://user:password@host:port/database?sslmode=MODE, with special characters percent-encoded")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = connectTimeout
+	}
+	db := sqlx.NewDb(stdlib.OpenDB(*config, stdlib.OptionAfterConnect(keepAlive)), "pgx")
+	db.SetMaxOpenConns(poolSize)
+	db.SetMaxIdleConns(poolSize)
+	db.SetConnMaxIdleTime(maxIdleTime)
+	store := New(db)
+	store.ownsPool = true
+	return store, nil
+}
+
+// New returns a store on the application's own pool, which must use the driver
+// github.com/jackc/pgx/v5/stdlib. With any other, Migrate fails.
+//
+// If db draws on a pgxpool.Pool, give it that pool's size with SetMaxOpenConns.
+func New(db *sqlx.DB) *Store {
+	store := sqlstore.New(db, dialect)
+	return &Store{Store: store, release: store.Close}
+}
+
+// Migrate creates or upgrades the runtime's tables. A node calls it at its start.
+func (s *Store) Migrate(ctx context.Context) error {
+	if _, ok := s.DB().Driver().(*stdlib.Driver); !ok {
+		return wrongDriver(s.DB().Driver())
+	}
+	return s.Store.Migrate(ctx)
+}
+
+// Close releases the store's connections. It closes the pool if Open made it.
+// Stop the nodes that use the store first.
+func (s *Store) Close() error {
+	s.release()
+	if !s.ownsPool {
+		return nil
+	}
+	return s.DB().Close()
+}
+
+func wrongDriver(got any) error {
+	return fmt.Errorf(`postgres: the pool uses %T: open it with the driver "pgx" of github.com/jackc/pgx/v5/stdlib, or use postgres.Open`, got)
+}
+
+// keepAlive has the server notice a vanished client, and release its locks, in
+// half a minute instead of two hours. It overrides only defaults. As startup
+// parameters these settings would be refused by PgBouncer.
+func keepAlive(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	_, err := conn.Exec(ctx, `SELECT set_config(name, wanted, false)
+		FROM (VALUES ('tcp_keepalives_idle', '15'), ('tcp_keepalives_interval', '5'),
+			('tcp_keepalives_count', '3'), ('tcp_user_timeout', '30000')) AS w (name, wanted)
+		JOIN pg_catalog.pg_settings USING (name) WHERE source = 'default'`)
+	if _, refused := errors.AsType[*pgconn.PgError](err); refused && !conn.IsClosed() {
+		return nil // the connection is usable without
+	}
+	return err
+}
