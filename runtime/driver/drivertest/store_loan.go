@@ -220,7 +220,7 @@ func storeLoanOutlastsBorrower(t *testing.T, c *StoreClient) {
 	WantFailure(t, loan.End(), nil)
 	tx.Rollback()
 	close(resume)
-	Await(t, result)
+	_ = Await(t, result) // whatever it did is rolled back
 
 	c.Must(c.Stage(1, driver.Changes{}, false)) // waits for the lock on item 1
 	c.WantItems(1)

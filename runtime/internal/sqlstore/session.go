@@ -32,8 +32,8 @@ func (s *Store) connect(ctx context.Context) (*session, error) {
 
 func (s *session) inTx() bool { return !s.began.IsZero() }
 
-func (s *session) exec(ctx context.Context, statement string, args ...any) error {
-	_, err := s.conn.ExecContext(ctx, statement, args...)
+func (s *session) exec(ctx context.Context, statement string) error {
+	_, err := s.conn.ExecContext(ctx, statement)
 	return err
 }
 
