@@ -6,10 +6,19 @@ TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/matsgen/bin
 LINTER := $(TOOLS)/golangci-lint
 LINTER_VERSION := 2.15.0
 
-.PHONY: test servers vet lint tidy-check generate generate-check
+RABBIT4 := $(dir $(TOOLS))rabbitmq-4.2
+
+.PHONY: test test-rabbit4 servers vet lint tidy-check generate generate-check
 
 test: servers
 	$(call each,MATSGEN_REQUIRE_SERVERS=1 go test -race -timeout 15m ./...)
+
+# What depends on the broker's version, once more on RabbitMQ 4.2 from conda-forge.
+test-rabbit4: servers
+	@test -x "$(RABBIT4)/bin/rabbitmq-server" || \
+		micromamba create --yes --quiet --prefix "$(RABBIT4)" --override-channels --channel conda-forge rabbitmq-server=4.2.5
+	MATSGEN_REQUIRE_SERVERS=1 MATSGEN_RABBITMQ_SERVER="$(RABBIT4)/bin/rabbitmq-server" \
+		go test -race -timeout 15m ./runtime/rabbit ./runtime/mats -run 'Conformance|Queue|Broker|Orphan|Alarm|Limit'
 
 servers:
 	@.ci/install-servers

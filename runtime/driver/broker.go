@@ -5,9 +5,14 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 )
+
+// ErrRefused is wrapped by an error of Publish that only an operator can mend,
+// as when the queue exists in another shape.
+var ErrRefused = errors.New("refused by the broker")
 
 // A Broker is a message broker that any number of nodes may connect to.
 type Broker interface {
@@ -45,8 +50,9 @@ type Conn interface {
 	Publish(ctx context.Context, m Message, done func(error))
 
 	// Consume declares q as Declare does, and returns once it is receiving; ctx
-	// bounds only that. It sends deliveries to the channel, at most prefetch of
-	// them unacknowledged, and resumes by itself after any interruption.
+	// bounds only that. It sends deliveries to the channel, at most prefetch
+	// (1 to 65535) of them unacknowledged, and resumes by itself after any
+	// interruption.
 	Consume(ctx context.Context, q Queue, prefetch int, deliveries chan<- Delivery) (Consumer, error)
 
 	// Health returns nil when publishing works and every consumer is receiving,
@@ -92,9 +98,10 @@ type Message struct {
 	To Queue
 	// ID helps operators to find the message. It is at most 255 bytes.
 	ID string
-	// Headers have short names and hold less than 64 KiB together.
+	// Headers have short names and hold less than 64 KiB together. The names CC,
+	// BCC and x-* are the broker's.
 	Headers map[string]string
-	// Body is not modified by anyone once published.
+	// Body is not modified by anyone once published. Its size is not checked.
 	Body []byte
 	// Delay keeps the message from a Durable queue for at least this long. Each
 	// distinct value may cost the broker a queue, so callers use only a few.
@@ -102,14 +109,19 @@ type Message struct {
 }
 
 // Delivery is a message handed to a consumer. Its Delay is zero. Headers that
-// the broker added are left out, and the rest are within a Message's limits
-// whoever sent them, so a Delivery can always be published again.
+// the broker added are left out, and the rest are cut to 32 KiB whoever sent
+// them, so a Delivery can always be published again.
 type Delivery struct {
 	Message
 	// Returns is how often the broker has had this message back unacknowledged.
 	// It also rises for messages that were only prefetched.
 	Returns int
+	// Arrived is when this process got the message.
+	Arrived time.Time
 	// Ack tells the broker to forget the message. It does not block, and is
 	// called at most once. If it gets lost, the message is delivered again.
 	Ack func()
+	// Lost reports that the broker has taken the message back, as it does when
+	// the connection breaks, so that Ack would have no effect.
+	Lost func() bool
 }

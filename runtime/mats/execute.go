@@ -16,12 +16,12 @@ import (
 func (h *hostedStage) execute(j *job) error {
 	n := h.node
 	began := time.Now()
-	tx := n.begin(began)
+	tx := n.begin(j.Arrived)
 	messages, err := h.handle(tx, j)
 	if failure, ok := err.(*Failure); ok { //nolint:errorlint // handle has unwrapped it
 		// The stage's SQL is undone, but its answer is recorded like any other.
 		tx.rollback()
-		tx = n.begin(began)
+		tx = n.begin(j.Arrived)
 		messages, err = h.apply(j, j.in.State, flow.Fail{Failure: flow.Failure(*failure)})
 	}
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,7 +22,12 @@ import (
 	"github.com/matsgen/matsgen/runtime/sqlite"
 )
 
-func TestMain(m *testing.M) { testserver.Main(m) }
+func TestMain(m *testing.M) {
+	if victim := strings.Fields(os.Getenv(asVictim)); len(victim) > 0 {
+		panic(runVictim(victim[0], victim[1], victim[2]))
+	}
+	testserver.Main(m)
+}
 
 // patience bounds every wait in these tests. Only a failing test uses it up.
 const patience = 2 * time.Minute

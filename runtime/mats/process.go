@@ -76,8 +76,12 @@ func (h *hostedStage) keepsMeetingSetbacks(j *job, err error) bool {
 	return err == nil
 }
 
-// skipIfDone acknowledges a job that an earlier run has committed.
+// skipIfDone acknowledges a job that an earlier run has committed, and lets go
+// of one that the broker has taken back and will deliver again.
 func (h *hostedStage) skipIfDone(j *job) (done bool, err error) {
+	if j.Lost() {
+		return true, nil
+	}
 	if !j.maybeDone || h.node.store == nil {
 		return false, nil
 	}

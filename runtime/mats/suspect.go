@@ -37,7 +37,7 @@ func (h *hostedStage) processSuspect(j *job) {
 		}
 		h.node.solitude.Lock()
 		defer h.node.solitude.Unlock()
-		if err := h.node.intake.Err(); err != nil {
+		if err := h.node.intake.Err(); err != nil || j.Lost() {
 			return err
 		}
 		if !recorded {
@@ -47,14 +47,15 @@ func (h *hostedStage) processSuspect(j *job) {
 			}
 			if guilty {
 				j.attempts = max(j.attempts+crashes-1, h.retry.Attempts-1)
-				h.reject(j, faultf(flow.ReasonCrash, "the process died %d times while it held this message", crashes))
+				h.reject(j, faultf(flow.ReasonCrash, "%d times, the process died or the broker stopped waiting while this message was being handled", crashes))
 				return nil
 			}
 			recorded = true
 		}
 		err := h.execute(j)
-		if err != nil && h.node.store != nil {
-			// The process survived, and this message may come again.
+		// A run that outlasts the broker's patience cannot be retried or
+		// dead-lettered in the usual way, so it stays on record like a crash.
+		if err != nil && h.node.store != nil && (!j.Lost() || blame(err).reason != flow.ReasonTimeLimit) {
 			_, undoErr := h.addRuns(j, -1)
 			recorded = undoErr != nil
 		}

@@ -49,7 +49,7 @@ func (b *Broker) find(name string, kind driver.QueueKind, create bool) (*queue, 
 		b.queues[name] = q
 	}
 	if q != nil && q.kind != kind {
-		return nil, fmt.Errorf("memory broker: queue %s exists as another kind", name)
+		return nil, fmt.Errorf("%w: queue %s exists as another kind", driver.ErrRefused, name)
 	}
 	return q, nil
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
@@ -71,11 +73,12 @@ func (q *queue) signal() {
 }
 
 type consumer struct {
-	queue   *queue
-	window  chan struct{} // a token per unacknowledged delivery
-	stop    chan struct{}
-	stopped chan struct{}
-	once    sync.Once
+	queue    *queue
+	window   chan struct{} // a token per unacknowledged delivery
+	stop     chan struct{}
+	stopped  chan struct{}
+	once     sync.Once
+	gaveBack atomic.Bool
 
 	mu      sync.Mutex
 	unacked map[*entry]struct{}
@@ -95,8 +98,9 @@ func startConsumer(q *queue, prefetch int, deliveries chan<- driver.Delivery) *c
 
 func (c *consumer) run(deliveries chan<- driver.Delivery) {
 	defer close(c.stopped)
+	lost := c.gaveBack.Load
 	for e := c.next(); e != nil; e = c.next() {
-		d := driver.Delivery{Message: e.message, Returns: e.returns, Ack: func() { c.release(e) }}
+		d := driver.Delivery{Message: e.message, Returns: e.returns, Arrived: time.Now(), Ack: func() { c.release(e) }, Lost: lost}
 		d.Headers = maps.Clone(d.Headers)
 		c.mu.Lock()
 		c.unacked[e] = struct{}{}
@@ -147,6 +151,7 @@ func (c *consumer) Cancel() {
 
 // giveBack returns to the queue what a cancelled consumer still holds.
 func (c *consumer) giveBack() {
+	c.gaveBack.Store(true)
 	c.mu.Lock()
 	held := slices.Collect(maps.Keys(c.unacked))
 	clear(c.unacked)

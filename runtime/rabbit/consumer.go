@@ -37,6 +37,7 @@ type subscription struct {
 	deliveries <-chan amqp.Delivery
 	cancels    <-chan string // also closes with the channel
 	whyClosed  func() error
+	lost       func() bool
 }
 
 func (c *conn) Consume(ctx context.Context, q driver.Queue, prefetch int, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
@@ -94,7 +95,7 @@ func (k *consumer) subscribe(ctx context.Context) (*subscription, error) {
 		k.since = time.Now()
 		return nil, err
 	}
-	sub.window = newWindow(k.conn.acker, channel, k.prefetch)
+	sub.window, sub.lost = newWindow(k.conn.acker, channel, k.prefetch), channel.IsClosed
 	return sub, nil
 }
 
@@ -146,7 +147,7 @@ func (k *consumer) forward(ctx context.Context, sub *subscription) error {
 
 func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery) error {
 	tag, delivery := d.DeliveryTag, decode(k.queue, d)
-	delivery.Ack = func() { sub.ack(tag) }
+	delivery.Ack, delivery.Lost = func() { sub.ack(tag) }, sub.lost
 	sub.add(tag)
 
 	k.handing.Lock()

@@ -124,6 +124,7 @@ func (l *lane) connect(ctx context.Context) error {
 	c := l.publisher.conn
 	if err := c.topology.ensure(ctx, l.doubtedAt, l.layouts...); err != nil {
 		if refused(err) {
+			err = fmt.Errorf("%w: %w", driver.ErrRefused, err)
 			l.refusal, l.refusedAt = err, time.Now()
 			l.report(err)
 		}
@@ -184,6 +185,10 @@ func (l *lane) interrupted(returned bool) {
 	if !returned {
 		l.reportAcked()
 		cause = l.whyClosed()
+	}
+	if refused(cause) { // as when the user may not publish
+		cause = fmt.Errorf("%w: %w", driver.ErrRefused, cause)
+		l.report(cause)
 	}
 	if reply, ok := errors.AsType[*amqp.Error](cause); returned || ok && reply.Code == amqp.NotFound {
 		l.doubtedAt = time.Now()

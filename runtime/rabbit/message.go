@@ -3,6 +3,7 @@ package rabbit
 import (
 	"fmt"
 	"math"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -41,7 +42,7 @@ func decode(from driver.Queue, d *amqp.Delivery) driver.Delivery {
 		m.Headers[name] = headerText(value)
 	}
 	brokerlimit.TrimHeaders(m.Headers)
-	return driver.Delivery{Message: m, Returns: returns(d)}
+	return driver.Delivery{Message: m, Returns: returns(d), Arrived: time.Now()}
 }
 
 func headerText(value any) string {

@@ -93,7 +93,11 @@ func brokerReturnsOnlyUnacked(t *testing.T, c *BrokerClient) {
 	for _, i := range []int{6, 1, 0, 4, 3} {
 		held[i].Ack()
 	}
+	lostEarly := held[2].Lost()
 	c.must("close", first.Close(t.Context()))
+	if lostEarly || !held[2].Lost() {
+		t.Errorf("Lost reported %t before the close and %t after", lostEarly, held[2].Lost())
+	}
 	held[2].Ack() // too late
 
 	deliveries, _ = c.Listen(brokerWork, 100)
@@ -243,6 +247,10 @@ func brokerRefusesOtherKind(t *testing.T, c *BrokerClient) {
 		if err == nil || ctx.Err() != nil || !strings.Contains(err.Error(), misfit.Name) {
 			t.Errorf("got %v, want a refusal that names the queue", err)
 		}
+	}
+	c.Listen(brokerReplies, 1)
+	if err := Await(t, peer.Post(driver.Message{To: driver.Queue{Name: brokerReplies.Name}})); !errors.Is(err, driver.ErrRefused) {
+		t.Errorf("publishing to a private queue as if it were durable gave %v", err)
 	}
 	c.must("close", peer.Close(t.Context()))
 	deliveries, _ := c.Listen(brokerWork, 1)

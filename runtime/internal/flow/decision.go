@@ -7,6 +7,8 @@ type Decision interface {
 	apply(run Run) ([]Outgoing, error)
 }
 
+var _ = []Decision{Call{}, Next{}, Reply{}, End{}, Fail{}}
+
 // Run is a finished run of a stage.
 type Run struct {
 	In *Envelope

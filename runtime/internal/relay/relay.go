@@ -4,6 +4,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -125,27 +126,36 @@ func (r *Relay) Deliver(messages []driver.Message, delivered func()) {
 				settle(true)
 				return
 			}
-			go func() { settle(r.Send(r.running, m) == nil) }()
+			// Even a refusal is tried again, since an operator can mend it.
+			go func() { settle(outage.Retry(r.running, func() error { return r.publish(r.running, m) }) == nil) }()
 		})
 	}
 }
 
 // Send publishes a message that no outbox holds, and waits for the broker's
-// confirmation. It retries until ctx ends.
+// confirmation. It retries until ctx ends or the broker refuses.
 func (r *Relay) Send(ctx context.Context, m driver.Message) error {
 	return outage.Retry(ctx, func() error {
-		result := make(chan error, 1)
-		r.Conn.Publish(ctx, m, func(err error) { result <- err })
-		select {
-		case err := <-result:
-			if ctx.Err() == nil {
-				_ = r.publishing.Report(err)
-			}
-			return err
-		case <-ctx.Done():
-			return ctx.Err()
+		err := r.publish(ctx, m)
+		if errors.Is(err, driver.ErrRefused) {
+			return outage.Permanent(err)
 		}
+		return err
 	})
+}
+
+func (r *Relay) publish(ctx context.Context, m driver.Message) error {
+	result := make(chan error, 1)
+	r.Conn.Publish(ctx, m, func(err error) { result <- err })
+	select {
+	case err := <-result:
+		if ctx.Err() == nil {
+			_ = r.publishing.Report(err)
+		}
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // countDown returns a function whose nth call calls done with the number of

@@ -1,0 +1,1 @@
+{"v":1,"id":"019b7a52-0c00-7000-8000-000000000006","flow":{"id":"019b7a52-0c00-7000-9000-000000000006","traceId":"sample[6]","app":"shop","startedAt":1798750000000},"to":"T.done","from":"T.top:Back","sentAt":1798750000003,"calls":2,"state":"must not","data":"run again"}

@@ -1,0 +1,1 @@
+{"v":1,"id":"019b7a52-0c00-7000-8000-000000000002","flow":{"id":"019b7a52-0c00-7000-9000-000000000002","traceId":"sample[2]","app":"shop","startedAt":1798750000000},"to":"T.leaf","from":"T.top","sentAt":1798750000001,"calls":2,"path":["T.top"],"stack":[{"to":"T.done","state":"ticket"},{"to":"T.top:Back","state":"outer"}],"data":"inner"}

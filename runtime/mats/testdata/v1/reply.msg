@@ -1,0 +1,1 @@
+{"v":1,"id":"019b7a52-0c00-7000-8000-000000000003","flow":{"id":"019b7a52-0c00-7000-9000-000000000003","traceId":"sample[3]","app":"shop","startedAt":1798750000000},"to":"T.top:Back","from":"T.leaf","sentAt":1798750000002,"calls":2,"path":["T.top","T.leaf"],"stack":[{"to":"T.done","state":"ticket"}],"state":"kept","data":"ANSWER"}

@@ -1,0 +1,1 @@
+{"v":1,"id":"019b7a52-0c00-7000-8000-000000000001","flow":{"id":"019b7a52-0c00-7000-9000-000000000001","traceId":"sample[1]","app":"shop","startedAt":1798750000000},"to":"T.top","from":"shop","sentAt":1798750000000,"calls":1,"stack":[{"to":"T.done","state":"ticket"}],"data":"blåbær"}
