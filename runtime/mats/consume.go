@@ -3,6 +3,7 @@ package mats
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -21,7 +22,7 @@ type hostedStage struct {
 
 // prefetch covers the messages being handled, those that await the broker's
 // confirmation of what they sent, and enough in hand to keep the workers busy.
-func (h hosting) prefetch() int { return 8 * h.concurrency }
+func (h hosting) prefetch() int { return min(max(8, 4*h.batch)*h.concurrency, math.MaxUint16) }
 
 func (h *hostedStage) consume(ctx context.Context) error {
 	consumer, err := h.node.conn.Consume(ctx, driver.Queue{Name: h.id}, h.prefetch(), h.deliveries)
@@ -57,9 +58,7 @@ func (h *hostedStage) work() {
 		select {
 		case <-stopping:
 		case delivery := <-h.deliveries:
-			if j := h.admit(delivery); j != nil {
-				h.process(j, h.attempt)
-			}
+			h.processAll(h.admitBatch(delivery))
 		}
 	}
 }

@@ -11,32 +11,44 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
-// execute is the stage loop: begin, handle, apply, commit, relay. When it
-// returns nil, the job's acknowledgement is on its way.
-func (h *hostedStage) execute(j *job) error {
+// execute is the stage loop: begin, handle, apply, commit, relay. The jobs share
+// one transaction. When it returns nil, their acknowledgements are on their way.
+func (h *hostedStage) execute(jobs ...*job) error {
 	n := h.node
 	began := time.Now()
-	tx := n.begin(j.Arrived)
-	messages, err := h.handle(tx, j)
-	if failure, ok := err.(*Failure); ok { //nolint:errorlint // handle has unwrapped it
-		// The stage's SQL is undone, but its answer is recorded like any other.
-		tx.rollback()
-		tx = n.begin(j.Arrived)
-		messages, err = h.apply(j, j.in.State, flow.Fail{Failure: flow.Failure(*failure)})
+	arrived := jobs[len(jobs)-1].Arrived
+	tx := n.begin(arrived)
+	var outgoing []driver.Message
+	receipt := receipt{unrecorded: h.atLeastOnce, settled: func() {
+		for _, j := range jobs {
+			j.Ack()
+		}
+	}}
+	for _, j := range jobs {
+		messages, err := h.handle(tx, j)
+		if failure, ok := err.(*Failure); ok && len(jobs) == 1 { //nolint:errorlint // handle has unwrapped it
+			// The stage's SQL is undone, but its answer is recorded like any other.
+			tx.rollback()
+			tx = n.begin(arrived)
+			messages, err = h.apply(j, j.in.State, flow.Fail{Failure: flow.Failure(*failure)})
+		}
+		if err != nil {
+			tx.rollback()
+			return err
+		}
+		outgoing = append(outgoing, messages...)
+		if !h.atLeastOnce {
+			receipt.keys = append(receipt.keys, h.inboxKey(j))
+		}
 	}
-	if err != nil {
-		tx.rollback()
-		return err
-	}
-	receipt := receipt{unrecorded: h.atLeastOnce, more: len(h.deliveries) > 0, settled: j.Ack}
-	if !h.atLeastOnce {
-		receipt.keys = []driver.InboxKey{h.inboxKey(j)}
-	}
-	if err := tx.commit(n.alive, messages, receipt); err != nil {
+	receipt.more = len(h.deliveries) > 0
+	if err := tx.commit(n.alive, outgoing, receipt); err != nil {
 		return err
 	}
 	if n.logger.Enabled(n.alive, slog.LevelDebug) {
-		n.logger.Debug("stage completed", append(logAttrs(j.in), "sent", len(messages), "took", time.Since(began))...)
+		for _, j := range jobs {
+			n.logger.Debug("stage completed", append(logAttrs(j.in), "batch", len(jobs), "took", time.Since(began))...)
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package mats
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -15,17 +16,21 @@ type HostOption func(*hosting) error
 
 type hosting struct {
 	concurrency int
+	batch       int
 	timeLimit   time.Duration
 	retry       RetryPolicy
 	atLeastOnce bool
 }
 
-const maxConcurrency = 4096
+const (
+	defaultConcurrency = 8
+	maxConcurrency     = 4096
+)
 
-var defaultHosting = hosting{concurrency: 8, timeLimit: time.Minute, retry: defaultRetry}
+var defaultHosting = hosting{batch: 1, timeLimit: time.Minute, retry: defaultRetry}
 
 // Concurrency sets how many messages each stage handles at once on this node,
-// from 1 to 4096. The default is 8.
+// from 1 to 4096. The default is 8, or 2 batches with [Batch].
 func Concurrency(n int) HostOption {
 	return func(h *hosting) error {
 		if n < 1 || n > maxConcurrency {
@@ -105,6 +110,10 @@ func (n *Node) checkHosting(endpoint string, implementation any, options []HostO
 	for _, option := range options {
 		err = errors.Join(err, option(&h))
 	}
+	if h.batch > 1 {
+		h.concurrency = cmp.Or(h.concurrency, batchConcurrency)
+	}
+	h.concurrency = cmp.Or(h.concurrency, defaultConcurrency)
 	switch {
 	case isClosed(n.starting) || n.intake.Err() != nil:
 		return h, errors.New("the node has already started; host endpoints before Start or Run")

@@ -27,10 +27,13 @@ func (h *hostedStage) attempt(j *job) error {
 	if done, err := h.skipIfDone(j); done || err != nil {
 		return err
 	}
+	return h.settle(j, h.executeBesideOthers(j))
+}
+
+func (h *hostedStage) executeBesideOthers(jobs ...*job) error {
 	h.node.solitude.RLock()
-	err := h.execute(j)
-	h.node.solitude.RUnlock()
-	return h.settle(j, err)
+	defer h.node.solitude.RUnlock()
+	return h.execute(jobs...)
 }
 
 // settle acts on the result of execute. An error means that the job is not to

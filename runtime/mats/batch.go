@@ -1,0 +1,80 @@
+package mats
+
+import (
+	"fmt"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+const (
+	maxBatch = 1000
+	// batchBytes keeps a transaction of large messages from growing without bound.
+	batchBytes = 1 << 20
+	// batchConcurrency lets one batch run while another commits. More workers
+	// would only split the backlog into smaller batches.
+	batchConcurrency = 2
+)
+
+// Batch lets up to n messages, at most 1,000, share one transaction when they
+// are already waiting. It never waits for more. They are handled one after
+// another, so they see each other's writes, and share locks and settings until
+// all commit.
+//
+// If any of them fails, all are rolled back and run again one at a time, and only
+// a failure then counts as an attempt. Each still takes effect exactly once.
+//
+// It suits short stages. It does not suit those that are slow, often fail, or
+// change the transaction's settings.
+func Batch(n int) HostOption {
+	return func(h *hosting) error {
+		if n < 1 || n > maxBatch {
+			return fmt.Errorf("Batch(%d) must be from 1 to %d", n, maxBatch)
+		}
+		h.batch = n
+		return nil
+	}
+}
+
+// admitBatch admits a delivery, and those that are waiting behind it.
+func (h *hostedStage) admitBatch(delivery driver.Delivery) (jobs []*job) {
+	for size := 0; ; {
+		if j := h.admit(delivery); j != nil {
+			jobs = append(jobs, j)
+			size += len(j.Body)
+		}
+		if len(jobs) >= h.batch || size >= batchBytes || h.node.intake.Err() != nil {
+			return jobs
+		}
+		select {
+		case delivery = <-h.deliveries:
+		default:
+			return jobs
+		}
+	}
+}
+
+// processAll tries the fresh jobs together. Those with a past, which are likely
+// to spoil a batch, and those of a batch that fails, run one at a time.
+func (h *hostedStage) processAll(jobs []*job) {
+	var together, apart []*job
+	for _, j := range jobs {
+		if len(jobs) == 1 || j.maybeDone || j.Lost() {
+			apart = append(apart, j)
+		} else {
+			together = append(together, j)
+		}
+	}
+	if len(together) > 1 {
+		if h.executeBesideOthers(together...) == nil {
+			together = nil
+		}
+		for _, j := range together {
+			j.maybeDone = true
+		}
+	}
+	for _, j := range append(together, apart...) {
+		if h.node.intake.Err() == nil {
+			h.process(j, h.attempt)
+		}
+	}
+}
