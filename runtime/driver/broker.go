@@ -49,11 +49,10 @@ type Conn interface {
 	// A message whose ctx has ended before its turn is not sent.
 	Publish(ctx context.Context, m Message, done func(error))
 
-	// Consume declares q as Declare does, and returns once it is receiving; ctx
-	// bounds only that. It sends deliveries to the channel, at most prefetch
-	// (1 to 65535) of them unacknowledged, and resumes by itself after any
-	// interruption.
-	Consume(ctx context.Context, q Queue, prefetch int, deliveries chan<- Delivery) (Consumer, error)
+	// Consume declares the source's queue as Declare does, and returns once it is
+	// receiving or standing by for the lock; ctx bounds only that. It sends
+	// deliveries to the channel, and resumes by itself after any interruption.
+	Consume(ctx context.Context, source Source, deliveries chan<- Delivery) (Consumer, error)
 
 	// Health returns nil when publishing works and every consumer is receiving,
 	// and otherwise the reason. It does no I/O.
@@ -62,6 +61,20 @@ type Conn interface {
 	// Close sends outstanding acknowledgements, fails unconfirmed publishes and
 	// gives unacknowledged deliveries back. It returns by the time ctx ends.
 	Close(ctx context.Context) error
+}
+
+// Source says what to consume, and how.
+type Source struct {
+	Queue Queue
+	// Prefetch, from 1 to 65535, bounds the unacknowledged deliveries.
+	Prefetch int
+	// Topic, if set, names a topic whose messages the queue gets from now on, for
+	// as long as it exists.
+	Topic string
+	// Lock, if set, names a lock that the Conn must hold in order to receive. One
+	// Conn holds it at a time, for all its sources that name it, until it closes
+	// or loses the broker. Standing by is healthy.
+	Lock string
 }
 
 // A Consumer is a running subscription to a queue.
@@ -91,6 +104,13 @@ const (
 	// reconnect, and go away when it closes or stays away for long. A message
 	// for a private queue that does not exist is dropped without error.
 	Private QueueKind = 1
+	// Transient queues are like Durable ones, but trade safety for speed: they may
+	// lose messages, and a publish succeeds without the broker's confirmation.
+	Transient QueueKind = 2
+	// Topic is no queue, but a destination that copies each message to every queue
+	// that asked for it. If there is none, the message is dropped without error.
+	// Topics and queues do not share names.
+	Topic QueueKind = 3
 )
 
 // Message is what a broker carries.
@@ -103,13 +123,17 @@ type Message struct {
 	Headers map[string]string
 	// Body is not modified by anyone once published. Its size is not checked.
 	Body []byte
-	// Delay keeps the message from a Durable queue for at least this long. Each
-	// distinct value may cost the broker a queue, so callers use only a few.
+	// Delay keeps the message from a Durable or Transient queue for at least this
+	// long. Each distinct value may cost the broker a queue, so callers use only
+	// a few.
 	Delay time.Duration
+	// TimeToLive, if positive, lets a Transient queue drop the message once it has
+	// waited there for so long. It has no effect together with a Delay.
+	TimeToLive time.Duration
 }
 
-// Delivery is a message handed to a consumer. Its Delay is zero. Headers that
-// the broker added are left out, and the rest are cut to 32 KiB whoever sent
+// Delivery is a message handed to a consumer. Its To is the queue consumed, and
+// its Delay and TimeToLive are zero. Headers that the broker added are left out, and the rest are cut to 32 KiB whoever sent
 // them, so a Delivery can always be published again.
 type Delivery struct {
 	Message
