@@ -43,9 +43,10 @@ type Conn interface {
 	// Publish sends m without blocking, and calls done exactly once, possibly
 	// before it returns. done must not block.
 	//
-	// A nil error means that the broker has taken responsibility for m. After
-	// any other, m may or may not arrive: Publish does not retry, and it fails
-	// quickly while the broker is away or too much is waiting to be sent.
+	// A nil error means that the broker has taken responsibility for m or, for a
+	// Private or Transient queue, only that m is on its way. After any other, m
+	// may or may not arrive: Publish does not retry, and it fails quickly while
+	// the broker is away or too much is waiting to be sent.
 	// A message whose ctx has ended before its turn is not sent.
 	Publish(ctx context.Context, m Message, done func(error))
 
@@ -109,7 +110,7 @@ const (
 	Transient QueueKind = 2
 	// Topic is no queue, but a destination that copies each message to every queue
 	// that asked for it. If there is none, the message is dropped without error.
-	// Topics and queues do not share names.
+	// A topic and a queue of the same name are unrelated. Topics are not declared.
 	Topic QueueKind = 3
 )
 
@@ -133,8 +134,9 @@ type Message struct {
 }
 
 // Delivery is a message handed to a consumer. Its To is the queue consumed, and
-// its Delay and TimeToLive are zero. Headers that the broker added are left out, and the rest are cut to 32 KiB whoever sent
-// them, so a Delivery can always be published again.
+// its Delay and TimeToLive are zero. Headers that the broker added are left
+// out, and the rest are cut to 32 KiB whoever sent them, so a Delivery can
+// always be published again.
 type Delivery struct {
 	Message
 	// Returns is how often the broker has had this message back unacknowledged.

@@ -24,7 +24,7 @@ func Example() {
 	})
 
 	deliveries := make(chan driver.Delivery)
-	if _, err := conn.Consume(ctx, queue, 1, deliveries); err != nil {
+	if _, err := conn.Consume(ctx, driver.Source{Queue: queue, Prefetch: 1}, deliveries); err != nil {
 		log.Fatal(err)
 	}
 	d := <-deliveries

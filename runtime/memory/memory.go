@@ -1,16 +1,15 @@
 // Package memory is a message broker that lives in the process, for tests,
 // examples and programs that need no server.
 //
-// It behaves as package rabbit does, with delays, prefetch, competing consumers
-// and redelivery, but its messages end with the process. Nodes that are to talk
-// to each other share one Broker.
+// It behaves as package rabbit does, with delays, topics, locks, prefetch,
+// competing consumers and redelivery, but its messages end with the process.
+// Nodes that are to talk to each other share one Broker.
 package memory
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
@@ -23,12 +22,14 @@ var errClosed = errors.New("memory broker: connection closed")
 // Broker is an in-process [driver.Broker].
 type Broker struct {
 	mu     sync.Mutex
-	queues map[string]*queue // by prefixed name
+	queues map[string]*queue // by prefixed name, like topics
+	topics map[string]map[*queue]bool
+	locks  locks
 }
 
 // New returns an empty Broker.
 func New() *Broker {
-	return &Broker{queues: map[string]*queue{}}
+	return &Broker{queues: map[string]*queue{}, topics: map[string]map[*queue]bool{}, locks: locks{held: map[string]*hold{}}}
 }
 
 // Connect implements [driver.Broker].
@@ -40,15 +41,16 @@ func (b *Broker) Connect(ctx context.Context, client driver.Client) (driver.Conn
 }
 
 // find returns the named queue, or nil if it is missing and not to be created.
-func (b *Broker) find(name string, kind driver.QueueKind, create bool) (*queue, error) {
+func (b *Broker) find(prefix string, id driver.Queue, create bool) (*queue, error) {
+	name := prefix + id.Name
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	q := b.queues[name]
 	if q == nil && create {
-		q = newQueue(kind)
+		q = newQueue(id)
 		b.queues[name] = q
 	}
-	if q != nil && q.kind != kind {
+	if q != nil && q.id.Kind != id.Kind {
 		return nil, fmt.Errorf("%w: queue %s exists as another kind", driver.ErrRefused, name)
 	}
 	return q, nil
@@ -57,7 +59,28 @@ func (b *Broker) find(name string, kind driver.QueueKind, create bool) (*queue, 
 func (b *Broker) remove(name string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	for _, subscribers := range b.topics {
+		delete(subscribers, b.queues[name])
+	}
 	delete(b.queues, name)
+}
+
+func (b *Broker) subscribe(topic string, q *queue) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.topics[topic] == nil {
+		b.topics[topic] = map[*queue]bool{}
+	}
+	b.topics[topic][q] = true
+}
+
+// broadcast holds the lock throughout, so that all subscribers see one order.
+func (b *Broker) broadcast(topic string, m *driver.Message) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for q := range b.topics[topic] {
+		q.accept(m)
+	}
 }
 
 type conn struct {
@@ -89,7 +112,7 @@ func (c *conn) declare(q driver.Queue) (*queue, error) {
 	if c.closed {
 		return nil, errClosed
 	}
-	found, err := c.broker.find(c.prefix+q.Name, q.Kind, true)
+	found, err := c.broker.find(c.prefix, q, true)
 	if err == nil && q.Kind == driver.Private {
 		c.private[c.prefix+q.Name] = true
 	}
@@ -104,32 +127,37 @@ func (c *conn) publish(ctx context.Context, m driver.Message) error {
 	if err := errors.Join(ctx.Err(), c.Health(), brokerlimit.CheckMessage(c.prefix, &m)); err != nil {
 		return err
 	}
-	q, err := c.broker.find(c.prefix+m.To.Name, m.To.Kind, m.To.Kind == driver.Durable)
-	if q == nil {
-		return err
+	if m.To.Kind == driver.Topic {
+		c.broker.broadcast(c.prefix+m.To.Name, &m)
+		return nil
 	}
-	e := &entry{message: m}
-	e.message.Delay, e.message.Headers = 0, maps.Clone(m.Headers)
-	brokerlimit.TrimHeaders(e.message.Headers)
-	if m.Delay > 0 {
-		time.AfterFunc(m.Delay, func() { q.add(e) })
-	} else {
-		q.add(e)
+	q, err := c.broker.find(c.prefix, m.To, brokerlimit.Shared(m.To.Kind))
+	if q != nil {
+		q.accept(&m)
 	}
-	return nil
+	return err
 }
 
-func (c *conn) Consume(_ context.Context, q driver.Queue, prefetch int, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
-	if err := brokerlimit.CheckConsumer(c.prefix, q, prefetch); err != nil {
+func (c *conn) Consume(_ context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
+	if err := brokerlimit.CheckSource(c.prefix, source); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	source, err := c.declare(q)
+	q, err := c.declare(source.Queue)
 	if err != nil {
 		return nil, err
 	}
-	started := startConsumer(source, prefetch, deliveries)
+	if source.Topic != "" {
+		c.broker.subscribe(c.prefix+source.Topic, q)
+	}
+	acquire := func() <-chan struct{} {
+		if source.Lock == "" {
+			return nil
+		}
+		return c.broker.locks.acquire(brokerlimit.LockName(c.prefix, source.Lock), c)
+	}
+	started := startConsumer(q, source.Prefetch, acquire, deliveries)
 	c.consumers = append(c.consumers, started)
 	return started, nil
 }
@@ -156,6 +184,7 @@ func (c *conn) Close(context.Context) error {
 	for name := range c.private {
 		c.broker.remove(name)
 	}
+	c.broker.locks.release(c)
 	c.closed, c.consumers, c.private = true, nil, nil
 	return nil
 }

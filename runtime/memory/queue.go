@@ -9,16 +9,18 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 type entry struct {
 	message driver.Message
 	serial  uint64 // keeps returned messages in their order
 	returns int
+	expires time.Time // or zero
 }
 
 type queue struct {
-	kind driver.QueueKind
+	id driver.Queue
 	// wake holds a token whenever ready may have an entry that nobody is taking.
 	wake chan struct{}
 
@@ -27,13 +29,28 @@ type queue struct {
 	serial uint64
 }
 
-func newQueue(kind driver.QueueKind) *queue {
-	return &queue{kind: kind, wake: make(chan struct{}, 1)}
+func newQueue(id driver.Queue) *queue {
+	return &queue{id: id, wake: make(chan struct{}, 1)}
+}
+
+// accept adds a copy of m, after its delay.
+func (q *queue) accept(m *driver.Message) {
+	e := &entry{message: driver.Message{To: q.id, ID: m.ID, Headers: maps.Clone(m.Headers), Body: m.Body}}
+	brokerlimit.TrimHeaders(e.message.Headers)
+	if ttl := brokerlimit.TimeToLive(m); ttl > 0 {
+		e.expires = time.Now().Add(ttl)
+	}
+	if m.Delay > 0 {
+		time.AfterFunc(m.Delay, func() { q.add(e) })
+	} else {
+		q.add(e)
+	}
 }
 
 func (q *queue) add(e *entry) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.dropExpired()
 	q.serial++
 	e.serial = q.serial
 	q.ready = append(q.ready, e)
@@ -53,14 +70,26 @@ func (q *queue) putBack(entries ...*entry) {
 func (q *queue) take() *entry {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.dropExpired()
 	if len(q.ready) == 0 {
 		return nil
 	}
+	defer q.signal()
+	return q.pop()
+}
+
+func (q *queue) pop() *entry {
 	e := q.ready[0]
 	q.ready[0] = nil
 	q.ready = q.ready[1:]
-	q.signal()
 	return e
+}
+
+// dropExpired looks only at the head, as RabbitMQ does.
+func (q *queue) dropExpired() {
+	for len(q.ready) > 0 && !q.ready[0].expires.IsZero() && time.Until(q.ready[0].expires) < 0 {
+		q.pop()
+	}
 }
 
 func (q *queue) signal() {
@@ -84,7 +113,8 @@ type consumer struct {
 	unacked map[*entry]struct{}
 }
 
-func startConsumer(q *queue, prefetch int, deliveries chan<- driver.Delivery) *consumer {
+// startConsumer stands by until acquire returns nil; see [locks.acquire].
+func startConsumer(q *queue, prefetch int, acquire func() <-chan struct{}, deliveries chan<- driver.Delivery) *consumer {
 	c := &consumer{
 		queue:   q,
 		window:  make(chan struct{}, prefetch),
@@ -92,12 +122,22 @@ func startConsumer(q *queue, prefetch int, deliveries chan<- driver.Delivery) *c
 		stopped: make(chan struct{}),
 		unacked: map[*entry]struct{}{},
 	}
-	go c.run(deliveries)
+	freed := acquire()
+	go func() {
+		defer close(c.stopped)
+		for ; freed != nil; freed = acquire() {
+			select {
+			case <-freed:
+			case <-c.stop:
+				return
+			}
+		}
+		c.run(deliveries)
+	}()
 	return c
 }
 
 func (c *consumer) run(deliveries chan<- driver.Delivery) {
-	defer close(c.stopped)
 	lost := c.gaveBack.Load
 	for e := c.next(); e != nil; e = c.next() {
 		d := driver.Delivery{Message: e.message, Returns: e.returns, Arrived: time.Now(), Ack: func() { c.release(e) }, Lost: lost}

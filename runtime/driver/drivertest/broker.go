@@ -18,20 +18,27 @@ import (
 // run in parallel, each under its own prefix, and leave their queues behind.
 func Broker(t *testing.T, broker driver.Broker) {
 	for name, test := range map[string]func(*testing.T, *BrokerClient){
-		"MessageArrivesIntact":        brokerKeepsMessageIntact,
-		"DeliveryCanBePublishedAgain": brokerTakesDeliveryBack,
-		"CloseReturnsOnlyTheUnacked":  brokerReturnsOnlyUnacked,
-		"ReturnsKeepRising":           brokerCountsReturns,
-		"PrefetchLimitsUnacked":       brokerHonoursPrefetch,
-		"ConsumersCompete":            brokerSharesAmongConsumers,
-		"CancelFreesThePrefetched":    brokerCancels,
-		"DelayHoldsOnlyItsMessage":    brokerDelays,
-		"PrefixesAreSeparate":         brokerSeparatesPrefixes,
-		"PrivateQueueEndsWithItsConn": brokerEndsPrivateQueue,
-		"QueueOfAnotherKindIsRefused": brokerRefusesOtherKind,
-		"BadInputHarmsNoOtherMessage": brokerRefusesBadInput,
-		"EndedContextIsNotSent":       brokerSkipsEndedContext,
-		"CloseAnswersEveryPublish":    brokerCloses,
+		"MessageArrivesIntact":          brokerKeepsMessageIntact,
+		"DeliveryCanBePublishedAgain":   brokerTakesDeliveryBack,
+		"CloseReturnsOnlyTheUnacked":    brokerReturnsOnlyUnacked,
+		"ReturnsKeepRising":             brokerCountsReturns,
+		"PrefetchLimitsUnacked":         brokerHonoursPrefetch,
+		"ConsumersCompete":              brokerSharesAmongConsumers,
+		"CancelFreesThePrefetched":      brokerCancels,
+		"DelayHoldsOnlyItsMessage":      brokerDelays,
+		"PrefixesAreSeparate":           brokerSeparatesPrefixes,
+		"PrivateQueueEndsWithItsConn":   brokerEndsPrivateQueue,
+		"QueueOfAnotherKindIsRefused":   brokerRefusesOtherKind,
+		"BadInputHarmsNoOtherMessage":   brokerRefusesBadInput,
+		"EndedContextIsNotSent":         brokerSkipsEndedContext,
+		"CloseAnswersEveryPublish":      brokerCloses,
+		"TopicCopiesToEachSubscriber":   brokerCopiesTopic,
+		"SubscriptionLastsWithItsQueue": brokerKeepsSubscription,
+		"TransientQueueKeepsOrder":      brokerKeepsTransientOrder,
+		"TransientQueueTakesDelays":     brokerDelaysTransient,
+		"OnlyTransientMessagesExpire":   brokerExpires,
+		"LockPassesOnWhenItsConnCloses": brokerPassesLock,
+		"LocksAreSeparate":              brokerSeparatesLocks,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -44,6 +51,8 @@ func Broker(t *testing.T, broker driver.Broker) {
 var (
 	brokerWork    = driver.Queue{Name: "Order.place:Reserve"}
 	brokerReplies = driver.Queue{Name: "replies", Kind: driver.Private}
+	brokerQuick   = driver.Queue{Name: "quick", Kind: driver.Transient}
+	brokerNews    = driver.Queue{Name: "news", Kind: driver.Topic}
 )
 
 func brokerIDs(n int) []string {
@@ -225,6 +234,7 @@ func brokerSeparatesPrefixes(t *testing.T, c *BrokerClient) {
 
 func brokerEndsPrivateQueue(t *testing.T, c *BrokerClient) {
 	c.Send(brokerReplies, "before it exists")
+	c.drain()
 	owner := c.Peer()
 	deliveries, _ := owner.Listen(brokerReplies, 10)
 	c.Send(brokerReplies, "unacknowledged")
@@ -233,6 +243,7 @@ func brokerEndsPrivateQueue(t *testing.T, c *BrokerClient) {
 	}
 	c.must("close", owner.Close(t.Context()))
 	c.Send(brokerReplies, "after it has gone")
+	c.drain()
 
 	deliveries, _ = c.Listen(brokerReplies, 10)
 	c.Send(brokerReplies, "fresh")
@@ -242,7 +253,7 @@ func brokerEndsPrivateQueue(t *testing.T, c *BrokerClient) {
 func brokerRefusesOtherKind(t *testing.T, c *BrokerClient) {
 	c.Send(brokerWork, "kept")
 	misfit, peer, ctx := driver.Queue{Name: brokerWork.Name, Kind: driver.Private}, c.Peer(), c.patience()
-	_, consumeErr := peer.Consume(ctx, misfit, 1, make(chan driver.Delivery))
+	_, consumeErr := peer.Consume(ctx, driver.Source{Queue: misfit, Prefetch: 1}, make(chan driver.Delivery))
 	for _, err := range []error{consumeErr, peer.Declare(ctx, []driver.Queue{misfit}, nil)} {
 		if err == nil || ctx.Err() != nil || !strings.Contains(err.Error(), misfit.Name) {
 			t.Errorf("got %v, want a refusal that names the queue", err)
@@ -269,14 +280,23 @@ func brokerRefusesBadInput(t *testing.T, c *BrokerClient) {
 		"long header name": {To: brokerWork, Headers: map[string]string{long: ""}},
 		"routing header":   {To: brokerWork, Headers: map[string]string{"CC": "q"}},
 		"large headers":    {To: brokerWork, Headers: map[string]string{"h": strings.Repeat(long, 1024)}},
+		"delayed topic":    {To: brokerNews, Delay: time.Second},
+		"long topic name":  {To: driver.Queue{Name: long, Kind: driver.Topic}},
 		"delayed private":  {To: brokerReplies, Delay: time.Second},
 	} {
 		if Await(t, c.Post(m)) == nil {
 			t.Errorf("%s: published", name)
 		}
 	}
-	if _, err := c.Consume(c.patience(), brokerWork, 0, make(chan driver.Delivery)); err == nil {
-		t.Error("consuming with no prefetch")
+	for name, source := range map[string]driver.Source{
+		"no prefetch":     {Queue: brokerWork},
+		"topic as queue":  {Queue: brokerNews, Prefetch: 1},
+		"long topic name": {Queue: brokerWork, Prefetch: 1, Topic: long},
+		"long lock name":  {Queue: brokerWork, Prefetch: 1, Lock: long[:255-len(c.Prefix)]},
+	} {
+		if _, err := c.Consume(c.patience(), source, make(chan driver.Delivery)); err == nil {
+			t.Errorf("%s: consuming", name)
+		}
 	}
 	c.must("publish", Await(t, neighbour))
 	deliveries, _ := c.Listen(brokerWork, 1)
@@ -300,7 +320,7 @@ func brokerCloses(t *testing.T, c *BrokerClient) {
 	const count = 200
 	results := make(chan error, 2*count)
 	for i := range count {
-		to := []driver.Queue{brokerWork, brokerReplies}[i%2]
+		to := []driver.Queue{brokerWork, brokerReplies, brokerQuick, brokerNews}[i%4]
 		c.Publish(t.Context(), driver.Message{To: to}, func(err error) { results <- err })
 	}
 	c.must("close", c.Close(t.Context()))
@@ -308,7 +328,7 @@ func brokerCloses(t *testing.T, c *BrokerClient) {
 	if len(results) != count {
 		t.Errorf("%d publishes have %d results", count, len(results))
 	}
-	_, consumeErr := c.Consume(t.Context(), brokerWork, 1, make(chan driver.Delivery))
+	_, consumeErr := c.Consume(t.Context(), driver.Source{Queue: brokerWork, Prefetch: 1}, make(chan driver.Delivery))
 	for name, err := range map[string]error{
 		"Health":  c.Health(),
 		"Publish": Await(t, c.Post(driver.Message{To: brokerWork})),

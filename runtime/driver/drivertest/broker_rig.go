@@ -47,7 +47,7 @@ func (c *BrokerClient) Post(m driver.Message) <-chan error {
 	return result
 }
 
-// Send publishes a message per id, and waits until all are confirmed.
+// Send publishes a message per id, and waits until all have succeeded.
 func (c *BrokerClient) Send(to driver.Queue, ids ...string) {
 	c.t.Helper()
 	results := make([]<-chan error, len(ids))
@@ -62,8 +62,14 @@ func (c *BrokerClient) Send(to driver.Queue, ids ...string) {
 // Listen consumes q into an unbuffered channel.
 func (c *BrokerClient) Listen(q driver.Queue, prefetch int) (<-chan driver.Delivery, driver.Consumer) {
 	c.t.Helper()
+	return c.ListenTo(driver.Source{Queue: q, Prefetch: prefetch})
+}
+
+// ListenTo is like Listen, for a source with a topic or a lock.
+func (c *BrokerClient) ListenTo(source driver.Source) (<-chan driver.Delivery, driver.Consumer) {
+	c.t.Helper()
 	deliveries := make(chan driver.Delivery)
-	consumer, err := c.Consume(c.patience(), q, prefetch, deliveries)
+	consumer, err := c.Consume(c.patience(), source, deliveries)
 	c.must("consume", err)
 	return deliveries, consumer
 }
@@ -100,4 +106,14 @@ func (c *BrokerClient) must(what string, err error) {
 	if err != nil {
 		c.t.Fatalf("%s: %v", what, err)
 	}
+}
+
+// drain waits until the broker has routed what was sent to private queues,
+// which it does not confirm.
+func (c *BrokerClient) drain() {
+	c.t.Helper()
+	marker := driver.Queue{Name: rand.Text(), Kind: driver.Private}
+	deliveries, _ := c.Listen(marker, 1)
+	c.Send(marker, "marker")
+	c.Expect(deliveries, "marker")
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
@@ -24,25 +25,56 @@ const (
 	headerOverhead = 16
 )
 
-// CheckQueue returns why q cannot exist under the prefix, or nil.
-func CheckQueue(prefix string, q driver.Queue) error {
+// LockName returns the name of a lock on the broker.
+func LockName(prefix, lock string) string { return prefix + "~lock." + lock }
+
+func checkName(what, prefix, name string) error {
 	switch {
-	case q.Name == "" || q.Name[0] == '~' || strings.ContainsAny(q.Name, "\r\n"):
-		return fmt.Errorf("queue name %q is empty, starts with ~ or holds a line break", q.Name)
-	case len(prefix)+len(q.Name) > Name:
-		return fmt.Errorf("queue name %q is over %d bytes", prefix+q.Name, Name)
-	case q.Kind != driver.Durable && q.Kind != driver.Private:
-		return fmt.Errorf("queue %s is of unknown kind %d", q.Name, q.Kind)
+	case name == "" || name[0] == '~' || strings.ContainsAny(name, "\r\n"):
+		return fmt.Errorf("%s name %q is empty, starts with ~ or holds a line break", what, name)
+	case len(prefix)+len(name) > Name:
+		return fmt.Errorf("%s name %q is over %d bytes", what, prefix+name, Name)
 	}
 	return nil
 }
 
-// CheckConsumer returns why q cannot be consumed with that prefetch, or nil.
-func CheckConsumer(prefix string, q driver.Queue, prefetch int) error {
-	if prefetch < 1 || prefetch > 65535 {
-		return fmt.Errorf("prefetch %d for queue %s is not between 1 and 65535", prefetch, q.Name)
+// CheckQueue returns why q cannot exist under the prefix, or nil.
+func CheckQueue(prefix string, q driver.Queue) error {
+	switch q.Kind {
+	case driver.Durable, driver.Private, driver.Transient:
+		return checkName("queue", prefix, q.Name)
+	case driver.Topic:
+		return fmt.Errorf("%s is a topic, not a queue", q.Name)
+	default:
+		return fmt.Errorf("queue %s is of unknown kind %d", q.Name, q.Kind)
 	}
-	return CheckQueue(prefix, q)
+}
+
+// CheckSource returns why s cannot be consumed under the prefix, or nil.
+func CheckSource(prefix string, s driver.Source) error {
+	if s.Prefetch < 1 || s.Prefetch > 65535 {
+		return fmt.Errorf("prefetch %d for queue %s is not between 1 and 65535", s.Prefetch, s.Queue.Name)
+	}
+	err := CheckQueue(prefix, s.Queue)
+	if err == nil && s.Topic != "" {
+		err = checkName("topic", prefix, s.Topic)
+	}
+	if err == nil && s.Lock != "" {
+		err = checkName("lock", LockName(prefix, ""), s.Lock)
+	}
+	return err
+}
+
+// Shared reports whether queues of this kind are created by publishing to them,
+// and take delayed messages.
+func Shared(kind driver.QueueKind) bool { return kind == driver.Durable || kind == driver.Transient }
+
+// TimeToLive returns how long m may wait in its queue, or 0 for no limit.
+func TimeToLive(m *driver.Message) time.Duration {
+	if m.To.Kind != driver.Transient || m.Delay > 0 {
+		return 0
+	}
+	return max(m.TimeToLive, 0)
 }
 
 // CheckMessage returns why m cannot be published under the prefix, or nil.
@@ -51,8 +83,8 @@ func CheckMessage(prefix string, m *driver.Message) error {
 	switch {
 	case len(m.ID) > Name:
 		return fmt.Errorf("message id is %d bytes; the limit is %d", len(m.ID), Name)
-	case m.Delay > 0 && m.To.Kind != driver.Durable:
-		return fmt.Errorf("queue %s is not durable, so it takes no delayed messages", m.To.Name)
+	case m.Delay > 0 && !Shared(m.To.Kind):
+		return fmt.Errorf("%s is a private queue or a topic, so it takes no delayed messages", m.To.Name)
 	}
 	for name := range m.Headers {
 		if len(name) > Name || Reserved(name) {
@@ -61,6 +93,9 @@ func CheckMessage(prefix string, m *driver.Message) error {
 	}
 	if size := HeaderSize(m.Headers); size >= sentHeaders {
 		return fmt.Errorf("headers are %d bytes; they must stay under %d", size, sentHeaders)
+	}
+	if m.To.Kind == driver.Topic {
+		return checkName("topic", prefix, m.To.Name)
 	}
 	return CheckQueue(prefix, m.To)
 }
