@@ -90,7 +90,12 @@ func analyze(ctx context.Context, loader *load.Loader, roots []*load.Package) (m
 		if err != nil {
 			return nil, nil, err
 		}
+		mismatches, err := check.Agreement(ctx, pkg, loader)
+		if err != nil {
+			return nil, nil, err
+		}
 		models[root] = pkg
+		problems = append(problems, mismatches...)
 		problems = append(problems, unresolved...)
 		problems = append(problems, check.Names(pkg)...)
 		problems = append(problems, check.Types(pkg, root.Checked)...)

@@ -150,6 +150,48 @@ func TestOutputDependsOnNeitherRunNorDirectoryNorPatterns(t *testing.T) {
 	}
 }
 
+// The packages that hold the aliases are neither generated for nor imported.
+func TestTypesAgreeThroughAliasesInOtherPackages(t *testing.T) {
+	const files = `
+-- flow/flow.go --
+package flow
+
+//mats:request Flow.run
+//mats:state Flow.run
+//mats:stage Get calls A.get undo=B.undo
+type T int
+-- page/page.go --
+package page
+
+type Of[T any] []T
+-- a/a.go --
+package a
+
+import "example.com/m/page"
+
+//mats:request A.get
+//mats:reply A.get
+type Bytes = page.Of[byte]
+
+var _ = NewAClient
+-- b/b.go --
+package b
+
+import "example.com/m/page"
+
+type element = %s
+
+//mats:request B.undo
+type undo = page.Of[element]
+`
+	for element, want := range map[string]int{"uint8": 0, "int8": 1} {
+		result := generate(t, extract(t, txtar.Parse(fmt.Appendf(nil, files, element))), "./flow")
+		if len(result.Diagnostics) != want {
+			t.Errorf("%s: got %v, want %d diagnostics", element, result.Diagnostics, want)
+		}
+	}
+}
+
 func TestDirectivesAsPeopleTypeThem(t *testing.T) {
 	const plain = "package p\n\n// T is a thing.\n//\n//mats:request A.b as=C\n//mats:state A.b\n//mats:stage X takes T\ntype T int\n"
 	content := func(src string) string {

@@ -1,9 +1,14 @@
-// Package model describes the endpoints and flows that a package declares.
+// Package model describes the endpoints, topics and flows that a package declares.
 // It is plain data: every output of the generator reads it, and none of them
 // needs the source again.
 package model
 
-import "go/token"
+import (
+	"go/token"
+	"maps"
+	"slices"
+	"time"
+)
 
 // A Package is a Go package with directives.
 type Package struct {
@@ -12,6 +17,8 @@ type Package struct {
 
 	// Endpoints are the contracts declared by //mats:request, sorted by id.
 	Endpoints []*Endpoint
+	// Topics are those declared by //mats:topic, sorted by id.
+	Topics []*Topic
 	// Flows are the implementations declared by //mats:state, sorted by id.
 	Flows []*Flow
 	// Declared locates every package-level name in the hand-written files.
@@ -37,6 +44,15 @@ type Endpoint struct {
 	Pos     token.Position
 }
 
+// A Topic carries events to any number of subscribers.
+type Topic struct {
+	ID      string
+	Service string // the id's first segment
+	Name    string // what its Go symbols are named after
+	Event   Type
+	Pos     token.Position
+}
+
 // A Flow implements an endpoint as stages that share a state.
 type Flow struct {
 	// Endpoint may belong to another package. If Receives is set, the flow
@@ -47,7 +63,9 @@ type Flow struct {
 	State    Type
 	// Stages follow the first stage, in the order of their directives.
 	Stages []Stage
-	Pos    token.Position
+	// Gotos are its tail calls, in the order of their directives.
+	Gotos []Goto
+	Pos   token.Position
 }
 
 // A StageKind says how a flow gets to a stage.
@@ -55,34 +73,60 @@ type StageKind string
 
 // Each kind is the word that its directive uses.
 const (
-	Calls StageKind = "calls" // by the reply of another endpoint
-	Takes StageKind = "takes" // straight from an earlier stage
+	Calls   StageKind = "calls"   // by the reply of another endpoint
+	Takes   StageKind = "takes"   // straight from an earlier stage
+	Gathers StageKind = "gathers" // by the replies of parallel calls
+	Awaits  StageKind = "awaits"  // by being resumed from outside
 )
 
 // A Stage is a named step of a flow.
 type Stage struct {
 	Name   string
 	Kind   StageKind
-	Callee *Endpoint // nil unless Kind is Calls
-	Input  Type      // what the stage's handler receives
+	Callee *Endpoint // nil unless Kind is Calls or Gathers
+	Input  Type      // what the stage's handler receives; for Gathers, one element
 	Pos    token.Position
+
+	// Catch is set if the flow handles the stage's failures itself.
+	Catch bool
+	// Timeout limits the wait for the stage's input. Zero means no limit.
+	Timeout time.Duration
+	// Undo reverses a successful call if the flow fails later, or is nil.
+	Undo    *Endpoint
+	UndoPos token.Position
 }
 
-// A Service is the endpoints of one package whose ids share a first segment.
+// A Goto hands a flow over to another endpoint, which answers in its place.
+type Goto struct {
+	Name      string
+	Target    *Endpoint
+	Pos       token.Position
+	TargetPos token.Position
+}
+
+// A Service is the endpoints and topics of one package whose ids share a first segment.
 type Service struct {
 	Name      string
 	Endpoints []*Endpoint
+	Topics    []*Topic
 }
 
-// Services groups the package's endpoints, keeping their order.
+// Services groups the package's endpoints and topics, keeping their order.
+// It is sorted by name.
 func (p *Package) Services() []Service {
-	var services []Service
+	endpoints, topics := make(map[string][]*Endpoint), make(map[string][]*Topic)
+	names := make(map[string]bool)
 	for _, e := range p.Endpoints {
-		if len(services) == 0 || services[len(services)-1].Name != e.Service {
-			services = append(services, Service{Name: e.Service})
-		}
-		last := &services[len(services)-1]
-		last.Endpoints = append(last.Endpoints, e)
+		names[e.Service] = true
+		endpoints[e.Service] = append(endpoints[e.Service], e)
+	}
+	for _, t := range p.Topics {
+		names[t.Service] = true
+		topics[t.Service] = append(topics[t.Service], t)
+	}
+	var services []Service
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		services = append(services, Service{Name: name, Endpoints: endpoints[name], Topics: topics[name]})
 	}
 	return services
 }

@@ -45,3 +45,24 @@ func (f *Flow) ReplyToName() string { return "ReplyTo" + f.Endpoint.Name }
 
 // HandlerName names the stage's method in the flow's interface.
 func (s Stage) HandlerName() string { return "On" + s.Name }
+
+// FailureHandlerName names the method that receives the stage's failures, or is
+// empty if there is none. A gather's failures come to its ordinary handler.
+func (s Stage) FailureHandlerName() string {
+	if !s.Catch || s.Kind == Gathers {
+		return ""
+	}
+	return s.HandlerName() + "Failed"
+}
+
+// WithStateName names the function that starts the flow from a given state.
+func (f *Flow) WithStateName() string { return f.Endpoint.Name + "WithState" }
+
+// ResumeName names the function that continues the flow at a stage that awaits.
+func (f *Flow) ResumeName(s Stage) string { return "Resume" + f.Endpoint.Name + s.Name }
+
+// SubscribeName names the function that subscribes to the topic durably.
+func (t *Topic) SubscribeName() string { return "Subscribe" + t.Name }
+
+// ListenName names the function that listens to the topic on every replica.
+func (t *Topic) ListenName() string { return "Listen" + t.Name }

@@ -50,6 +50,12 @@ func HostPlace(node *mats.Node, stages PlaceStages, options ...mats.HostOption) 
 	)
 }
 
+// PlaceWithState returns Order.place as a client would, except that the flows
+// it starts begin with the given state.
+func PlaceWithState(node *mats.Node, state placeState) mats.Endpoint[orderapi.Order, orderapi.Receipt] {
+	return mats.NewEndpointWithState[orderapi.Order, orderapi.Receipt](node, "Order.place", state)
+}
+
 // PlaceFlow is what a stage of Order.place works with: the running stage, the
 // state, and a method for each outcome.
 type PlaceFlow struct {

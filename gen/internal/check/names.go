@@ -13,10 +13,11 @@ func Names(pkg *model.Package) diag.List {
 	n := namespace{declared: pkg.Declared, owners: make(map[string]string)}
 	const renameEndpoint = "rename one with as=GoName on its //mats:request"
 	for _, service := range pkg.Services() {
-		n.claim("service "+service.Name, service.Endpoints[0].Pos, "spell the service the same way in every id", service.ClientName(), service.ConstructorName())
+		n.service(service)
 	}
-	// A clash between the fields of a client needs no check of its own:
-	// the endpoints' Host functions clash too.
+	for _, topic := range pkg.Topics {
+		n.claim(topic.ID, topic.Pos, "rename one with as=GoName", topic.SubscribeName(), topic.ListenName())
+	}
 	for _, e := range pkg.OneStage() {
 		n.claim(e.ID, e.Pos, renameEndpoint, e.HostName())
 	}
@@ -24,6 +25,8 @@ func Names(pkg *model.Package) diag.List {
 		names, fix := []string{flow.Endpoint.HostName(), flow.InterfaceName(), flow.TypeName()}, renameEndpoint
 		if flow.Receives != nil {
 			names, fix = append(names, flow.ReplyToName()), "change this id"
+		} else {
+			names = append(names, flow.WithStateName())
 		}
 		n.claim(flow.Endpoint.ID, flow.Pos, fix, names...)
 		n.stages(flow)
@@ -31,7 +34,7 @@ func Names(pkg *model.Package) diag.List {
 	return n.problems
 }
 
-// A namespace is the package scope that generated and hand-written code share.
+// A namespace is a scope of generated names, which hand-written code may share.
 type namespace struct {
 	declared map[string]token.Position
 	owners   map[string]string
@@ -54,13 +57,53 @@ func (n *namespace) claim(owner string, pos token.Position, fix string, names ..
 	}
 }
 
+// service checks a client and its fields. Two endpoints or two topics that share
+// a field need no check here: their functions clash too.
+func (n *namespace) service(service model.Service) {
+	var pos token.Position
+	if len(service.Endpoints) > 0 {
+		pos = service.Endpoints[0].Pos
+	} else {
+		pos = service.Topics[0].Pos
+	}
+	n.claim("service "+service.Name, pos, "spell the service the same way in every id", service.ClientName(), service.ConstructorName())
+	for _, topic := range service.Topics {
+		for _, e := range service.Endpoints {
+			if e.Name == topic.Name {
+				n.problems.Addf(topic.Pos, "%s and %s both generate the field %s.%s; rename one with as=GoName", e.ID, topic.ID, service.ClientName(), e.Name)
+			}
+		}
+	}
+}
+
+// stages checks the methods of a flow's type and interface, and its Resume functions.
 func (n *namespace) stages(flow *model.Flow) {
 	seen := make(map[string]token.Position)
+	handlers := namespace{owners: make(map[string]string)}
 	for _, stage := range flow.Stages {
 		if first, ok := seen[stage.Name]; ok {
 			n.problems.Addf(stage.Pos, "%s already has a stage %s at %s; rename one of them", flow.Endpoint.ID, stage.Name, diag.Nearby(first))
 			continue
 		}
 		seen[stage.Name] = stage.Pos
+
+		const fix = "rename one of them"
+		owner := "stage " + stage.Name
+		handlers.claim(owner, stage.Pos, fix, stage.HandlerName())
+		if name := stage.FailureHandlerName(); name != "" {
+			handlers.claim("the catch of "+owner, stage.Pos, fix, name)
+		}
+		if stage.Kind == model.Awaits {
+			n.claim(owner+" of "+flow.Endpoint.ID, stage.Pos, fix, flow.ResumeName(stage))
+		}
+	}
+	n.problems = append(n.problems, handlers.problems...)
+
+	for _, g := range flow.Gotos {
+		if first, ok := seen[g.Name]; ok {
+			n.problems.Addf(g.Pos, "%s also has a stage or goto %s at %s; rename one of them", flow.Endpoint.ID, g.Name, diag.Nearby(first))
+			continue
+		}
+		seen[g.Name] = g.Pos
 	}
 }

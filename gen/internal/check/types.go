@@ -35,6 +35,9 @@ func carried(pkg *model.Package) []model.Type {
 			all = append(all, *e.Reply)
 		}
 	}
+	for _, topic := range pkg.Topics {
+		all = append(all, topic.Event)
+	}
 	for _, flow := range pkg.Flows {
 		all = append(all, flow.State)
 		for _, stage := range flow.Stages {

@@ -24,6 +24,8 @@ const (
 	Reply   Verb = "reply"
 	State   Verb = "state"
 	Stage   Verb = "stage"
+	Goto    Verb = "goto"
+	Topic   Verb = "topic"
 	Import  Verb = "import"
 )
 
@@ -39,14 +41,16 @@ type Directive struct {
 	Verb Verb
 	Pos  token.Position
 
-	// Subject is the first argument: an id, a stage's name or an import path.
+	// Subject is the first argument: an id, the name of a stage or goto, or an import path.
 	Subject Word
-	// Relation is "receives", "calls", "takes" or empty.
+	// Relation is "receives", the kind of a stage, or empty.
 	Relation string
-	// Object follows the relation: an id or a type's name.
+	// Object follows the relation, or a goto's name: an id or a type's name.
 	Object Word
 	// As is the value of as=.
 	As Word
+
+	Modifiers
 }
 
 // A rule is the grammar of one verb.
@@ -69,16 +73,24 @@ var grammar = map[Verb]rule{
 			p.Object = p.word("id after receives", checkID)
 		}
 	}},
-	Stage: {"//mats:stage Name calls Service.name, or //mats:stage Name takes Type", func(p *parser) {
+	Stage: {"//mats:stage Name calls|gathers Service.name, or //mats:stage Name takes|awaits Type", func(p *parser) {
 		p.Subject = p.word("stage name", checkStageName)
 		switch {
-		case p.relation("calls"):
-			p.Object = p.word("id after calls", checkID)
-		case p.relation("takes"):
-			p.Object = p.word("type after takes", checkTypeName)
+		case p.relation("calls"), p.relation("gathers"):
+			p.Object = p.word("id after "+p.Relation, checkID)
+		case p.relation("takes"), p.relation("awaits"):
+			p.Object = p.word("type after "+p.Relation, checkTypeName)
 		case len(p.args) == 0:
-			p.malformed(p.end, "missing calls or takes")
+			p.malformed(p.end, "missing calls, gathers, takes or awaits")
 		}
+	}},
+	Goto: {"//mats:goto Name Service.name", func(p *parser) {
+		p.Subject = p.word("name", checkStageName)
+		p.Object = p.word("id", checkID)
+	}},
+	Topic: {"//mats:topic Service.name [as=GoName]", func(p *parser) {
+		p.Subject = p.word("id", checkID)
+		p.As = p.option("as", checkGoName)
 	}},
 	Import: {"//mats:import example.com/path/to/package", func(p *parser) {
 		p.Subject = p.word("import path", checkImportPath)
@@ -124,6 +136,7 @@ func Parse(pos token.Position, comment string, problems *diag.List) (Directive, 
 		p.args = append(p.args, Word{Text: arg.Arg, Pos: at(arg.Pos)})
 	}
 	rule.parse(&p)
+	p.modifiers()
 	if len(p.args) > 0 {
 		p.malformed(p.args[0].Pos, "unexpected "+strconv.Quote(p.args[0].Text))
 	}

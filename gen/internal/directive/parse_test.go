@@ -4,6 +4,7 @@ import (
 	"go/token"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 )
@@ -23,11 +24,25 @@ func TestLengthLimitsCountBytes(t *testing.T) {
 	}
 }
 
+func TestTimeouts(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"250ms": 250 * time.Millisecond, "1h30m": 90 * time.Minute, "1.5s": 1500 * time.Millisecond,
+		"30d": 720 * time.Hour, "106751d": 106751 * 24 * time.Hour,
+		"": 0, "0": 0, "0s": 0, "0d": 0, "-1s": 0, "-1d": 0, "30": 0, "d": 0, "1.5d": 0, "1d12h": 0, "106752d": 0,
+	} {
+		if got, err := parseTimeout(text); got != want || (err != nil) != (want == 0) {
+			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
+		}
+	}
+}
+
 // Whatever follows //mats: is either understood in full or reported.
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		"", "request A.b as=C", "request A.b as=", "reply A.b", "state A.b receives C.d",
-		"stage X calls A.b", "stage\tX takes T ", `import "a/b"`, `import "a`, "request-x", "Request A.b",
+		"stage X calls A.b", "stage\tX takes T ", `import "a/b"`, `import "a`, "request-x",
+		"topic A.b as=C", "goto X A.b", "stage X gathers A.b undo=C.d catch timeout=30d", "stage X awaits T timeout",
+		"Request A.b",
 	} {
 		f.Add(seed)
 	}
@@ -35,7 +50,7 @@ func FuzzParse(f *testing.F) {
 		comment := prefix + rest
 		var problems diag.List
 		d, ok := Parse(token.Position{Line: 1, Column: 1}, comment, &problems)
-		complete := ok && d.Subject.Text != "" && (d.Relation == "") == (d.Object.Text == "") && (d.Verb != Stage || d.Relation != "")
+		complete := ok && d.Subject.Text != "" && (d.Relation == "" && d.Verb != Goto) == (d.Object.Text == "") && (d.Verb != Stage || d.Relation != "")
 		if !complete && len(problems) == 0 {
 			t.Errorf("%q gave %+v and no diagnostic", comment, d)
 		}

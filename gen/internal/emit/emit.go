@@ -33,6 +33,10 @@ func Package(pkg *model.Package) ([]byte, error) {
 	for _, e := range pkg.OneStage() {
 		f.hostFunction(e)
 	}
+	for _, topic := range pkg.Topics {
+		f.subscribe(topic)
+		f.listen(topic)
+	}
 	for _, flow := range pkg.Flows {
 		f.flow(flow)
 	}
@@ -61,6 +65,12 @@ func (f *file) mats(name string) *jen.Statement {
 func (f *file) context() *jen.Statement {
 	return f.imports.qualify("context", "context", "Context")
 }
+
+// node declares the parameter that most generated functions have.
+func (f *file) node(name string) jen.Code { return jen.Id(name).Op("*").Add(f.mats("Node")) }
+
+// options declares a variadic parameter of one of the runtime's option types.
+func (f *file) options(typ string) jen.Code { return jen.Id("options").Op("...").Add(f.mats(typ)) }
 
 func (f *file) typ(t model.Type) *jen.Statement {
 	if t.PkgPath == f.pkg.Path {

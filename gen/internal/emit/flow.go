@@ -6,19 +6,19 @@ import (
 	"github.com/matsgen/matsgen/gen/model"
 )
 
-// stageKinds says, for each kind of stage, how the runtime hosts it and what
-// its handler calls its input.
-var stageKinds = map[model.StageKind]struct{ step, input string }{
-	model.Calls: {"ReplyStep", "reply"},
-	model.Takes: {"NextStep", "input"},
-}
-
 // flow adds everything for an endpoint with a state.
 func (f *file) flow(flow *model.Flow) {
 	f.stagesInterface(flow)
 	f.hostStages(flow)
 	if flow.Receives != nil {
 		f.replyTo(flow)
+	} else {
+		f.withState(flow)
+	}
+	for _, stage := range flow.Stages {
+		if stage.Kind == model.Awaits {
+			f.resume(flow, stage)
+		}
 	}
 	f.add(f.doc("flow", flow).Type().Id(flow.TypeName()).Struct(spaced([]jen.Code{
 		jen.Op("*").Add(f.mats("Stage")),
@@ -41,8 +41,11 @@ func (f *file) stagesInterface(flow *model.Flow) {
 		handler(f.doc("failure handler", flow), "OnFailed", f.failureParam())
 	}
 	for _, stage := range flow.Stages {
-		doc := f.doc(string(stage.Kind)+" handler", stage, stage.Input)
-		handler(doc, stage.HandlerName(), jen.Id(stageKinds[stage.Kind].input).Add(f.typ(stage.Input)))
+		_, input := f.receiving(stage)
+		handler(f.doc(string(stage.Kind)+" handler", stage, stage.Input), stage.HandlerName(), input)
+		if name := stage.FailureHandlerName(); name != "" {
+			handler(f.doc("catch handler", stage), name, f.failureParam())
+		}
 	}
 	f.add(f.doc("interface", flow).Type().Id(flow.InterfaceName()).Interface(spaced(methods)...))
 }
@@ -55,7 +58,7 @@ func (f *file) hostStages(flow *model.Flow) {
 	}
 	args := []jen.Code{jen.Id("node"), jen.Lit(flow.Endpoint.ID), jen.Id("stages"), jen.Id("options"), jen.Line().Add(first)}
 	for _, stage := range flow.Stages {
-		args = append(args, jen.Line().Add(f.mats(stageKinds[stage.Kind].step)).Call(jen.Lit(stage.Name), method(stage.HandlerName())))
+		args = append(args, jen.Line().Add(f.step(flow, stage)))
 	}
 	f.add(f.doc("host stages", flow, messages(flow.Endpoint)...).
 		Add(f.hostSignature(flow.Endpoint, jen.Id("stages").Id(flow.InterfaceName()))).
@@ -68,6 +71,30 @@ func (f *file) replyTo(flow *model.Flow) {
 	f.add(f.doc("reply to", flow, flow.State).
 		Func().Id(flow.ReplyToName()).Params(jen.Id(state).Add(f.typ(flow.State))).Add(f.mats("ReplyTo")).Types(f.typ(reply)).
 		Block(jen.Return(f.mats("NewReplyTo").Types(f.typ(reply)).Call(jen.Lit(flow.Endpoint.ID), jen.Id(state)))))
+}
+
+func (f *file) withState(flow *model.Flow) {
+	e := flow.Endpoint
+	node, state := param("node", messages(e)...), param("state", messages(e)...)
+	kind, typeArgs := f.stub(e)
+	f.add(f.doc("with state", flow, flow.State).
+		Func().Id(flow.WithStateName()).Params(f.node(node), jen.Id(state).Add(f.typ(flow.State))).Add(f.mats(kind)).Types(typeArgs...).
+		Block(jen.Return(f.mats("New"+kind+"WithState").Types(typeArgs...).Call(jen.Id(node), jen.Lit(e.ID), jen.Id(state)))))
+}
+
+// A flowStage is what a comment needs to name a stage's Resume function.
+type flowStage struct {
+	model.Stage
+	Flow *model.Flow
+}
+
+func (f *file) resume(flow *model.Flow, stage model.Stage) {
+	f.add(f.doc("resume", flowStage{stage, flow}, stage.Input).
+		Func().Id(flow.ResumeName(stage)).
+		Params(jen.Id("ctx").Add(f.context()), f.node("node"), jen.Id("key").String(), jen.Id("input").Add(f.typ(stage.Input)), f.options("SendOption")).Error().
+		Block(jen.Return(f.mats("Resume").Call(
+			jen.Id("ctx"), jen.Id("node"), jen.Lit(flow.Endpoint.ID), jen.Lit(stage.Name), jen.Id("key"), jen.Id("input"), jen.Id("options"),
+		))))
 }
 
 // outcomes adds the methods of the flow type.
@@ -83,10 +110,22 @@ func (f *file) outcomes(flow *model.Flow) {
 			request := stage.Callee.Request
 			outcome(f.doc(template, stage, request), stage.Name, jen.Id("request").Add(f.typ(request)),
 				"CallOutcome", jen.Lit(stage.Name), jen.Lit(stage.Callee.ID), jen.Id("request"))
+		case model.Gathers:
+			request := stage.Callee.Request
+			outcome(f.doc(template, stage, request), stage.Name, jen.Id("requests").Index().Add(f.typ(request)),
+				"GatherOutcome", jen.Lit(stage.Name), jen.Lit(stage.Callee.ID), jen.Id("requests"))
 		case model.Takes:
-			outcome(f.doc(template, stage, stage.Input), stage.Name, jen.Id("input").Add(f.typ(stage.Input)),
-				"NextOutcome", jen.Lit(stage.Name), jen.Id("input"))
+			outcome(f.doc(template, stage, stage.Input), stage.Name, jen.List(jen.Id("input").Add(f.typ(stage.Input)), f.options("NextOption")),
+				"NextOutcome", jen.Lit(stage.Name), jen.Id("input"), jen.Id("options").Op("..."))
+		case model.Awaits:
+			outcome(f.doc(template, flowStage{stage, flow}), stage.Name, jen.Id("key").String(),
+				"AwaitOutcome", jen.Lit(stage.Name), jen.Id("key"))
 		}
+	}
+	for _, g := range flow.Gotos {
+		request := g.Target.Request
+		outcome(f.doc("goto", g, request), g.Name, jen.Id("request").Add(f.typ(request)),
+			"GotoOutcome", jen.Lit(g.Target.ID), jen.Id("request"))
 	}
 	if reply := flow.Endpoint.Reply; reply != nil {
 		outcome(f.doc("reply", flow, *reply), "Reply", jen.Id("reply").Add(f.typ(*reply)), "ReplyOutcome", jen.Id("reply"))

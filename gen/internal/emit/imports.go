@@ -73,11 +73,14 @@ func (im *imports) decl() jen.Code {
 		if name := im.names[pkgPath]; name != path.Base(pkgPath) {
 			spec = jen.Id(name).Lit(pkgPath)
 		}
-		if pkgPath == "context" {
-			standard = append(standard, spec.Line())
+		if pkgPath == "context" || pkgPath == "time" {
+			standard = append(standard, spec)
 		} else {
 			others = append(others, spec)
 		}
+	}
+	if len(standard) > 0 {
+		standard = append(standard, jen.Empty())
 	}
 	return jen.Id("import").Defs(append(standard, others...)...)
 }

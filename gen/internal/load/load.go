@@ -1,7 +1,8 @@
 // Package load finds packages and reads their directives and types.
 //
 // Only the packages to generate for are type-checked. Those that merely hold
-// the contracts they refer to are parsed, and only when an id is looked up.
+// the contracts they refer to are parsed, and only when an id is looked up,
+// unless two types of different names have to be compared.
 package load
 
 import (
@@ -35,6 +36,7 @@ type Loader struct {
 
 	read      map[string]*Package // by import path
 	workspace []*Package          // nil until asked for
+	overlay   map[string][]byte   // stand-ins for damaged output, by file name
 }
 
 // New returns a loader that adds tags to the build tags in GOFLAGS.

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"go/token"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 type contracts struct {
 	pkg       *load.Package
 	endpoints map[string]*model.Endpoint
+	topics    map[string]*model.Topic
 	// receivers holds the ids declared by "state ID receives OTHER". Their
 	// request type is not known until OTHER is looked up.
 	receivers map[string]bool
@@ -21,7 +23,12 @@ type contracts struct {
 }
 
 func readContracts(pkg *load.Package) *contracts {
-	c := &contracts{pkg: pkg, endpoints: make(map[string]*model.Endpoint), receivers: make(map[string]bool)}
+	c := &contracts{
+		pkg:       pkg,
+		endpoints: make(map[string]*model.Endpoint),
+		topics:    make(map[string]*model.Topic),
+		receivers: make(map[string]bool),
+	}
 	c.problems = append(c.problems, pkg.Problems...)
 	c.each(directive.Request, c.addEndpoint)
 	c.each(directive.State, func(t directive.TypeDecl, d directive.Directive) {
@@ -29,6 +36,7 @@ func readContracts(pkg *load.Package) *contracts {
 			c.addEndpoint(t, d)
 		}
 	})
+	c.each(directive.Topic, c.addTopic)
 	c.each(directive.Reply, c.addReply)
 	return c
 }
@@ -50,30 +58,56 @@ func (c *contracts) addEndpoint(t directive.TypeDecl, d directive.Directive) {
 		c.problems.Addf(id.Pos, "%s is already declared at %s; give one of them another id", id.Text, diag.Nearby(first.Pos))
 		return
 	}
-	service, name, _ := strings.Cut(id.Text, ".")
-	e := &model.Endpoint{ID: id.Text, Service: service, Name: d.As.Text, Pos: id.Pos}
-	if e.Name == "" {
-		e.Name = model.GoName(name)
-	}
+	e := &model.Endpoint{ID: id.Text, Pos: id.Pos}
+	e.Service, e.Name = c.names(d)
 	c.endpoints[e.ID] = e
-
-	fix := "add as=GoName"
 	if d.Verb == directive.Request {
 		e.Request = c.typeOf(t)
 	} else {
 		c.receivers[e.ID] = true
-		fix = "begin the part after the first dot with a letter that has an upper case"
-	}
-	if !token.IsExported(e.Name) {
-		c.problems.Addf(id.Pos, "%s does not give an exported Go name; %s", e.ID, fix)
 	}
 }
+
+func (c *contracts) addTopic(t directive.TypeDecl, d directive.Directive) {
+	id := d.Subject
+	if e, ok := c.endpoints[id.Text]; ok {
+		c.problems.Addf(id.Pos, "%s is an endpoint (%s), so it cannot be a topic too; give one of them another id", id.Text, diag.Nearby(e.Pos))
+		return
+	}
+	if first, ok := c.topics[id.Text]; ok {
+		c.problems.Addf(id.Pos, "%s is already declared at %s; give one of them another id", id.Text, diag.Nearby(first.Pos))
+		return
+	}
+	topic := &model.Topic{ID: id.Text, Event: c.typeOf(t), Pos: id.Pos}
+	topic.Service, topic.Name = c.names(d)
+	c.topics[topic.ID] = topic
+}
+
+// names returns the service of the id that d declares, and its Go name.
+func (c *contracts) names(d directive.Directive) (service, name string) {
+	id := d.Subject
+	service, rest, _ := strings.Cut(id.Text, ".")
+	name = cmp.Or(d.As.Text, model.GoName(rest))
+	if !token.IsExported(name) {
+		fix := "add as=GoName"
+		if d.Verb == directive.State {
+			fix = "begin the part after the first dot with a letter that has an upper case"
+		}
+		c.problems.Addf(id.Pos, "%s does not give an exported Go name; %s", id.Text, fix)
+	}
+	return service, name
+}
+
+// declares reports whether the id is one of the package's endpoints or topics.
+func (c *contracts) declares(id string) bool { return c.endpoints[id] != nil || c.topics[id] != nil }
 
 func (c *contracts) addReply(t directive.TypeDecl, d directive.Directive) {
 	id := d.Subject
 	switch e := c.endpoints[id.Text]; {
 	case c.receivers[id.Text]:
 		c.problems.Addf(id.Pos, "%s receives replies, so it has none of its own; remove this directive", id.Text)
+	case e == nil && c.topics[id.Text] != nil:
+		c.problems.Addf(id.Pos, "%s is a topic, so it has no reply; remove this directive, or declare it with //mats:request", id.Text)
 	case e == nil:
 		c.problems.Addf(id.Pos, "%s has no request in this package; put //mats:request %[1]s on its request type, or correct the id", id.Text)
 	case e.Reply != nil:

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"go/token"
+	"maps"
 	"slices"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
@@ -50,6 +51,7 @@ func (r *Resolver) Package(ctx context.Context, root *load.Package) (*model.Pack
 		pkg.Flows = append(pkg.Flows, s.flows(ctx, t)...)
 	}
 	slices.SortFunc(pkg.Endpoints, func(a, b *model.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
+	pkg.Topics = slices.SortedFunc(maps.Values(s.own.topics), func(a, b *model.Topic) int { return cmp.Compare(a.ID, b.ID) })
 	slices.SortFunc(pkg.Flows, func(a, b *model.Flow) int { return cmp.Compare(a.Endpoint.ID, b.Endpoint.ID) })
 	return pkg, append(s.problems, s.own.problems...), s.err
 }
@@ -75,10 +77,12 @@ func (s *scope) flows(ctx context.Context, t directive.TypeDecl) []*model.Flow {
 			if current.Endpoint != nil {
 				flows = append(flows, current)
 			}
-		case d.Verb == directive.Stage && current == nil:
-			s.problems.Addf(d.Pos, "stage belongs to no state; put it below a //mats:state line in the same comment")
+		case (d.Verb == directive.Stage || d.Verb == directive.Goto) && current == nil:
+			s.problems.Addf(d.Pos, "%s belongs to no state; put it below a //mats:state line in the same comment", d.Verb)
 		case d.Verb == directive.Stage:
 			s.addStage(ctx, current, d)
+		case d.Verb == directive.Goto:
+			s.addGoto(ctx, current, d)
 		}
 	}
 	return flows
@@ -132,34 +136,4 @@ func (s *scope) replier(ctx context.Context, id directive.Word) *model.Endpoint 
 		return nil
 	}
 	return e
-}
-
-func (s *scope) addStage(ctx context.Context, flow *model.Flow, d directive.Directive) {
-	stage := model.Stage{Name: d.Subject.Text, Kind: model.StageKind(d.Relation), Pos: d.Subject.Pos}
-	var ok bool
-	switch stage.Kind {
-	case model.Calls:
-		stage.Callee = s.replier(ctx, d.Object)
-		ok = stage.Callee != nil && s.visible(d.Object, stage.Callee.Request) && s.visible(d.Object, *stage.Callee.Reply)
-		if ok {
-			stage.Input = *stage.Callee.Reply
-		}
-	case model.Takes:
-		stage.Input, ok = s.localType(d.Object)
-	}
-	if ok && stage.Name != "" {
-		flow.Stages = append(flow.Stages, stage)
-	}
-}
-
-func (s *scope) localType(name directive.Word) (model.Type, bool) {
-	for _, t := range s.own.pkg.Types {
-		if t.Name == name.Text {
-			return s.own.typeOf(t), true
-		}
-	}
-	if name.Text != "" {
-		s.problems.Addf(name.Pos, "%s is not a type declared in this package; declare it, or an alias such as type Name = %[1]s", name.Text)
-	}
-	return model.Type{}, false
 }

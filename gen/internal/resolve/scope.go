@@ -57,6 +57,9 @@ func (s *scope) lookup(ctx context.Context, id directive.Word) (*model.Endpoint,
 			// A mistake there could make the contract look other than it is.
 			s.problems = append(s.problems, homes[0].problems...)
 		}
+		if homes[0].topics[id.Text] != nil {
+			s.problems.Addf(id.Pos, "%s is a topic, not an endpoint; name an endpoint here, and reach the topic with its client's Publish or with %s", id.Text, homes[0].topics[id.Text].SubscribeName())
+		}
 		return homes[0].endpoints[id.Text], homes[0]
 	default:
 		var paths []string
@@ -95,7 +98,7 @@ func (s *scope) declarers(ctx context.Context, id string) ([]*contracts, error) 
 func (s *scope) among(id string, pkgs []*load.Package) []*contracts {
 	var homes []*contracts
 	for _, pkg := range pkgs {
-		if c := s.contractsOf(pkg); c.endpoints[id] != nil && !slices.Contains(homes, c) {
+		if c := s.contractsOf(pkg); c.declares(id) && !slices.Contains(homes, c) {
 			homes = append(homes, c)
 		}
 	}

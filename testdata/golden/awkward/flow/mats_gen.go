@@ -6,6 +6,7 @@ package flow
 
 import (
 	context2 "context"
+	"time"
 
 	runtimemats "github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/testdata/golden/awkward/a/dto"
@@ -34,17 +35,21 @@ func NewService3dSecureClient(node_ *runtimemats.Node) *Service3dSecureClient {
 	}
 }
 
-// GrößeClient sends to the endpoints of the Größe service. Its fields are
-// interfaces, so a test can replace them.
+// GrößeClient sends to the endpoints and topics of the Größe service. Its
+// fields are interfaces, so a test can replace them.
 type GrößeClient struct {
 	// Ändern is the terminator Größe.ändern, which does not reply.
 	Ändern runtimemats.Terminator[node]
+
+	// Geändert is the topic Größe.geändert.
+	Geändert runtimemats.Topic[node]
 }
 
 // NewGrößeClient returns a client that sends through node.
 func NewGrößeClient(node_ *runtimemats.Node) *GrößeClient {
 	return &GrößeClient{
-		Ändern: runtimemats.NewTerminator[node](node_, "Größe.ändern"),
+		Ändern:   runtimemats.NewTerminator[node](node_, "Größe.ändern"),
+		Geändert: runtimemats.NewTopic[node](node_, "Größe.geändert"),
 	}
 }
 
@@ -52,6 +57,20 @@ func NewGrößeClient(node_ *runtimemats.Node) *GrößeClient {
 // for each message.
 func HostÄndern(node *runtimemats.Node, handle func(context2.Context, *runtimemats.Stage, node) error, options ...runtimemats.HostOption) {
 	runtimemats.HostTerminator(node, "Größe.ändern", handle, options)
+}
+
+// SubscribeGeändert hosts a durable subscription to Größe.geändert on node. Its
+// id has the form Service.name. Of the replicas that share that id, one handles
+// each event, in a transaction, even if it was published while all were down.
+func SubscribeGeändert(node *runtimemats.Node, id string, handle func(context2.Context, *runtimemats.Stage, node) error, options ...runtimemats.HostOption) {
+	runtimemats.Subscribe(node, "Größe.geändert", id, handle, options)
+}
+
+// ListenGeändert runs handle for each event of Größe.geändert that is published
+// while node is running. Every replica gets the event, and there is no
+// transaction.
+func ListenGeändert(node *runtimemats.Node, handle func(context2.Context, node)) {
+	runtimemats.Listen(node, "Größe.geändert", handle)
 }
 
 // VerifyStages is the stages of 3d-secure.2fa. Each runs in its own transaction
@@ -66,26 +85,42 @@ type VerifyStages interface {
 	// OnB receives the reply of B.get.
 	OnB(ctx context2.Context, f *VerifyFlow, reply bdto.Message) (runtimemats.Outcome, error)
 
-	// OnX receives the reply of X.get.
-	OnX(ctx context2.Context, f *VerifyFlow, reply x.Message) (runtimemats.Outcome, error)
+	// OnX receives the replies of X.get, in the order of the requests.
+	OnX(ctx context2.Context, f *VerifyFlow, replies []x.Message) (runtimemats.Outcome, error)
 
 	// OnY receives the reply of Y.get.
 	OnY(ctx context2.Context, f *VerifyFlow, reply y.Message) (runtimemats.Outcome, error)
 
 	// OnÜber receives what an earlier stage passed to Über.
 	OnÜber(ctx context2.Context, f *VerifyFlow, input f) (runtimemats.Outcome, error)
+
+	// OnKey receives the input that resumes a flow parked by Key.
+	OnKey(ctx context2.Context, f *VerifyFlow, input key) (runtimemats.Outcome, error)
 }
 
 // HostVerify hosts the stages of 3d-secure.2fa on node.
 func HostVerify(node *runtimemats.Node, stages VerifyStages, options ...runtimemats.HostOption) {
 	runtimemats.HostStages(node, "3d-secure.2fa", stages, options,
 		runtimemats.StartStep(VerifyStages.Start),
-		runtimemats.ReplyStep("A", VerifyStages.OnA),
-		runtimemats.ReplyStep("B", VerifyStages.OnB),
-		runtimemats.ReplyStep("X", VerifyStages.OnX),
+		runtimemats.ReplyStep("A", VerifyStages.OnA).Timeout(time.Hour),
+		runtimemats.ReplyStep("B", VerifyStages.OnB).Timeout(24*time.Hour),
+		runtimemats.GatherStep("X", VerifyStages.OnX).Timeout(5000000001*time.Nanosecond),
 		runtimemats.ReplyStep("Y", VerifyStages.OnY),
 		runtimemats.NextStep("Über", VerifyStages.OnÜber),
+		runtimemats.AwaitStep("Key", VerifyStages.OnKey),
 	)
+}
+
+// VerifyWithState returns 3d-secure.2fa as a client would, except that the
+// flows it starts begin with the given state.
+func VerifyWithState(node_ *runtimemats.Node, state_ f) runtimemats.Endpoint[node, state] {
+	return runtimemats.NewEndpointWithState[node, state](node_, "3d-secure.2fa", state_)
+}
+
+// ResumeVerifyKey continues, at OnKey, the flow of 3d-secure.2fa that Key
+// parked under key. An unknown, used or timed-out key gives mats.ErrNotWaiting.
+func ResumeVerifyKey(ctx context2.Context, node *runtimemats.Node, key string, input key, options ...runtimemats.SendOption) error {
+	return runtimemats.Resume(ctx, node, "3d-secure.2fa", "Key", key, input, options)
 }
 
 // VerifyFlow is what a stage of 3d-secure.2fa works with: the running stage,
@@ -97,19 +132,22 @@ type VerifyFlow struct {
 	State f
 }
 
-// A calls A.get. The flow continues at OnA with the reply.
+// A calls A.get. The flow continues at OnA with the reply. The call fails after
+// 1h without one.
 func (f *VerifyFlow) A(request dto.Message) (runtimemats.Outcome, error) {
 	return runtimemats.CallOutcome(f.Stage, "A", "A.get", request)
 }
 
-// B calls B.get. The flow continues at OnB with the reply.
+// B calls B.get. The flow continues at OnB with the reply. The call fails after
+// 1d without one.
 func (f *VerifyFlow) B(request bdto.Message) (runtimemats.Outcome, error) {
 	return runtimemats.CallOutcome(f.Stage, "B", "B.get", request)
 }
 
-// X calls X.get. The flow continues at OnX with the reply.
-func (f *VerifyFlow) X(request x.Message) (runtimemats.Outcome, error) {
-	return runtimemats.CallOutcome(f.Stage, "X", "X.get", request)
+// X calls X.get with each request, in parallel. The flow continues once, at
+// OnX, with all the replies. A call fails after 5.000000001s without a reply.
+func (f *VerifyFlow) X(requests []x.Message) (runtimemats.Outcome, error) {
+	return runtimemats.GatherOutcome(f.Stage, "X", "X.get", requests)
 }
 
 // Y calls Y.get. The flow continues at OnY with the reply.
@@ -118,8 +156,13 @@ func (f *VerifyFlow) Y(request y.Message) (runtimemats.Outcome, error) {
 }
 
 // Über continues the flow at OnÜber with input.
-func (f *VerifyFlow) Über(input f) (runtimemats.Outcome, error) {
-	return runtimemats.NextOutcome(f.Stage, "Über", input)
+func (f *VerifyFlow) Über(input f, options ...runtimemats.NextOption) (runtimemats.Outcome, error) {
+	return runtimemats.NextOutcome(f.Stage, "Über", input, options...)
+}
+
+// Key parks the flow under key, until [ResumeVerifyKey] continues it at OnKey.
+func (f *VerifyFlow) Key(key string) (runtimemats.Outcome, error) {
+	return runtimemats.AwaitOutcome(f.Stage, "Key", key)
 }
 
 // Reply finishes 3d-secure.2fa and answers its caller.

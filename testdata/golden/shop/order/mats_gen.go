@@ -54,6 +54,14 @@ func HostPlace(node *mats.Node, stages PlaceStages, options ...mats.HostOption) 
 	)
 }
 
+// PlaceWithState returns Order.place as a client would, except that the flows
+// it starts begin with the given state.
+//
+// placeState is what an order remembers between stages.
+func PlaceWithState(node *mats.Node, state placeState) mats.Endpoint[orderapi.Order, orderapi.Receipt] {
+	return mats.NewEndpointWithState[orderapi.Order, orderapi.Receipt](node, "Order.place", state)
+}
+
 // PlaceFlow is what a stage of Order.place works with: the running stage, the
 // state, and a method for each outcome.
 type PlaceFlow struct {
@@ -88,8 +96,8 @@ func (f *PlaceFlow) Charge(request paymentapi.ChargeRequest) (mats.Outcome, erro
 // Confirm continues the flow at OnConfirm with input.
 //
 // A confirmation is the last word on an order.
-func (f *PlaceFlow) Confirm(input confirmation) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Confirm", input)
+func (f *PlaceFlow) Confirm(input confirmation, options ...mats.NextOption) (mats.Outcome, error) {
+	return mats.NextOutcome(f.Stage, "Confirm", input, options...)
 }
 
 // Reply finishes Order.place and answers its caller.

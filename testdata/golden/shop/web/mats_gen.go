@@ -109,6 +109,12 @@ func HostWarmCache(node *mats.Node, stages WarmCacheStages, options ...mats.Host
 	)
 }
 
+// WarmCacheWithState returns Web.warm-cache as a client would, except that the
+// flows it starts begin with the given state.
+func WarmCacheWithState(node *mats.Node, state pages) mats.Terminator[pages] {
+	return mats.NewTerminatorWithState[pages](node, "Web.warm-cache", state)
+}
+
 // WarmCacheFlow is what a stage of Web.warm-cache works with: the running
 // stage, the state, and a method for each outcome.
 type WarmCacheFlow struct {
@@ -119,8 +125,8 @@ type WarmCacheFlow struct {
 }
 
 // Again continues the flow at OnAgain with input.
-func (f *WarmCacheFlow) Again(input pages) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Again", input)
+func (f *WarmCacheFlow) Again(input pages, options ...mats.NextOption) (mats.Outcome, error) {
+	return mats.NextOutcome(f.Stage, "Again", input, options...)
 }
 
 // End finishes Web.warm-cache.
