@@ -31,6 +31,7 @@ type conn struct {
 	publisher  *publisher
 	acker      *acker
 	troubles   troubles
+	locks      sync.Map // of *lock, by name
 	closeOnce  sync.Once
 }
 
@@ -46,7 +47,7 @@ func newConn(b *Broker, client driver.Client) *conn {
 	}
 	c.publishing = linkFor("publishing", c.publisher.busy)
 	c.consuming = linkFor("consuming", c.acker.sending.Load)
-	c.topology = &topology{life: &c.life, link: c.consuming, declared: map[string]*declaration{}}
+	c.topology = &topology{life: &c.life, link: c.consuming, declared: map[identity]*declaration{}}
 	return c
 }
 
@@ -104,9 +105,11 @@ func (c *conn) Declare(ctx context.Context, queues []driver.Queue, delays []time
 }
 
 func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) {
-	if err := c.publisher.admit(&outgoing{ctx: ctx, message: m, done: done}); err != nil {
+	if err := cmp.Or(ctx.Err(), brokerlimit.CheckMessage(c.prefix, &m)); err != nil {
 		done(err)
+		return
 	}
+	c.publisher.publish(&outgoing{ctx: ctx, message: m, done: done})
 }
 
 func (c *conn) Health() error {
@@ -128,7 +131,6 @@ func (c *conn) close(ctx context.Context) error {
 		c.publishing.ifUp(cut)
 		c.consuming.ifUp(cut)
 	})
-	// A lane may be stuck in a write until its connection has gone.
 	var goodbye sync.WaitGroup
 	goodbye.Go(func() { c.publishing.ifUp((*session).close) })
 	c.life.running.Wait()

@@ -21,11 +21,13 @@ var errCancelled = errors.New("cancelled by the broker, as when the queue is del
 
 // A consumer passes on a queue's deliveries, over one subscription after another.
 type consumer struct {
-	conn     *conn
-	queue    driver.Queue
-	prefetch int
-	out      chan<- driver.Delivery
-	since    time.Time // declarations from before this do not count
+	conn   *conn
+	source driver.Source
+	out    chan<- driver.Delivery
+	since  time.Time // declarations from before this do not count
+
+	standingBy *session  // on which the queue is ready, but the lock is not ours
+	retryAt    time.Time // for the lock
 
 	cancel  context.CancelFunc
 	handing sync.Mutex // held while sending to out
@@ -40,11 +42,11 @@ type subscription struct {
 	lost       func() bool
 }
 
-func (c *conn) Consume(ctx context.Context, q driver.Queue, prefetch int, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
-	if err := brokerlimit.CheckConsumer(c.prefix, q, prefetch); err != nil {
+func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
+	if err := brokerlimit.CheckSource(c.prefix, source); err != nil {
 		return nil, err
 	}
-	k := &consumer{conn: c, queue: q, prefetch: prefetch, out: deliveries, since: time.Now().Add(-freshFor)}
+	k := &consumer{conn: c, source: source, out: deliveries, since: time.Now().Add(-freshFor)}
 	var first *subscription
 	err := c.persist(ctx, func(ctx context.Context) (err error) {
 		first, err = k.subscribe(ctx)
@@ -69,33 +71,73 @@ func (k *consumer) Cancel() {
 }
 
 func (k *consumer) explain(err error) error {
-	return fmt.Errorf("consume from %s: %w", k.queue.Name, err)
+	return fmt.Errorf("consume from %s: %w", k.source.Queue.Name, err)
 }
 
-// subscribe makes one attempt.
+// prepare declares the queue and binds it to its topic.
+func (k *consumer) prepare(ctx context.Context, s *session) error {
+	c := k.conn
+	queue := queueLayout(c.prefix, k.source.Queue)
+	if k.source.Topic == "" {
+		return c.topology.ensure(ctx, k.since, queue)
+	}
+	topics := topicLayout(c.prefix)
+	if err := c.topology.ensure(ctx, k.since, queue, topics); err != nil {
+		return err
+	}
+	err := s.borrow(ctx, func(channel *amqp.Channel) error {
+		return channel.QueueBind(queue.queue, c.prefix+k.source.Topic, topics.exchange, false, nil)
+	})
+	if err != nil {
+		k.since = time.Now()
+	}
+	return err
+}
+
+// qualify prepares the queue, and reports whether s may receive from it.
+func (k *consumer) qualify(ctx context.Context, s *session) (held bool, err error) {
+	stoodBy := k.standingBy == s
+	k.standingBy = nil
+	if !stoodBy {
+		if err := k.prepare(ctx, s); err != nil || k.source.Lock == "" {
+			return err == nil, err
+		}
+	}
+	held, k.retryAt, err = k.conn.lock(k.source.Lock).try(ctx, s)
+	switch {
+	case err == nil && !held:
+		k.standingBy = s
+	case held && stoodBy: // perhaps for days
+		k.since = time.Now().Add(-freshFor)
+		err = k.prepare(ctx, s)
+	}
+	return held, err
+}
+
+// subscribe makes one attempt. It returns neither a subscription nor an error
+// while another conn has the lock.
 func (k *consumer) subscribe(ctx context.Context) (*subscription, error) {
 	s, err := k.conn.consuming.await(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l := queueLayout(k.conn.prefix, k.queue)
-	if err := k.conn.topology.ensure(ctx, k.since, l); err != nil {
+	if held, err := k.qualify(ctx, s); err != nil || !held {
 		return nil, err
 	}
 	sub := &subscription{}
 	channel, err := s.open(ctx, func(channel *amqp.Channel) (err error) {
 		sub.cancels, sub.whyClosed = channel.NotifyCancel(make(chan string, 1)), notifyClose(channel)
-		if err := channel.Qos(k.prefetch, 0, false); err != nil {
+		if err := channel.Qos(k.source.Prefetch, 0, false); err != nil {
 			return err
 		}
-		sub.deliveries, err = channel.Consume(l.queue, consumerTag, false, false, false, false, nil)
+		sub.deliveries, err = channel.Consume(k.conn.prefix+k.source.Queue.Name, consumerTag, false, false, false, false, nil)
 		return err
 	})
 	if err != nil {
 		k.since = time.Now()
 		return nil, err
 	}
-	sub.window, sub.lost = newWindow(k.conn.acker, channel, k.prefetch), channel.IsClosed
+	sub.window, sub.lost = newWindow(k.conn.acker, channel, k.source.Prefetch), channel.IsClosed
 	return sub, nil
 }
 
@@ -103,17 +145,14 @@ func (k *consumer) run(ctx context.Context, sub *subscription) {
 	troubles := &k.conn.troubles
 	defer troubles.set(k, nil)
 	for {
-		cause := k.forward(ctx, sub)
+		if sub != nil {
+			k.serve(ctx, sub)
+		} else {
+			_ = sleep(ctx, time.Until(k.retryAt))
+		}
 		if ctx.Err() != nil {
-			// On Close, the end of the connection gives everything back.
-			if k.conn.life.ctx.Err() == nil {
-				go sub.windDown()
-			}
 			return
 		}
-		go sub.close()
-		troubles.set(k, k.explain(cause))
-		k.since = time.Now() // the queue may be gone, or be a new one
 		err := outage.Retry(ctx, func() (err error) {
 			if sub, err = k.subscribe(ctx); err != nil && ctx.Err() == nil {
 				troubles.set(k, k.explain(err))
@@ -124,6 +163,19 @@ func (k *consumer) run(ctx context.Context, sub *subscription) {
 			return
 		}
 		troubles.set(k, nil)
+	}
+}
+
+// serve uses the subscription until it or ctx ends, and then disposes of it.
+func (k *consumer) serve(ctx context.Context, sub *subscription) {
+	cause := k.forward(ctx, sub)
+	switch {
+	case ctx.Err() == nil:
+		go sub.close()
+		k.conn.troubles.set(k, k.explain(cause))
+		k.since = time.Now() // the queue may be gone, or be a new one
+	case k.conn.life.ctx.Err() == nil: // on Close, the end of the connection gives everything back
+		go sub.windDown()
 	}
 }
 
@@ -146,7 +198,7 @@ func (k *consumer) forward(ctx context.Context, sub *subscription) error {
 }
 
 func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery) error {
-	tag, delivery := d.DeliveryTag, decode(k.queue, d)
+	tag, delivery := d.DeliveryTag, decode(k.source.Queue, d)
 	delivery.Ack, delivery.Lost = func() { sub.ack(tag) }, sub.lost
 	sub.add(tag)
 

@@ -8,20 +8,47 @@
 //
 // Every name starts with the client's prefix.
 //
-//	NAME        a quorum queue, or a classic one for a private queue
-//	~route      the direct exchange to which each quorum queue is bound by name
+//	NAME        a quorum queue, or a classic one if it is transient or private
+//	~route      the direct exchange to which all but private queues are bound by name
+//	~topic      the direct exchange for all topics, with prefix and topic as the key
+//	~lock.NAME  an exclusive queue of the connection that holds the lock
 //	~delay.Nms  a fanout exchange and a quorum queue that hold messages for N ms
 //	~orphan     an exchange and a quorum queue for delayed messages whose queue
 //	            was missing when they fell due
 //
-// Only private queues are ever deleted: on Close, or by the broker after five
-// minutes without a consumer.
+// Only private queues and locks are ever deleted. A private queue goes on Close,
+// or after five minutes without a consumer. Any other queue stays bound to its
+// topic until an operator unbinds it.
+//
+// # Transient and private queues
+//
+// Their messages are neither persistent nor, unless delayed, confirmed: a publish
+// succeeds once the message is handed to the connection. A lone message is
+// written by the goroutine that publishes it, and those of a burst share packets.
+// Publish waits at most half a millisecond per write for room in the kernel's
+// buffer. Messages for a transient queue that was deleted are lost until the
+// first has come back, which has the queue declared again. Classic queues do not
+// count returns, so a delivery from one reports at most 1.
+//
+// # Locks
+//
+// A node that stands by sends the lock's queue an empty message every second,
+// and declares the queue when that comes back or cannot be sent. A holder that
+// goes silent keeps the lock until the broker misses its heartbeats. It may still
+// be working on a delivery then, which reports itself as lost.
+//
+// # Channels
+//
+// Each queue consumed takes a channel of one connection. Each destination used
+// in the last minute, and each lock stood by for, takes one of the other. The
+// broker's channel_max allows 2047 per connection by default, and declarations
+// borrow up to 64 of them. Past the limit, Consume and Publish fail and say so.
 //
 // # New queues
 //
 // A broker that is killed just after it has created a quorum queue can lose
-// messages it confirmed for that queue. So a queue that shows neither messages
-// nor consumers is left alone for 1.5 seconds before it is bound or consumed.
+// messages it confirmed for that queue. So one that shows neither messages nor
+// consumers is left alone for 1.5 seconds before it is bound or consumed.
 // Queues wait side by side, so declaring many costs that time once. Deleting a
 // queue deletes its binding, which keeps every node's messages out of its
 // successor until that has waited too.

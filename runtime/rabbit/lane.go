@@ -26,7 +26,7 @@ var (
 )
 
 // A lane publishes to one route on a channel of its own, so that a hung or
-// missing queue holds up no other. One goroutine owns it.
+// missing queue holds up no other. One goroutine owns it, but for the shortcut.
 type lane struct {
 	publisher *publisher
 	route     route
@@ -35,8 +35,10 @@ type lane struct {
 	wake      chan struct{}
 	inbox     []*outgoing
 	bytes     atomic.Int64
+	shortcut  shortcut
 
 	channel     *amqp.Channel // nil until needed, and after a failure
+	socket      *socket       // under channel
 	returns     chan amqp.Return
 	whyClosed   func() error
 	unconfirmed []*outgoing // oldest first
@@ -48,12 +50,9 @@ type lane struct {
 	troubled  bool
 }
 
-func newLane(p *publisher, r route, to driver.Queue) *lane {
+func newLane(p *publisher, r route) *lane {
 	l := &lane{publisher: p, route: r, wake: make(chan struct{}, 1)}
-	if to.Kind != driver.Private {
-		l.layouts = append([]layout{queueLayout(p.conn.prefix, to)}, delayLayouts(p.conn.prefix, r.delay)...)
-		l.exchange = l.layouts[len(l.layouts)-1].exchange
-	}
+	l.layouts, l.exchange = r.way(p.conn.prefix)
 	return l
 }
 
@@ -89,28 +88,60 @@ func (l *lane) run(ctx context.Context) {
 }
 
 func (l *lane) send(ctx context.Context, batch []*outgoing) {
+	if !l.route.confirmed() {
+		// No wait for confirms shows a backlog here, so what has gathered during
+		// one write makes up the next.
+		l.publisher.batches.Add(1)
+		defer func() {
+			l.publisher.batches.Add(-1)
+			l.publisher.conn.publishing.ifUp(func(s *session) { s.socket.flush() })
+		}()
+	}
 	for i, o := range batch {
-		l.settle()
-		if err := l.connect(ctx); err != nil {
+		if err := l.awaitTurn(ctx); err != nil {
 			l.fail(err, batch[i:]...)
 			return
 		}
-		if err := o.ctx.Err(); err != nil {
-			l.fail(err, o)
-			continue
+		err := o.ctx.Err()
+		if err == nil {
+			err = l.write(l.channel, o)
 		}
-		var err error
-		mandatory := o.message.To.Kind != driver.Private
-		key := l.publisher.conn.prefix + o.message.To.Name
-		if o.confirm, err = l.channel.PublishWithDeferredConfirm(l.exchange, key, mandatory, false, encode(&o.message)); err != nil {
+		if err != nil {
 			l.fail(err, o)
 			continue
 		}
 		if len(l.unconfirmed) == 0 {
 			l.quietTicks = 0
 		}
-		l.unconfirmed = append(l.unconfirmed, o)
+		if l.route.confirmed() {
+			l.unconfirmed = append(l.unconfirmed, o)
+		} else {
+			l.publisher.finish(l, nil, o)
+		}
 	}
+}
+
+func (l *lane) write(channel *amqp.Channel, o *outgoing) (err error) {
+	key := l.publisher.conn.prefix + o.message.To.Name
+	o.confirm, err = channel.PublishWithDeferredConfirm(l.exchange, key, l.route.mandatory(), false, encode(&o.message))
+	return err
+}
+
+// awaitTurn returns once the lane may write. Until then its messages count
+// against the publisher's budget, which is what bounds the socket's memory.
+func (l *lane) awaitTurn(ctx context.Context) error {
+	l.settle()
+	if err := l.connect(ctx); err != nil {
+		return err
+	}
+	if cleared := l.socket.congestion(); cleared != nil {
+		select {
+		case <-cleared:
+		case <-ctx.Done():
+			return errClosed
+		}
+	}
+	return nil
 }
 
 // connect makes sure that the lane has a channel and its queues are ready.
@@ -134,13 +165,23 @@ func (l *lane) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if l.channel, err = s.open(ctx, func(channel *amqp.Channel) error { return channel.Confirm(false) }); err != nil {
+	l.channel, err = s.open(ctx, func(channel *amqp.Channel) error {
+		if !l.route.confirmed() {
+			return nil
+		}
+		return channel.Confirm(false)
+	})
+	if err != nil {
 		return err
 	}
 	// The library drops a return that nobody takes within five seconds. With a
 	// buffer it can drop only a second one, and the first fails them all.
 	l.returns = l.channel.NotifyReturn(make(chan amqp.Return, 1))
-	l.whyClosed = notifyClose(l.channel)
+	l.socket, l.whyClosed = s.socket, notifyClose(l.channel)
+	if !l.route.confirmed() {
+		l.shortcut.lend(l.channel, s.socket)
+		l.report(nil) // no better news will come
+	}
 	return nil
 }
 
@@ -203,7 +244,7 @@ func (l *lane) tick() bool {
 	l.settle()
 	l.quietTicks++
 	if len(l.unconfirmed) == 0 {
-		if l.quietTicks < ticksUntilIdle || !l.publisher.retire(l) {
+		if l.quietTicks < ticksUntilIdle || l.shortcut.usedWithin(l.publisher.conn.timeout) || !l.publisher.retire(l) {
 			return false
 		}
 		l.report(nil)
@@ -231,6 +272,7 @@ func (l *lane) fail(cause error, messages ...*outgoing) {
 
 // release lets go of the channel without waiting for the broker.
 func (l *lane) release() {
+	l.shortcut.lend(nil, nil)
 	if channel, returns := l.channel, l.returns; channel != nil {
 		go func() { _ = channel.Close() }()
 		go func() {
@@ -238,7 +280,7 @@ func (l *lane) release() {
 			}
 		}()
 	}
-	l.channel, l.returns, l.unconfirmed = nil, nil, nil
+	l.channel, l.socket, l.returns, l.unconfirmed = nil, nil, nil, nil
 }
 
 // report tells Health of trouble with the route, or with nil of its end.

@@ -14,6 +14,7 @@ import (
 const (
 	routeName  = "~route"
 	orphanName = "~orphan"
+	topicName  = "~topic"
 	// delayedHeader marks the messages that the orphan queue takes.
 	delayedHeader = "x-matsgen-delayed"
 	// deliveryLimit stands for none. RabbitMQ 4 drops a message on its 21st
@@ -22,11 +23,12 @@ const (
 	privateExpiry       = 5 * time.Minute
 )
 
-// A layout is a queue on the broker, and the way into it.
+// A layout is a queue on the broker, and the way into it. A private queue has no
+// exchange, and that of the topics has no queue.
 type layout struct {
-	queue   string
-	args    amqp.Table
-	private bool // reached through the default exchange, so the rest is unset
+	kind  driver.QueueKind
+	queue string
+	args  amqp.Table
 
 	exchange     string
 	exchangeKind string
@@ -34,25 +36,44 @@ type layout struct {
 	bindingArgs  amqp.Table
 }
 
+func (l layout) String() string {
+	if l.kind == driver.Topic {
+		return "exchange " + l.exchange
+	}
+	return "queue " + l.queue
+}
+
 func quorumArgs() amqp.Table {
 	return amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": deliveryLimit}
 }
 
+// queueLayout makes even classic queues durable, because RabbitMQ 4.3 refuses
+// transient ones and an exclusive one would not outlast a reconnect.
 func queueLayout(prefix string, q driver.Queue) layout {
-	if q.Kind == driver.Private {
-		// Durable on the broker, because RabbitMQ 4.3 refuses transient queues
-		// and an exclusive one would not outlast a reconnect.
-		args := amqp.Table{"x-queue-type": "classic", "x-expires": privateExpiry.Milliseconds()}
-		return layout{queue: prefix + q.Name, args: args, private: true}
+	l := layout{kind: q.Kind, queue: prefix + q.Name, args: amqp.Table{"x-queue-type": "classic"}}
+	switch q.Kind {
+	case driver.Private:
+		l.args["x-expires"] = privateExpiry.Milliseconds()
+		return l
+	case driver.Durable:
+		l.args = quorumArgs()
 	}
-	return layout{
-		queue:        prefix + q.Name,
-		args:         quorumArgs(),
-		exchange:     prefix + routeName,
-		exchangeKind: amqp.ExchangeDirect,
-		exchangeArgs: amqp.Table{"alternate-exchange": prefix + orphanName},
-	}
+	l.exchange, l.exchangeKind = prefix+routeName, amqp.ExchangeDirect
+	l.exchangeArgs = amqp.Table{"alternate-exchange": prefix + orphanName}
+	return l
 }
+
+func topicLayout(prefix string) layout {
+	return layout{kind: driver.Topic, exchange: prefix + topicName, exchangeKind: amqp.ExchangeDirect}
+}
+
+// lockArgs make a lock's queue discard the probes that it gets.
+func lockArgs() amqp.Table {
+	return amqp.Table{"x-queue-type": "classic", "x-max-length": int64(0)}
+}
+
+// roundUp returns a positive duration in whole milliseconds.
+func roundUp(d time.Duration) int64 { return (d - 1).Milliseconds() + 1 }
 
 // delayLayouts returns what a delay needs, ending with the queue that holds the
 // messages. They expire only at its head, hence one queue per delay.
@@ -60,7 +81,7 @@ func delayLayouts(prefix string, delay time.Duration) []layout {
 	if delay <= 0 {
 		return nil
 	}
-	millis := (delay - 1).Milliseconds() + 1
+	millis := roundUp(delay)
 	name := fmt.Sprintf("%s~delay.%dms", prefix, millis)
 	args := quorumArgs()
 	args["x-message-ttl"] = millis

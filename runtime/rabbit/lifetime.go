@@ -3,6 +3,7 @@ package rabbit
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // A lifetime runs the goroutines that last until Close.
@@ -37,4 +38,14 @@ func (l *lifetime) bound(ctx context.Context) (context.Context, context.CancelFu
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(l.ctx, cancel)
 	return ctx, func() { stop(); cancel() }
+}
+
+// sleep waits for d, unless ctx ends first.
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }

@@ -3,6 +3,7 @@ package rabbit
 import (
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -11,11 +12,17 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
+// longestExpiration is the most that the broker accepts.
+const longestExpiration = 10 * 365 * 24 * time.Hour
+
 // encode sets few properties, since the broker pays for each.
 func encode(m *driver.Message) amqp.Publishing {
 	p := amqp.Publishing{MessageId: m.ID, Body: m.Body}
-	if m.To.Kind == driver.Durable {
+	if m.To.Kind == driver.Durable || m.To.Kind == driver.Topic {
 		p.DeliveryMode = amqp.Persistent
+	}
+	if ttl := brokerlimit.TimeToLive(m); ttl > 0 && ttl < longestExpiration {
+		p.Expiration = strconv.FormatInt(roundUp(ttl), 10)
 	}
 	if len(m.Headers) > 0 || m.Delay > 0 {
 		p.Headers = make(amqp.Table, len(m.Headers))

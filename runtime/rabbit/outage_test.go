@@ -61,11 +61,12 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 	proxy, url := proxied(t)
 	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=2"))
 	deliveries, _ := c.Listen(replies, 1)
+	c.Send(news, "opens the lane")
 	c.Send(replies, "before")
 	c.Expect(deliveries, "before")
 	proxy.HalfOpen()
 	// Too large for the kernel's buffers, so the write itself is stuck.
-	wantError(t, drivertest.Await(t, c.Post(driver.Message{To: replies, Body: make([]byte, 15<<20)})), "publish")
+	wantError(t, drivertest.Await(t, c.Post(driver.Message{To: news, Body: make([]byte, 15<<20)})), "publish")
 	c.Expect(deliveries, "before")
 	awaitHealthy(t, c)
 }
@@ -74,18 +75,18 @@ func TestConfirmsHaveADeadline(t *testing.T) {
 	t.Parallel()
 	proxy, url := proxied(t)
 	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=60", rabbit.Timeout(3*time.Second)))
-	c.Send(replies, "opens the lane")
+	c.Send(news, "opens the lane")
 	proxy.Stall(true)
 	var results []<-chan error
 	for range 5 {
-		results = append(results, c.Post(driver.Message{To: replies}))
+		results = append(results, c.Post(driver.Message{To: news}))
 	}
 	for _, result := range results {
 		wantError(t, drivertest.Await(t, result), "did not answer")
 	}
 	wantError(t, c.Health(), "did not answer")
 	proxy.Stall(false)
-	c.Send(replies, "gets its own confirm")
+	c.Send(news, "gets its own confirm")
 	must(t, c.Health())
 	must(t, c.Close(t.Context()))
 }
@@ -94,9 +95,9 @@ func TestStalledBrokerBoundsMemoryAndClose(t *testing.T) {
 	t.Parallel()
 	proxy, url := proxied(t)
 	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=60", rabbit.Timeout(time.Hour)))
-	c.Send(replies, "opens the lane")
+	c.Send(news, "opens the lane")
 	proxy.Stall(true)
-	large := driver.Message{To: replies, Body: make([]byte, 1<<20)}
+	large := driver.Message{To: news, Body: make([]byte, 1<<20)}
 	var results []<-chan error
 	for range 64 {
 		results = append(results, c.Post(large))

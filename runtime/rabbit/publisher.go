@@ -1,12 +1,10 @@
 package rabbit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -15,8 +13,8 @@ import (
 )
 
 const (
-	// waitingLimit bounds the bytes of all unconfirmed messages. A lane may hold
-	// no more than is left free, so a hung queue leaves half to the others.
+	// waitingLimit bounds the bytes of all messages without a result. A lane may
+	// hold no more than is left free, so a hung queue leaves half to others.
 	waitingLimit = 96 << 20
 	// messageOverhead is roughly what tracking one message costs in memory.
 	messageOverhead = 512
@@ -26,12 +24,6 @@ const (
 )
 
 var errBacklog = errors.New("rabbitmq: too much is waiting to be sent")
-
-// A route picks a message's lane. All private queues share the zero route.
-type route struct {
-	queue string
-	delay time.Duration
-}
 
 // outgoing is a message between Publish and its result.
 type outgoing struct {
@@ -47,31 +39,46 @@ type publisher struct {
 	conn  *conn
 	count atomic.Int64 // of messages without a result
 	bytes atomic.Int64
+	// batches counts the lanes that will flush the socket when they have written all.
+	batches atomic.Int32
 
 	mu    sync.Mutex // also guards each lane's inbox
 	lanes map[route]*lane
 }
 
-func (p *publisher) busy() bool { return p.count.Load() >= backlog }
+func (p *publisher) busy() bool { return p.count.Load() >= backlog || p.batches.Load() > 0 }
+
+// publish sees to it that o gets its result.
+func (p *publisher) publish(o *outgoing) {
+	if err := p.conn.publishing.tracker.Err(); err != nil {
+		o.done(err)
+		return
+	}
+	m := &o.message
+	o.size = int64(messageOverhead + len(m.Body) + brokerlimit.HeaderSize(m.Headers))
+	r := routeOf(m)
+	if !r.confirmed() && p.sendInline(r, o) {
+		o.done(nil)
+	} else if err := p.admit(r, o); err != nil {
+		o.done(err)
+	}
+}
+
+func (p *publisher) sendInline(r route, o *outgoing) bool {
+	p.mu.Lock()
+	l := p.lanes[r]
+	p.mu.Unlock()
+	return l != nil && l.sendInline(o)
+}
 
 // admit queues o on its lane, which then owes it a result, or says why not.
-func (p *publisher) admit(o *outgoing) error {
-	c, m := p.conn, &o.message
-	if err := cmp.Or(o.ctx.Err(), brokerlimit.CheckMessage(c.prefix, m), c.publishing.tracker.Err()); err != nil {
-		return err
-	}
-	o.size = int64(messageOverhead + len(m.Body) + brokerlimit.HeaderSize(m.Headers))
-	var r route
-	if m.To.Kind != driver.Private {
-		r = route{queue: m.To.Name, delay: max(m.Delay, 0)}
-	}
-
+func (p *publisher) admit(r route, o *outgoing) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := p.lanes[r]
 	if l == nil {
-		l = newLane(p, r, m.To)
-		if !c.life.run(l.run) {
+		l = newLane(p, r)
+		if !p.conn.life.run(l.run) {
 			return errClosed
 		}
 		p.lanes[r] = l

@@ -1,6 +1,7 @@
 package rabbit_test
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -15,6 +16,9 @@ import (
 var (
 	work    = driver.Queue{Name: "Order.place"}
 	replies = driver.Queue{Name: "replies", Kind: driver.Private}
+	quick   = driver.Queue{Name: "quick", Kind: driver.Transient}
+	quiet   = slog.New(slog.DiscardHandler)
+	news    = driver.Queue{Name: "news", Kind: driver.Topic}
 )
 
 func TestMain(m *testing.M) { testserver.Main(m) }
@@ -58,7 +62,7 @@ func proxied(t *testing.T) (proxy *testserver.Proxy, url string) {
 }
 
 // operator returns a channel to the shared broker that bypasses the driver.
-func operator(t *testing.T) *amqp.Channel {
+func operator(t testing.TB) *amqp.Channel {
 	t.Helper()
 	conn, err := amqp.Dial(testserver.Rabbit(t).URL())
 	must(t, err)

@@ -10,8 +10,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// parallelSetups bounds the channels being set up on one connection at a time.
-const parallelSetups = 64
+const (
+	// parallelSetups bounds the channels being set up on one connection at a time.
+	parallelSetups = 64
+	// spareChannels are kept open, which saves each declaration two round trips.
+	spareChannels = 8
+)
 
 var errNoAnswer = errors.New("the broker did not answer in time")
 
@@ -21,14 +25,30 @@ type session struct {
 	socket  *socket
 	timeout time.Duration
 	slots   chan struct{}
+	spare   chan *amqp.Channel
 	blocked atomic.Bool // by a memory or disk alarm
 }
 
 func newSession(timeout time.Duration) *session {
-	return &session{timeout: timeout, slots: make(chan struct{}, parallelSetups)}
+	return &session{timeout: timeout, slots: make(chan struct{}, parallelSetups), spare: make(chan *amqp.Channel, spareChannels)}
 }
 
-// open returns a new channel on which setup has succeeded. The library's calls
+// channel returns a channel that nobody else is using.
+func (s *session) channel() (*amqp.Channel, error) {
+	select {
+	case channel := <-s.spare:
+		return channel, nil
+	default:
+	}
+	channel, err := s.conn.Channel()
+	if errors.Is(err, amqp.ErrChannelMax) {
+		err = refusal{fmt.Errorf("all %d channels of the connection are in use, one per queue: "+
+			"raise the broker's channel_max, or spread the queues over more nodes", s.conn.Config.ChannelMax)}
+	}
+	return channel, err
+}
+
+// open returns a channel on which setup has succeeded. The library's calls
 // cannot be cancelled, so when time runs out setup is left to finish alone, and
 // its channel is closed then. One hung queue thus never costs the connection.
 func (s *session) open(ctx context.Context, setup func(*amqp.Channel) error) (*amqp.Channel, error) {
@@ -43,7 +63,7 @@ func (s *session) open(ctx context.Context, setup func(*amqp.Channel) error) (*a
 
 	opened, failed := make(chan *amqp.Channel), make(chan error, 1)
 	go func() {
-		channel, err := s.conn.Channel()
+		channel, err := s.channel()
 		if err != nil {
 			failed <- err
 			return
@@ -71,12 +91,16 @@ func (s *session) open(ctx context.Context, setup func(*amqp.Channel) error) (*a
 
 // borrow runs use on a channel of its own, since any error closes a channel.
 func (s *session) borrow(ctx context.Context, use func(*amqp.Channel) error) error {
-	_, err := s.open(ctx, func(channel *amqp.Channel) error {
-		err := use(channel)
-		_ = channel.Close()
+	channel, err := s.open(ctx, use)
+	if err != nil {
 		return err
-	})
-	return err
+	}
+	select {
+	case s.spare <- channel:
+	default:
+		go func() { _ = channel.Close() }()
+	}
+	return nil
 }
 
 // close says goodbye if the broker is listening.

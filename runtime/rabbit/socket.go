@@ -2,6 +2,7 @@ package rabbit
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"net"
 	"os"
@@ -14,10 +15,16 @@ const (
 	// linger is the longest that a write or an acknowledgement waits for company.
 	linger       = 2 * time.Millisecond
 	socketBuffer = 64 << 10
+	// writePatience is how long a write waits for room in the kernel's buffer
+	// before it leaves the rest to a goroutine.
+	writePatience = 500 * time.Microsecond
 )
 
 // A socket joins small writes while there is a backlog. The library flushes
 // after every publish and ack, and each packet costs both sides a wake-up.
+//
+// Write does not wait for a slow broker, so neither does anyone who shares the
+// library's locks with a writer. Those who write much heed congestion instead.
 type socket struct {
 	net.Conn
 	reader  *bufio.Reader
@@ -26,9 +33,10 @@ type socket struct {
 	blocked func() bool // whether the broker has said that it is not reading
 	cause   atomic.Pointer[error]
 
-	mu    sync.Mutex
-	held  []byte
-	timer *time.Timer
+	mu       sync.Mutex
+	held     []byte
+	timer    *time.Timer
+	draining chan struct{} // non-nil while a goroutine is writing
 }
 
 func newSocket(raw net.Conn, timeout time.Duration, busy, blocked func() bool) *socket {
@@ -38,8 +46,7 @@ func newSocket(raw net.Conn, timeout time.Duration, busy, blocked func() bool) *
 	return s
 }
 
-// Read cuts the socket on failure, since the library cannot shut down while
-// one of its writes is stuck.
+// Read cuts the socket on failure, which also ends a write that is stuck.
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.reader.Read(p)
 	if err != nil {
@@ -55,7 +62,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	switch hold := s.busy(); {
 	case len(s.held)+len(p) > socketBuffer || len(s.held) == 0 && !hold:
 		s.sendHeld()
-		s.send(p)
+		s.offer(p)
 	case hold:
 		if len(s.held) == 0 {
 			s.timer.Reset(linger)
@@ -78,18 +85,59 @@ func (s *socket) flush() {
 }
 
 func (s *socket) sendHeld() {
-	if len(s.held) > 0 {
+	if len(s.held) > 0 && s.draining == nil {
 		s.timer.Stop()
-		s.send(s.held)
+		s.offer(s.held)
 		s.held = s.held[:0]
 	}
+}
+
+// offer writes what the kernel has room for, and leaves the rest to drain.
+func (s *socket) offer(p []byte) {
+	if s.draining != nil {
+		s.held = append(s.held, p...)
+		return
+	}
+	switch n, err := s.writeWithin(writePatience, p); {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		s.draining = make(chan struct{})
+		go s.drain(bytes.Clone(p[n:]))
+	case err != nil:
+		s.cut(err)
+	}
+}
+
+// drain sends p, and then whatever has been written meanwhile.
+func (s *socket) drain(p []byte) {
+	for more := true; more; {
+		s.send(p)
+		s.mu.Lock()
+		p, s.held = s.held, nil
+		if more = len(p) > 0; !more {
+			close(s.draining)
+			s.draining = nil
+		}
+		s.mu.Unlock()
+	}
+}
+
+// congestion returns nil while the broker keeps up with the writes, and
+// otherwise a channel that closes once it has caught up or the socket is cut.
+func (s *socket) congestion() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.draining
+}
+
+func (s *socket) writeWithin(limit time.Duration, p []byte) (int, error) {
+	_ = s.SetWriteDeadline(time.Now().Add(limit)) // fails only if Write will
+	return s.Conn.Write(p)
 }
 
 // send cuts the socket if the broker stops reading without having said so.
 func (s *socket) send(p []byte) {
 	for len(p) > 0 {
-		_ = s.SetWriteDeadline(time.Now().Add(s.timeout)) // fails only if Write will
-		n, err := s.Conn.Write(p)
+		n, err := s.writeWithin(s.timeout, p)
 		p = p[n:]
 		slow := errors.Is(err, os.ErrDeadlineExceeded) && (n > 0 || s.blocked())
 		if err != nil && !slow {

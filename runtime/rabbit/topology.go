@@ -7,6 +7,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/matsgen/matsgen/runtime/driver"
 )
 
 const (
@@ -23,15 +25,20 @@ type topology struct {
 	link *link
 
 	mu       sync.Mutex
-	declared map[string]*declaration // by queue name
+	declared map[identity]*declaration
+}
+
+// An identity includes the kind, so that the broker gets to refuse a misfit.
+type identity struct {
+	queue string
+	kind  driver.QueueKind
 }
 
 // A declaration is one attempt, shared by all who need the queue.
 type declaration struct {
-	private bool
-	done    chan struct{}
-	err     error     // set before done closes
-	at      time.Time // likewise
+	done chan struct{}
+	err  error     // set before done closes
+	at   time.Time // likewise
 }
 
 func (d *declaration) stale(since time.Time) bool {
@@ -59,7 +66,7 @@ func (t *topology) ensure(ctx context.Context, since time.Time, layouts ...layou
 			err = context.Cause(ctx)
 		}
 		if err != nil {
-			return fmt.Errorf("declare queue %s: %w", layouts[i].queue, err)
+			return fmt.Errorf("declare %s: %w", layouts[i], err)
 		}
 	}
 	return nil
@@ -68,17 +75,18 @@ func (t *topology) ensure(ctx context.Context, since time.Time, layouts ...layou
 func (t *topology) begin(l layout, since time.Time) *declaration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	earlier := t.declared[l.queue]
-	if earlier != nil && earlier.private == l.private && !earlier.stale(since) {
+	id := identity{l.queue, l.kind}
+	earlier := t.declared[id]
+	if earlier != nil && !earlier.stale(since) {
 		return earlier
 	}
-	d := &declaration{private: l.private, done: make(chan struct{})}
+	d := &declaration{done: make(chan struct{})}
 	finish := func(err error) {
 		d.err, d.at = err, time.Now()
 		close(d.done)
 	}
 	if t.life.run(func(ctx context.Context) { finish(t.declare(ctx, l)) }) {
-		t.declared[l.queue] = d
+		t.declared[id] = d
 	} else {
 		finish(errClosed)
 	}
@@ -90,28 +98,32 @@ func (t *topology) declare(ctx context.Context, l layout) error {
 	if err != nil {
 		return err
 	}
-	var found amqp.Queue
-	err = s.borrow(ctx, func(channel *amqp.Channel) (err error) {
-		found, err = channel.QueueDeclare(l.queue, true, false, false, false, l.args)
-		return err
-	})
-	if err != nil || l.private {
-		return err
-	}
-	// No node uses a young queue, so one in use is old enough.
-	if found.Consumers == 0 && found.Messages == 0 {
-		select {
-		case <-time.After(settleTime):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+	if l.kind != driver.Topic {
+		if err := declareQueue(ctx, s, l); err != nil || l.kind == driver.Private {
+			return err
 		}
 	}
 	return s.borrow(ctx, func(channel *amqp.Channel) error {
-		if err := channel.ExchangeDeclare(l.exchange, l.exchangeKind, true, false, false, false, l.exchangeArgs); err != nil {
+		err := channel.ExchangeDeclare(l.exchange, l.exchangeKind, true, false, false, false, l.exchangeArgs)
+		if err != nil || l.kind == driver.Topic {
 			return err
 		}
 		return channel.QueueBind(l.queue, l.queue, l.exchange, false, l.bindingArgs)
 	})
+}
+
+// declareQueue returns once the queue can be trusted.
+func declareQueue(ctx context.Context, s *session, l layout) error {
+	var found amqp.Queue
+	err := s.borrow(ctx, func(channel *amqp.Channel) (err error) {
+		found, err = channel.QueueDeclare(l.queue, true, false, false, false, l.args)
+		return err
+	})
+	// No node uses a young quorum queue, so one in use is old enough.
+	if err != nil || l.kind != driver.Durable || found.Consumers > 0 || found.Messages > 0 {
+		return err
+	}
+	return sleep(ctx, settleTime)
 }
 
 // deletePrivate is for Close, when no declaration is running. A queue that it
@@ -119,11 +131,11 @@ func (t *topology) declare(ctx context.Context, l layout) error {
 func (t *topology) deletePrivate(ctx context.Context, s *session) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for name, d := range t.declared {
+	for id, d := range t.declared {
 		// After a failure, the name may belong to a durable queue.
-		if d.private && d.err == nil {
+		if id.kind == driver.Private && d.err == nil {
 			_ = s.borrow(ctx, func(channel *amqp.Channel) error {
-				_, err := channel.QueueDelete(name, false, false, false)
+				_, err := channel.QueueDelete(id.queue, false, false, false)
 				return err
 			})
 		}

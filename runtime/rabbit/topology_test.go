@@ -162,8 +162,12 @@ func BenchmarkStartWith900Queues(b *testing.B) {
 	for b.Loop() {
 		c, results := connect(b), make(chan error)
 		for i := range 900 {
+			q := driver.Queue{Name: strconv.Itoa(i)}
+			if i%3 == 0 {
+				q.Kind = driver.Transient
+			}
 			go func() {
-				_, err := c.Consume(b.Context(), driver.Queue{Name: strconv.Itoa(i)}, 32, make(chan driver.Delivery))
+				_, err := c.Consume(b.Context(), driver.Source{Queue: q, Prefetch: 32}, make(chan driver.Delivery))
 				results <- err
 			}()
 		}

@@ -1,0 +1,50 @@
+package rabbit
+
+import (
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// lockQueue is the kind of the queue that stands for a lock.
+const lockQueue driver.QueueKind = 255
+
+// A route picks a message's lane. All private queues share one.
+type route struct {
+	to    driver.Queue
+	delay time.Duration
+}
+
+func routeOf(m *driver.Message) route {
+	if m.To.Kind == driver.Private {
+		return route{to: driver.Queue{Kind: driver.Private}}
+	}
+	return route{to: m.To, delay: max(m.Delay, 0)}
+}
+
+// confirmed reports whether a publish waits for the broker's answer. A delayed
+// one always does, since it is in no hurry.
+func (r route) confirmed() bool {
+	return r.delay > 0 || r.to.Kind != driver.Private && r.to.Kind != driver.Transient
+}
+
+// mandatory reports whether the lane must hear of a missing queue.
+func (r route) mandatory() bool {
+	return r.to.Kind != driver.Private && r.to.Kind != driver.Topic
+}
+
+// way returns what must be ready before publishing, and the exchange to use.
+func (r route) way(prefix string) (layouts []layout, exchange string) {
+	switch r.to.Kind {
+	case driver.Private, lockQueue:
+		return nil, ""
+	case driver.Topic:
+		layouts = []layout{topicLayout(prefix)}
+	default:
+		layouts = append([]layout{queueLayout(prefix, r.to)}, delayLayouts(prefix, r.delay)...)
+	}
+	if !r.confirmed() {
+		return layouts, "" // the default exchange is the quickest
+	}
+	return layouts, layouts[len(layouts)-1].exchange
+}
