@@ -25,6 +25,8 @@ var (
 // safe for concurrent use, and may serve several nodes. All times come from the
 // caller's clock, and are kept to the millisecond.
 type Store interface {
+	Waits
+
 	// DB returns the connection pool.
 	DB() *sqlx.DB
 
@@ -51,6 +53,10 @@ type Store interface {
 	// had. It postpones each by lease(n), where n counts its earlier claims.
 	// Concurrent calls get different rows.
 	Claim(ctx context.Context, fabric string, now time.Time, lease func(claims int) time.Duration) ([]OutboxRow, error)
+
+	// NextDue returns when the earliest outbox row of a fabric is due, or the zero
+	// time if there is none.
+	NextDue(ctx context.Context, fabric string) (time.Time, error)
 
 	// Delete removes outbox rows. Unknown ids are ignored.
 	Delete(ctx context.Context, ids []uuid.UUID) error

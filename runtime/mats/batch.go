@@ -36,7 +36,7 @@ func Batch(n int) HostOption {
 }
 
 // admitBatch admits a delivery, and those that are waiting behind it.
-func (h *hostedStage) admitBatch(delivery driver.Delivery) (jobs []*job) {
+func (h *hostedStage) admitBatch(delivery driver.Delivery, rest <-chan driver.Delivery) (jobs []*job) {
 	for size := 0; ; {
 		if j := h.admit(delivery); j != nil {
 			jobs = append(jobs, j)
@@ -46,7 +46,7 @@ func (h *hostedStage) admitBatch(delivery driver.Delivery) (jobs []*job) {
 			return jobs
 		}
 		select {
-		case delivery = <-h.deliveries:
+		case delivery = <-rest:
 		default:
 			return jobs
 		}

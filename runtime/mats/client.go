@@ -49,23 +49,41 @@ type ReplyTo[Rep any] struct {
 // NewReplyTo is for generated code.
 func NewReplyTo[Rep, State any](id string, state State) ReplyTo[Rep] {
 	data, err := flow.Marshal(&state)
-	return ReplyTo[Rep]{flow.Frame{To: id, State: data}, err}
+	return ReplyTo[Rep]{flow.Frame{To: id, Context: flow.Context{State: data}}, errors.Join(err, flow.CheckEndpointID(id))}
 }
 
 // NewTerminator is for generated code.
 func NewTerminator[Req any](node *Node, id string) Terminator[Req] {
-	return terminator[Req]{node, id, flow.CheckEndpointID(id)}
+	return terminator[Req]{node: node, id: id, mistake: flow.CheckEndpointID(id)}
 }
 
 // NewEndpoint is for generated code.
 func NewEndpoint[Req, Rep any](node *Node, id string) Endpoint[Req, Rep] {
-	return endpoint[Req, Rep]{terminator[Req]{node, id, flow.CheckEndpointID(id)}}
+	return endpoint[Req, Rep]{terminator[Req]{node: node, id: id, mistake: flow.CheckEndpointID(id)}}
+}
+
+// NewTerminatorWithState is for generated code.
+func NewTerminatorWithState[Req, State any](node *Node, id string, state State) Terminator[Req] {
+	return withState[Req](node, id, state)
+}
+
+// NewEndpointWithState is for generated code.
+func NewEndpointWithState[Req, Rep, State any](node *Node, id string, state State) Endpoint[Req, Rep] {
+	return endpoint[Req, Rep]{withState[Req](node, id, state)}
+}
+
+func withState[Req, State any](node *Node, id string, state State) terminator[Req] {
+	data, err := flow.Marshal(&state)
+	return terminator[Req]{node: node, id: id, state: data, mistake: errors.Join(err, flow.CheckEndpointID(id))}
 }
 
 type terminator[Req any] struct {
 	node  *Node
 	id    string
-	badID error
+	event bool
+	state []byte
+	// mistake fails every send.
+	mistake error
 }
 
 func (t terminator[Req]) Send(ctx context.Context, request Req, options ...SendOption) error {
@@ -85,14 +103,14 @@ func (t terminator[Req]) send(ctx context.Context, request Req, replyTo *flow.Fr
 }
 
 func (t terminator[Req]) prepare(request Req, options []SendOption) (*sending, error) {
-	if t.badID != nil {
-		return nil, t.badID
+	if t.mistake != nil {
+		return nil, t.mistake
 	}
-	data, err := flow.Marshal(&request)
-	if err != nil {
-		return nil, err
+	s, err := newSending(t.node, t.id, request, options)
+	if err == nil {
+		s.Event, s.State = t.event, t.state
 	}
-	return t.node.newSending(t.id, data, options)
+	return s, err
 }
 
 type endpoint[Req, Rep any] struct {

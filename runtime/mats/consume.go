@@ -2,6 +2,7 @@ package mats
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 
@@ -9,13 +10,20 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
-// A hostedStage is a stage as this node runs it: a queue and its workers.
+// A hostedStage is a stage as this node runs it: its queues and its workers.
 type hostedStage struct {
 	node    *Node
 	id      string
-	handler handler
+	handler *handler
+	// handlers are those of the whole endpoint, by stage name.
+	handlers map[string]*handler
 	hosting
 
+	// One lane for each kind of flow, so that none waits behind another's backlog.
+	ordinary, interactive, transient lane
+}
+
+type lane struct {
 	deliveries chan driver.Delivery
 	consumer   driver.Consumer
 }
@@ -24,19 +32,42 @@ type hostedStage struct {
 // confirmation of what they sent, and enough in hand to keep the workers busy.
 func (h hosting) prefetch() int { return min(max(8, 4*h.batch)*h.concurrency, math.MaxUint16) }
 
-func (h *hostedStage) consume(ctx context.Context) error {
-	consumer, err := h.node.conn.Consume(ctx, driver.Queue{Name: h.id}, h.prefetch(), h.deliveries)
-	if err != nil {
-		return fmt.Errorf("stage %s: %w", h.id, err)
+// consume has each of the stage's queues opened, side by side with all others.
+func (h *hostedStage) consume(ctx context.Context, spawn func(func() error)) {
+	open := func(l *lane, queue driver.Queue) {
+		source := driver.Source{Queue: queue, Prefetch: h.prefetch(), Topic: h.handler.topic}
+		if h.singleActive {
+			source.Lock = h.id
+		}
+		l.deliveries = make(chan driver.Delivery, source.Prefetch)
+		spawn(func() (err error) {
+			if l.consumer, err = h.node.conn.Consume(ctx, source, l.deliveries); err != nil {
+				l.consumer = nil
+				return fmt.Errorf("stage %s: %w", h.id, err)
+			}
+			return nil
+		})
 	}
-	h.consumer = consumer
-	return nil
+	open(&h.ordinary, driver.Queue{Name: h.id})
+	if h.handler.topic == "" && h.handler.schedule == nil {
+		open(&h.interactive, driver.Queue{Name: flow.InteractiveQueue(h.id)})
+		open(&h.transient, driver.Queue{Name: flow.TransientQueue(h.id), Kind: driver.Transient})
+	}
 }
 
 func (h *hostedStage) cancel() {
-	if h.consumer != nil {
-		h.consumer.Cancel()
+	for _, l := range []lane{h.ordinary, h.interactive, h.transient} {
+		if l.consumer != nil {
+			l.consumer.Cancel()
+		}
 	}
+	if h.handler.schedule != nil {
+		h.handler.schedule.stop()
+	}
+}
+
+func (h *hostedStage) waiting() int {
+	return len(h.ordinary.deliveries) + len(h.interactive.deliveries) + len(h.transient.deliveries)
 }
 
 // A job is a delivery on its way through a stage.
@@ -50,16 +81,29 @@ type job struct {
 	maybeDone bool
 	// setbacks counts the runs in a row that ended in a conflict or an outage.
 	setbacks int
+	// afterCommit is what the latest run asked for.
+	afterCommit []func(context.Context) error
 }
 
 func (h *hostedStage) work() {
 	stopping := h.node.intake.Done()
 	for !isClosed(stopping) {
+		var first driver.Delivery
+		rest := h.interactive.deliveries
 		select {
-		case <-stopping:
-		case delivery := <-h.deliveries:
-			h.processAll(h.admitBatch(delivery))
+		case first = <-rest:
+		default:
+			select {
+			case first = <-rest:
+			case first = <-h.ordinary.deliveries:
+				rest = h.ordinary.deliveries
+			case first = <-h.transient.deliveries:
+				rest = h.transient.deliveries
+			case <-stopping:
+				return
+			}
 		}
+		h.processAll(h.admitBatch(first, rest))
 	}
 }
 
@@ -68,7 +112,13 @@ func (h *hostedStage) admit(delivery driver.Delivery) *job {
 	j := &job{Delivery: delivery, attempts: flow.Attempts(delivery.Headers)}
 	j.maybeDone = j.Returns > 0 || j.Headers[flow.HeaderAttempts] != ""
 	in, err := flow.Decode(delivery.Body)
-	if err == nil && in.To != h.id {
+	switch {
+	case err != nil:
+	case in.Report:
+		err = errors.New("this is the report of a failure, which has no flow left to continue")
+	case in.Event && in.To == h.handler.topic:
+		in.To = h.id
+	case in.Event || in.To != h.id:
 		err = fmt.Errorf("the envelope is addressed to %q", in.To)
 	}
 	if err != nil {
@@ -76,11 +126,17 @@ func (h *hostedStage) admit(delivery driver.Delivery) *job {
 		return nil
 	}
 	j.in = in
-	if j.Returns >= suspectReturns {
+	switch {
+	case in.Expired(h.node.now()), j.Returns > 0 && j.To.Kind == driver.Transient:
+		// A run that left no record may have moved the flow on, and another could fork it.
+		h.node.logger.Debug("non-persistent flow dropped: expired or delivered again", logAttrs(in)...)
+		j.Ack()
+	case j.Returns >= suspectReturns:
 		h.node.workers.Go(func() { h.processSuspect(j) })
-		return nil
+	default:
+		return j
 	}
-	return j
+	return nil
 }
 
 func (h *hostedStage) inboxKey(j *job) driver.InboxKey {

@@ -91,8 +91,8 @@ func (c mortalConn) Publish(ctx context.Context, m driver.Message, done func(err
 	})
 }
 
-func (c mortalConn) Consume(ctx context.Context, q driver.Queue, prefetch int, out chan<- driver.Delivery) (driver.Consumer, error) {
-	in := make(chan driver.Delivery, prefetch)
+func (c mortalConn) Consume(ctx context.Context, source driver.Source, out chan<- driver.Delivery) (driver.Consumer, error) {
+	in := make(chan driver.Delivery, source.Prefetch)
 	go func() {
 		for {
 			select {
@@ -111,7 +111,7 @@ func (c mortalConn) Consume(ctx context.Context, q driver.Queue, prefetch int, o
 			}
 		}
 	}()
-	return c.Conn.Consume(ctx, q, prefetch, in)
+	return c.Conn.Consume(ctx, source, in)
 }
 
 type mortalStore struct {

@@ -71,6 +71,21 @@ func newFabric(t *testing.T, broker driver.Broker, store closableStore) *fabric 
 	return f
 }
 
+// onEachStore runs a test on each store, and on each broker at least once.
+func onEachStore(t *testing.T, test func(*fabric)) {
+	t.Parallel()
+	for name, open := range stores {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var broker driver.Broker = memory.New()
+			if name != "sqlite" {
+				broker = rabbit.New(testserver.Rabbit(t).URL())
+			}
+			test(newFabric(t, broker, open(t)))
+		})
+	}
+}
+
 func localFabric(t *testing.T) *fabric {
 	t.Parallel()
 	return newFabric(t, memory.New(), must(sqlite.Open(filepath.Join(t.TempDir(), "test.db"))))
@@ -236,7 +251,7 @@ func (f *fabric) take(queue string, n int) []driver.Message {
 	f.Helper()
 	conn := f.conn()
 	deliveries := make(chan driver.Delivery, n)
-	consumer := must(conn.Consume(f.ctx, driver.Queue{Name: queue}, min(n, 100), deliveries))
+	consumer := must(conn.Consume(f.ctx, driver.Source{Queue: driver.Queue{Name: queue}, Prefetch: min(n, 100)}, deliveries))
 	messages := make([]driver.Message, n)
 	for i := range messages {
 		delivery := receive(f, deliveries)

@@ -56,27 +56,39 @@ func (n *Node) call(ctx context.Context, s *sending) (*flow.Envelope, error) {
 	}
 
 	s.ReplyTo = &flow.Frame{To: n.calls.queue, Private: true}
-	m, err := n.firstMessage(s)
+	answer, err := n.calls.add(s.Flow.ID)
 	if err != nil {
 		return nil, err
 	}
-	answer, err := n.calls.add(s.FlowID)
-	if err != nil {
-		return nil, err
-	}
-	defer n.calls.take(s.FlowID)
-	if err := n.publish(ctx, m); err != nil {
+	defer n.calls.take(s.Flow.ID)
+	attachments := s.replyAttachments
+	s.replyAttachments = nil
+	if err := n.send(ctx, s); err != nil {
 		return nil, err
 	}
 	select {
 	case reply := <-answer:
-		return reply, nil
+		return reply, n.takeAttachments(ctx, reply, attachments)
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-n.serving.Done():
 		err = ErrNotRunning
 	}
-	return nil, fmt.Errorf("no reply to flow %s, which goes on or is dead-lettered: %w", s.FlowID, err)
+	return nil, fmt.Errorf("no reply to flow %s, which goes on or is dead-lettered: %w", s.Flow.ID, err)
+}
+
+func (n *Node) takeAttachments(ctx context.Context, reply *flow.Envelope, into *map[string][]byte) (err error) {
+	defer n.release(reply.Attachments)
+	if into == nil {
+		return nil
+	}
+	*into = make(map[string][]byte, len(reply.Attachments))
+	for _, attachment := range reply.Attachments {
+		if (*into)[attachment.Name], err = n.load(ctx, attachment); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (n *Node) listenForReplies(ctx context.Context) error {
@@ -98,7 +110,8 @@ func (n *Node) listenForReplies(ctx context.Context) error {
 func (n *Node) receiveReplies() {
 	c := &n.calls
 	deliveries := make(chan driver.Delivery, replyPrefetch)
-	consumer, err := n.conn.Consume(n.serving, driver.Queue{Name: c.queue, Kind: driver.Private}, replyPrefetch, deliveries)
+	source := driver.Source{Queue: driver.Queue{Name: c.queue, Kind: driver.Private}, Prefetch: replyPrefetch}
+	consumer, err := n.conn.Consume(n.serving, source, deliveries)
 	if err != nil {
 		if n.serving.Err() != nil {
 			err = ErrNotRunning
@@ -120,8 +133,10 @@ func (n *Node) receiveReplies() {
 			if strays.Report(err) != nil {
 				continue
 			}
-			if answer := c.take(reply.Flow.ID); answer != nil { // else late, or a repeat
+			if answer := c.take(reply.Flow.ID); answer != nil {
 				answer <- reply
+			} else { // late, or a repeat
+				n.release(reply.Attachments)
 			}
 		}
 	}

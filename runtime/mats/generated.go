@@ -2,7 +2,7 @@ package mats
 
 import (
 	"context"
-	"errors"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
@@ -27,8 +27,18 @@ type flowOf[S any] struct {
 // A Step is one stage of an endpoint whose stages are methods of H, and whose
 // flow type is F. It is for generated code.
 type Step[H, F any] struct {
-	name       string
-	run, catch func(H, *Stage, *F) (Outcome, error)
+	handler
+	code func(H, *Stage, *F) (Outcome, error)
+}
+
+func newStep[H, F, In any](h handler, decode func(*flow.Envelope) (In, error), handle func(H, context.Context, *F, In) (Outcome, error)) Step[H, F] {
+	return Step[H, F]{h, func(stages H, s *Stage, f *F) (Outcome, error) {
+		input, err := decode(s.in)
+		if err != nil {
+			return Outcome{}, err
+		}
+		return handle(stages, s.ctx, f, input)
+	}}
 }
 
 // StartStep is an endpoint's first stage. It is for generated code.
@@ -43,45 +53,75 @@ func ReplyStep[H, F, In any](name string, handle func(H, context.Context, *F, In
 
 // NextStep is a stage that another one moves on to. It is for generated code.
 func NextStep[H, F, In any](name string, handle func(H, context.Context, *F, In) (Outcome, error)) Step[H, F] {
-	return Step[H, F]{name: name, run: func(stages H, s *Stage, f *F) (Outcome, error) {
-		input, err := decodeInput[In](s.in.Data)
-		if err != nil {
-			return Outcome{}, err
+	return newStep(handler{name: name}, decodeData[In], handle)
+}
+
+// AwaitStep is a stage that a Resume continues at. It is for generated code.
+func AwaitStep[H, F, In any](name string, handle func(H, context.Context, *F, In) (Outcome, error)) Step[H, F] {
+	return newStep(handler{name: name, needsRecord: true}, decodeData[In], handle)
+}
+
+// GatherStep is a stage that receives the replies of a gather. It is for
+// generated code.
+func GatherStep[H, F, Rep any](name string, handle func(H, context.Context, *F, []Rep) (Outcome, error)) Step[H, F] {
+	return newStep(handler{name: name, needsRecord: true}, func(e *flow.Envelope) ([]Rep, error) {
+		results, err := decodeResults[Rep](e)
+		replies := make([]Rep, len(results))
+		for i, result := range results {
+			replies[i] = result.Value
 		}
-		return handle(stages, s.ctx, f, input)
-	}}
+		return replies, err
+	}, handle)
+}
+
+// GatherResultsStep is a stage that receives the replies and the failures of a
+// gather. It is for generated code.
+func GatherResultsStep[H, F, Rep any](name string, handle func(H, context.Context, *F, []Result[Rep]) (Outcome, error)) Step[H, F] {
+	return newStep(handler{name: name, needsRecord: true, catches: true}, decodeResults[Rep], handle)
 }
 
 // Catch makes the stage receive failures too. It is for generated code.
 func (step Step[H, F]) Catch(handle func(H, context.Context, *F, *Failure) (Outcome, error)) Step[H, F] {
-	step.catch = func(stages H, s *Stage, f *F) (Outcome, error) {
+	succeeded := step.code
+	step.catches = true
+	step.code = func(stages H, s *Stage, f *F) (Outcome, error) {
+		if s.in.Failure == nil {
+			return succeeded(stages, s, f)
+		}
 		return handle(stages, s.ctx, f, new(Failure(*s.in.Failure)))
 	}
 	return step
 }
 
+// Timeout limits how long the stage is waited for. It is for generated code.
+func (step Step[H, F]) Timeout(d time.Duration) Step[H, F] {
+	step.modifiers.Timeout, step.needsRecord = millis(d), true
+	return step
+}
+
+// Undo names the endpoint that undoes the stage's call. It is for generated code.
+func (step Step[H, F]) Undo(id string) Step[H, F] {
+	step.modifiers.Undo = id
+	return step
+}
+
 // HostStages hosts an endpoint that has state. It is for generated code.
 func HostStages[H any, F Flow[S], S any](node *Node, id string, stages H, options []HostOption, steps ...Step[H, F]) {
-	withState := func(run func(H, *Stage, *F) (Outcome, error)) func(*Stage) error {
-		if run == nil {
-			return nil
-		}
-		return func(s *Stage) error {
+	handlers := make([]handler, len(steps))
+	for i, step := range steps {
+		handlers[i] = step.handler
+		handlers[i].run = func(s *Stage) error {
 			state, err := decodeInput[S](s.in.State)
 			if err != nil {
 				return err
 			}
 			f := F(flowOf[S]{s, state})
-			if err := s.accept(run(stages, s, &f)); err != nil {
+			if err := s.accept(step.code(stages, s, &f)); err != nil {
 				return err
 			}
 			s.state, err = flow.Marshal(new(flowOf[S](f).State))
 			return err
 		}
-	}
-	handlers := make([]handler, len(steps))
-	for i, step := range steps {
-		handlers[i] = handler{name: step.name, run: withState(step.run), catch: withState(step.catch)}
 	}
 	node.host(id, stages, options, handlers...)
 }
@@ -100,22 +140,40 @@ func HostFunc[Req, Rep any](node *Node, id string, handle func(context.Context, 
 // HostTerminator hosts an endpoint of one stage that has no reply. It is for
 // generated code.
 func HostTerminator[Req any](node *Node, id string, handle func(context.Context, *Stage, Req) error, options []HostOption) {
-	node.host(id, handle, options, singleStage(func(s *Stage, request Req) (Outcome, error) {
+	node.host(id, handle, options, terminatorHandler(handle))
+}
+
+func terminatorHandler[Req any](handle func(context.Context, *Stage, Req) error) handler {
+	return singleStage(func(s *Stage, request Req) (Outcome, error) {
 		if err := handle(s.ctx, s, request); err != nil {
 			return Outcome{}, err
 		}
 		return EndOutcome(s)
-	}))
+	})
 }
 
 func singleStage[Req any](handle func(*Stage, Req) (Outcome, error)) handler {
 	return handler{run: func(s *Stage) error {
-		request, err := decodeInput[Req](s.in.Data)
+		request, err := decodeData[Req](s.in)
 		if err != nil {
 			return err
 		}
 		return s.accept(handle(s, request))
 	}}
+}
+
+func decodeData[T any](e *flow.Envelope) (T, error) { return decodeInput[T](e.Data) }
+
+func decodeResults[Rep any](e *flow.Envelope) (results []Result[Rep], err error) {
+	results = make([]Result[Rep], len(e.Results))
+	for i, result := range e.Results {
+		if result.Failure != nil {
+			results[i].Failure = new(Failure(*result.Failure))
+		} else if results[i].Value, err = decodeInput[Rep](result.Data); err != nil {
+			return nil, err
+		}
+	}
+	return results, nil
 }
 
 func decodeInput[T any](data []byte) (T, error) {
@@ -124,43 +182,4 @@ func decodeInput[T any](data []byte) (T, error) {
 		return value, &fault{flow.ReasonUndecodable, err}
 	}
 	return value, nil
-}
-
-// CallOutcome calls an endpoint, whose reply comes to the named stage. It is for
-// generated code.
-func CallOutcome[Req any](s *Stage, name, callee string, request Req) (Outcome, error) {
-	data, err := flow.Marshal(&request)
-	if err != nil {
-		return Outcome{}, err
-	}
-	return s.decide(flow.Call{Stage: name, Callee: callee, Request: data})
-}
-
-// NextOutcome moves on to the named stage. It is for generated code.
-func NextOutcome[T any](s *Stage, name string, input T) (Outcome, error) {
-	data, err := flow.Marshal(&input)
-	if err != nil {
-		return Outcome{}, err
-	}
-	return s.decide(flow.Next{Stage: name, Input: data})
-}
-
-// ReplyOutcome answers the caller. It is for generated code.
-func ReplyOutcome[Rep any](s *Stage, reply Rep) (Outcome, error) {
-	data, err := flow.Marshal(&reply)
-	if err != nil {
-		return Outcome{}, err
-	}
-	return s.decide(flow.Reply{Data: data})
-}
-
-// EndOutcome finishes the flow. It is for generated code.
-func EndOutcome(s *Stage) (Outcome, error) { return s.decide(flow.End{}) }
-
-// FailOutcome commits, and gives the caller a failure. It is for generated code.
-func FailOutcome(s *Stage, failure *Failure) (Outcome, error) {
-	if failure == nil {
-		return Outcome{}, Refuse(errors.New("the stage called Fail with a nil *mats.Failure"))
-	}
-	return s.decide(flow.Fail{Failure: flow.Failure(*failure)})
 }

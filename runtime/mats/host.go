@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
@@ -15,11 +14,12 @@ import (
 type HostOption func(*hosting) error
 
 type hosting struct {
-	concurrency int
-	batch       int
-	timeLimit   time.Duration
-	retry       RetryPolicy
-	atLeastOnce bool
+	concurrency  int
+	batch        int
+	timeLimit    time.Duration
+	retry        RetryPolicy
+	atLeastOnce  bool
+	singleActive bool
 }
 
 const (
@@ -65,46 +65,88 @@ func AtLeastOnce() HostOption {
 	}
 }
 
-// handler is a stage's code with its types erased. It leaves its decision in
-// the Stage.
+// SingleActive lets only one replica at a time consume each of the endpoint's
+// stages, or the subscription. Another takes over within seconds of the broker
+// losing it. With Concurrency(1), messages are then handled one by one, in order
+// of arrival except for retries. It is not a lock on the database: a replica that
+// is cut off may still be finishing a message when the next one starts.
+func SingleActive() HostOption {
+	return func(h *hosting) error {
+		h.singleActive = true
+		return nil
+	}
+}
+
+// handler is a stage's code with its types erased.
 type handler struct {
 	name string
-	run  func(*Stage) error
-	// catch takes the place of run when a failure arrives. It may be nil.
-	catch func(*Stage) error
+	// run leaves its decision in the Stage.
+	run func(*Stage) error
+	// catches says that run takes failures as well.
+	catches   bool
+	modifiers flow.Modifiers
+	// needsRecord says that the stage would go wrong without an inbox.
+	needsRecord bool
+	// topic is set for a subscription, and schedule for a Schedule.
+	topic    string
+	schedule *schedule
 }
 
 // host registers an endpoint. implementation is what the application passed.
 func (n *Node) host(endpoint string, implementation any, options []HostOption, handlers ...handler) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	hosting, err := n.checkHosting(endpoint, implementation, options)
+	hosting, err := n.checkHosting(endpoint, options)
+	err = cmp.Or(n.checkImplementation(implementation), err)
+	byName := map[string]*handler{}
 	for _, h := range handlers {
-		if h.name != "" {
-			err = errors.Join(err, flow.CheckName("stage name", h.name))
-		}
+		byName[h.name] = &h
+		err = errors.Join(err, h.check(hosting))
 	}
 	if err != nil {
-		err = fmt.Errorf("host %s: %w", endpoint, err)
-		n.mistakes = append(n.mistakes, err)
-		if isClosed(n.starting) {
-			n.logger.Error("endpoint not hosted", "error", err)
-		}
+		n.noteMistake(fmt.Errorf("host %s: %w", endpoint, err))
 		return
 	}
 	n.endpoints[endpoint] = true
 	for _, h := range handlers {
-		n.stages = append(n.stages, &hostedStage{
-			node:       n,
-			id:         flow.StageID(endpoint, h.name),
-			handler:    h,
-			hosting:    hosting,
-			deliveries: make(chan driver.Delivery, hosting.prefetch()),
-		})
+		n.stages = append(n.stages, &hostedStage{node: n, id: flow.StageID(endpoint, h.name), handler: byName[h.name], handlers: byName, hosting: hosting})
 	}
 }
 
-func (n *Node) checkHosting(endpoint string, implementation any, options []HostOption) (hosting, error) {
+// noteMistake needs n.mu held.
+func (n *Node) noteMistake(err error) {
+	n.mistakes = append(n.mistakes, err)
+	if isClosed(n.starting) {
+		n.logger.Error("not hosted", "error", err)
+	}
+}
+
+func (h handler) check(hosting hosting) (err error) {
+	if h.name != "" {
+		err = flow.CheckName("stage name", h.name)
+	}
+	for _, id := range []string{h.topic, h.modifiers.Undo} {
+		if id != "" {
+			err = errors.Join(err, flow.CheckEndpointID(id))
+		}
+	}
+	if h.needsRecord && hosting.atLeastOnce {
+		err = errors.Join(err, errors.New("timeouts, gathers, awaits and schedules rely on the inbox, so they cannot be hosted AtLeastOnce"))
+	}
+	return err
+}
+
+func (n *Node) checkImplementation(implementation any) error {
+	switch {
+	case isClosed(n.starting) || n.intake.Err() != nil:
+		return errors.New("the node has already started; host endpoints before Start or Run")
+	case isNil(implementation):
+		return errors.New("its implementation is nil")
+	}
+	return nil
+}
+
+func (n *Node) checkHosting(endpoint string, options []HostOption) (hosting, error) {
 	h := defaultHosting
 	err := flow.CheckEndpointID(endpoint)
 	for _, option := range options {
@@ -115,12 +157,8 @@ func (n *Node) checkHosting(endpoint string, implementation any, options []HostO
 	}
 	h.concurrency = cmp.Or(h.concurrency, defaultConcurrency)
 	switch {
-	case isClosed(n.starting) || n.intake.Err() != nil:
-		return h, errors.New("the node has already started; host endpoints before Start or Run")
 	case n.endpoints[endpoint]:
 		return h, errors.New("it is already hosted on this node")
-	case isNil(implementation):
-		return h, errors.New("its implementation is nil")
 	case n.store == nil && !h.atLeastOnce:
 		return h, errors.New("exactly-once needs a database: set Config.Store, or host with mats.AtLeastOnce()")
 	}

@@ -84,14 +84,20 @@ func (n *Node) start(ctx context.Context) error {
 		return err
 	}
 	n.relay = relay.Start(relay.Config{
-		Conn: n.conn, Store: n.store, Database: n.database, Fabric: n.prefix, Logger: n.logger, Now: n.now,
+		Conn: n.conn, Store: n.store, Database: n.database, Fabric: n.prefix, Logger: n.logger, Clock: n.clock, Blobs: n.blobs,
 	})
 	close(n.linked)
 
 	queues, queueCtx := errgroup.WithContext(ctx)
 	queues.Go(func() error { return n.declareFailurePaths(queueCtx) })
 	for _, stage := range n.stages {
-		queues.Go(func() error { return stage.consume(queueCtx) })
+		stage.consume(queueCtx, queues.Go)
+		if schedule := stage.handler.schedule; schedule != nil {
+			queues.Go(func() error { return schedule.setNext(queueCtx, n.clock.Now()) })
+		}
+	}
+	for _, l := range n.listeners {
+		queues.Go(func() error { return n.startListener(queueCtx, l) })
 	}
 	if err := queues.Wait(); err != nil {
 		return err

@@ -8,13 +8,15 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
-	"time"
+	"unicode/utf8"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
+
+const maxVersion = 128
 
 // Config describes a node.
 type Config struct {
@@ -29,6 +31,14 @@ type Config struct {
 	// Prefix goes before every queue name, so that separate systems can share a
 	// broker. It follows the rules for App. The default is "mats.".
 	Prefix string
+	// Version is that of the app, in up to 128 bytes. It follows the flows that the
+	// node starts.
+	Version string
+	// Blobs, if set, keeps attachments of 256 KiB or more, so that messages carry
+	// only a reference. Those who receive them need the same; see package blobs.
+	Blobs driver.Blobs
+	// Clock defaults to real time. Package matstest has one that can be advanced.
+	Clock driver.Clock
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -42,7 +52,9 @@ type Node struct {
 	store    driver.Store
 	logger   *slog.Logger
 	database *outage.Tracker
-	now      func() time.Time
+	version  string
+	blobs    driver.Blobs
+	clock    driver.Clock
 
 	// The phases of a node's life, in order.
 	starting chan struct{} // closed when Start is called
@@ -64,6 +76,7 @@ type Node struct {
 
 	mu        sync.RWMutex
 	stages    []*hostedStage
+	listeners []*listener
 	endpoints map[string]bool
 	mistakes  []error
 	receiving bool
@@ -86,6 +99,9 @@ func New(config Config) (*Node, error) {
 	if strings.HasPrefix(prefix, "amq.") {
 		err = errors.Join(err, errors.New(`Config.Prefix must not start with "amq.", which brokers reserve`))
 	}
+	if len(config.Version) > maxVersion || !utf8.ValidString(config.Version) {
+		err = errors.Join(err, fmt.Errorf("Config.Version must be valid UTF-8 of at most %d bytes", maxVersion))
+	}
 	if isNil(config.Broker) {
 		err = errors.Join(err, errors.New("Config.Broker is required"))
 	}
@@ -103,7 +119,9 @@ func New(config Config) (*Node, error) {
 		store:     config.Store,
 		logger:    logger,
 		database:  outage.NewTracker(logger, "database"),
-		now:       time.Now,
+		version:   config.Version,
+		blobs:     config.Blobs,
+		clock:     cmp.Or[driver.Clock](config.Clock, realClock{}),
 		starting:  make(chan struct{}),
 		linked:    make(chan struct{}),
 		stopped:   make(chan struct{}),
@@ -126,6 +144,9 @@ func (n *Node) Health() error {
 	}
 	return errors.Join(errors.Join(n.mistakes...), n.conn.Health(), n.database.Err())
 }
+
+// now is in the unit of envelopes.
+func (n *Node) now() int64 { return n.clock.Now().UnixMilli() }
 
 func isClosed(c <-chan struct{}) bool {
 	select {

@@ -103,7 +103,7 @@ func (h *hostedStage) reject(j *job, trouble *fault) {
 	n := h.node
 	cause := flow.Cause{
 		Stage: h.id, Reason: trouble.reason, Error: trouble.Error(), Attempts: j.attempts + 1,
-		App: n.app, At: n.now().UnixMilli(),
+		App: n.app, At: n.now(),
 	}
 	attrs := []any{"stage", h.id}
 	if j.in != nil {

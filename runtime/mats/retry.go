@@ -3,6 +3,7 @@ package mats
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -10,7 +11,8 @@ import (
 // pause doubles after each attempt. A waiting message is on the broker, and
 // holds up no other. Zero fields take their defaults.
 type RetryPolicy struct {
-	// Attempts counts the first run too. The default is 6.
+	// Attempts counts the first run too. The default is 6; see also
+	// [UntilSuccessful].
 	Attempts int
 	// Delay is the pause after the first attempt. The default is a second.
 	Delay time.Duration
@@ -18,6 +20,10 @@ type RetryPolicy struct {
 	// Delay if that is longer.
 	MaxDelay time.Duration
 }
+
+// UntilSuccessful, as RetryPolicy.Attempts, never gives up on an error. A message
+// that is refused, cannot be read or kills the process is still dead-lettered.
+const UntilSuccessful = math.MaxInt32
 
 const longestRetryDelay = 24 * time.Hour
 

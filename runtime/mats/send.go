@@ -12,105 +12,92 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
-// A SendOption adjusts the start of a flow.
-type SendOption func(*sending) error
-
+// sending is a send, with its options applied.
 type sending struct {
 	flow.Initiation
-	callersTx *sqlx.Tx
+	callersTx        *sqlx.Tx
+	replyAttachments *map[string][]byte
+	nonPersistent    bool
+	shapesFlow       bool
 }
 
-// TraceID sets the id that ties the flow's log lines together, such as
-// "web.order[42]", in up to 1,024 bytes. The default is unique. A flow started
-// by a stage inherits that stage's trace id, and this one is added after a "|".
-func TraceID(id string) SendOption {
-	return func(s *sending) error {
-		s.TraceID = id
-		return nil
+func newSending[T any](n *Node, to string, value T, options []SendOption) (*sending, error) {
+	data, err := flow.Marshal(&value)
+	if err != nil {
+		return nil, err
 	}
-}
-
-// IdempotencyKey makes all sends to an endpoint with the same key start one
-// flow, for as long as its inbox remembers the first: 7 days. Call does not take
-// it, since a repeat would get no reply.
-func IdempotencyKey(key string) SendOption {
-	return func(s *sending) error {
-		if key == "" {
-			return errors.New("the idempotency key is empty")
-		}
-		s.IdempotencyKey = key
-		return nil
-	}
-}
-
-// InTx makes a send part of a transaction that the caller owns, on the database
-// of the node's store. The flow starts if that commits, within about a second
-// and usually far sooner.
-func InTx(tx *sqlx.Tx) SendOption {
-	return func(s *sending) error {
-		if tx == nil {
-			return errors.New("the transaction given to InTx is nil")
-		}
-		s.callersTx = tx
-		return nil
-	}
-}
-
-func (n *Node) newSending(to string, data []byte, options []SendOption) (*sending, error) {
-	s := &sending{Initiation: flow.Initiation{FlowID: uuid.Must(uuid.NewV7()), App: n.app, To: to, Data: data}}
+	s := &sending{Initiation: flow.Initiation{
+		Flow: flow.Identity{ID: uuid.Must(uuid.NewV7()), App: n.app, AppVersion: n.version},
+		To:   to,
+		Data: data,
+	}}
 	for _, option := range options {
-		if err := option(s); err != nil {
+		if err := option.adjustSend(s); err != nil {
 			return nil, err
 		}
+	}
+	switch {
+	case s.TimeToLive != 0 && !s.nonPersistent:
+		return nil, errors.New("TimeToLive would lose a persistent flow; add NonPersistent")
+	case s.TimeToLive == 0 && s.nonPersistent:
+		s.TimeToLive = millis(defaultTimeToLive)
 	}
 	return s, nil
 }
 
-func (n *Node) firstMessage(s *sending) (driver.Message, error) {
-	first, err := flow.Start(s.Initiation, n.now().UnixMilli())
-	if err != nil {
-		return driver.Message{}, err
-	}
-	return encode(first)
+// send starts a flow.
+func (n *Node) send(ctx context.Context, s *sending) error {
+	return n.initiate(ctx, s, s.After > 0, func(driver.Querier) (flow.Outgoing, error) {
+		return flow.Start(s.Initiation, n.now())
+	})
 }
 
-// send starts a flow, in whichever transaction it belongs to.
-func (n *Node) send(ctx context.Context, s *sending) error {
+// initiate sends the message that compose returns, in whichever transaction the
+// send belongs to. If it belongs to none, needsTx says whether to open one.
+func (n *Node) initiate(ctx context.Context, s *sending, needsTx bool, compose func(driver.Querier) (flow.Outgoing, error)) error {
 	unit, err := n.unitOfWork(ctx)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case s.replyAttachments != nil:
+		return errors.New("ReplyAttachments is for Call")
+	case unit != nil && s.callersTx != nil:
+		return errors.New("InTx names one transaction, and the context belongs to another")
+	case n.store == nil && (needsTx || s.callersTx != nil):
+		return fmt.Errorf("%w: timers, InTx and Resume need a database: set Config.Store", ErrUnsendable)
 	}
-	if unit != nil {
-		if s.callersTx != nil {
-			return errors.New("InTx names one transaction, and the context belongs to another")
+	prepare := func(tx driver.Querier) (outbound, error) {
+		outgoing, err := compose(tx)
+		if err != nil {
+			return outbound{}, err
 		}
-		s.Parent = unit.cause
-	}
-	m, err := n.firstMessage(s)
-	if err != nil {
-		return err
+		return n.encode(ctx, outgoing)
 	}
 	if unit != nil {
-		return unit.add(m)
+		s.Parent = unit.cause
+		return unit.send(prepare)
 	}
+	if needsTx && s.callersTx == nil {
+		return n.Transact(ctx, func(ctx context.Context, _ Tx) error { return n.initiate(ctx, s, true, compose) })
+	}
+
 	if err := n.admit(ctx); err != nil {
 		return err
 	}
 	defer n.initiations.Done()
-	if s.callersTx != nil {
-		return n.enqueue(ctx, s.callersTx, m)
+	out, err := prepare(s.callersTx)
+	if err != nil {
+		return err
 	}
-	return n.publish(ctx, m)
-}
-
-// enqueue leaves a message to the sweeper, since only the caller knows when its
-// transaction commits.
-func (n *Node) enqueue(ctx context.Context, tx *sqlx.Tx, m driver.Message) error {
-	if n.store == nil {
-		return errors.New("InTx needs a database: set Config.Store")
+	if s.callersTx == nil {
+		return n.publish(ctx, out.Message)
 	}
+	// Only the caller knows when its transaction commits, so the sweeper sends it.
 	defer n.relay.Nudge()
-	return n.store.Enqueue(ctx, tx, n.relay.Rows([]driver.Message{m}, n.now()))
+	if out.due.IsZero() {
+		out.due = n.clock.Now()
+	}
+	return n.store.Enqueue(ctx, s.callersTx, []driver.OutboxRow{n.outboxRow(out, out.due)})
 }
 
 func (n *Node) publish(ctx context.Context, m driver.Message) error {

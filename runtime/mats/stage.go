@@ -14,13 +14,17 @@ import (
 // A Stage is one run of a stage on one message. It is of no use once the
 // stage's function has returned.
 type Stage struct {
-	ctx     context.Context
-	work    unitOfWork
+	ctx      context.Context
+	work     unitOfWork
+	handlers map[string]*handler
+	// in is this run's own copy.
 	in      *flow.Envelope
 	attempt int
 
-	outcomes []*flow.Decision
-	state    json.RawMessage
+	outcomes    []*flow.Decision
+	state       json.RawMessage
+	attachments []flow.Attachment
+	afterCommit []func(context.Context) error
 }
 
 // Tx returns the stage's transaction. It panics on a node without a store.
@@ -28,7 +32,15 @@ func (s *Stage) Tx() Tx {
 	if s.work.tx == nil {
 		panic(errors.New("mats: Stage.Tx needs a database: set Config.Store"))
 	}
+	s.work.used.Store(true)
 	return s.work.tx
+}
+
+// AfterCommit has action run once the stage has committed, and not otherwise. Its
+// error is only logged, and a crash can skip it, so it suits hints such as waking
+// a local cache. For what must happen, send a message.
+func (s *Stage) AfterCommit(action func(context.Context) error) {
+	s.afterCommit = append(s.afterCommit, action)
 }
 
 // TraceID returns the id that ties the flow's log lines together.
@@ -61,16 +73,29 @@ type Info struct {
 	Attempt int
 
 	FlowID string
-	// App started the flow, at StartedAt.
-	App       string
-	StartedAt time.Time
+	// App, at AppVersion, started the flow from the place named by [Initiator].
+	App, AppVersion, Initiator string
+	StartedAt                  time.Time
+	Interactive                bool
+	// ExpiresAt is zero unless the flow is [NonPersistent].
+	ExpiresAt time.Time
+
 	// Path lists the stages before this one, oldest first, up to the last 32.
 	Path []string
+	// History has an entry for each stage of Path, under [TraceFull].
+	History []Past
+}
+
+// Past is what an earlier stage was given, as JSON. What is too large is nil.
+type Past struct {
+	SentAt       time.Time
+	Input, State json.RawMessage
+	Failure      *Failure
 }
 
 // Info describes the message that the stage is handling.
 func (s *Stage) Info() Info {
-	return Info{
+	info := Info{
 		Stage:     s.in.To,
 		From:      s.in.From,
 		MessageID: s.in.ID.String(),
@@ -80,32 +105,20 @@ func (s *Stage) Info() Info {
 		App:       s.in.Flow.App,
 		StartedAt: time.UnixMilli(s.in.Flow.StartedAt),
 		Path:      slices.Clone(s.in.Path),
+
+		AppVersion:  s.in.Flow.AppVersion,
+		Initiator:   s.in.Flow.Initiator,
+		Interactive: s.in.Flow.Interactive,
 	}
-}
-
-// An Outcome is how a flow goes on after a stage. The methods of a generated
-// flow type make them. A stage makes exactly one and returns it; otherwise its
-// message is dead-lettered.
-type Outcome struct {
-	decision *flow.Decision
-}
-
-func (s *Stage) decide(decision flow.Decision) (Outcome, error) {
-	s.outcomes = append(s.outcomes, &decision)
-	return Outcome{&decision}, nil
-}
-
-// accept checks that a stage returned the one outcome that it made.
-func (s *Stage) accept(outcome Outcome, err error) error {
-	switch {
-	case err != nil:
-		return err
-	case len(s.outcomes) > 1:
-		return faultf(flow.ReasonRefused, "the stage made %d outcomes; it must make exactly one, and return it", len(s.outcomes))
-	case outcome.decision == nil:
-		return faultf(flow.ReasonRefused, "the stage returned neither an outcome nor an error; return the result of one of the flow's methods")
-	case !slices.Contains(s.outcomes, outcome.decision):
-		return faultf(flow.ReasonRefused, "the stage returned the outcome of another run")
+	if s.in.Flow.ExpiresAt != 0 {
+		info.ExpiresAt = time.UnixMilli(s.in.Flow.ExpiresAt)
 	}
-	return nil
+	for _, past := range s.in.History {
+		entry := Past{SentAt: time.UnixMilli(past.SentAt), Input: slices.Clone(past.Data), State: slices.Clone(past.State)}
+		if past.Failure != nil {
+			entry.Failure = new(Failure(*past.Failure))
+		}
+		info.History = append(info.History, entry)
+	}
+	return info
 }

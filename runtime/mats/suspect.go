@@ -46,7 +46,7 @@ func (h *hostedStage) processSuspect(j *job) {
 				return err
 			}
 			if guilty {
-				j.attempts = max(j.attempts+crashes-1, h.retry.Attempts-1)
+				j.attempts += crashes - 1
 				h.reject(j, faultf(flow.ReasonCrash, "%d times, the process died or the broker stopped waiting while this message was being handled", crashes))
 				return nil
 			}
@@ -77,6 +77,6 @@ func (h *hostedStage) addRuns(j *job, delta int) (int, error) {
 	// Not under node.alive: a run that Stop abandons must still be taken back.
 	ctx, cancel := context.WithTimeout(context.Background(), relay.StoreTimeout)
 	defer cancel()
-	runs, err := h.node.store.AddRuns(ctx, h.inboxKey(j), delta, h.node.now())
+	runs, err := h.node.store.AddRuns(ctx, h.inboxKey(j), delta, h.node.clock.Now())
 	return runs, h.node.database.Report(err)
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 // Tx is the transaction of a stage or of [Node.Transact]. It has the context
@@ -43,14 +42,13 @@ func (n *Node) Transact(ctx context.Context, work func(context.Context, Tx) erro
 	}
 	defer n.initiations.Done()
 
-	tx := n.begin(time.Now())
-	sends, err := tx.lend(ctx, work)
-	if err != nil {
+	t := n.begin(time.Now())
+	if err := t.lend(ctx, work); err != nil {
 		return err
 	}
 	// Once begun, the commit is not the caller's to cancel: that would only make
 	// its result unknown.
-	err = tx.commit(n.alive, sends, receipt{settled: func() {}})
+	err = t.commit(receipt{settled: func() {}})
 	if errors.Is(err, driver.ErrUnavailable) {
 		return fmt.Errorf("mats: %w: %w", ErrCommitUnknown, err)
 	} else if err != nil {
@@ -59,35 +57,14 @@ func (n *Node) Transact(ctx context.Context, work func(context.Context, Tx) erro
 	return nil
 }
 
-// A transaction is a store's, or none on a node without a store.
-type transaction struct {
-	node *Node
-	sql  driver.Tx
-}
-
-func (n *Node) begin(notBefore time.Time) transaction {
-	if n.store == nil {
-		return transaction{node: n}
-	}
-	return transaction{n, n.store.Begin(notBefore)}
-}
-
-func (t transaction) rollback() {
-	if t.sql != nil {
-		t.sql.Rollback()
-	}
-}
-
 // lend runs the function given to Transact, and rolls back unless it succeeds.
-func (t transaction) lend(ctx context.Context, work func(context.Context, Tx) error) (sends []driver.Message, err error) {
+func (t *transaction) lend(ctx context.Context, work func(context.Context, Tx) error) (err error) {
 	ctx, cancel := joinContexts(ctx, t.node.alive)
 	defer cancel()
 	var unit unitOfWork
 	returned := false
 	defer func() {
-		var spoiled error
-		sends, spoiled = unit.close()
-		if err == nil && spoiled != nil {
+		if spoiled := unit.close(t); err == nil && spoiled != nil {
 			err = fmt.Errorf("mats: an ignored error spoiled the transaction: %w", spoiled)
 		}
 		if err == nil {
@@ -100,44 +77,5 @@ func (t transaction) lend(ctx context.Context, work func(context.Context, Tx) er
 	workCtx := unit.open(ctx, t, nil)
 	err = work(workCtx, unit.tx)
 	returned = true
-	return nil, err
-}
-
-// receipt is what a commit does about the messages that caused it.
-type receipt struct {
-	keys []driver.InboxKey
-	// unrecorded leaves the outbox out, so only the broker can keep what is sent.
-	unrecorded bool
-	// more says that another transaction is about to begin.
-	more bool
-	// settled is called once all that was sent is certain to arrive. Waiting for
-	// the broker first is what holds a fast stage to the broker's pace.
-	settled func()
-}
-
-// commit is the only commit path. It never waits for the broker.
-func (t transaction) commit(ctx context.Context, messages []driver.Message, r receipt) error {
-	n := t.node
-	changes := driver.Changes{At: n.now(), Inbox: r.keys}
-	if !r.unrecorded {
-		changes.Outbox = n.relay.Rows(messages, changes.At.Add(relay.Grace))
-	}
-	if t.sql != nil {
-		ctx, cancel := context.WithTimeout(ctx, relay.StoreTimeout)
-		defer cancel()
-		// After an error, even one that may have committed, nothing is published
-		// from memory. If the rows are there, the sweeper finds them.
-		if err := t.sql.Commit(ctx, changes, r.more); err != nil {
-			if ctx.Err() != nil {
-				return fmt.Errorf("%w: %w", driver.ErrUnavailable, err)
-			}
-			return err
-		}
-	}
-	if r.unrecorded {
-		n.relay.Deliver(messages, r.settled)
-	} else {
-		n.relay.Dispatch(changes.Outbox, func(int) { r.settled() })
-	}
-	return nil
+	return err
 }

@@ -1,10 +1,12 @@
 package mats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -18,8 +20,12 @@ type unitOfWork struct {
 	// cause is the message being handled, or nil in Transact.
 	cause *flow.Envelope
 
+	// used says that the code may have had an effect.
+	used atomic.Bool
+
 	mu      sync.Mutex
-	sends   []driver.Message
+	sends   []outbound
+	sending int // how many sends are being prepared
 	spoiled error
 	closed  bool
 }
@@ -38,7 +44,7 @@ func (n *Node) unitOfWork(ctx context.Context) (*unitOfWork, error) {
 	return unit, nil
 }
 
-func (u *unitOfWork) open(ctx context.Context, t transaction, cause *flow.Envelope) context.Context {
+func (u *unitOfWork) open(ctx context.Context, t *transaction, cause *flow.Envelope) context.Context {
 	u.node, u.cause = t.node, cause
 	ctx = context.WithValue(ctx, unitOfWorkKey{}, u)
 	if t.sql != nil {
@@ -47,8 +53,9 @@ func (u *unitOfWork) open(ctx context.Context, t transaction, cause *flow.Envelo
 	return ctx
 }
 
-// close returns what was sent, and the error that forbids a commit, if any.
-func (u *unitOfWork) close() ([]driver.Message, error) {
+// close hands what was sent to the transaction, and returns the error that
+// forbids a commit, if any.
+func (u *unitOfWork) close(t *transaction) error {
 	var spoiled error
 	if u.tx != nil {
 		spoiled = u.tx.End()
@@ -56,34 +63,59 @@ func (u *unitOfWork) close() ([]driver.Message, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.closed = true
-	if spoiled == nil {
-		spoiled = u.spoiled
+	t.out, t.used = append(t.out, u.sends...), t.used || u.used.Load()
+	if u.sending > 0 {
+		return cmp.Or(spoiled, errors.New("a send was still under way on another goroutine"))
 	}
-	return u.sends, spoiled
+	return cmp.Or(spoiled, u.spoiled)
 }
 
-func (u *unitOfWork) add(messages ...driver.Message) error {
+// send adds the message that prepare returns.
+func (u *unitOfWork) send(prepare func(driver.Querier) (outbound, error)) error {
 	u.mu.Lock()
-	defer u.mu.Unlock()
 	if u.closed {
+		u.mu.Unlock()
 		return errTransactionOver
 	}
-	u.sends = append(u.sends, messages...)
+	u.sending++
+	u.mu.Unlock()
+
+	out, err := prepare(u.tx)
+	u.used.Store(true)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.sending--
+	switch {
+	case err != nil:
+		return err
+	case u.closed:
+		u.node.discard(out)
+		return errTransactionOver
+	}
+	u.sends = append(u.sends, out)
 	return nil
+}
+
+func (u *unitOfWork) spoil(err error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.spoiled = cmp.Or(u.spoiled, err)
 }
 
 // join runs a nested Transact. Its half-done work cannot be undone apart from
 // the rest, so unless it succeeds, nothing commits.
 func (u *unitOfWork) join(ctx context.Context, work func(context.Context, Tx) error) error {
-	if err := u.add(); err != nil {
-		return fmt.Errorf("mats: %w", err)
+	u.mu.Lock()
+	closed := u.closed
+	u.mu.Unlock()
+	if closed {
+		return fmt.Errorf("mats: %w", errTransactionOver)
 	}
+	u.used.Store(true)
 	err := errors.New("it panicked")
 	defer func() {
-		u.mu.Lock()
-		defer u.mu.Unlock()
-		if err != nil && u.spoiled == nil {
-			u.spoiled = faultf(flow.ReasonError, "a nested Transact failed: %v", err)
+		if err != nil {
+			u.spoil(faultf(flow.ReasonError, "a nested Transact failed: %v", err))
 		}
 	}()
 	err = work(ctx, u.tx)

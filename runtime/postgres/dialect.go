@@ -29,6 +29,7 @@ var dialect = &sqlstore.Dialect{
 	// and plans are cached, so the planner is left no choice but the indexes.
 	BeginChore: beginOwn + "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; " +
 		"SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL synchronous_commit = off",
+	ForUpdate:  "FOR UPDATE",
 	SkipLocked: "FOR UPDATE SKIP LOCKED",
 	Prune: `DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(
 		SELECT ctid FROM %[1]s WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED))`,
@@ -40,7 +41,8 @@ var dialect = &sqlstore.Dialect{
 		return "id = ANY (?)", []any{column(ids, pgUUID)}
 	},
 
-	Classify: classify,
+	Classify:    classify,
+	IsDuplicate: isDuplicate,
 }
 
 // pgUUID spares pgx the detour through text that it takes for a uuid.UUID.

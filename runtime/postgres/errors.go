@@ -62,3 +62,8 @@ func classifyAnswer(e *pgconn.PgError) error {
 func fatal(e *pgconn.PgError) bool {
 	return e.SeverityUnlocalized != "ERROR" && e.Severity != "ERROR"
 }
+
+func isDuplicate(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && e.Code == uniqueViolation
+}

@@ -2,10 +2,13 @@ package flow
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/google/uuid"
@@ -15,7 +18,12 @@ import (
 // compressFrom is the size at which compressing costs less than carrying.
 const compressFrom = 16 << 10
 
-var zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
+var (
+	zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
+	// attachedMagic is followed by the envelope's length in four bytes, the
+	// envelope, and the data of its attachments.
+	attachedMagic = []byte("MATS")
+)
 
 // The constructors fail only on invalid options.
 var (
@@ -30,7 +38,7 @@ var (
 )
 
 // Encode returns the message body for an envelope: JSON, in a zstd frame if it
-// is large.
+// is large, with any attachments after it.
 func Encode(e *Envelope) ([]byte, error) {
 	// Data is known to be valid, so it is spliced in rather than scanned again.
 	head := *e
@@ -48,14 +56,27 @@ func Encode(e *Envelope) ([]byte, error) {
 	if len(body) >= compressFrom {
 		body = compressor().EncodeAll(body, nil)
 	}
-	if len(body) > MaxWireSize {
-		return nil, unsendable("it has %d bytes after compression, and the limit is %d", len(body), MaxWireSize)
+	parts, size := [][]byte{nil, body}, len(body)
+	for _, attachment := range e.Attachments {
+		parts, size = append(parts, attachment.Data), size+len(attachment.Data)
 	}
-	return body, nil
+	if size > MaxWireSize {
+		return nil, unsendable("it has %d bytes after compression, and the limit is %d", size, MaxWireSize)
+	}
+	if size == len(body) {
+		return body, nil
+	}
+	parts[0] = binary.BigEndian.AppendUint32(slices.Clip(attachedMagic), uint32(len(body)))
+	return slices.Concat(parts...), nil
 }
 
 // Decode reads a message body, whoever wrote it.
 func Decode(body []byte) (*Envelope, error) {
+	var attached []byte
+	if rest, framed := bytes.CutPrefix(body, attachedMagic); framed && len(rest) >= 4 {
+		size := min(int64(binary.BigEndian.Uint32(rest)), int64(len(rest)-4))
+		body, attached = rest[4:4+size], rest[4+size:]
+	}
 	if bytes.HasPrefix(body, zstdMagic) {
 		var err error
 		if body, err = decompressor().DecodeAll(body, nil); err != nil {
@@ -72,18 +93,39 @@ func Decode(body []byte) (*Envelope, error) {
 	case e.Version < 1 || e.ID == uuid.Nil || e.Flow.ID == uuid.Nil || e.To == "":
 		return nil, errors.New("not a matsgen envelope: it lacks a version, an id or an address")
 	}
-	for _, caller := range e.Stack {
-		if err := checkAddress(caller.To); err != nil {
-			return nil, err
+	for i := range e.Attachments {
+		a := &e.Attachments[i]
+		if a.Size < 0 || a.Size > len(attached) {
+			return nil, fmt.Errorf("the message ends within its attachment %q", Cut(a.Name, MaxName))
 		}
+		a.Data, attached = attached[:a.Size:a.Size], attached[a.Size:]
+	}
+	err = e.checkAddresses()
+	for _, caller := range e.Stack {
+		err = cmp.Or(err, checkAddress(caller.To), caller.checkAddresses())
+	}
+	if err != nil {
+		return nil, err
 	}
 	return &e, nil
 }
 
-// checkAddress keeps a reply that no broker would take out of the outbox.
+func (c Context) checkAddresses() (err error) {
+	if c.Return.Undo != "" {
+		err = checkAddress(c.Return.Undo)
+	}
+	for _, undo := range c.Undos {
+		if err = cmp.Or(err, checkAddress(undo.To)); len(undo.Requests) == 0 {
+			return errors.New("the envelope holds an undo with no request")
+		}
+	}
+	return err
+}
+
+// checkAddress keeps a message that no broker would take out of the outbox.
 func checkAddress(to string) error {
-	if to == "" || to[0] == '~' || len(to) > MaxEndpointID+1+MaxName {
-		return fmt.Errorf("the envelope's stack names the impossible caller %q", Cut(to, MaxEndpointID))
+	if to == "" || to[0] == '~' || strings.ContainsAny(to, "\r\n") || len(to) > MaxEndpointID+1+MaxName {
+		return fmt.Errorf("the envelope names the impossible address %q", Cut(to, MaxEndpointID))
 	}
 	return nil
 }

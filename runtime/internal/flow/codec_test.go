@@ -2,6 +2,7 @@ package flow
 
 import (
 	"bytes"
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -21,7 +22,9 @@ func TestDecompressionIsBounded(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	first := started(f, Initiation{To: "A.a", Data: []byte(`{"n":[1,"\""]}`), ReplyTo: &Frame{To: "app~replies.1", Private: true}})
 	request := after(f, first, `{"s":1}`, Call{Stage: "Back", Callee: "B.b", Request: []byte(`"` + strings.Repeat("x", compressFrom) + `"`)})
-	for _, e := range []*Envelope{first, request, after(f, request, ``, Fail{Failure{"code", "why"}})} {
+	attached := started(f, Initiation{To: "A.a", Attachments: []Attachment{{Name: "a", Size: 2, Data: []byte("hi")}, {Name: "b", Blob: "key"}}})
+	attached.Context = Context{Undos: []Undo{{To: "B.undo", Requests: []json.RawMessage{[]byte(`1`), []byte(`2`)}}}, Return: Return{Branches: 2}}
+	for _, e := range []*Envelope{first, request, after(f, request, ``, Fail{Failure: Failure{"code", "why"}}), attached} {
 		body, err := Encode(e)
 		if err != nil {
 			f.Fatal(err)
@@ -35,8 +38,9 @@ func FuzzDecode(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, decision := range []Decision{Call{}, Next{}, Reply{}, End{}, Fail{}} {
-			_, _ = Apply(Run{In: e}, decision)
+		in, _ := Receive(e, false)
+		for _, decision := range []Decision{Call{}, Next{}, Goto{}, Reply{}, End{}, Fail{}, Gather{}, Await{}, Late{}} {
+			_, _ = Apply(Run{In: in}, decision)
 		}
 		var copies [2]*Envelope // the first may differ from e in white space
 		for i := range copies {

@@ -4,41 +4,69 @@ import "encoding/json"
 
 // A Decision is how a stage wants its flow to go on.
 type Decision interface {
-	apply(run Run) ([]Outgoing, error)
+	apply(run Run) (Changes, error)
 }
 
-var _ = []Decision{Call{}, Next{}, Reply{}, End{}, Fail{}}
+var _ = []Decision{Call{}, Next{}, Goto{}, Reply{}, End{}, Fail{}, Gather{}, Await{}, Late{}}
 
 // Run is a finished run of a stage.
 type Run struct {
 	In *Envelope
 	// State is the endpoint's state as the stage left it.
 	State json.RawMessage
-	App   string
-	Now   int64
+	// Attachments go with the message that continues the flow.
+	Attachments []Attachment
+	App         string
+	Now         int64
 }
 
-// Outgoing is a message and where it goes.
-type Outgoing struct {
-	Queue string
-	// Private says that Queue belongs to a process that waits in Call.
-	Private  bool
-	Headers  map[string]string
-	Envelope *Envelope
+// Changes are what follows from a decision.
+type Changes struct {
+	Messages []Outgoing
+	// Wait is a record to insert.
+	Wait *Wait
+	// Direct is a message to handle at once, in the same transaction.
+	Direct *Envelope
 }
 
-// Apply returns the messages that follow from a decision.
-func Apply(run Run, decision Decision) ([]Outgoing, error) {
-	messages, err := decision.apply(run)
-	if err != nil {
-		return nil, err
+func send(messages ...Outgoing) Changes { return Changes{Messages: messages} }
+
+// Apply returns the changes that follow from a decision.
+func Apply(run Run, decision Decision) (Changes, error) {
+	changes, err := decision.apply(run)
+	if err == nil && changes.Direct != nil {
+		err = changes.Direct.checkLimits()
 	}
-	for _, m := range messages {
-		if err := m.Envelope.checkLimits(); err != nil {
-			return nil, err
+	for _, m := range changes.Messages {
+		if err == nil && !m.Envelope.Report {
+			err = m.Envelope.checkLimits()
 		}
 	}
-	return messages, nil
+	return changes, err
+}
+
+// stay returns the message that continues the flow at a stage of this endpoint.
+func (run Run) stay(name string) *Envelope {
+	e := run.In.successor(run.Now)
+	e.To = StageID(EndpointOf(run.In.To), name)
+	e.Context = Context{State: run.State, Undos: run.In.Undos}
+	e.Calls++
+	return e
+}
+
+// call turns the message that awaits an answer into the request for it.
+func call(awaiting *Envelope, callee string, request json.RawMessage, attachments []Attachment) Outgoing {
+	e := *awaiting
+	e.Stack = append(e.Stack, Frame{To: e.To, Context: e.Context})
+	e.To, e.Context, e.Data, e.Attachments = callee, Context{}, request, attachments
+	return route(&e)
+}
+
+// Modifiers are the parts of a stage's directive that the runtime acts on.
+type Modifiers struct {
+	// Timeout is in milliseconds. Zero means none.
+	Timeout int64
+	Undo    string
 }
 
 // Call sends a request, whose reply comes to the named stage of this endpoint.
@@ -46,27 +74,52 @@ type Call struct {
 	Stage   string
 	Callee  string
 	Request json.RawMessage
+	Modifiers
 }
 
-func (c Call) apply(run Run) ([]Outgoing, error) {
-	e := run.In.successor(run.Now)
-	e.To, e.Data = c.Callee, c.Request
-	e.Calls++
-	e.Stack = append(e.Stack, Frame{To: StageID(EndpointOf(run.In.To), c.Stage), State: run.State})
-	return []Outgoing{{Queue: e.To, Envelope: e}}, nil
+func (c Call) apply(run Run) (Changes, error) {
+	awaiting := run.stay(c.Stage)
+	awaiting.Return.Undo = c.Undo
+	if c.Timeout == 0 {
+		return send(call(awaiting, c.Callee, c.Request, run.Attachments)), nil
+	}
+	return parkAndCall(awaiting, c.Timeout, c.Callee, []json.RawMessage{c.Request}, run.Attachments), nil
 }
 
 // Next moves on to the named stage of this endpoint.
 type Next struct {
-	Stage string
-	Input json.RawMessage
+	Stage  string
+	Input  json.RawMessage
+	Direct bool
+	// After is a delay in milliseconds.
+	After int64
 }
 
-func (n Next) apply(run Run) ([]Outgoing, error) {
-	e := run.In.successor(run.Now)
-	e.To, e.Data, e.State = StageID(EndpointOf(run.In.To), n.Stage), n.Input, run.State
-	e.Calls++
-	return []Outgoing{{Queue: e.To, Envelope: e}}, nil
+func (n Next) apply(run Run) (Changes, error) {
+	e := run.stay(n.Stage)
+	e.Data, e.Attachments = n.Input, run.Attachments
+	if n.Direct {
+		return Changes{Direct: e}, nil
+	}
+	return send(delayed(e, n.After)), nil
+}
+
+// Goto hands the flow to another endpoint, which answers this one's caller.
+type Goto struct {
+	Target  string
+	Request json.RawMessage
+}
+
+func (g Goto) apply(run Run) (Changes, error) {
+	_, name := SplitStage(run.In.To)
+	e := run.stay(name)
+	if len(e.Undos) > 0 {
+		// The target's failure is this endpoint's too, and must still undo its calls.
+		e.Return.Tail = true
+		return send(call(e, g.Target, g.Request, run.Attachments)), nil
+	}
+	e.To, e.Context, e.Data, e.Attachments = g.Target, Context{}, g.Request, run.Attachments
+	return send(route(e)), nil
 }
 
 // Reply answers the caller. If there is none, the flow is over.
@@ -74,29 +127,41 @@ type Reply struct {
 	Data json.RawMessage
 }
 
-func (r Reply) apply(run Run) ([]Outgoing, error) {
-	if len(run.In.Stack) == 0 {
-		return nil, nil
+func (r Reply) apply(run Run) (Changes, error) {
+	stack := withoutTails(run.In.Stack)
+	if len(stack) == 0 {
+		return Changes{}, nil
 	}
-	answer := returnToCaller(run)
-	answer.Envelope.Data = r.Data
-	return []Outgoing{answer}, nil
+	return send(answer(run, stack, r.Data, nil)), nil
 }
 
 // End finishes the flow at an endpoint that has no reply.
 type End struct{}
 
-func (End) apply(run Run) ([]Outgoing, error) {
-	if depth := len(run.In.Stack); depth > 0 {
-		return nil, unsendable("%s waits for a reply, but %s has none; the two were built from different contracts",
-			run.In.Stack[depth-1].To, EndpointOf(run.In.To))
+func (End) apply(run Run) (Changes, error) {
+	// An undo is awaited whether or not it has a reply.
+	if stack := withoutTails(run.In.Stack); len(stack) > 0 && stack[len(stack)-1].Return.Unwinding == nil {
+		return Changes{}, unsendable("%s waits for a reply, but %s has none; the two were built from different contracts",
+			stack[len(stack)-1].To, EndpointOf(run.In.To))
 	}
-	return nil, nil
+	return Reply{}.apply(run)
 }
 
-func returnToCaller(run Run) Outgoing {
+func withoutTails(stack []Frame) []Frame {
+	for len(stack) > 0 && stack[len(stack)-1].Return.Tail {
+		stack = stack[:len(stack)-1]
+	}
+	return stack
+}
+
+// answer returns the message to the innermost caller of the stack.
+func answer(run Run, stack []Frame, data json.RawMessage, failure *Failure) Outgoing {
 	e := run.In.successor(run.Now)
-	caller := e.Stack[len(e.Stack)-1]
-	e.To, e.State, e.Stack = caller.To, caller.State, e.Stack[:len(e.Stack)-1]
-	return Outgoing{Queue: e.To, Private: caller.Private, Envelope: e}
+	caller := stack[len(stack)-1]
+	e.To, e.Event, e.Context, e.Stack = caller.To, caller.Topic, caller.Context, stack[:len(stack)-1:len(stack)-1]
+	e.Data, e.Failure, e.Attachments = data, failure, run.Attachments
+	if caller.Private {
+		return Outgoing{Envelope: e, Queue: e.To, Kind: ToPrivate}
+	}
+	return route(e)
 }

@@ -1,19 +1,19 @@
 // Package flow is the flow model as pure functions: what a message holds, and
-// which messages follow from a stage's decision. It has no context, clock or
+// which changes follow from a stage's decision. It has no context, clock or
 // I/O, so the stage loop stays the same whatever shapes of flow are added here.
 package flow
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/google/uuid"
 )
 
 // Version is the envelope format that this build writes, and the newest that it
-// reads. Adding a field that older readers may ignore does not change it.
+// reads. Adding a field that older readers may drop does not change it.
 const Version = 1
 
 // Envelope is one message of a flow, with all that is needed to continue it.
@@ -22,40 +22,89 @@ type Envelope struct {
 	// ID stays the same through retries and reissue.
 	ID   uuid.UUID `json:"id"`
 	Flow Identity  `json:"flow"`
-	// To is a stage id, or the private queue of a waiting caller.
+	// To is a stage id, a topic, or the private queue of a waiting caller.
 	To string `json:"to"`
+	// Event says that To is a topic.
+	Event bool `json:"event,omitempty"`
+	// Report marks a dead letter that tells of a failure, and continues no flow.
+	Report bool `json:"report,omitempty"`
 	// From is the stage or the app that sent the message.
 	From string `json:"from"`
 	// SentAt is in Unix milliseconds, like every time in an envelope.
 	SentAt int64 `json:"sentAt"`
 	// Calls counts the steps that led here, those of parent flows included.
 	Calls int `json:"calls,omitempty"`
-	// Path lists the latest stages that the flow has been through.
-	Path []string `json:"path,omitempty"`
+	// Path lists the latest stages that the flow has been through, and History,
+	// under TraceFull, what each was given.
+	Path    []string `json:"path,omitempty"`
+	History []Past   `json:"history,omitempty"`
+	// Properties follow the flow, down and up the stack and into its children.
+	Properties map[string]json.RawMessage `json:"properties,omitempty"`
 	// Stack holds the callers, innermost last.
 	Stack []Frame `json:"stack,omitempty"`
-	// State belongs to the endpoint of To.
-	State json.RawMessage `json:"state,omitempty"`
+	Context
+	// Attachments go one hop.
+	Attachments []Attachment `json:"attachments,omitempty"`
 	// Failure stands in place of a reply.
 	Failure *Failure `json:"failure,omitempty"`
 	// Data is the request, reply or other input of the stage.
 	Data json.RawMessage `json:"data,omitempty"`
+
+	// Results take the place of Data once a gather has been joined.
+	Results []Result `json:"-"`
+}
+
+// Context is what an endpoint keeps for itself while others have the flow.
+type Context struct {
+	State json.RawMessage `json:"state,omitempty"`
+	// Undos are run, last first, if the endpoint fails.
+	Undos  []Undo `json:"undos,omitempty"`
+	Return Return `json:"return,omitzero"`
+}
+
+// Return says what a stage is to make of the answer that it gets.
+type Return struct {
+	// Wait is the record that the rest of the flow is parked in, if it is.
+	Wait uuid.UUID `json:"wait,omitzero"`
+	// Timer is set on the message that ends a wait. It names one parking, since
+	// the key of an await may be used again.
+	Timer uuid.UUID `json:"timer,omitzero"`
+	// Branches is the size of a gather, and Branch an answer's place in it.
+	Branches int `json:"branches,omitempty"`
+	Branch   int `json:"branch,omitempty"`
+	// Undo is the endpoint that undoes a successful reply.
+	Undo string `json:"undo,omitempty"`
+	// Unwinding is the failure that resumes its way up once this undo has answered.
+	Unwinding *Failure `json:"unwinding,omitempty"`
+	// Tail marks a frame that is left only to run undos, should a goto fail.
+	Tail bool `json:"tail,omitempty"`
 }
 
 // Identity is what all the messages of a flow have in common.
 type Identity struct {
-	ID        uuid.UUID `json:"id"`
-	TraceID   string    `json:"traceId"`
-	App       string    `json:"app"`
-	StartedAt int64     `json:"startedAt"`
+	ID         uuid.UUID `json:"id"`
+	TraceID    string    `json:"traceId"`
+	App        string    `json:"app"`
+	AppVersion string    `json:"appVersion,omitempty"`
+	Initiator  string    `json:"initiator,omitempty"`
+	StartedAt  int64     `json:"startedAt"`
+
+	Trace       Trace `json:"trace,omitempty"`
+	Interactive bool  `json:"interactive,omitempty"`
+	// ExpiresAt is set for a non-persistent flow, and only for one.
+	ExpiresAt int64 `json:"expiresAt,omitempty"`
 }
 
 // Frame is a caller that awaits a reply.
 type Frame struct {
-	To    string          `json:"to"`
-	State json.RawMessage `json:"state,omitempty"`
-	// Private says that To is the queue of a process that waits in Call.
+	To string `json:"to"`
+	// Private says that To is the queue of a process that waits in Call, and
+	// Topic that it is a topic.
 	Private bool `json:"private,omitempty"`
+	Topic   bool `json:"topic,omitempty"`
+	// Parked counts the frames beneath this one that are in a wait's record.
+	Parked int `json:"parked,omitempty"`
+	Context
 }
 
 // Failure is an endpoint's answer that it could not do what was asked.
@@ -64,41 +113,55 @@ type Failure struct {
 	Message string `json:"message"`
 }
 
-// StageID returns the id of an endpoint's named stage. The first stage has no
-// name, and goes by the id of the endpoint.
-func StageID(endpoint, name string) string {
-	if name == "" {
-		return endpoint
-	}
-	return endpoint + ":" + name
+// Attachment is bytes that travel beside the JSON, or in a blob store.
+type Attachment struct {
+	Name string `json:"name"`
+	// Size is that of Data.
+	Size int    `json:"size,omitempty"`
+	Blob string `json:"blob,omitempty"`
+	Data []byte `json:"-"`
 }
 
-// EndpointOf returns the endpoint that a stage belongs to.
-func EndpointOf(stage string) string {
-	endpoint, _, _ := strings.Cut(stage, ":")
-	return endpoint
+// Expired reports whether a non-persistent flow has outlived its time. A timer
+// never has, since it has a record to remove.
+func (e *Envelope) Expired(now int64) bool {
+	return e.Flow.ExpiresAt != 0 && now >= e.Flow.ExpiresAt && e.Return.Timer == uuid.Nil
+}
+
+func (e *Envelope) depth() int {
+	if len(e.Stack) == 0 {
+		return 0
+	}
+	return e.Stack[0].Parked + len(e.Stack)
 }
 
 // successor returns the message that continues the flow after e, yet to be
 // addressed and filled.
 func (e *Envelope) successor(now int64) *Envelope {
-	return &Envelope{
-		Version: Version,
-		ID:      e.successorID(),
-		Flow:    e.Flow,
-		From:    e.To,
-		SentAt:  now,
-		Calls:   e.Calls,
-		Path:    append(slices.Clip(e.Path[max(0, len(e.Path)-maxPath+1):]), e.To),
-		Stack:   slices.Clip(e.Stack),
+	next := &Envelope{
+		Version:    Version,
+		ID:         e.derivedID(0),
+		Flow:       e.Flow,
+		From:       e.To,
+		SentAt:     now,
+		Calls:      e.Calls,
+		Properties: e.Properties,
+		Stack:      slices.Clip(e.Stack),
 	}
+	next.Path, next.History = e.extendedTrace()
+	return next
 }
 
-// successorID is the same for every run of a stage, so even a stage that keeps
-// no record cannot fork the flow: the next inbox drops the repeat. It starts
-// with the flow's timestamp, which keeps inbox inserts close together.
-func (e *Envelope) successorID() uuid.UUID {
-	sum := sha256.Sum256(slices.Concat(e.Flow.ID[:], e.ID[:], []byte(e.To)))
+// derivedID is the same for every run of a stage, so even a stage that keeps no
+// record cannot fork the flow: the next inbox drops the repeat. It starts with
+// the flow's timestamp, which keeps inbox inserts close together. Sibling 0 is
+// the message that continues the flow.
+func (e *Envelope) derivedID(sibling int) uuid.UUID {
+	seed := slices.Concat(e.Flow.ID[:], e.ID[:], []byte(e.To))
+	if sibling != 0 {
+		seed = binary.AppendVarint(append(seed, 0), int64(sibling))
+	}
+	sum := sha256.Sum256(seed)
 	id := e.Flow.ID
 	copy(id[6:], sum[:])
 	id[6] = id[6]&0x0f | 0x70 // version 7

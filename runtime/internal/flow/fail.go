@@ -1,27 +1,99 @@
 package flow
 
-// Fail gives the caller a failure in place of a reply. If there is no caller,
-// the failure is dead-lettered as a report, so that somebody hears of it.
-type Fail struct {
-	Failure Failure
+import (
+	"encoding/json"
+	"slices"
+)
+
+// Undo is the requests that undo one call, or the successes of one gather.
+type Undo struct {
+	To       string            `json:"to"`
+	Requests []json.RawMessage `json:"requests"`
 }
 
-func (f Fail) apply(run Run) ([]Outgoing, error) {
+// Fail runs the endpoint's undos, and then gives the caller a failure in place
+// of a reply. If there is no caller, the failure is dead-lettered as a report,
+// so that somebody hears of it.
+type Fail struct {
+	Failure Failure
+	// failedUndos are reported, since nobody else is left to act on them.
+	failedUndos []Failure
+}
+
+func (f Fail) apply(run Run) (Changes, error) {
 	failure := &Failure{Code: Cut(f.Failure.Code, maxText), Message: Cut(f.Failure.Message, maxText)}
-	if len(run.In.Stack) > 0 {
-		answer := returnToCaller(run)
-		answer.Envelope.Failure = failure
-		return []Outgoing{answer}, nil
+	var changes Changes
+	switch stack := run.In.Stack; {
+	case len(run.In.Undos) > 0:
+		changes = undoLatest(run, failure)
+	case len(stack) > 0 && !stack[len(stack)-1].Topic:
+		changes = send(answer(run, stack, nil, failure))
+	default:
+		changes = send(report(run, 0, "", *failure))
 	}
-	report := run.In.successor(run.Now)
-	report.To, report.State, report.Data, report.Failure = run.In.To, run.State, run.In.Data, failure
+	for i, failed := range f.failedUndos {
+		changes.Messages = append(changes.Messages, report(run, -1-i, "an undo failed: ", failed))
+	}
+	return changes, nil
+}
+
+// undoLatest comes back to the same stage, which goes on failing. The successes
+// of a gather have no order, so they are undone side by side.
+func undoLatest(run Run, failure *Failure) Changes {
+	_, name := SplitStage(run.In.To)
+	awaiting := run.stay(name)
+	awaiting.Calls = run.In.Calls // a flow that used up its calls must still unwind
+	last := len(awaiting.Undos) - 1
+	undo := awaiting.Undos[last]
+	awaiting.Undos, awaiting.Return.Unwinding = awaiting.Undos[:last:last], failure
+	if len(undo.Requests) == 1 {
+		return send(call(awaiting, undo.To, undo.Requests[0], nil))
+	}
+	awaiting.Return.Branches = len(undo.Requests)
+	return parkAndCall(awaiting, 0, undo.To, undo.Requests, nil)
+}
+
+func report(run Run, sibling int, preface string, failure Failure) Outgoing {
+	e := run.In.successor(run.Now)
+	e.ID, e.To, e.Report, e.Stack = run.In.derivedID(sibling), run.In.To, true, nil
+	e.State, e.Data, e.Failure = run.State, run.In.Data, &failure
 	cause := Cause{
 		Stage:   run.In.To,
 		Reason:  ReasonFailure,
-		Error:   failure.Code + ": " + failure.Message,
+		Error:   preface + failure.Code + ": " + failure.Message,
 		TraceID: run.In.Flow.TraceID,
 		App:     run.App,
 		At:      run.Now,
 	}
-	return []Outgoing{{Queue: DeadLetterQueue(run.In.To), Headers: cause.Headers(nil), Envelope: report}}, nil
+	return Outgoing{Envelope: e, Queue: DeadLetterQueue(run.In.To), Headers: cause.Headers(nil)}
+}
+
+// Receive returns a message as its stage is to see it. If the stage's code has no
+// part to play, it also returns the decision.
+func Receive(e *Envelope, catches bool) (*Envelope, Decision) {
+	in := *e
+	in.Return = Return{}
+	results := e.Results
+	if e.Return.Branches == 0 {
+		results = []Result{{Data: e.Data, Failure: e.Failure}}
+	}
+	var successes []json.RawMessage
+	var failures []Failure
+	for _, result := range results {
+		if result.Failure != nil {
+			failures = append(failures, *result.Failure)
+		} else if e.Return.Undo != "" {
+			successes = append(successes, result.Data)
+		}
+	}
+	if len(successes) > 0 {
+		in.Undos = append(slices.Clip(in.Undos), Undo{To: e.Return.Undo, Requests: successes})
+	}
+	switch {
+	case e.Return.Unwinding != nil:
+		return &in, Fail{Failure: *e.Return.Unwinding, failedUndos: failures}
+	case len(failures) > 0 && (!catches || e.Return.Tail):
+		return &in, Fail{Failure: failures[0]}
+	}
+	return &in, nil
 }

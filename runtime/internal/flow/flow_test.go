@@ -14,7 +14,7 @@ import (
 
 func started(t testing.TB, in Initiation) *Envelope {
 	t.Helper()
-	in.FlowID, in.App = uuid.Must(uuid.NewV7()), "app"
+	in.Flow.ID, in.Flow.App = uuid.Must(uuid.NewV7()), "app"
 	first, err := Start(in, 1)
 	if err != nil {
 		t.Fatal(err)
@@ -25,10 +25,10 @@ func started(t testing.TB, in Initiation) *Envelope {
 func after(t testing.TB, in *Envelope, state string, decision Decision) *Envelope {
 	t.Helper()
 	out, err := Apply(Run{In: in, State: json.RawMessage(state), Now: 2}, decision)
-	if err != nil || len(out) != 1 {
-		t.Fatalf("got %d messages and error %v", len(out), err)
+	if err != nil || len(out.Messages) != 1 {
+		t.Fatalf("got %d messages and error %v", len(out.Messages), err)
 	}
-	return out[0].Envelope
+	return out.Messages[0].Envelope
 }
 
 func TestCalleeSeesNoStateAndCallerGetsItsOwnBack(t *testing.T) {
@@ -40,7 +40,7 @@ func TestCalleeSeesNoStateAndCallerGetsItsOwnBack(t *testing.T) {
 	reply := after(t, after(t, request, `"theirs"`, Next{Stage: "More"}), `"theirs"`, Reply{Data: []byte(`2`)})
 	want := &Envelope{
 		Version: 1, ID: reply.ID, Flow: first.Flow, To: "A.a:Back", From: "B.b:More", SentAt: 2, Calls: 3,
-		Path: []string{"A.a", "B.b", "B.b:More"}, Stack: []Frame{}, State: []byte(`"mine"`), Data: []byte(`2`),
+		Path: []string{"A.a", "B.b", "B.b:More"}, Stack: []Frame{}, Context: Context{State: []byte(`"mine"`)}, Data: []byte(`2`),
 	}
 	if diff := cmp.Diff(want, reply); diff != "" {
 		t.Errorf("the reply (-want +got):\n%s", diff)
@@ -63,9 +63,9 @@ func TestIDsRepeatOnlyForTheSameStep(t *testing.T) {
 }
 
 func TestLongLineageKeepsItsEnds(t *testing.T) {
-	e := started(t, Initiation{To: "A.a", TraceID: "root"})
+	e := started(t, Initiation{To: "A.a", Flow: Identity{TraceID: "root"}})
 	for range 1000 {
-		e = started(t, Initiation{To: "A.a", TraceID: "child", Parent: e})
+		e = started(t, Initiation{To: "A.a", Flow: Identity{TraceID: "child"}, Parent: e})
 	}
 	if id := e.Flow.TraceID; len(id) > MaxTraceID || !strings.HasPrefix(id, "root|…|") || !strings.HasSuffix(id, "|child") {
 		t.Errorf("trace id is %q", id)

@@ -16,6 +16,8 @@ const (
 	MaxSize  = 64 << 20
 	MaxDepth = 64
 	MaxCalls = 10_000
+	// MaxBranches bounds the requests of one gather.
+	MaxBranches = 10_000
 
 	// With their separators and suffixes, these fit a queue name's 255 bytes.
 	MaxEndpointID = 128
@@ -23,7 +25,6 @@ const (
 
 	MaxTraceID = 1024
 
-	maxPath = 32
 	maxText = 8 << 10
 )
 
@@ -68,7 +69,7 @@ func Cut(text string, limit int) string {
 
 func (e *Envelope) checkLimits() error {
 	switch {
-	case len(e.Stack) > MaxDepth:
+	case e.depth() > MaxDepth:
 		return unsendable("the call stack is deeper than %d; look for runaway recursion", MaxDepth)
 	case e.Calls > MaxCalls:
 		return unsendable("the flow has made more than %d calls; look for a runaway loop", MaxCalls)

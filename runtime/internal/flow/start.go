@@ -15,33 +15,55 @@ var keySpace = uuid.MustParse("5d0c7c0e-6f3b-4b53-9a35-0b6f1e7a8c21")
 
 // Initiation is the wish to start a flow.
 type Initiation struct {
-	// FlowID is new, and time-ordered.
-	FlowID uuid.UUID
-	App    string
-	To     string
-	Data   json.RawMessage
+	// Flow has a new, time-ordered ID. Start sets its times.
+	Flow Identity
+	To   string
+	// Event says that To is a topic.
+	Event       bool
+	Data, State json.RawMessage
+	Attachments []Attachment
+	Properties  map[string]json.RawMessage
 	// ReplyTo is nil if nobody wants the reply.
 	ReplyTo *Frame
 	// Parent is the message whose stage starts the flow, if a stage does.
 	Parent         *Envelope
-	TraceID        string
 	IdempotencyKey string
+	// After is a delay. TimeToLive follows it, and is zero for a persistent flow.
+	// Both are in milliseconds.
+	After, TimeToLive int64
+}
+
+func (in Initiation) sender() string {
+	if in.Parent != nil {
+		return in.Parent.To
+	}
+	return in.Flow.App
 }
 
 // Start returns the first message of a flow.
 func Start(in Initiation, now int64) (Outgoing, error) {
-	if len(in.TraceID) > MaxTraceID || !utf8.ValidString(in.TraceID) {
-		return Outgoing{}, unsendable("a trace id must be valid UTF-8 of at most %d bytes", MaxTraceID)
+	for _, text := range []string{in.Flow.TraceID, in.Flow.Initiator} {
+		if len(text) > MaxTraceID || !utf8.ValidString(text) {
+			return Outgoing{}, unsendable("a trace id or initiator must be valid UTF-8 of at most %d bytes", MaxTraceID)
+		}
 	}
 	e := &Envelope{
-		Version: Version,
-		ID:      in.FlowID,
-		Flow:    Identity{ID: in.FlowID, TraceID: cmp.Or(in.TraceID, in.FlowID.String()), App: in.App, StartedAt: now},
-		To:      in.To,
-		From:    in.App,
-		SentAt:  now,
-		Calls:   1,
-		Data:    in.Data,
+		Version:     Version,
+		ID:          in.Flow.ID,
+		Flow:        in.Flow,
+		To:          in.To,
+		Event:       in.Event,
+		From:        in.sender(),
+		SentAt:      now,
+		Calls:       1,
+		Properties:  in.Properties,
+		Context:     Context{State: in.State},
+		Attachments: in.Attachments,
+		Data:        in.Data,
+	}
+	e.Flow.StartedAt = now
+	if in.TimeToLive > 0 {
+		e.Flow.ExpiresAt = now + in.After + in.TimeToLive
 	}
 	if in.IdempotencyKey != "" {
 		e.ID = uuid.NewSHA1(keySpace, []byte(in.To+" "+in.IdempotencyKey))
@@ -49,12 +71,16 @@ func Start(in Initiation, now int64) (Outgoing, error) {
 	if in.ReplyTo != nil {
 		e.Stack = []Frame{*in.ReplyTo}
 	}
-	if in.Parent != nil {
-		e.From = in.Parent.To
-		e.Calls += in.Parent.Calls
-		e.Flow.TraceID = extendTraceID(in.Parent.Flow.TraceID, in.TraceID)
+	if parent := in.Parent; parent != nil {
+		e.Calls += parent.Calls
+		e.Properties = merged(parent.Properties, in.Properties)
+		e.Flow.TraceID = extendTraceID(parent.Flow.TraceID, in.Flow.TraceID)
+		e.Flow.Initiator = cmp.Or(in.Flow.Initiator, parent.To)
+	} else if e.Flow.TraceID == "" {
+		e.Flow.TraceID = in.Flow.ID.String()
 	}
-	return Outgoing{Queue: e.To, Envelope: e}, e.checkLimits()
+	first := delayed(e, in.After)
+	return first, e.checkLimits()
 }
 
 // extendTraceID drops the middle of a lineage that has grown too long.

@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
@@ -29,7 +27,9 @@ type Config struct {
 	Database *outage.Tracker
 	Fabric   string
 	Logger   *slog.Logger
-	Now      func() time.Time
+	Clock    driver.Clock
+	// Blobs may be nil.
+	Blobs driver.Blobs
 }
 
 // A Relay publishes for one node.
@@ -44,6 +44,7 @@ type Relay struct {
 	unsettled   sync.WaitGroup
 
 	nudges    chan struct{}
+	alarm     alarm
 	confirmed confirmedRows
 }
 
@@ -53,13 +54,17 @@ func Start(config Config) *Relay {
 		Config:     config,
 		publishing: outage.NewTracker(config.Logger, "publishing"),
 		nudges:     make(chan struct{}, 1),
+		alarm:      alarm{rung: make(chan struct{}, 1)},
 		confirmed:  confirmedRows{waiting: make(chan struct{}, 1)},
 	}
 	r.running, r.stopRunning = context.WithCancel(context.Background())
 	if r.Store != nil {
 		r.chores.Go(r.sweepForever)
 		r.chores.Go(r.deleteForever)
-		r.chores.Go(r.pruneForever)
+		r.chores.Go(func() { r.pruneForever(r.pruneInbox) })
+	}
+	if r.Blobs != nil {
+		r.chores.Go(func() { r.pruneForever(r.pruneBlobs) })
 	}
 	return r
 }
@@ -68,6 +73,7 @@ func Start(config Config) *Relay {
 // gives up on is still in the outbox, or unacknowledged in its queue.
 func (r *Relay) Stop(ctx context.Context) {
 	r.stopRunning()
+	r.alarm.clear()
 	if Wait(ctx, &r.chores) && Wait(ctx, &r.unsettled) && r.Store != nil {
 		r.deleteConfirmed(ctx)
 	}
@@ -88,13 +94,12 @@ func Wait(ctx context.Context, group *sync.WaitGroup) bool {
 	}
 }
 
-// Rows returns outbox rows for messages, to be swept from the time given.
-func (r *Relay) Rows(messages []driver.Message, due time.Time) []driver.OutboxRow {
-	rows := make([]driver.OutboxRow, len(messages))
-	for i, m := range messages {
-		rows[i] = driver.OutboxRow{ID: uuid.Must(uuid.NewV7()), Fabric: r.Fabric, Due: due, Message: m}
-	}
-	return rows
+// Background runs work on a goroutine that Stop waits for.
+func (r *Relay) Background(work func()) { r.unsettled.Go(work) }
+
+// Cast publishes a message that may be lost, and does not wait for the result.
+func (r *Relay) Cast(m driver.Message) {
+	r.Conn.Publish(context.Background(), m, func(err error) { _ = r.publishing.Report(err) })
 }
 
 // Dispatch publishes committed rows without blocking, and calls done when each

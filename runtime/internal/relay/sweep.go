@@ -15,6 +15,8 @@ const (
 	// eagerInterval follows a Nudge, and doubles back up to sweepInterval.
 	eagerInterval = 2 * time.Millisecond
 
+	lockedPause = 50 * time.Millisecond
+
 	firstLease   = 2 * time.Second
 	longestLease = 30 * time.Second
 )
@@ -40,34 +42,59 @@ func (r *Relay) sweepForever() {
 				interval = eagerInterval
 				next.Reset(interval)
 			}
+		case <-r.alarm.rung:
+			r.sweepAll()
 		case <-next.C:
-			for r.sweep() {
-			}
+			r.sweepAll()
 			interval = min(2*interval, sweepInterval)
 			next.Reset(interval)
 		}
 	}
 }
 
-// sweep publishes one batch of due rows, and reports whether to go straight on.
-func (r *Relay) sweep() bool {
+// sweepAll publishes what is due, and sets the alarm for the next row.
+func (r *Relay) sweepAll() {
+	var now time.Time
+	for swept := true; swept; {
+		now = r.Clock.Now()
+		var working bool
+		if swept, working = r.sweep(now); !working {
+			return
+		}
+	}
+	var due time.Time
+	found := r.useStore(r.running, func(ctx context.Context) (err error) {
+		due, err = r.Store.NextDue(ctx, r.Fabric)
+		return err
+	})
+	if found && !due.IsZero() {
+		if !due.After(now) { // another replica is claiming it
+			due = now.Add(lockedPause)
+		}
+		r.WakeAt(due)
+	}
+}
+
+// sweep publishes one batch of due rows. It reports whether there were any, and
+// whether the database and the broker did their part.
+func (r *Relay) sweep(now time.Time) (swept, working bool) {
 	var rows []driver.OutboxRow
 	claimed := r.useStore(r.running, func(ctx context.Context) (err error) {
-		rows, err = r.Store.Claim(ctx, r.Fabric, r.Now(), lease)
+		rows, err = r.Store.Claim(ctx, r.Fabric, now, lease)
 		return err
 	})
 	if !claimed || len(rows) == 0 {
-		return false
+		return false, claimed
 	}
 	settled := make(chan int, 1)
 	r.Dispatch(rows, func(confirmed int) { settled <- confirmed })
 	select {
 	case confirmed := <-settled:
-		return confirmed > 0
+		return true, confirmed > 0
 	case <-time.After(firstLease): // one hung queue must not hold up the rows behind it
-		return true
+		return true, true
 	case <-r.running.Done():
-		return false
+		return true, false
 	}
 }
 

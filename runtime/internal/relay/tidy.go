@@ -14,6 +14,10 @@ const (
 	// Retention is how long the inbox remembers a message.
 	Retention = 7 * 24 * time.Hour
 
+	// blobGrace keeps a released blob for a message that comes again to a stage
+	// which keeps no record.
+	blobGrace = 24 * time.Hour
+
 	pruneInterval = time.Minute
 	// prunePause leaves the database to the stages between two batches.
 	prunePause = 10 * time.Millisecond
@@ -71,19 +75,32 @@ func (r *Relay) deleteConfirmed(ctx context.Context) {
 	}
 }
 
-func (r *Relay) pruneForever() {
+func (r *Relay) pruneForever(prune func() (more bool)) {
 	for {
-		var more bool
-		pruned := r.useStore(r.running, func(ctx context.Context) (err error) {
-			more, err = r.Store.Prune(ctx, r.Now().Add(-Retention))
-			return err
-		})
 		wait := pruneInterval/2 + rand.N(pruneInterval) // replicas drift apart
-		if pruned && more {
+		if prune() {
 			wait = prunePause
 		}
 		if !r.pause(wait) {
 			return
 		}
 	}
+}
+
+func (r *Relay) pruneInbox() (more bool) {
+	pruned := r.useStore(r.running, func(ctx context.Context) (err error) {
+		more, err = r.Store.Prune(ctx, r.Clock.Now().Add(-Retention))
+		return err
+	})
+	return pruned && more
+}
+
+func (r *Relay) pruneBlobs() (more bool) {
+	ctx, cancel := context.WithTimeout(r.running, pruneInterval)
+	defer cancel()
+	more, err := r.Blobs.Prune(ctx, r.Clock.Now().Add(-blobGrace))
+	if err != nil && r.running.Err() == nil {
+		r.Logger.Warn("cannot delete released blobs; will try again", "error", err)
+	}
+	return err == nil && more
 }

@@ -37,6 +37,8 @@ type Dialect struct {
 	// BeginChore begins a transaction that claims, deletes or prunes. Losing one
 	// in a crash does no harm.
 	BeginChore string
+	// ForUpdate ends a SELECT that locks its rows.
+	ForUpdate string
 	// SkipLocked ends a SELECT that locks its rows and passes over locked ones.
 	SkipLocked string
 	// Prune deletes a limited number of rows older than a time, its parameters
@@ -54,7 +56,7 @@ type Dialect struct {
 
 	// Classify returns driver.ErrConflict, driver.ErrUnavailable or nil.
 	Classify func(error) error
-	// IsDuplicate reports a violation of a unique key. A Pipeline needs none.
+	// IsDuplicate reports a violation of a unique key.
 	IsDuplicate func(error) bool
 }
 

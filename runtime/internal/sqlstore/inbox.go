@@ -3,7 +3,6 @@ package sqlstore
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -29,8 +28,7 @@ func (s *Store) insertInbox(ctx context.Context, to sqlx.ExecerContext, keys []d
 // Seen implements driver.Store.
 func (s *Store) Seen(ctx context.Context, key driver.InboxKey) (seen bool, err error) {
 	const query = "SELECT EXISTS (SELECT 1 FROM mats_inbox WHERE message_id = ? AND stage = ?)"
-	args := append(slices.Clip(s.dialect.Replan), s.dialect.ID(key.MessageID), key.Stage)
-	err = s.db.GetContext(ctx, &seen, s.bind(query), args...)
+	err = s.db.GetContext(ctx, &seen, s.bind(query), s.replanned(s.dialect.ID(key.MessageID), key.Stage)...)
 	return seen, s.failed("read the inbox", err)
 }
 

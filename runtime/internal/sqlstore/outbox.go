@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"slices"
 	"time"
@@ -114,6 +115,17 @@ func readable(claimed []Record) ([]driver.OutboxRow, error) {
 		return nil, errors.Join(corrupt...)
 	}
 	return rows, nil
+}
+
+// NextDue implements driver.Store.
+func (s *Store) NextDue(ctx context.Context, fabric string) (time.Time, error) {
+	const query = "SELECT due_at FROM mats_outbox WHERE fabric = ? ORDER BY due_at LIMIT 1"
+	var due int64
+	err := s.db.GetContext(ctx, &due, s.bind(query), s.replanned(fabric)...)
+	if errors.Is(err, sql.ErrNoRows) {
+		return time.Time{}, nil
+	}
+	return time.UnixMilli(due), s.failed("read the outbox", err)
 }
 
 // Delete implements driver.Store.

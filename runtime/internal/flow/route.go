@@ -1,0 +1,90 @@
+package flow
+
+import (
+	"strings"
+
+	"github.com/google/uuid"
+)
+
+// StageID returns the id of an endpoint's named stage. The first stage has no
+// name, and goes by the id of the endpoint.
+func StageID(endpoint, name string) string {
+	if name == "" {
+		return endpoint
+	}
+	return endpoint + ":" + name
+}
+
+// SplitStage is the inverse of StageID.
+func SplitStage(stage string) (endpoint, name string) {
+	endpoint, name, _ = strings.Cut(stage, ":")
+	return endpoint, name
+}
+
+// EndpointOf returns the endpoint that a stage belongs to.
+func EndpointOf(stage string) string {
+	endpoint, _ := SplitStage(stage)
+	return endpoint
+}
+
+// InteractiveQueue returns a stage's queue for the flows that cut the line.
+func InteractiveQueue(stage string) string { return stage + "~interactive" }
+
+// TransientQueue returns a stage's queue for non-persistent flows.
+func TransientQueue(stage string) string { return stage + "~transient" }
+
+// Destination is the kind of place that a message goes to.
+type Destination int
+
+// The destinations.
+const (
+	ToDurable Destination = iota
+	ToTransient
+	ToPrivate
+	ToTopic
+)
+
+// Outgoing is a message, and where and when it goes.
+type Outgoing struct {
+	Envelope *Envelope
+	Queue    string
+	Kind     Destination
+	Headers  map[string]string
+	// Due is zero for a message that goes at once.
+	Due int64
+	// Timer names the outbox row of a message that a wait's end cancels.
+	Timer uuid.UUID
+}
+
+// Dispensable reports whether the message may be lost.
+func (o Outgoing) Dispensable() bool {
+	return o.Envelope.Flow.ExpiresAt != 0 && o.Kind != ToDurable
+}
+
+// route sends e to the queue that suits its flow.
+func route(e *Envelope) Outgoing {
+	switch {
+	case e.Event:
+		return Outgoing{Envelope: e, Queue: e.To, Kind: ToTopic}
+	case e.Flow.ExpiresAt != 0 && e.Return.Timer == uuid.Nil:
+		return Outgoing{Envelope: e, Queue: TransientQueue(e.To), Kind: ToTransient}
+	case e.Flow.Interactive:
+		return Outgoing{Envelope: e, Queue: InteractiveQueue(e.To)}
+	}
+	return Outgoing{Envelope: e, Queue: e.To}
+}
+
+// restful is the delay from which a loop is taken to be meant to go on for ever.
+const restful = 1000
+
+// delayed routes e for later, if after is a positive number of milliseconds.
+func delayed(e *Envelope, after int64) Outgoing {
+	out := route(e)
+	if after > 0 {
+		out.Due = e.SentAt + after
+	}
+	if after >= restful {
+		e.Calls = 1
+	}
+	return out
+}

@@ -1,0 +1,183 @@
+package flow
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strconv"
+
+	"github.com/google/uuid"
+)
+
+// CodeTimeout is the code of the failure that a timeout gives.
+const CodeTimeout = "timeout"
+
+// A Wait is the record of a flow that has several ways to go on, of which only
+// the one that removes the record may be taken.
+type Wait struct {
+	ID uuid.UUID
+	// Timer names the message that ends the wait, if there is one.
+	Timer uuid.UUID
+	// Parked is the message that continues the flow, lacking only its input.
+	Parked *Envelope
+}
+
+// Result is the answer of one branch of a gather.
+type Result struct {
+	Data    json.RawMessage
+	Failure *Failure
+}
+
+// park returns a wait, with the timer that ends it after timeout milliseconds.
+func park(id uuid.UUID, awaiting *Envelope, timeout int64) Changes {
+	wait := &Wait{ID: id, Parked: awaiting}
+	due := awaiting.SentAt + timeout
+	if expires := awaiting.Flow.ExpiresAt; expires != 0 && (timeout == 0 || expires < due) {
+		due = expires // its answers may be lost, and the record must not stay for ever
+	} else if timeout == 0 {
+		return Changes{Wait: wait}
+	}
+	wait.Timer = awaiting.derivedID(-1)
+	timer := route(&Envelope{
+		Version: Version, ID: wait.Timer, Flow: awaiting.Flow, To: awaiting.To, From: awaiting.From, SentAt: awaiting.SentAt,
+		Context: Context{Return: Return{Wait: id, Timer: wait.Timer}},
+		Failure: &Failure{Code: CodeTimeout, Message: fmt.Sprintf("%s got no answer within %d ms", awaiting.To, due-awaiting.SentAt)},
+	})
+	timer.Due, timer.Timer = due, wait.Timer
+	return Changes{Wait: wait, Messages: []Outgoing{timer}}
+}
+
+// parkAndCall sends requests that carry only the way back to the wait, so that
+// their size does not depend on the stack and the state.
+func parkAndCall(awaiting *Envelope, timeout int64, callee string, requests []json.RawMessage, attachments []Attachment) Changes {
+	changes := park(awaiting.ID, awaiting, timeout)
+	for i, request := range requests {
+		branch := *awaiting
+		branch.ID, branch.Stack, branch.Context = awaiting.derivedID(1+i), nil, Context{Return: awaiting.Return}
+		branch.Return.Wait, branch.Return.Branch = awaiting.ID, i
+		if branch.Return.Unwinding != nil {
+			branch.Return.Unwinding = &Failure{} // the parked message has its text
+		}
+		out := call(&branch, callee, request, attachments)
+		out.Envelope.Stack[0].Parked = awaiting.depth()
+		changes.Messages = append(changes.Messages, out)
+	}
+	return changes
+}
+
+// Gather sends requests side by side. The named stage runs once, with all the
+// answers.
+type Gather struct {
+	Stage    string
+	Callee   string
+	Requests []json.RawMessage
+	Modifiers
+}
+
+func (g Gather) apply(run Run) (Changes, error) {
+	awaiting := run.stay(g.Stage)
+	if len(g.Requests) == 0 {
+		return send(route(awaiting)), nil
+	}
+	awaiting.Return = Return{Undo: g.Undo, Branches: len(g.Requests)}
+	return parkAndCall(awaiting, g.Timeout, g.Callee, g.Requests, run.Attachments), nil
+}
+
+// Await parks the flow until Resume is given the same key.
+type Await struct {
+	Stage string
+	// Fabric and Key are as for AwaitID.
+	Fabric, Key string
+	Timeout     int64
+}
+
+func (a Await) apply(run Run) (Changes, error) {
+	if len(run.Attachments) > 0 {
+		return Changes{}, unsendable("a flow that awaits sends no message to attach to; attach to the Resume instead")
+	}
+	awaiting := run.stay(a.Stage)
+	return park(AwaitID(a.Fabric, awaiting.To, a.Key), awaiting, a.Timeout), nil
+}
+
+// AwaitID returns the id of the wait for a key at a stage.
+func AwaitID(fabric, stage, key string) uuid.UUID {
+	return uuid.NewSHA1(keySpace, []byte("await "+fabric+" "+stage+" "+key))
+}
+
+// Resume returns the message that continues a flow which awaits.
+func Resume(parked *Envelope, in Initiation, now int64) Outgoing {
+	e := *parked
+	e.From, e.SentAt, e.Calls = in.sender(), now, 1
+	e.Data, e.Attachments, e.Properties = in.Data, in.Attachments, merged(e.Properties, in.Properties)
+	return delayed(&e, in.After)
+}
+
+// Rejoin returns the message that continues a parked flow. last is the answer or
+// the timer that ended the wait, and parts are the answers of a gather, if it is
+// one.
+func Rejoin(parked, last *Envelope, parts []*Envelope) *Envelope {
+	e := *parked
+	e.From, e.SentAt, e.Calls = last.From, last.SentAt, max(e.Calls, last.Calls)
+	if last.Return.Timer == uuid.Nil {
+		e.Path, e.History = last.Path, last.History
+	}
+	if e.Return.Branches == 0 {
+		e.Data, e.Failure, e.Attachments = last.Data, last.Failure, last.Attachments
+		e.Properties = merged(e.Properties, last.Properties)
+		return &e
+	}
+	e.Results = make([]Result, e.Return.Branches)
+	for i := range e.Results {
+		e.Results[i].Failure = last.Failure // the timeout, for those that are missing
+	}
+	e.Properties = maps.Clone(e.Properties)
+	for _, part := range parts {
+		branch := part.Return.Branch
+		if branch < 0 || branch >= len(e.Results) {
+			continue
+		}
+		e.Results[branch] = Result{Data: part.Data, Failure: part.Failure}
+		for name, value := range part.Properties {
+			// A branch that only carried a value back does not undo another's change.
+			if string(value) != string(parked.Properties[name]) {
+				if e.Properties == nil {
+					e.Properties = map[string]json.RawMessage{}
+				}
+				e.Properties[name] = value
+			}
+		}
+		for _, attachment := range part.Attachments {
+			attachment.Name = strconv.Itoa(branch) + "/" + attachment.Name
+			e.Attachments = append(e.Attachments, attachment)
+		}
+	}
+	return &e
+}
+
+// Late is the decision on an answer or a timer whose wait is over. A success
+// that nobody will hear of is undone.
+type Late struct{}
+
+func (Late) apply(run Run) (Changes, error) {
+	if run.In.Failure != nil || run.In.Return.Undo == "" {
+		return Changes{}, nil
+	}
+	e := run.In.successor(run.Now)
+	e.To, e.Data, e.Calls = run.In.Return.Undo, run.In.Data, 1
+	return send(route(e)), nil
+}
+
+func merged(base, overrides map[string]json.RawMessage) map[string]json.RawMessage {
+	if len(overrides) == 0 {
+		return base
+	}
+	all := make(map[string]json.RawMessage, len(base)+len(overrides))
+	maps.Copy(all, base)
+	maps.Copy(all, overrides)
+	return all
+}
+
+// WithProperty returns properties with one more, leaving the original as it is.
+func WithProperty(properties map[string]json.RawMessage, name string, value json.RawMessage) map[string]json.RawMessage {
+	return merged(properties, map[string]json.RawMessage{name: value})
+}

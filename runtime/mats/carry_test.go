@@ -1,0 +1,210 @@
+package mats_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/mats"
+)
+
+func TestDirectSharesTheTransaction(t *testing.T) {
+	onEachStore(t, func(f *fabric) {
+		node := f.node()
+		var committed atomic.Int64
+		chain := hostSteps(node, "T.chain",
+			step("", func(ctx context.Context, f *textFlow, text string) (mats.Outcome, error) {
+				f.State = "state "
+				f.AfterCommit(func(context.Context) error { panic("logged, and no more") })
+				f.AfterCommit(func(context.Context) error { committed.Add(1); return nil })
+				outcome, err := mats.NextOutcome(f.Stage, "Then", text, mats.Direct())
+				return outcome, errors.Join(err, note(ctx, f.Tx(), text), f.Attach("a", []byte("handed on ")))
+			}),
+			step("Then", func(_ context.Context, f *textFlow, text string) (mats.Outcome, error) {
+				if text == "fail" {
+					return mats.Outcome{}, &mats.Failure{Code: text}
+				} else if f.Info().Attempt == 1 {
+					return mats.Outcome{}, errors.New("both run again")
+				}
+				return mats.ReplyOutcome(f.Stage, f.State+string(must(f.Attachment("a")))+f.Info().Stage)
+			}))
+		f.start(node)
+		f.wantReply(chain, "fail", "failed: fail")
+		f.wantReply(chain, "once", "state handed on T.chain:Then")
+		f.check(node.Stop(f.ctx))
+		if f.wantNotes("once"); f.count("mats_inbox") != 2 || committed.Load() != 1 {
+			f.Errorf("%d messages were recorded, and AfterCommit ran %d times", f.count("mats_inbox"), committed.Load())
+		}
+	})
+}
+
+func TestGotoLeavesItsStateBehind(t *testing.T) {
+	f := localFabric(t)
+	node := f.node()
+	hostSteps(node, "T.target", step("", replyWithInput))
+	hostSteps(node, "T.source", step("", func(_ context.Context, f *textFlow, text string) (mats.Outcome, error) {
+		return mats.GotoOutcome(f.Stage, "T.target", f.State+text)
+	}))
+	f.start(node)
+	f.wantReply(mats.NewEndpointWithState[string, string](node, "T.source", "initial "), "x", "initial x")
+}
+
+func TestAttachmentsGoOneHop(t *testing.T) {
+	onEachStore(t, func(f *fabric) {
+		node := f.node()
+		binary := []byte{0, 0xff, '\n', '}'}
+		hostFunc(node, "T.leaf", func(_ context.Context, s *mats.Stage, text string) (string, error) {
+			if _, err := s.Attachment("first"); !errors.Is(err, mats.ErrNoAttachment) {
+				return "", mats.Refuse(fmt.Errorf("an attachment went two hops: %w", err))
+			}
+			return "", s.Attach("part", append(must(s.Attachment("second")), text...))
+		})
+		top := hostSteps(node, "T.top",
+			step("", func(ctx context.Context, f *textFlow, text string) (mats.Outcome, error) {
+				if err := f.Attach("second", slices.Concat(must(f.Attachment("first")), must(f.Attachment("text")))); err != nil {
+					return mats.Outcome{}, err
+				}
+				return gathering("Parts", "T.leaf")(ctx, f, text)
+			}),
+			mats.GatherStep("Parts", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+				outcome, _ := mats.ReplyOutcome(f.Stage, "done")
+				return outcome, errors.Join(f.Attach("last", must(f.Attachment("1/part"))), f.Attach("empty", nil))
+			}))
+		f.start(node)
+		var got map[string][]byte
+		f.wantReply(top, "x y", "done", mats.Attach("first", binary), mats.Attach("text", "é"), mats.ReplyAttachments(&got))
+		if empty, there := got["empty"]; len(got) != 2 || !there || len(empty) != 0 || !bytes.Equal(got["last"], append(binary, "éy"...)) {
+			f.Errorf("the reply's attachments are %q", got)
+		}
+	})
+}
+
+func TestPropertiesFollowTheFlowAndItsChildren(t *testing.T) {
+	const tenant, hops = mats.Property[string]("tenant"), mats.Property[int]("hops")
+	f := localFabric(t)
+	node := f.node(func(c *mats.Config) { c.Version = "1.2.3" })
+	describe := func(s *mats.Stage) string {
+		name, _, _ := tenant.Get(s)
+		count, set, err := hops.Get(s)
+		_, _, mistyped := mats.Property[int]("tenant").Get(s)
+		info := s.Info()
+		return fmt.Sprintln(name, count, set, err, mistyped != nil, info.App, info.AppVersion, info.Initiator, info.Interactive)
+	}
+	child := hostTerminator(node, "T.child", func(ctx context.Context, s *mats.Stage, _ string) error { return note(ctx, s.Tx(), describe(s)) })
+	hostFunc(node, "T.leaf", func(ctx context.Context, s *mats.Stage, _ string) (string, error) {
+		return "", errors.Join(child.Send(ctx, ""), hops.Set(s, 7))
+	})
+	top := hostSteps(node, "T.top", step("", gathering("Back", "T.leaf")),
+		mats.GatherStep("Back", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+			return mats.ReplyOutcome(f.Stage, describe(f.Stage))
+		}))
+	f.start(node)
+	f.wantReply(top, "x", "acme 7 true <nil> true test 1.2.3 web.checkout true\n", tenant.With("acme"), mats.Initiator("web.checkout"), mats.Interactive())
+	f.wantNotes("acme 0 false <nil> true test 1.2.3 T.leaf false\n")
+}
+
+func TestKeepTrace(t *testing.T) {
+	f := localFabric(t)
+	node := f.node()
+	hostFunc(node, "T.shout", shout)
+	top := hostSteps(node, "T.top", step("", calling("Back", "T.shout")),
+		step("Back", func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
+			text := fmt.Sprint(f.Info().Path)
+			for _, past := range f.Info().History {
+				text += " " + string(past.Input)
+			}
+			return mats.ReplyOutcome(f.Stage, text)
+		}))
+	f.start(node)
+	f.wantReply(top, "x", "[T.top T.shout]")
+	f.wantReply(top, "x", "[]", mats.KeepTrace(mats.TraceMinimal))
+	f.wantReply(top, "x", `[T.top T.shout] "x" "x"`, mats.KeepTrace(mats.TraceFull))
+	f.wantReply(top, strings.Repeat("x", 5000), "[T.top T.shout]  ", mats.KeepTrace(mats.TraceFull))
+}
+
+func TestInteractiveCutsTheLineAtEveryStage(t *testing.T) {
+	onEachFabric(t, func(f *fabric) {
+		// Each stage is held up by ordinary messages until the flow has been past.
+		passed := make(chan struct{})
+		defer close(passed)
+		slowly := func(next textStage) textStage {
+			return func(ctx context.Context, f *textFlow, text string) (mats.Outcome, error) {
+				if !f.Info().Interactive {
+					select {
+					case <-passed:
+					case <-time.After(time.Second):
+					}
+					return mats.ReplyOutcome(f.Stage, "")
+				}
+				return next(ctx, f, text)
+			}
+		}
+		node := f.node()
+		one := []mats.HostOption{mats.Concurrency(1)}
+		mats.HostStages(node, "T.leaf", noStages{}, one, step("", slowly(replyWithInput)))
+		mats.HostStages(node, "T.top", noStages{}, one, step("", slowly(calling("Back", "T.leaf"))), step("Back", replyWithInput))
+		f.start(node)
+		top := mats.NewEndpoint[string, string](node, "T.top")
+		f.sendAll(top, numbered(300)...)
+		f.sendAll(mats.NewTerminator[string](node, "T.leaf"), numbered(300)...)
+		f.wantReply(top, "x", "state x", mats.Interactive())
+		if done := f.count("mats_inbox"); done > 200 {
+			f.Errorf("%d stage runs came before the interactive flow's end", done)
+		}
+	})
+}
+
+func TestNonPersistentKeepsARecordOnlyOfWritesAndExpires(t *testing.T) {
+	onEachStore(t, func(f *fabric) {
+		clock := &jumpingClock{}
+		node := f.node(func(c *mats.Config) { c.Clock = clock })
+		reader := hostFunc(node, "T.shout", shout)
+		noter := hostNoter(node, "T.note", mats.Concurrency(1))
+		slow := hostSteps(node, "T.slow",
+			step("", func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
+				return mats.AwaitOutcome(f.Stage, "Never", "key")
+			}),
+			mats.AwaitStep("Never", func(noStages, context.Context, *textFlow, string) (mats.Outcome, error) { panic("never") }).Catch(replyWithFailure))
+		f.start(node)
+		fast := mats.NonPersistent()
+		f.wantReply(reader, "x", "X", fast, mats.Interactive())
+		if rows := f.count("mats_inbox") + f.count("mats_outbox"); rows != 0 {
+			f.Errorf("a flow that only read left %d rows", rows)
+		}
+
+		for range 3 {
+			f.check(noter.Send(f.ctx, "once", fast, mats.IdempotencyKey("k")))
+		}
+		f.check(slow.Send(f.ctx, "", fast, mats.TimeToLive(time.Hour)))
+		f.eventually("it waits", func() bool { return f.count("mats_waits") == 1 })
+		f.wantNotes("once")
+		clock.jump(2 * time.Hour)
+		f.wantNothingLeft()
+
+		onTime := f.node()
+		f.start(onTime)
+		f.check(mats.NewTerminator[string](onTime, "T.note").Send(f.ctx, "expired", fast))
+		f.check(mats.NewTerminator[string](onTime, "T.note").Send(f.ctx, "alive", fast, mats.TimeToLive(3*time.Hour)))
+		f.wantNotes("once", "alive")
+		f.wantError(noter.Send(f.ctx, "", mats.TimeToLive(time.Hour)), "add NonPersistent")
+	})
+}
+
+func TestUntilSuccessful(t *testing.T) {
+	f := localFabric(t)
+	node := f.node()
+	stubborn := hostFunc(node, "T.stubborn", func(_ context.Context, s *mats.Stage, _ string) (string, error) {
+		if s.Info().Attempt < 50 {
+			return "", errors.New("not yet")
+		}
+		return "at last", nil
+	}, mats.Retry(mats.RetryPolicy{Attempts: mats.UntilSuccessful, MaxDelay: time.Millisecond}))
+	f.start(node)
+	f.wantReply(stubborn, "", "at last")
+}

@@ -1,0 +1,78 @@
+package mats
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+// outbound is a message that is ready for the wire.
+type outbound struct {
+	driver.Message
+	// due is zero for a message that goes at once.
+	due time.Time
+	// timer is the id that its outbox row must have, if any.
+	timer       uuid.UUID
+	dispensable bool
+	// attachments tell which blobs were stored for it.
+	attachments []flow.Attachment
+}
+
+var queueKinds = [...]driver.QueueKind{
+	flow.ToDurable:   driver.Durable,
+	flow.ToTransient: driver.Transient,
+	flow.ToPrivate:   driver.Private,
+	flow.ToTopic:     driver.Topic,
+}
+
+// encode checks a message against the limits, and stores its large attachments.
+func (n *Node) encode(ctx context.Context, outgoing flow.Outgoing) (out outbound, err error) {
+	e := outgoing.Envelope
+	out = outbound{
+		Message:     driver.Message{To: driver.Queue{Name: outgoing.Queue, Kind: queueKinds[outgoing.Kind]}, ID: e.ID.String(), Headers: outgoing.Headers},
+		timer:       outgoing.Timer,
+		dispensable: outgoing.Dispensable(),
+	}
+	if outgoing.Due != 0 {
+		if n.store == nil {
+			return outbound{}, fmt.Errorf("%w: a timer needs a database: set Config.Store", ErrUnsendable)
+		}
+		out.due = time.UnixMilli(outgoing.Due)
+	}
+	if outgoing.Kind == flow.ToTransient {
+		out.TimeToLive = time.Duration(max(1, e.Flow.ExpiresAt-e.SentAt)) * time.Millisecond
+	}
+	// An event has no one receiver to release a blob, and a message that may be
+	// lost would leave its blob behind.
+	if len(e.Attachments) > 0 && !e.Event && !out.dispensable {
+		e.Attachments, err = n.offload(ctx, e.Attachments)
+		out.attachments = e.Attachments
+	}
+	if err == nil {
+		out.Body, err = flow.Encode(e)
+	}
+	if err != nil {
+		n.discard(out)
+	}
+	return out, err
+}
+
+func (n *Node) outboxRow(out outbound, due time.Time) driver.OutboxRow {
+	id := out.timer
+	if id == uuid.Nil {
+		id = uuid.Must(uuid.NewV7())
+	}
+	return driver.OutboxRow{ID: id, Fabric: n.prefix, Due: due, Message: out.Message}
+}
+
+// discard cleans up after messages that will certainly not be sent.
+func (n *Node) discard(unsent ...outbound) {
+	for _, out := range unsent {
+		n.release(out.attachments)
+	}
+}

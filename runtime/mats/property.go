@@ -1,0 +1,43 @@
+package mats
+
+import (
+	"fmt"
+
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+// A Property is a named value that follows a flow from where it is set: down and
+// back up the stack, and into the flows that its stages start. It suits what is
+// not part of any contract, such as a tenant. Declare each once, in a package
+// that the services share:
+//
+//	const Tenant = mats.Property[string]("tenant")
+type Property[T any] string
+
+// With sets the property for a flow that is being started.
+func (p Property[T]) With(value T) SendOption {
+	return sendOption(func(s *sending) error {
+		data, err := flow.Marshal(&value)
+		s.Properties = flow.WithProperty(s.Properties, string(p), data)
+		return err
+	})
+}
+
+// Set sets the property from this stage on.
+func (p Property[T]) Set(s *Stage, value T) error {
+	data, err := flow.Marshal(&value)
+	if err == nil {
+		s.in.Properties = flow.WithProperty(s.in.Properties, string(p), data)
+	}
+	return err
+}
+
+// Get returns the property's value, and whether it is set. It fails only if the
+// value is not a T.
+func (p Property[T]) Get(s *Stage) (value T, set bool, err error) {
+	data, set := s.in.Properties[string(p)]
+	if value, err = flow.Unmarshal[T](data); err != nil {
+		return value, set, fmt.Errorf("mats: property %q: %w", string(p), err)
+	}
+	return value, set, nil
+}

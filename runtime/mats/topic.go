@@ -1,0 +1,112 @@
+package mats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+// Topic publishes events. Generated clients have one as a field, which a test
+// may replace.
+type Topic[Event any] interface {
+	// Publish sends an event to every subscription, and to every replica that is
+	// listening now. It joins a transaction as Send does. An event that reaches
+	// nobody is dropped.
+	Publish(ctx context.Context, event Event, options ...SendOption) error
+
+	// ReplyTo makes the reply to a Request an event on this topic. A failure is
+	// dead-lettered.
+	ReplyTo() ReplyTo[Event]
+}
+
+// NewTopic is for generated code.
+func NewTopic[Event any](node *Node, id string) Topic[Event] {
+	return topic[Event]{terminator[Event]{node: node, id: id, event: true, mistake: flow.CheckEndpointID(id)}}
+}
+
+type topic[Event any] struct {
+	to terminator[Event]
+}
+
+func (t topic[Event]) Publish(ctx context.Context, event Event, options ...SendOption) error {
+	return t.to.Send(ctx, event, options...)
+}
+
+func (t topic[Event]) ReplyTo() ReplyTo[Event] {
+	return ReplyTo[Event]{flow.Frame{To: t.to.id, Topic: true}, t.to.mistake}
+}
+
+// Subscribe hosts a durable subscription. It is for generated code.
+func Subscribe[Event any](node *Node, topic, id string, handle func(context.Context, *Stage, Event) error, options []HostOption) {
+	subscription := terminatorHandler(handle)
+	subscription.topic = topic
+	node.host(id, handle, options, subscription)
+}
+
+// A listener hears a topic on this node alone, outside any transaction.
+type listener struct {
+	topic string
+	hear  func(context.Context, *flow.Envelope) error
+
+	deliveries chan driver.Delivery
+}
+
+// Listen has this node hear a topic while it runs. It is for generated code.
+func Listen[Event any](node *Node, topic string, handle func(context.Context, Event)) {
+	l := &listener{topic: topic, deliveries: make(chan driver.Delivery, replyPrefetch)}
+	l.hear = func(ctx context.Context, e *flow.Envelope) error {
+		event, err := flow.Unmarshal[Event](e.Data)
+		if err == nil {
+			handle(ctx, event)
+		}
+		return err
+	}
+	node.mu.Lock()
+	defer node.mu.Unlock()
+	if err := errors.Join(flow.CheckEndpointID(topic), node.checkImplementation(handle)); err != nil {
+		node.noteMistake(fmt.Errorf("listen to %s: %w", topic, err))
+		return
+	}
+	node.listeners = append(node.listeners, l)
+}
+
+func (n *Node) startListener(ctx context.Context, l *listener) error {
+	queue := driver.Queue{Name: n.app + "~listens." + uuid.NewString(), Kind: driver.Private}
+	consumer, err := n.conn.Consume(ctx, driver.Source{Queue: queue, Prefetch: replyPrefetch, Topic: l.topic}, l.deliveries)
+	if err != nil {
+		return fmt.Errorf("listen to %s: %w", l.topic, err)
+	}
+	n.workers.Go(func() {
+		defer consumer.Cancel()
+		for n.intake.Err() == nil {
+			select {
+			case <-n.intake.Done():
+			case delivery := <-l.deliveries:
+				if err := n.hear(l, delivery); err != nil {
+					n.logger.Error("listener failed; event dropped", "topic", l.topic, "error", err)
+				}
+				delivery.Ack()
+			}
+		}
+	})
+	return nil
+}
+
+func (n *Node) hear(l *listener, delivery driver.Delivery) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
+		}
+	}()
+	e, err := flow.Decode(delivery.Body)
+	if err != nil || e.Expired(n.now()) {
+		return err
+	}
+	return l.hear(n.alive, e)
+}

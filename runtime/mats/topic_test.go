@@ -1,0 +1,115 @@
+package mats_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/matsgen/matsgen/runtime/mats"
+)
+
+func subscribeNoter(node *mats.Node, id string, options ...mats.HostOption) {
+	mats.Subscribe(node, "T.news", id, func(ctx context.Context, s *mats.Stage, event string) error {
+		if event == "flaky" && id == "T.mail" && s.Info().Attempt == 1 {
+			return errors.New("only this subscription runs again")
+		}
+		return note(ctx, s.Tx(), id+" "+event)
+	}, append(options, quickRetry))
+}
+
+func TestEventsReachEachSubscriptionOnceAndEveryListener(t *testing.T) {
+	onEachStore(t, func(f *fabric) {
+		heard := make(chan string, 100)
+		replica := func(name string) *mats.Node {
+			node := f.node()
+			subscribeNoter(node, "T.mail")
+			subscribeNoter(node, "T.audit")
+			mats.Listen(node, "T.news", func(_ context.Context, event string) {
+				heard <- name + " " + event
+				panic("a listener's panic drops only that event")
+			})
+			f.start(node)
+			return node
+		}
+		wantHeard := func(want ...string) {
+			f.Helper()
+			missing := map[string]bool{}
+			for _, event := range want {
+				missing[event] = true
+			}
+			for len(missing) > 0 {
+				event := receive(f, heard)
+				if delete(missing, event); event == "c while down" {
+					f.Error("a listener heard what was published before it started")
+				}
+			}
+		}
+		publisher := f.node()
+		shouter := hostFunc(publisher, "T.shout", shout)
+		f.start(publisher)
+		news := mats.NewTopic[string](publisher, "T.news")
+		f.check(news.Publish(f.ctx, "to nobody"))
+
+		a, b := replica("a"), replica("b")
+		f.check(news.Publish(f.ctx, "flaky"))
+		f.wantError(publisher.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) error {
+			return errors.Join(news.Publish(ctx, "rolled back"), errors.New("no"))
+		}), "no")
+		f.check(shouter.Request(f.ctx, "reply", news.ReplyTo()))
+		wantHeard("a flaky", "b flaky", "a REPLY", "b REPLY")
+		want := []string{"T.mail flaky", "T.audit flaky", "T.mail REPLY", "T.audit REPLY"}
+		f.wantNotes(want...)
+		f.check(shouter.Request(f.ctx, "", news.ReplyTo()))
+		f.wantDead("T.shout", "failure", "0", "empty")
+
+		f.check(errors.Join(a.Stop(f.ctx), b.Stop(f.ctx), news.Publish(f.ctx, "while down")))
+		replica("c")
+		f.check(news.Publish(f.ctx, "after"))
+		wantHeard("c after")
+		f.wantNotes(append(want, "T.mail while down", "T.audit while down", "T.mail after", "T.audit after")...)
+	})
+}
+
+func TestSingleActiveHandsOverWhenItsReplicaGoes(t *testing.T) {
+	onEachFabric(t, func(f *fabric) {
+		replica := func(name string) *mats.Node {
+			node := f.node()
+			hostTerminator(node, "T.solo", func(ctx context.Context, s *mats.Stage, _ string) error {
+				return note(ctx, s.Tx(), name)
+			}, mats.SingleActive())
+			f.start(node)
+			return node
+		}
+		active, standby := replica("active"), replica("standby")
+		f.check(standby.Health())
+		solo := mats.NewTerminator[string](standby, "T.solo")
+		for _, options := range [][]mats.SendOption{nil, nil, {mats.Interactive()}, {mats.Interactive()}} {
+			f.check(solo.Send(f.ctx, "", options...))
+		}
+		f.wantNotes("active", "active", "active", "active")
+		f.check(errors.Join(active.Stop(f.ctx), solo.Send(f.ctx, "")))
+		f.wantNotes("active", "active", "active", "active", "standby")
+	})
+}
+
+func TestFabricsInOneProcessDoNotInterfere(t *testing.T) {
+	onEachFabric(t, func(f *fabric) {
+		var nodes []*mats.Node
+		for _, prefix := range []string{"a.", "b."} { // on one broker, and even on one database
+			node := f.node(func(c *mats.Config) { c.Prefix += prefix })
+			hostApproval(node, patience)
+			mats.Subscribe(node, "T.news", "T.mail", func(ctx context.Context, s *mats.Stage, event string) error {
+				return note(ctx, s.Tx(), prefix+event)
+			}, nil)
+			nodes = append(nodes, node)
+		}
+		f.start(nodes...)
+		for i, node := range nodes {
+			f.check(mats.NewTopic[string](node, "T.news").Publish(f.ctx, numbered(2)[i], mats.IdempotencyKey("same"), mats.After(1)))
+			f.check(mats.NewTerminator[string](node, "T.approve").Send(f.ctx, "same"))
+		}
+		f.eventually("both wait", func() bool { return f.count("mats_waits") == 2 })
+		f.check(errors.Join(resume(f.ctx, nodes[0], "same", "a"), resume(f.ctx, nodes[1], "same", "b")))
+		f.wantNotes("a.0", "b.1", "same a", "same b")
+	})
+}
