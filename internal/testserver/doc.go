@@ -1,5 +1,5 @@
-// Package testserver runs private RabbitMQ and PostgreSQL servers from the
-// installed binaries, and a TCP proxy that injects network faults.
+// Package testserver runs private RabbitMQ, PostgreSQL and MariaDB servers from
+// the installed binaries, and a TCP proxy that injects network faults.
 //
 // Servers listen on loopback only and keep their data in a temporary
 // directory. Both processes and data go away when the program that started
