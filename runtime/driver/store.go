@@ -57,7 +57,8 @@ type Store interface {
 
 	// Prune removes a small batch of inbox keys and run counts recorded before
 	// the given time, and reports whether more may remain. Concurrent calls wait
-	// neither for each other nor for stages.
+	// neither for each other nor for stages, except on a database with a single
+	// writer, such as SQLite: there a call with work to do waits its turn.
 	Prune(ctx context.Context, before time.Time) (more bool, err error)
 }
 

@@ -12,12 +12,14 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
+	"github.com/matsgen/matsgen/runtime/mysql"
 	"github.com/matsgen/matsgen/runtime/postgres"
 	"github.com/matsgen/matsgen/runtime/sqlite"
 )
 
 var stores = map[string]func(*testing.T) closableStore{
 	"sqlite":   func(t *testing.T) closableStore { return must(sqlite.Open(filepath.Join(t.TempDir(), "test.db"))) },
+	"mysql":    func(t *testing.T) closableStore { return must(mysql.Open(testserver.MySQL(t))) },
 	"postgres": func(t *testing.T) closableStore { return must(postgres.Open(testserver.Postgres(t))) },
 }
 

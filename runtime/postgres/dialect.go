@@ -20,15 +20,16 @@ var dialect = &sqlstore.Dialect{
 	// to_regclass could answer from a cache filled before the lock was granted.
 	HasSchema: `SELECT EXISTS (SELECT 1 FROM pg_catalog.pg_tables
 		WHERE tablename = 'mats_schema' AND schemaname = ANY (current_schemas(false)))`,
-	BeginMigration: beginOwn + "SELECT pg_advisory_xact_lock(x'6d61747367656e'::bigint)", // "matsgen"
+	BeginMigration: []string{beginOwn + "SELECT pg_advisory_xact_lock(x'6d61747367656e'::bigint)"}, // "matsgen"
 
 	Begin:    "BEGIN",
+	Rollback: []string{"ROLLBACK"},
 	Pipeline: pipeline,
 
 	// The outbox swings between empty and huge faster than its statistics follow,
 	// and plans are cached, so the planner is left no choice but the indexes.
-	BeginChore: beginOwn + "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; " +
-		"SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL synchronous_commit = off",
+	BeginChore: []string{beginOwn + "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; " +
+		"SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL synchronous_commit = off"},
 	SkipLocked: "FOR UPDATE SKIP LOCKED",
 	Prune: `DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(
 		SELECT ctid FROM %[1]s WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED))`,

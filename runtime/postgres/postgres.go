@@ -36,7 +36,6 @@ var embedded embed.FS
 var Migrations fs.FS = sqlstore.MigrationsIn(embedded)
 
 const (
-	poolSize       = 16
 	maxIdleTime    = time.Minute
 	connectTimeout = 10 * time.Second
 )
@@ -44,8 +43,7 @@ const (
 // Store is a PostgreSQL database, to be given to a node. DB returns its pool.
 type Store struct {
 	driver.Store
-	release  func()
-	ownsPool bool
+	release func() error
 }
 
 // Open returns a store with a pool of 16 connections. dsn is a URL or a list of
@@ -64,13 +62,10 @@ func Open(dsn string) (*Store, error) {
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
 	}
-	db := sqlx.NewDb(stdlib.OpenDB(*config, stdlib.OptionAfterConnect(keepAlive)), "pgx")
-	db.SetMaxOpenConns(poolSize)
-	db.SetMaxIdleConns(poolSize)
-	db.SetConnMaxIdleTime(maxIdleTime)
-	store := New(db)
-	store.ownsPool = true
-	return store, nil
+	pool := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(keepAlive))
+	pool.SetConnMaxIdleTime(maxIdleTime)
+	store := sqlstore.Own(pool, "pgx", dialect)
+	return &Store{Store: store, release: store.Close}, nil
 }
 
 // New returns a store on the application's own pool, which must use the driver
@@ -92,13 +87,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 
 // Close releases the store's connections. It closes the pool if Open made it.
 // Stop the nodes that use the store first.
-func (s *Store) Close() error {
-	s.release()
-	if !s.ownsPool {
-		return nil
-	}
-	return s.DB().Close()
-}
+func (s *Store) Close() error { return s.release() }
 
 func wrongDriver(got any) error {
 	return fmt.Errorf(`postgres: the pool uses %T: open it with the driver "pgx" of github.com/jackc/pgx/v5/stdlib, or use postgres.Open`, got)

@@ -3,7 +3,6 @@ package sqlite
 import (
 	"errors"
 
-	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -21,25 +20,21 @@ var dialect = &sqlstore.Dialect{
 
 	Migrations:     Migrations,
 	HasSchema:      "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'mats_schema')",
-	BeginMigration: begin,
+	BeginMigration: []string{begin},
 
 	// Some errors roll a transaction back unasked. The savepoint goes with it.
-	Begin:  begin + "; SAVEPOINT mats_transaction",
-	Verify: "RELEASE mats_transaction",
+	Begin:    begin + "; SAVEPOINT mats_transaction",
+	Verify:   []string{"RELEASE mats_transaction"},
+	Commit:   []string{"COMMIT"},
+	Rollback: []string{"ROLLBACK"},
 
-	BeginChore: begin,
+	BeginChore: []string{begin},
 	Prune: `DELETE FROM %[1]s WHERE (message_id, stage) IN
 		(SELECT message_id, stage FROM %[1]s WHERE recorded_at < ? ORDER BY recorded_at LIMIT ?)`,
 	AddRuns: sqlstore.AddRunsOnConflict,
 
-	ID: func(id uuid.UUID) any { return id[:] },
-	AnyID: func(ids []uuid.UUID) (string, []any) {
-		args := make([]any, len(ids))
-		for i := range ids {
-			args[i] = ids[i][:]
-		}
-		return "id IN " + sqlstore.Parameters(len(ids)), args
-	},
+	ID:    sqlstore.BinaryID,
+	AnyID: sqlstore.AnyBinaryID,
 
 	Classify:    classify,
 	IsDuplicate: func(err error) bool { return code(err) == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY },

@@ -18,7 +18,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/jmoiron/sqlx"
 	"modernc.org/sqlite"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -36,12 +35,10 @@ var Migrations fs.FS = sqlstore.MigrationsIn(embedded)
 const settings = "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)" +
 	"&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
 
-const poolSize = 16
-
 // Store is a SQLite database, to be given to a node. DB returns its pool.
 type Store struct {
 	driver.Store
-	release func()
+	release func() error
 }
 
 // Open returns the store in the file at path, which is created on first use.
@@ -55,18 +52,12 @@ func Open(path string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
 	}
-	db := sqlx.NewDb(sql.OpenDB(connector), "sqlite3") // the name that sqlx knows
-	db.SetMaxOpenConns(poolSize)
-	db.SetMaxIdleConns(poolSize)
-	store := sqlstore.New(db, dialect)
+	store := sqlstore.Own(sql.OpenDB(connector), "sqlite3", dialect)
 	return &Store{Store: store, release: store.Close}, nil
 }
 
 // Close closes the database. Stop the nodes that use it first.
-func (s *Store) Close() error {
-	s.release()
-	return s.DB().Close()
-}
+func (s *Store) Close() error { return s.release() }
 
 func fileURI(path string) (string, error) {
 	switch {

@@ -16,11 +16,18 @@ import (
 
 const (
 	storeSelect = "SELECT id FROM items ORDER BY id"
-	// storeEndless runs until it is cancelled.
-	storeEndless = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
 	// storeFailsLate overflows on the item 2, after it has returned the item 1.
 	storeFailsLate = "SELECT abs(-9223372036854775806 - id) FROM items"
 )
+
+// storeEndless returns a query that runs until it is cancelled.
+func storeEndless(c *StoreClient) string {
+	if c.DB().DriverName() == "mysql" { // which limits recursion
+		return `WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500)
+			SELECT max(a.i + b.i + c.i + d.i + e.i) FROM n a, n b, n c, n d, n e`
+	}
+	return "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
+}
 
 // storeCommit ends a loan that must be sound, and commits.
 func storeCommit(c *StoreClient, tx driver.Tx, loan driver.Loan) {
@@ -182,7 +189,7 @@ func storeLoanIsCancelled(t *testing.T, c *StoreClient) {
 		c.Must(c.Add(loan, 1))
 		c.Exec(loan, "SAVEPOINT attempt")
 		time.AfterFunc(20*time.Millisecond, cancel)
-		err := loan.GetContext(statementCtx, new(int), storeEndless)
+		err := loan.GetContext(statementCtx, new(int), storeEndless(c))
 		if !errors.Is(err, context.Canceled) {
 			t.Errorf("got %v, want context.Canceled", err)
 		}

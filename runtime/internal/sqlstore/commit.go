@@ -67,7 +67,7 @@ func (t *tx) commitStepwise(ctx context.Context, c Commit) error {
 		return err
 	}
 	s, sess := t.store, t.sess
-	if err := sess.exec(ctx, s.dialect.Verify); err != nil {
+	if err := sess.exec(ctx, s.dialect.Verify...); err != nil {
 		return mark(ErrTxEnded, err)
 	}
 	if err := s.insertInbox(ctx, sess.conn, c.Inbox, c.At); err != nil {
@@ -76,7 +76,7 @@ func (t *tx) commitStepwise(ctx context.Context, c Commit) error {
 	if err := s.insertOutbox(ctx, sess.conn, c.Outbox); err != nil {
 		return err
 	}
-	if err := sess.exec(ctx, "COMMIT"); err != nil {
+	if err := sess.exec(ctx, s.dialect.Commit...); err != nil {
 		return err
 	}
 	sess.began = time.Time{}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
 )
 
 // A Dialect holds all that differs between databases. Its statements use "?"
@@ -15,20 +16,28 @@ type Dialect struct {
 	Bind int
 	// SingleWriter means that only one transaction can write at a time.
 	SingleWriter bool
+	// Syntax says how the application's statements quote and comment.
+	Syntax Syntax
 
 	// Migrations holds one .sql file for each version, named to sort in order.
-	// Each records its version in mats_schema.
+	// Each records its version in mats_schema. Statements end with ";\n".
 	Migrations fs.FS
 	// HasSchema selects whether mats_schema exists.
 	HasSchema string
-	// BeginMigration begins a transaction that excludes other migrations.
-	BeginMigration string
+	// BeginMigration begins a transaction that excludes other migrations. Without
+	// it, every statement of a migration must be safe to repeat.
+	BeginMigration []string
 
-	// Begin begins a transaction for application code.
-	Begin string
-	// Verify fails if the transaction that Begin began has ended.
-	Verify string
-	// Pipeline, if set, commits in one round trip and takes the place of Verify.
+	// Begin, Commit and Rollback control a transaction for application code. In
+	// them, SessionName stands for a name that no other connection has.
+	Begin            string
+	Commit, Rollback []string
+	// Verify fails if the transaction has ended, where Commit would not.
+	Verify []string
+	// Interrupt is for a server that goes on with a statement, and keeps its locks,
+	// after the connection is closed. It stops the one that starts with tag.
+	Interrupt func(ctx context.Context, db *sqlx.DB, tag string) error
+	// Pipeline, if set, commits in one round trip and takes the place of Commit.
 	// It reports whether it has begun the next transaction. An error that leaves
 	// the outcome open wraps driver.ErrUnavailable, and one for a duplicate inbox
 	// key wraps driver.ErrDuplicate.
@@ -36,16 +45,23 @@ type Dialect struct {
 
 	// BeginChore begins a transaction that claims, deletes or prunes. Losing one
 	// in a crash does no harm.
-	BeginChore string
+	BeginChore []string
+	// SelectDue and UpdateOutbox, if set, replace the start of those statements,
+	// up to the table. SelectDue selects a row's id, claims and size.
+	SelectDue, UpdateOutbox string
+	// DeleteOutbox, if set, returns the statement that deletes outbox rows.
+	DeleteOutbox func(ids []uuid.UUID) string
 	// SkipLocked ends a SELECT that locks its rows and passes over locked ones.
 	SkipLocked string
 	// Prune deletes a limited number of rows older than a time, its parameters
 	// being the time and the limit. %[1]s stands for the table.
 	Prune string
-	// AddRuns takes a message id, a stage, a delta and a time, and selects the sum.
+	// AddRuns follows the INSERT of a run count, and adds it to one that exists.
 	AddRuns string
 	// Replan goes before the arguments of a query whose plan must not be cached.
 	Replan []any
+	// Insert, if set, runs the INSERTs into the inbox and the outbox.
+	Insert func(ctx context.Context, to Execer, statement string, args []any) error
 
 	// ID turns an id into an argument.
 	ID func(uuid.UUID) any
@@ -58,7 +74,21 @@ type Dialect struct {
 	IsDuplicate func(error) bool
 }
 
-// AddRunsOnConflict is AddRuns for databases that have ON CONFLICT and RETURNING.
-const AddRunsOnConflict = `INSERT INTO mats_runs (message_id, stage, runs, recorded_at) VALUES (?, ?, ?, ?)
-	ON CONFLICT (message_id, stage) DO UPDATE SET runs = mats_runs.runs + excluded.runs, recorded_at = excluded.recorded_at
-	RETURNING runs`
+// SessionName is a placeholder in a Dialect's Begin, Commit and Rollback.
+const SessionName = "{session}"
+
+// AddRunsOnConflict is AddRuns for databases that have ON CONFLICT.
+const AddRunsOnConflict = `ON CONFLICT (message_id, stage)
+	DO UPDATE SET runs = mats_runs.runs + excluded.runs, recorded_at = excluded.recorded_at`
+
+// BinaryID is ID for databases that keep an id as 16 bytes.
+func BinaryID(id uuid.UUID) any { return id[:] }
+
+// AnyBinaryID is the AnyID that goes with BinaryID.
+func AnyBinaryID(ids []uuid.UUID) (condition string, args []any) {
+	args = make([]any, len(ids))
+	for i, id := range ids {
+		args[i] = BinaryID(id)
+	}
+	return "id IN " + parameters(len(ids)), args
+}

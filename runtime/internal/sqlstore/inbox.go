@@ -16,7 +16,7 @@ const InsertInbox = "INSERT INTO mats_inbox (message_id, stage, recorded_at) "
 
 const pruneRows = 1000
 
-func (s *Store) insertInbox(ctx context.Context, to sqlx.ExecerContext, keys []driver.InboxKey, at int64) error {
+func (s *Store) insertInbox(ctx context.Context, to Execer, keys []driver.InboxKey, at int64) error {
 	err := insert(ctx, s, to, InsertInbox, keys, func(key driver.InboxKey) []any {
 		return []any{s.dialect.ID(key.MessageID), key.Stage, at}
 	})
@@ -26,19 +26,27 @@ func (s *Store) insertInbox(ctx context.Context, to sqlx.ExecerContext, keys []d
 	return err
 }
 
+// getByKey runs a query whose parameters are a message id and a stage.
+func (s *Store) getByKey(ctx context.Context, from sqlx.QueryerContext, dest any, query string, key driver.InboxKey) error {
+	args := append(slices.Clip(s.dialect.Replan), s.dialect.ID(key.MessageID), key.Stage)
+	return sqlx.GetContext(ctx, from, dest, s.bind(query), args...)
+}
+
 // Seen implements driver.Store.
 func (s *Store) Seen(ctx context.Context, key driver.InboxKey) (seen bool, err error) {
-	const query = "SELECT EXISTS (SELECT 1 FROM mats_inbox WHERE message_id = ? AND stage = ?)"
-	args := append(slices.Clip(s.dialect.Replan), s.dialect.ID(key.MessageID), key.Stage)
-	err = s.db.GetContext(ctx, &seen, s.bind(query), args...)
+	err = s.getByKey(ctx, s.db, &seen, "SELECT EXISTS (SELECT 1 FROM mats_inbox WHERE message_id = ? AND stage = ?)", key)
 	return seen, s.failed("read the inbox", err)
 }
 
 // AddRuns implements driver.Store.
 func (s *Store) AddRuns(ctx context.Context, key driver.InboxKey, delta int, now time.Time) (runs int, err error) {
-	err = s.write(ctx, func(sess *session) error {
-		return sess.conn.GetContext(ctx, &runs, s.bind(s.dialect.AddRuns),
-			s.dialect.ID(key.MessageID), key.Stage, delta, now.UnixMilli())
+	const add = "INSERT INTO mats_runs (message_id, stage, runs, recorded_at) VALUES (?, ?, ?, ?) "
+	err = s.transact(ctx, []string{"BEGIN"}, func(conn *sqlx.Conn) error {
+		_, err := conn.ExecContext(ctx, s.bind(add+s.dialect.AddRuns), s.dialect.ID(key.MessageID), key.Stage, delta, now.UnixMilli())
+		if err != nil {
+			return err
+		}
+		return s.getByKey(ctx, conn, &runs, "SELECT runs FROM mats_runs WHERE message_id = ? AND stage = ?", key)
 	})
 	return runs, s.failed("count a run", err)
 }

@@ -2,31 +2,66 @@ package sqlstore
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
 )
 
-// insertRows keeps a statement well within every database's limit on parameters.
-const insertRows = 64
+const (
+	// insertRows keeps a statement well within every database's limit on parameters.
+	insertRows = 64
+	// insertBytes does the same for its size, except that it always has room for one row.
+	insertBytes = 1 << 20
+)
+
+// An Execer is a connection or a transaction.
+type Execer interface {
+	sqlx.ExecerContext
+	sqlx.PreparerContext
+}
 
 // insert adds rows with as few statements as it can. head ends before VALUES.
-func insert[T any](ctx context.Context, s *Store, to sqlx.ExecerContext, head string, rows []T, values func(T) []any) error {
-	for chunk := range slices.Chunk(rows, insertRows) {
+func insert[T any](ctx context.Context, s *Store, to Execer, head string, rows []T, values func(T) []any) error {
+	for len(rows) > 0 {
 		var args []any
-		for _, row := range chunk {
-			args = append(args, values(row)...)
+		n, size := 0, 0
+		for ; n < min(len(rows), insertRows); n++ {
+			row := values(rows[n])
+			if size += Size(row); size > insertBytes && n > 0 {
+				break
+			}
+			args = append(args, row...)
 		}
-		tuples := list(Parameters(len(args)/len(chunk)), len(chunk))
-		if _, err := to.ExecContext(ctx, s.bind(head+"VALUES "+tuples), args...); err != nil {
+		if err := s.execInsert(ctx, to, head+"VALUES "+list(parameters(len(args)/n), n), args); err != nil {
 			return err
 		}
+		rows = rows[n:]
 	}
 	return nil
 }
 
-// Parameters returns "(?, ?, ?)" for 3.
-func Parameters(n int) string { return "(" + list("?", n) + ")" }
+func (s *Store) execInsert(ctx context.Context, to Execer, statement string, args []any) error {
+	if s.dialect.Insert != nil {
+		return s.dialect.Insert(ctx, to, statement, args)
+	}
+	_, err := to.ExecContext(ctx, s.bind(statement), args...)
+	return err
+}
+
+// Size returns the number of bytes in the strings and byte slices among args.
+func Size(args []any) (size int) {
+	for _, arg := range args {
+		switch arg := arg.(type) {
+		case string:
+			size += len(arg)
+		case []byte:
+			size += len(arg)
+		}
+	}
+	return size
+}
+
+// parameters returns "(?, ?, ?)" for 3.
+func parameters(n int) string { return "(" + list("?", n) + ")" }
 
 func list(item string, n int) string { return item + strings.Repeat(", "+item, n-1) }

@@ -8,11 +8,21 @@ import (
 
 var errReadOnly = errors.New("the transaction cannot be made read-only, since the runtime writes in it")
 
+// A Syntax is a way of quoting and commenting.
+type Syntax int
+
+const (
+	// Standard is SQL's own, with PostgreSQL's additions.
+	Standard Syntax = iota
+	// MySQL has backslashes in all strings, # comments, and no dollar quotes.
+	MySQL
+)
+
 // inspect refuses SQL that would begin or end a transaction, and reports whether
 // it starts with ROLLBACK TO. It guards against mistakes and is no full parser:
 // the commit checks again that the transaction is still open.
-func inspect(query string) (recovers bool, err error) {
-	sc := scanner{rest: query}
+func inspect(query string, syntax Syntax) (recovers bool, err error) {
+	sc := scanner{rest: query, mysql: syntax == MySQL}
 	inBody := false // of a trigger or function, which has semicolons and an END
 	for first := true; sc.rest != ""; first = false {
 		verb := sc.word()
@@ -24,9 +34,12 @@ func inspect(query string) (recovers bool, err error) {
 			recovers = recovers || first
 		case is(verb, "END") && inBody:
 			inBody = false
-		case is(verb, "BEGIN", "COMMIT", "END", "ABORT"),
+		case is(verb, "BEGIN", "COMMIT", "END", "ABORT", "XA"),
 			is(verb, "START", "PREPARE") && is(sc.word(), "TRANSACTION"):
 			return false, refuse(verb)
+		case is(verb, "SET") && sc.mysql && sc.has("AUTOCOMMIT"):
+			// It would outlast the transaction, and lose the writes of the connection's next user.
+			return false, refuse("SET autocommit")
 		case is(verb, "SET") && sc.seek("READ") && (is(sc.word(), "ONLY") || sc.seek("ONLY")):
 			// The errors that followed would look like those of a standby server.
 			return false, errReadOnly
@@ -52,12 +65,19 @@ func is(word string, keywords ...string) bool {
 }
 
 // scanner finds the words of SQL statements, outside comments and quotes.
-type scanner struct{ rest string }
+type scanner struct {
+	rest  string
+	mysql bool
+}
 
 // word returns the next word of the current statement, or "" at its end.
 func (s *scanner) word() string {
 	for s.rest != "" && s.rest[0] != ';' {
 		switch c := s.rest[0]; {
+		case s.mysql && c == '#':
+			s.skip(1, "\n")
+		case s.mysql && (c == '\'' || c == '"'):
+			s.skipEscaped()
 		case strings.HasPrefix(s.rest, "--"):
 			s.skip(2, "\n")
 		case strings.HasPrefix(s.rest, "/*"):
@@ -65,8 +85,9 @@ func (s *scanner) word() string {
 		case c == '\'' || c == '"' || c == '`':
 			s.skip(1, s.rest[:1])
 		case strings.HasPrefix(s.rest, "E'") || strings.HasPrefix(s.rest, "e'"):
+			s.rest = s.rest[1:]
 			s.skipEscaped()
-		case c == '$':
+		case c == '$' && !s.mysql:
 			if end := 1 + wordLen(s.rest[1:]); strings.HasPrefix(s.rest[end:], "$") {
 				s.skip(end+1, s.rest[:end+1])
 			} else {
@@ -97,6 +118,12 @@ func (s *scanner) seek(keywords ...string) bool {
 	return false
 }
 
+// has is seek without moving.
+func (s *scanner) has(keyword string) bool {
+	ahead := *s
+	return ahead.seek(keyword)
+}
+
 func (s *scanner) nextStatement() {
 	if !strings.Contains(s.rest, ";") {
 		s.rest = "" // the usual case needs no scan
@@ -111,13 +138,14 @@ func (s *scanner) skip(opening int, closing string) {
 	_, s.rest, _ = strings.Cut(s.rest[opening:], closing)
 }
 
-// skipEscaped moves past a string of the form E'it\'s'.
+// skipEscaped moves past a string of the form 'it\'s'.
 func (s *scanner) skipEscaped() {
-	for i := 2; i < len(s.rest); i++ {
+	quote := s.rest[0]
+	for i := 1; i < len(s.rest); i++ {
 		switch {
-		case s.rest[i] == '\\' || strings.HasPrefix(s.rest[i:], "''"):
+		case s.rest[i] == '\\' || s.rest[i] == quote && i+1 < len(s.rest) && s.rest[i+1] == quote:
 			i++
-		case s.rest[i] == '\'':
+		case s.rest[i] == quote:
 			s.rest = s.rest[i+1:]
 			return
 		}

@@ -7,7 +7,7 @@ import (
 
 func TestInspect(t *testing.T) {
 	t.Parallel()
-	for want, queries := range map[string][]string{
+	wantVerdicts(t, Standard, map[string][]string{
 		"allowed": {
 			"", ";", "$", "E'", "SELECT 1;", "SAVEPOINT a", "RELEASE a", "PREPARE p AS SELECT 1",
 			"SELECT ';commit', \";end\", `;begin` -- ; rollback",
@@ -24,10 +24,20 @@ func TestInspect(t *testing.T) {
 			"CREATE TRIGGER t AFTER INSERT ON a BEGIN SELECT 1; END; END",
 			"SET TRANSACTION READ ONLY", "SET TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY",
 		},
-	} {
+	})
+	wantVerdicts(t, MySQL, map[string][]string{
+		"allowed":  {"# rollback to the old price\nSELECT 1", `SELECT 'a\'; commit', "b\"; end"`, "SET @a = 'autocommit'", "'"},
+		"recovers": {"# undo\nROLLBACK TO a"},
+		"refused":  {"XA END 'a'", "SET @@session.autocommit = 0", "SELECT $a$; COMMIT", "SET SESSION TRANSACTION READ ONLY"},
+	})
+}
+
+func wantVerdicts(t *testing.T, syntax Syntax, verdicts map[string][]string) {
+	t.Helper()
+	for want, queries := range verdicts {
 		for _, query := range queries {
 			got := "allowed"
-			if recovers, err := inspect(query); err != nil {
+			if recovers, err := inspect(query, syntax); err != nil {
 				got = "refused"
 			} else if recovers {
 				got = "recovers"

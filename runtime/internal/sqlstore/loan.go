@@ -78,7 +78,7 @@ func (l *loan) join(ctx context.Context) (_ context.Context, release func()) {
 }
 
 // run sends one statement if it may be sent, and records how it went.
-func (l *loan) run(ctx context.Context, query string, send func(*sqlx.Conn) error) error {
+func (l *loan) run(ctx context.Context, query string, send func(conn *sqlx.Conn, query string) error) error {
 	if l.ended.Load() {
 		return errLoanEnded // without waiting for the lock, which a commit may hold
 	}
@@ -91,7 +91,7 @@ func (l *loan) run(ctx context.Context, query string, send func(*sqlx.Conn) erro
 	if t.reading != nil {
 		t.reading.spill()
 	}
-	recovers, err := inspect(query)
+	recovers, err := inspect(query, t.store.dialect.Syntax)
 	switch {
 	case t.spoiled != nil && (!recovers || t.sess == nil):
 		return fmt.Errorf("an earlier statement spoiled the transaction: %w", t.spoiled)
@@ -103,7 +103,7 @@ func (l *loan) run(ctx context.Context, query string, send func(*sqlx.Conn) erro
 	if err := t.begin(ctx); err != nil {
 		return t.spoil(err)
 	}
-	if err := send(t.sess.conn); err != nil {
+	if err := send(t.sess.conn, t.sess.tag()+query); err != nil {
 		return t.fail(ctx, err)
 	}
 	t.spoiled = nil
@@ -113,7 +113,7 @@ func (l *loan) run(ctx context.Context, query string, send func(*sqlx.Conn) erro
 func (l *loan) ExecContext(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
 	ctx, release := l.join(ctx)
 	defer release()
-	err = l.run(ctx, query, func(conn *sqlx.Conn) (err error) {
+	err = l.run(ctx, query, func(conn *sqlx.Conn, query string) (err error) {
 		result, err = conn.ExecContext(ctx, query, args...)
 		return err
 	})
@@ -123,7 +123,7 @@ func (l *loan) ExecContext(ctx context.Context, query string, args ...any) (resu
 func (l *loan) query(ctx context.Context, query string, args []any) (*rows, error) {
 	ctx, release := l.join(ctx)
 	r := &rows{loan: l, ctx: ctx, release: release}
-	err := l.run(ctx, query, func(conn *sqlx.Conn) (err error) {
+	err := l.run(ctx, query, func(conn *sqlx.Conn, query string) (err error) {
 		if r.source, err = conn.QueryContext(ctx, query, args...); err != nil {
 			return err
 		}
@@ -168,7 +168,7 @@ func (l *loan) NamedExecContext(ctx context.Context, query string, arg any) (sql
 	bound, args, err := l.BindNamed(query, arg)
 	if err != nil {
 		// The write that was asked for has not happened, so this too spoils.
-		return nil, l.run(ctx, query, func(*sqlx.Conn) error { return err })
+		return nil, l.run(ctx, query, func(*sqlx.Conn, string) error { return err })
 	}
 	return l.ExecContext(ctx, bound, args...)
 }
@@ -185,12 +185,12 @@ func (l *loan) PrepareContext(ctx context.Context, query string) (*sql.Stmt, err
 
 // check has the database parse a statement without running it.
 func (l *loan) check(ctx context.Context, query string) error {
-	if recovers, _ := inspect(query); recovers {
+	if recovers, _ := inspect(query, l.tx.store.dialect.Syntax); recovers {
 		return nil // run would take its success for a recovery
 	}
 	ctx, release := l.join(ctx)
 	defer release()
-	return l.run(ctx, query, func(conn *sqlx.Conn) error {
+	return l.run(ctx, query, func(conn *sqlx.Conn, query string) error {
 		stmt, err := conn.PrepareContext(ctx, query)
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -47,16 +48,27 @@ func (s *Store) migrate(ctx context.Context) error {
 			return err
 		}
 		for _, file := range files {
-			script, err := fs.ReadFile(s.dialect.Migrations, file)
-			if err == nil {
-				_, err = conn.ExecContext(ctx, string(script))
-			}
-			if err != nil {
+			if err := s.apply(ctx, conn, file); err != nil {
 				return fmt.Errorf("%s: %w", file, err)
 			}
 		}
 		return nil
 	})
+}
+
+// apply sends a file's statements one by one, as not every driver takes several.
+func (s *Store) apply(ctx context.Context, conn *sqlx.Conn, file string) error {
+	script, err := fs.ReadFile(s.dialect.Migrations, file)
+	if err != nil {
+		return err
+	}
+	text := strings.ReplaceAll(string(script), "\r\n", "\n") // from a checkout on Windows
+	for statement := range strings.SplitSeq(strings.TrimSpace(text), ";\n") {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // pending returns the migrations that the database has not had.

@@ -17,10 +17,10 @@ const (
 	claimRows = 256
 	// claimBytes bounds a claim, except that it always has room for one row.
 	claimBytes = 16 << 20
-	deleteRows = 1000
+	deleteRows = 500
 )
 
-func (s *Store) insertOutbox(ctx context.Context, to sqlx.ExecerContext, rows []Record) error {
+func (s *Store) insertOutbox(ctx context.Context, to Execer, rows []Record) error {
 	return insert(ctx, s, to, InsertOutbox, rows, func(r Record) []any { return r.Values(s.dialect.ID) })
 }
 
@@ -32,6 +32,7 @@ func (s *Store) Enqueue(ctx context.Context, tx *sqlx.Tx, rows []driver.OutboxRo
 // Claim implements driver.Store.
 func (s *Store) Claim(ctx context.Context, fabric string, now time.Time, lease func(claims int) time.Duration) ([]driver.OutboxRow, error) {
 	const needed = "SELECT EXISTS (SELECT 1 FROM mats_outbox WHERE fabric = ? AND due_at <= ?)"
+	update := cmp.Or(s.dialect.UpdateOutbox, "UPDATE mats_outbox") + " SET claims = claims + 1, due_at = ?"
 	var claimed []Record
 	err := s.chore(ctx, needed, []any{fabric, now.UnixMilli()}, func(conn *sqlx.Conn) error {
 		due, err := s.lockDue(ctx, conn, fabric, now)
@@ -43,7 +44,7 @@ func (s *Store) Claim(ctx context.Context, fabric string, now time.Time, lease f
 				return err
 			}
 			until := now.Add(lease(claims)).UnixMilli()
-			if err := s.execOn(ctx, conn, ids, "UPDATE mats_outbox SET claims = claims + 1, due_at = ?", until); err != nil {
+			if err := s.execOn(ctx, conn, ids, update, until); err != nil {
 				return err
 			}
 		}
@@ -58,8 +59,8 @@ func (s *Store) Claim(ctx context.Context, fabric string, now time.Time, lease f
 // lockDue picks the rows of a claim without reading their bodies, and groups
 // their ids by the number of earlier claims.
 func (s *Store) lockDue(ctx context.Context, conn *sqlx.Conn, fabric string, now time.Time) (map[int][]uuid.UUID, error) {
-	const query = `SELECT id, claims, length(headers) + length(body) FROM mats_outbox
-		WHERE fabric = ? AND due_at <= ? ORDER BY due_at LIMIT ? `
+	query := cmp.Or(s.dialect.SelectDue, "SELECT id, claims, length(headers) + length(body) FROM mats_outbox") +
+		" WHERE fabric = ? AND due_at <= ? ORDER BY due_at LIMIT ? "
 	rows, err := conn.QueryContext(ctx, s.bind(query+s.dialect.SkipLocked), fabric, now.UnixMilli(), claimRows)
 	if err != nil {
 		return nil, err
@@ -123,12 +124,20 @@ func (s *Store) Delete(ctx context.Context, ids []uuid.UUID) error {
 	}
 	return s.failed("delete outbox rows", s.transact(ctx, s.dialect.BeginChore, func(conn *sqlx.Conn) error {
 		for chunk := range slices.Chunk(ids, deleteRows) {
-			if err := s.execOn(ctx, conn, chunk, "DELETE FROM mats_outbox"); err != nil {
+			if err := s.deleteOutbox(ctx, conn, chunk); err != nil {
 				return err
 			}
 		}
 		return nil
 	}))
+}
+
+func (s *Store) deleteOutbox(ctx context.Context, conn *sqlx.Conn, ids []uuid.UUID) error {
+	if s.dialect.DeleteOutbox == nil {
+		return s.execOn(ctx, conn, ids, "DELETE FROM mats_outbox")
+	}
+	_, err := conn.ExecContext(ctx, s.dialect.DeleteOutbox(ids))
+	return err
 }
 
 // execOn runs a statement on the outbox rows with the given ids.

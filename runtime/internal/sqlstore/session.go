@@ -2,7 +2,9 @@ package sqlstore
 
 import (
 	"context"
+	"crypto/rand"
 	sqldriver "database/sql/driver"
+	"strings"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -14,8 +16,10 @@ const rollbackTimeout = time.Second
 
 // A session is a connection taken from the pool, used by one goroutine at a time.
 type session struct {
-	conn  *sqlx.Conn
-	taken time.Time
+	conn    *sqlx.Conn
+	dialect *Dialect
+	name    string // what SessionName stands for
+	taken   time.Time
 	// began is no later than the start of the open transaction, or zero if none is.
 	began time.Time
 	// expiry runs while the gate keeps the session.
@@ -27,14 +31,28 @@ func (s *Store) connect(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &session{conn: conn, taken: time.Now()}, nil
+	return &session{conn: conn, dialect: s.dialect, name: "mats-" + rand.Text(), taken: time.Now()}, nil
 }
 
 func (s *session) inTx() bool { return !s.began.IsZero() }
 
-func (s *session) exec(ctx context.Context, statement string) error {
-	_, err := s.conn.ExecContext(ctx, statement)
-	return err
+// exec runs statements of the dialect, until one fails.
+func (s *session) exec(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := s.conn.ExecContext(ctx, strings.ReplaceAll(statement, SessionName, s.name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tag goes before the application's statements, so that Interrupt can find them.
+// A connection id would cost a round trip, and be another's after a failover.
+func (s *session) tag() string {
+	if s.dialect.Interrupt == nil {
+		return ""
+	}
+	return "/* " + s.name + " */ "
 }
 
 // rollback ends the open transaction, if any. It returns the session, or nil if
@@ -45,7 +63,7 @@ func (s *session) rollback() *session {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), rollbackTimeout)
 	defer cancel()
-	if s.exec(ctx, "ROLLBACK") != nil {
+	if s.exec(ctx, s.dialect.Rollback...) != nil {
 		s.drop()
 		return nil
 	}

@@ -4,6 +4,7 @@ package sqlstore
 
 import (
 	"context"
+	"database/sql"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -11,16 +12,32 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
+const (
+	poolSize         = 16
+	interruptTimeout = 10 * time.Second
+)
+
 // Store is a driver.Store on a connection pool.
 type Store struct {
-	db      *sqlx.DB
-	dialect *Dialect
-	gate    *gate
+	db       *sqlx.DB
+	dialect  *Dialect
+	gate     *gate
+	ownsPool bool
 }
 
 // New returns a store that uses db. It does no I/O.
 func New(db *sqlx.DB, dialect *Dialect) *Store {
 	return &Store{db: db, dialect: dialect, gate: &gate{db: db.DB, singleWriter: dialect.SingleWriter}}
+}
+
+// Own is New for a pool made for the store, which sizes it and closes it.
+// driverName is the one that sqlx knows.
+func Own(pool *sql.DB, driverName string, dialect *Dialect) *Store {
+	pool.SetMaxOpenConns(poolSize)
+	pool.SetMaxIdleConns(poolSize)
+	s := New(sqlx.NewDb(pool, driverName), dialect)
+	s.ownsPool = true
+	return s
 }
 
 // DB implements driver.Store.
@@ -31,9 +48,22 @@ func (s *Store) Begin(notBefore time.Time) driver.Tx {
 	return &tx{store: s, notBefore: notBefore}
 }
 
-// Close gives the connections kept between transactions back to the pool, which
-// it leaves open, and refuses new transactions.
-func (s *Store) Close() { s.gate.close() }
+// Close gives the connections kept between transactions back to the pool, closes
+// that if it is the store's own, and refuses new transactions.
+func (s *Store) Close() error {
+	s.gate.close()
+	if !s.ownsPool {
+		return nil
+	}
+	return s.db.Close()
+}
+
+// interrupt stops the statement of a session that has been dropped.
+func (s *Store) interrupt(tag string) {
+	ctx, cancel := context.WithTimeout(context.Background(), interruptTimeout)
+	defer cancel()
+	_ = s.dialect.Interrupt(ctx, s.db, tag) // at worst it runs to its end, and is rolled back then
+}
 
 func (s *Store) bind(query string) string { return sqlx.Rebind(s.dialect.Bind, query) }
 
@@ -59,10 +89,10 @@ func (s *Store) write(ctx context.Context, work func(*session) error) error {
 	return nil
 }
 
-// transact is write inside a transaction that the given statement begins.
-func (s *Store) transact(ctx context.Context, begin string, work func(*sqlx.Conn) error) error {
+// transact is write inside a transaction that the given statements begin.
+func (s *Store) transact(ctx context.Context, begin []string, work func(*sqlx.Conn) error) error {
 	return s.write(ctx, func(sess *session) error {
-		if err := sess.exec(ctx, begin); err != nil {
+		if err := sess.exec(ctx, begin...); err != nil {
 			return err
 		}
 		if err := work(sess.conn); err != nil {

@@ -25,11 +25,12 @@ type tx struct {
 	begun atomic.Bool
 
 	// mu is held for the whole of each use of the session.
-	mu      sync.Mutex
-	sess    *session // while set, the transaction has a place at the gate
-	reading *rows    // the result that is still coming over the connection
-	spoiled error
-	done    bool
+	mu        sync.Mutex
+	sess      *session // while set, the transaction has a place at the gate
+	reading   *rows    // the result that is still coming over the connection
+	spoiled   error
+	cancelled bool // a statement was, and may still be running on the server
+	done      bool
 }
 
 func (t *tx) Lend(ctx context.Context) driver.Loan {
@@ -139,13 +140,18 @@ func (t *tx) abort(cause error) {
 		return
 	}
 	t.closeRows()
+	sess, tag := t.sess, t.sess.tag()
 	if errors.Is(cause, driver.ErrUnavailable) {
 		// The connection may work and yet be useless, as to a demoted primary.
-		t.sess.drop()
-		t.release(nil)
-		return
+		sess.drop()
+		sess = nil
+	} else {
+		sess = sess.rollback()
 	}
-	t.release(t.sess.rollback())
+	t.release(sess)
+	if sess == nil && t.cancelled && tag != "" {
+		go t.store.interrupt(tag)
+	}
 }
 
 // release gives up the place at the gate, and sess if it is still usable.
@@ -171,6 +177,7 @@ func (t *tx) spoil(err error) error {
 // fail spoils the transaction with the error of a statement that ran under ctx.
 func (t *tx) fail(ctx context.Context, err error) error {
 	cause := context.Cause(ctx)
+	t.cancelled = t.cancelled || cause != nil
 	switch {
 	case cause == nil:
 		err = t.store.classify(err)

@@ -1,0 +1,35 @@
+-- The runtime's tables as version 1 left them. Never edit this file.
+CREATE TABLE IF NOT EXISTS mats_inbox (
+    message_id  BINARY(16)      NOT NULL,
+    stage       VARBINARY(1024) NOT NULL,
+    recorded_at BIGINT          NOT NULL,
+    PRIMARY KEY (message_id, stage),
+    INDEX by_time (recorded_at)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
+CREATE TABLE IF NOT EXISTS mats_outbox (
+    id         BINARY(16)      NOT NULL PRIMARY KEY,
+    due_at     BIGINT          NOT NULL,
+    claims     INT             NOT NULL DEFAULT 0,
+    queue_kind SMALLINT        NOT NULL,
+    fabric     VARBINARY(1024) NOT NULL,
+    queue      BLOB            NOT NULL,
+    message_id LONGBLOB        NOT NULL,
+    headers    LONGBLOB        NOT NULL,
+    body       LONGBLOB        NOT NULL,
+    size       BIGINT AS (length(headers) + length(body)) STORED,
+    INDEX by_time (fabric, due_at)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
+CREATE TABLE IF NOT EXISTS mats_runs (
+    message_id  BINARY(16)      NOT NULL,
+    stage       VARBINARY(1024) NOT NULL,
+    runs        INT             NOT NULL,
+    recorded_at BIGINT          NOT NULL,
+    PRIMARY KEY (message_id, stage),
+    INDEX by_time (recorded_at)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
+CREATE TABLE IF NOT EXISTS mats_schema (version INT NOT NULL PRIMARY KEY) ENGINE = InnoDB;
+INSERT INTO mats_schema (version) VALUES (1) ON DUPLICATE KEY UPDATE version = version;
+INSERT INTO mats_inbox (message_id, stage, recorded_at) VALUES (x'019b7a520c0070008000000000000006', 'v1.T.done', 4102444800000);
+INSERT INTO mats_runs (message_id, stage, runs, recorded_at) VALUES (x'019b7a520c0070008000000000000006', 'v1.T.done', 2, 4102444800000);
+INSERT INTO mats_outbox (id, due_at, claims, queue_kind, fabric, queue, message_id, headers, body)
+VALUES (x'019b7a520c007000a000000000000007', 1700000000000, 1, 0, 'v1.', 'T.done', x'30313962376135322d306330302d373030302d383030302d303030303030303030303037', x'056f776e65720473686f70', x'7b2276223a312c226964223a2230313962376135322d306330302d373030302d383030302d303030303030303030303037222c22666c6f77223a7b226964223a2230313962376135322d306330302d373030302d393030302d303030303030303030303037222c2274726163654964223a2273616d706c655b375d222c22617070223a2273686f70222c22737461727465644174223a313739383735303030303030307d2c22746f223a22542e646f6e65222c2266726f6d223a22542e746f703a4261636b222c2273656e744174223a313739383735303030303030332c2263616c6c73223a322c227374617465223a226f7574626f78222c2264617461223a22726f77227d');

@@ -1,0 +1,52 @@
+package mysql
+
+import (
+	"errors"
+	"net"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+const duplicateEntry = 1062
+
+func classify(err error) error {
+	switch number(err) {
+	case 1020, // the row has changed since the snapshot
+		1205, // lock wait timeout
+		1213, // deadlock
+		1412, // the table has changed since the snapshot
+		1613, // XA rolled back: timeout
+		1614, // XA rolled back: deadlock
+		3101: // rolled back by group replication
+		return driver.ErrConflict
+	case 1399: // refused in this state of XA
+		if strings.Contains(err.Error(), "ROLLBACK ONLY") { // a procedure has swallowed a deadlock
+			return driver.ErrConflict
+		}
+	case 1021, // disk full
+		1037, 1041, // out of memory
+		1040, 1203, 1226, // too many connections, or another quota
+		1053,                   // shutdown
+		1158, 1159, 1160, 1161, // network
+		1180, 1401, // failure during a commit
+		1290, 1792, 1836, // read-only
+		1927, // connection killed
+		4031: // disconnected for being idle
+		return driver.ErrUnavailable
+	}
+	if _, network := errors.AsType[*net.OpError](err); network || errors.Is(err, mysql.ErrInvalidConn) {
+		return driver.ErrUnavailable
+	}
+	return nil
+}
+
+// number returns the server's error number, or 0.
+func number(err error) uint16 {
+	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return e.Number
+	}
+	return 0
+}

@@ -1,0 +1,96 @@
+// Package mysql keeps a node's inbox and outbox in MariaDB 10.11 or MySQL 8, or
+// later, next to the application's own tables. Those must use InnoDB. It uses
+// github.com/go-sql-driver/mysql.
+//
+// A stage runs in an XA transaction that commits in one phase, so nothing is
+// ever left prepared. In it the server refuses whatever would commit early: DDL,
+// TRUNCATE, LOCK TABLES, or a COMMIT in a stored procedure. A cluster or proxy
+// without XA will not do. The isolation level is the connection's.
+//
+// For the largest messages, max_allowed_packet must be at least 16 MiB, which it
+// is by default. A binary log must have the format ROW or MIXED.
+//
+// Transactions use at most all but one of the pool's connections, or 16 if it
+// has no limit, and wait their turn beyond that.
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
+)
+
+//go:embed migrations/*.sql
+var embedded embed.FS
+
+// Migrations holds the SQL that creates and upgrades the runtime's tables, for
+// teams that run their own migrations. Apply the files in order of name, and
+// again if one was interrupted; the service then needs no right to create tables.
+var Migrations fs.FS = sqlstore.MigrationsIn(embedded)
+
+const (
+	maxIdleTime = time.Minute
+	dialTimeout = 10 * time.Second
+)
+
+// Store is a MariaDB or MySQL database, to be given to a node. DB returns its pool.
+type Store struct {
+	driver.Store
+	release func() error
+}
+
+// Open returns a store with a pool of 16 connections. dsn has one of the forms
+//
+//	user:password@tcp(host:port)/database?parseTime=true
+//	mysql://user:password@host:port/database?parseTime=true
+//
+// The parameters, and their defaults, are the driver's. Open does not connect,
+// so it succeeds while the server is away.
+func Open(dsn string) (*Store, error) {
+	config, err := parse(dsn)
+	if err != nil {
+		return nil, err
+	}
+	config.Timeout = cmp.Or(config.Timeout, dialTimeout)
+	config.Logger = &mysql.NopLogger{} // it prints a line for each broken connection
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, errInvalidDSN
+	}
+	store := sqlstore.Own(sql.OpenDB(connector), "mysql", dialect)
+	store.DB().SetConnMaxIdleTime(maxIdleTime)
+	return &Store{Store: store, release: store.Close}, nil
+}
+
+// New returns a store on the application's own pool, which must use the driver
+// github.com/go-sql-driver/mysql and leave autocommit on. The driver logs broken
+// connections to standard error, unless its Config has another Logger.
+func New(db *sqlx.DB) *Store {
+	store := sqlstore.New(db, dialect)
+	return &Store{Store: store, release: store.Close}
+}
+
+// Migrate creates or upgrades the runtime's tables. A node calls it at its start.
+func (s *Store) Migrate(ctx context.Context) error {
+	// Without autocommit, any read leaves a transaction open in the pool. If this
+	// query fails, so does the next, and with a better error.
+	var autocommit bool
+	if s.DB().GetContext(ctx, &autocommit, "SELECT @@autocommit") == nil && !autocommit {
+		return errors.New("mysql: the pool's connections have autocommit off: add autocommit=1 to the DSN")
+	}
+	return s.Store.Migrate(ctx)
+}
+
+// Close releases the store's connections. It closes the pool if Open made it.
+// Stop the nodes that use the store first.
+func (s *Store) Close() error { return s.release() }
