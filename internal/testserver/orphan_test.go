@@ -19,9 +19,9 @@ func TestNothingOutlivesAKilledProgram(t *testing.T) {
 	}
 	t.Parallel()
 	_, err := findRabbit()
-	require(t, err)
+	Require(t, err)
 	_, err = findPostgres()
-	require(t, err)
+	Require(t, err)
 
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), doomedVariable+"=1")

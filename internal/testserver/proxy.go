@@ -56,6 +56,13 @@ func NewProxy(target string) (*Proxy, error) {
 // Addr returns the host and port for clients to connect to.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
+// Connections returns how many connections a fault would meet now.
+func (p *Proxy) Connections() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.links)
+}
+
 // Cut closes the current connections on both sides.
 func (p *Proxy) Cut() {
 	p.mu.Lock()

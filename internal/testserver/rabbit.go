@@ -18,6 +18,9 @@ type RabbitServer struct {
 	box     *sandbox
 	amqp    port
 	config  []string
+	// The nodes of a cluster share these, and the first node runs the epmd.
+	epmdPort port
+	cookie   string
 
 	mu     sync.Mutex
 	epmd   *process
@@ -36,6 +39,11 @@ func RabbitConfig(lines ...string) RabbitOption {
 // StartRabbit starts a broker and waits until it takes connections. The
 // context bounds the start only; the broker runs until Close.
 func StartRabbit(ctx context.Context, options ...RabbitOption) (*RabbitServer, error) {
+	return startRabbit(ctx, nil, options)
+}
+
+// startRabbit starts a node that can reach first, if there is one.
+func startRabbit(ctx context.Context, first *RabbitServer, options []RabbitOption) (*RabbitServer, error) {
 	install, err := findRabbit()
 	if err != nil {
 		return nil, err
@@ -44,7 +52,10 @@ func StartRabbit(ctx context.Context, options ...RabbitOption) (*RabbitServer, e
 	if err != nil {
 		return nil, err
 	}
-	s := &RabbitServer{install: install, box: box, amqp: box.ports[0]}
+	s := &RabbitServer{install: install, box: box, amqp: box.ports[0], epmdPort: box.ports[2], cookie: rand.Text()}
+	if first != nil {
+		s.epmdPort, s.cookie = first.epmdPort, first.cookie
+	}
 	s.config = []string{
 		"listeners.tcp.default = " + s.Addr(),
 		"log.console.level = warning",
@@ -52,19 +63,19 @@ func StartRabbit(ctx context.Context, options ...RabbitOption) (*RabbitServer, e
 	for _, option := range options {
 		option(s)
 	}
-	if err := s.boot(ctx, box.ports[1], box.ports[2]); err != nil {
+	if err := s.boot(ctx, box.ports[1], first == nil); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *RabbitServer) boot(ctx context.Context, distribution, epmd port) error {
+func (s *RabbitServer) boot(ctx context.Context, distribution port, ownEpmd bool) error {
 	in := func(name string) string { return filepath.Join(s.box.dir, name) }
 	for name, text := range map[string]string{
 		"rabbitmq.conf":   strings.Join(s.config, "\n") + "\n",
 		"enabled_plugins": "[].\n",
-		".erlang.cookie":  rand.Text(),
+		".erlang.cookie":  s.cookie,
 	} {
 		if err := os.WriteFile(in(name), []byte(text), 0o600); err != nil {
 			return err
@@ -74,7 +85,7 @@ func (s *RabbitServer) boot(ctx context.Context, distribution, epmd port) error 
 		"PATH="+s.install.erlang+":"+os.Getenv("PATH"),
 		"LANG=C.UTF-8",
 		"ERL_EPMD_ADDRESS=127.0.0.1",
-		"ERL_EPMD_PORT="+epmd.number,
+		"ERL_EPMD_PORT="+s.epmdPort.number,
 		// For helper nodes too. An epmd that Erlang started would be a daemon and outlive us.
 		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none",
 		"ERL_CRASH_DUMP_SECONDS=0",
@@ -82,7 +93,7 @@ func (s *RabbitServer) boot(ctx context.Context, distribution, epmd port) error 
 		"RABBITMQ_SERVER_ERL_ARGS=+zdbbl 128000",
 		// Makes the script exec the VM, so that the node is our own child.
 		"RUNNING_UNDER_SYSTEMD=true",
-		"RABBITMQ_NODENAME=matsgen"+s.amqp.number+"@localhost",
+		"RABBITMQ_NODENAME="+s.Name(),
 		"RABBITMQ_DIST_PORT="+distribution.number,
 		"RABBITMQ_CTL_DIST_PORT_MIN=0",
 		"RABBITMQ_CTL_DIST_PORT_MAX=0",
@@ -96,15 +107,21 @@ func (s *RabbitServer) boot(ctx context.Context, distribution, epmd port) error 
 		"RABBITMQ_MNESIA_BASE="+in("data"),
 		"RABBITMQ_LOG_BASE="+in("log"),
 	)
+	if !ownEpmd {
+		return s.Restart(ctx)
+	}
 	var err error
 	if s.epmd, err = s.box.start("KILL", filepath.Join(s.install.erlang, "epmd")); err != nil {
 		return err
 	}
-	if err := s.epmd.await(ctx, epmd.listening); err != nil {
+	if err := s.epmd.await(ctx, s.epmdPort.listening); err != nil {
 		return err
 	}
 	return s.Restart(ctx)
 }
+
+// Name returns the node's name, as rabbitmqctl prints it.
+func (s *RabbitServer) Name() string { return "matsgen" + s.amqp.number + "@localhost" }
 
 // URL returns the AMQP URL of the default virtual host.
 func (s *RabbitServer) URL() string { return "amqp://guest:guest@" + s.Addr() + "/" }

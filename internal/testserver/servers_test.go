@@ -80,7 +80,7 @@ func TestRabbitKeepsItsDataAcrossKill(t *testing.T) {
 func TestRabbitSaysWhyItDidNotStart(t *testing.T) {
 	t.Parallel()
 	_, err := findRabbit()
-	require(t, err)
+	Require(t, err)
 	_, err = StartRabbit(t.Context(), RabbitConfig("no_such_setting = 1"))
 	if err == nil || !strings.Contains(err.Error(), "no_such_setting") {
 		t.Errorf("error does not name the setting: %v", err)

@@ -29,7 +29,7 @@ func (s *shared[S]) get(t testing.TB, start func(context.Context) (S, error)) S 
 		s.server, s.err = start(context.WithoutCancel(t.Context()))
 		s.started = s.err == nil
 	})
-	require(t, s.err)
+	Require(t, s.err)
 	return s.server
 }
 
@@ -46,6 +46,7 @@ func Main(m *testing.M) {
 	code := m.Run()
 	sharedRabbit.close()
 	sharedPostgres.close()
+	sharedMySQL.close()
 	os.Exit(code)
 }
 
@@ -61,7 +62,7 @@ func Rabbit(t testing.TB) *RabbitServer {
 func Postgres(t testing.TB) string {
 	t.Helper()
 	url, err := sharedPostgres.get(t, StartPostgres).NewDatabase(t.Context())
-	require(t, err)
+	Require(t, err)
 	return url
 }
 
@@ -69,7 +70,7 @@ func Postgres(t testing.TB) string {
 func OwnRabbit(t testing.TB, options ...RabbitOption) *RabbitServer {
 	t.Helper()
 	s, err := StartRabbit(t.Context(), options...)
-	require(t, err)
+	Require(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
@@ -78,7 +79,7 @@ func OwnRabbit(t testing.TB, options ...RabbitOption) *RabbitServer {
 func OwnPostgres(t testing.TB) *PostgresServer {
 	t.Helper()
 	s, err := StartPostgres(t.Context())
-	require(t, err)
+	Require(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
@@ -95,9 +96,9 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 	}
 }
 
-// require ends the test on an error: with a skip if a server is missing and
+// Require ends the test on an error: with a skip if a server is missing and
 // may be, otherwise with a failure.
-func require(t testing.TB, err error) {
+func Require(t testing.TB, err error) {
 	t.Helper()
 	if errors.Is(err, ErrNotInstalled) && os.Getenv("MATSGEN_REQUIRE_SERVERS") != "1" {
 		announce(err.Error())

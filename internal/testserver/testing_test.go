@@ -33,7 +33,7 @@ func TestOnlyAMissingServerSkipsAndOnlyIfAllowed(t *testing.T) {
 		t.Setenv("MATSGEN_REQUIRE_SERVERS", c.required)
 		v := &verdict{TB: t}
 		var test sync.WaitGroup
-		test.Go(func() { require(v, c.err) })
+		test.Go(func() { Require(v, c.err) })
 		test.Wait()
 		if v.got != c.want {
 			t.Errorf("required=%q, error %v: got %q, want %q", c.required, c.err, v.got, c.want)
