@@ -1,0 +1,193 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/internal/chaos/checker"
+	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
+	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/memory"
+	"github.com/matsgen/matsgen/runtime/postgres"
+)
+
+func TestMain(m *testing.M) {
+	serveIfReplica()
+	testserver.Main(m)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// runFor runs with the named faults, or else the usual ones.
+func runFor(t *testing.T, o options, faults ...string) *report {
+	t.Helper()
+	o.faults = usualKinds()
+	if len(faults) > 0 {
+		var err error
+		o.faults, err = kindsNamed(faults...)
+		must(t, err)
+	}
+	logs := t.TempDir()
+	t.Cleanup(func() {
+		if t.Failed() {
+			showLogs(t, logs)
+		}
+	})
+	r, err := run(t.Context(), o, logs, t.Output())
+	testserver.Require(t, err)
+	t.Log(r)
+	return r
+}
+
+func showLogs(t *testing.T, dir string) {
+	files, _ := filepath.Glob(filepath.Join(dir, "*.log"))
+	for _, file := range files {
+		text, _ := os.ReadFile(file)
+		t.Logf("the end of %s:\n%s", filepath.Base(file), text[max(0, len(text)-8<<10):])
+	}
+}
+
+func TestShortRun(t *testing.T) {
+	r := runFor(t, options{duration: 15 * time.Second, seed: 1})
+	if !r.passed() {
+		t.Error("the run failed")
+	}
+	for _, k := range usualKinds() {
+		if r.faults[k.name] == 0 {
+			t.Errorf("no %s", k.name)
+		}
+	}
+}
+
+func TestCatchesDuplicatesOfAtLeastOnce(t *testing.T) {
+	// A stage that keeps no record must run again after a commit without an
+	// answer. That commit's message is never sent, so its ticket shows as lost too.
+	r := runFor(t, options{duration: 2 * time.Second, seed: 1, atLeastOnce: true}, "cut-commit")
+	if r.Duplicated == 0 || r.passed() {
+		t.Error("want a failed run, with duplicates")
+	}
+}
+
+func TestCatchesLossByPurge(t *testing.T) {
+	r := runFor(t, options{duration: time.Second}, "purge")
+	if r.Lost == 0 || r.Duplicated+r.Forked > 0 || r.passed() {
+		t.Error("want a failed run, with nothing wrong but loss")
+	}
+	if !strings.Contains(r.String(), "money is not conserved") {
+		t.Error("the money that was debited is not missed")
+	}
+}
+
+func TestCountsDeadLettersAndOrphans(t *testing.T) {
+	b := broker{nodes: testserver.RabbitCluster{testserver.Rabbit(t)}}
+	must(t, b.withChannel(func(channel *amqp.Channel) error {
+		for _, name := range []string{"mats.A.b", "mats.A.b~dead", "mats.~orphan"} {
+			_, err := channel.QueueDeclare(name, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+			must(t, err)
+			must(t, channel.PublishWithContext(t.Context(), "", name, false, false, amqp.Publishing{}))
+		}
+		testserver.Eventually(t, "one live message and two dead", func() bool {
+			live, dead, err := b.count(t.Context())
+			return err == nil && live == 1 && dead == 2
+		})
+		return nil
+	}))
+}
+
+func TestCutFallsBetweenCommitAndItsAnswer(t *testing.T) {
+	server := testserver.OwnPostgres(t)
+	proxy, err := testserver.NewProxy(server.Addr())
+	must(t, err)
+	defer proxy.Close()
+	store, err := postgres.Open(strings.Replace(server.URL(), server.Addr(), proxy.Addr(), 1))
+	must(t, err)
+	defer store.Close()
+	node, err := mats.New(mats.Config{App: "test", Broker: memory.New(), Store: store})
+	must(t, err)
+	must(t, node.Start(t.Context()))
+	defer func() { must(t, node.Stop(t.Context())) }()
+
+	proxy.CutAfter(commitOnWire())
+	err = node.Transact(t.Context(), func(ctx context.Context, tx mats.Tx) error {
+		_, err := tx.ExecContext(ctx, `CREATE TABLE committed ()`)
+		return err
+	})
+	if !errors.Is(err, mats.ErrCommitUnknown) {
+		t.Fatalf("Transact = %v, want ErrCommitUnknown", err)
+	}
+	testserver.Eventually(t, "the commit to show", func() bool {
+		_, err := store.DB().Exec(`SELECT FROM committed`)
+		return err == nil
+	})
+}
+
+func TestAuditOfTables(t *testing.T) {
+	const flow = `INSERT INTO entries VALUES ('f', 'start', '', '', 'a', 1, -5), ('f', 'end', '', 'a', '', 2, 5);`
+	for script, problem := range map[string]string{
+		flow + `UPDATE accounts SET balance = id * 10 - 15 WHERE id <= 2`: "",
+		flow + `UPDATE accounts SET balance = -5 WHERE id = 1`:            "off by -5",
+		flow:     "2 accounts disagree",
+		`SELECT`: "no flow",
+	} {
+		db := sqlx.MustOpen("pgx", testserver.Postgres(t))
+		defer db.Close()
+		must(t, workload.CreateTables(t.Context(), db))
+		db.MustExec(script)
+		var books checker.Books
+		must(t, books.Add(t.Context(), db))
+		var r report
+		r.audit(books)
+		if r.passed() != (problem == "") || !strings.Contains(r.String(), problem) {
+			t.Errorf("after %s, want the problem %q in:\n%s", script, problem, &r)
+		}
+	}
+}
+
+func TestGrowth(t *testing.T) {
+	for name, c := range map[string]struct {
+		at    func(i int) int
+		grows bool
+	}{
+		"warming up": {func(i int) int { return 10 * min(i, samplesPerQuarter) }, false},
+		"spiky":      {func(i int) int { return 100 + i%5/4*i*100 }, false},
+		"leaking":    {func(i int) int { return 100 + 2*i }, true},
+	} {
+		var values []float64
+		for i := range 4 * samplesPerQuarter {
+			values = append(values, float64(c.at(i)))
+		}
+		if err := (samples{{goroutineGauge, name}: values}).judge(t.Output()); (err != nil) != c.grows {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestScheduleFollowsSeed(t *testing.T) {
+	draw := func(seed uint64) (faults []string) {
+		for f := range schedule(seed, usualKinds(), time.Minute) {
+			if faults = append(faults, fmt.Sprint(f.name, f.pause, f.hold, f.victim)); len(faults) == 100 {
+				break
+			}
+		}
+		return faults
+	}
+	if !slices.Equal(draw(1), draw(1)) || slices.Equal(draw(1), draw(2)) {
+		t.Error("want the same schedule for the same seed, and only then")
+	}
+}

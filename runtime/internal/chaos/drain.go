@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
+)
+
+const (
+	// drainLimit outlasts the three minutes after which RabbitMQ tries again to
+	// move a delayed message.
+	drainLimit = 5 * time.Minute
+	// giveUpAfter is how long all must be at rest before the flows that have not
+	// finished are left to the checker. It outlasts the age of the broker's counts.
+	giveUpAfter = 10 * time.Second
+)
+
+// drain ends the load and waits until no message is left anywhere, since even
+// after the last flow's end a late copy could do harm.
+func (w *world) drain(ctx context.Context) error {
+	w.logf("draining")
+	for _, r := range w.replicas {
+		if _, err := fmt.Fprintln(r.process.stdin); err != nil {
+			return fmt.Errorf("end the load of %s: %w", r.name, err)
+		}
+	}
+	lastBusy := time.Now()
+	return await(ctx, "the flows to drain", drainLimit, func(ctx context.Context) error {
+		unfinished, err := w.atRest(ctx)
+		if err != nil {
+			lastBusy = time.Now()
+			_ = sleep(ctx, 500*time.Millisecond) // looking is costly
+			return err
+		}
+		if unfinished > 0 && time.Since(lastBusy) < giveUpAfter {
+			return fmt.Errorf("%d flows have not finished", unfinished)
+		}
+		return nil
+	})
+}
+
+// atRest says with an error what is still going on.
+func (w *world) atRest(ctx context.Context) (unfinished int, err error) {
+	for _, r := range w.replicas {
+		if s := r.process.status.Load(); s == nil || s.Loading || s.Trouble != "" {
+			return 0, fmt.Errorf("%s is not at rest: %+v", r.name, s)
+		}
+	}
+	unfinished, unsent, err := workload.Backlog(ctx, w.databases[workload.Teller])
+	if err != nil {
+		return 0, err
+	}
+	for service := range w.databases {
+		rows, err := w.outbox(ctx, service)
+		if err != nil {
+			return 0, err
+		}
+		unsent += rows
+	}
+	if unsent > 0 {
+		return 0, fmt.Errorf("%d messages have yet to be sent", unsent)
+	}
+	live, _, err := w.broker.count(ctx)
+	if err == nil && live > 0 {
+		err = fmt.Errorf("%d messages are on the broker", live)
+	}
+	return unfinished, err
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/internal/chaos/checker"
+)
+
+// run does one whole run. An error means that it came to no verdict.
+func run(ctx context.Context, o options, logs string, out io.Writer) (*report, error) {
+	// A replica that ends unasked aborts the load, but not the check.
+	loadCtx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	w := &world{out: out, abort: abort}
+	defer w.close()
+	if err := w.start(loadCtx, o, logs); err != nil {
+		return nil, err
+	}
+
+	r := &report{}
+	var err error
+	if o.steady {
+		err = w.watchGrowth(loadCtx, o.duration)
+	} else {
+		r.faults, err = w.injectFaults(loadCtx, o)
+	}
+	r.note(err)
+	r.load = time.Since(w.began)
+	if loadCtx.Err() == nil {
+		r.note(w.drain(loadCtx))
+	}
+	r.drain = time.Since(w.began) - r.load
+	for _, replica := range w.replicas {
+		r.note(replica.terminate())
+	}
+
+	var books checker.Books
+	for _, db := range w.databases {
+		if err := books.Add(ctx, db); err != nil {
+			return nil, fmt.Errorf("read the business tables: %w; other problems: %q", err, r.problems)
+		}
+	}
+	r.audit(books)
+	_, r.dead, err = w.broker.count(ctx)
+	r.note(err)
+	return r, nil
+}
+
+// waitLimit bounds the wait for something that takes seconds on an idle machine.
+const waitLimit = 2 * time.Minute
+
+var errNotYet = errors.New("not yet")
+
+// await polls until try succeeds.
+func await(ctx context.Context, what string, limit time.Duration, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %s", limit))
+	defer cancel()
+	last := errNotYet
+	for {
+		err := try(ctx)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			last = err
+		}
+		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+			return fmt.Errorf("waiting for %s: %w (%w)", what, err, last)
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
+}

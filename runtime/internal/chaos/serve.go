@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/metrics"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
+	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/postgres"
+	"github.com/matsgen/matsgen/runtime/rabbit"
+)
+
+// replicaVariable holds a replicaConfig as JSON, and makes this program a replica.
+const replicaVariable = "MATSGEN_CHAOS_REPLICA"
+
+type replicaConfig struct {
+	Service     string
+	Brokers     []string
+	Database    string
+	AtLeastOnce bool
+}
+
+// A status is what a replica writes to its standard output, again and again.
+type status struct {
+	Trouble    string // from Node.Health
+	Loading    bool   // still starting flows
+	Heap       uint64 // bytes that were live at the last collection
+	RSS        int    // bytes, or 0 if unknown
+	Goroutines int
+}
+
+// serveIfReplica does not return in a process that was started as a replica.
+func serveIfReplica() {
+	text, ok := os.LookupEnv(replicaVariable)
+	if !ok {
+		return
+	}
+	var config replicaConfig
+	err := json.Unmarshal([]byte(text), &config)
+	if err == nil {
+		err = serve(config)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "replica:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func serve(config replicaConfig) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	loadCtx, endLoad := context.WithCancel(ctx)
+	go followParent(endLoad)
+
+	store, err := postgres.Open(config.Database)
+	if err != nil {
+		return err
+	}
+	broker := rabbit.New(config.Brokers[0], rabbit.Fallback(config.Brokers[1:]...))
+	node, err := mats.New(mats.Config{App: config.Service, Broker: broker, Store: store})
+	if err != nil {
+		return err
+	}
+	var options []mats.HostOption
+	if config.AtLeastOnce {
+		options = append(options, mats.AtLeastOnce())
+	}
+	workload.Services[config.Service](node, options...)
+	if err := node.Start(ctx); err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+
+	var loading atomic.Bool
+	if config.Service == workload.Teller {
+		load := workload.NewLoad(node, store.DB())
+		loading.Store(true)
+		go load.Resend(ctx)
+		go func() {
+			load.Run(loadCtx)
+			loading.Store(false)
+		}()
+	}
+	for ctx.Err() == nil {
+		if err := json.NewEncoder(os.Stdout).Encode(measure(node, loading.Load())); err != nil {
+			return err
+		}
+		_ = sleep(ctx, 250*time.Millisecond)
+	}
+
+	stopCtx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	// Another fault may well keep the stages from finishing in time.
+	if err := node.Stop(stopCtx); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return nil
+}
+
+// followParent ends the load at the first byte of standard input, and the
+// process at its end, so that no replica outlives the run.
+func followParent(endLoad func()) {
+	_, _ = os.Stdin.Read(make([]byte, 1))
+	endLoad()
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	os.Exit(1)
+}
+
+func measure(node *mats.Node, loading bool) status {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(heap)
+	s := status{Loading: loading, Heap: heap[0].Value.Uint64(), Goroutines: runtime.NumGoroutine()}
+	var size, resident int
+	statm, _ := os.ReadFile("/proc/self/statm")
+	if _, err := fmt.Sscan(string(statm), &size, &resident); err == nil {
+		s.RSS = resident * os.Getpagesize()
+	}
+	if err := node.Health(); err != nil {
+		s.Trouble = err.Error()
+	}
+	return s
+}

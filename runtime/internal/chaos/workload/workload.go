@@ -1,0 +1,54 @@
+// Package workload is the application that the chaos run tries to break: three
+// services, each with its own database, that move money between accounts.
+//
+//	teller  starts Bank.transfer, and hears of its end at Teller.done or Teller.note
+//	  bank      Bank.transfer debits an account, and calls
+//	    clearing  Clearing.clear, which at random credits an account itself or calls
+//	      bank      Bank.credit
+//
+// Every message carries a ticket, drawn at random by the run that sent it. Every
+// run writes an entry with the tickets that it took and gave. That is all that
+// the checker knows of flows, so a new kind of step needs only to give a ticket
+// for each run that must follow it, and to record those that it takes.
+package workload
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/mats"
+)
+
+//go:generate go tool matsgen
+
+// The services' names.
+const (
+	Teller   = "teller"
+	Bank     = "bank"
+	Clearing = "clearing"
+)
+
+// Services holds, by name, the function that hosts each service's endpoints.
+var Services = map[string]func(*mats.Node, ...mats.HostOption){
+	Teller:   hostTeller,
+	Bank:     hostBank,
+	Clearing: hostClearing,
+}
+
+const accounts = 50_000
+
+// CreateTables prepares the database of any service.
+func CreateTables(ctx context.Context, db *sqlx.DB) error {
+	// Entries have no key, so that nothing but the runtime keeps a repeat out.
+	_, err := db.ExecContext(ctx, fmt.Sprintf(`
+		CREATE TABLE entries (flow text, stage text, outcome text, took text, gave text, account int, cents bigint);
+		CREATE TABLE accounts (id int, balance bigint) WITH (fillfactor = 80);
+		INSERT INTO accounts SELECT id, 0 FROM generate_series(1, %d) id;
+		CREATE INDEX ON accounts (id);
+		CREATE TABLE pending (flow text, ticket text, cents bigint, await boolean, resend_at timestamptz);
+		CREATE INDEX ON pending (flow);
+		ANALYZE accounts`, accounts))
+	return err
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
+	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
+)
+
+const replicasPerService = 2
+
+// A world is the servers and the services of one run.
+type world struct {
+	out   io.Writer
+	abort func(error)
+	began time.Time // when the load did
+
+	broker    broker
+	postgres  *testserver.PostgresServer
+	databases map[string]*sqlx.DB // by service, past the proxies
+	replicas  []*replica
+	proxies   []*testserver.Proxy
+}
+
+// start returns once every replica is at work. Call close even if it fails.
+func (w *world) start(ctx context.Context, o options, logs string) (err error) {
+	nodes := 1
+	if o.cluster {
+		nodes = 3
+	}
+	if w.broker.nodes, err = testserver.StartRabbitCluster(ctx, nodes); err != nil {
+		return err
+	}
+	if w.postgres, err = testserver.StartPostgres(ctx); err != nil {
+		return err
+	}
+	w.databases = map[string]*sqlx.DB{}
+	for _, service := range slices.Sorted(maps.Keys(workload.Services)) {
+		url, err := w.addDatabase(ctx, service)
+		if err != nil {
+			return err
+		}
+		for i := range replicasPerService {
+			r := &replica{name: fmt.Sprintf("%s-%d", service, i+1), abort: w.abort}
+			r.log = filepath.Join(logs, r.name+".log")
+			r.config = replicaConfig{Service: service, AtLeastOnce: o.atLeastOnce}
+			if err := w.connect(r, url); err != nil {
+				return err
+			}
+			w.replicas = append(w.replicas, r)
+		}
+	}
+	for _, r := range w.replicas {
+		if err := r.start(); err != nil {
+			return err
+		}
+	}
+	for _, r := range w.replicas {
+		if err := r.awaitStarted(ctx); err != nil {
+			return err
+		}
+	}
+	w.began = time.Now()
+	return nil
+}
+
+func (w *world) addDatabase(ctx context.Context, service string) (url string, err error) {
+	if url, err = w.postgres.NewDatabase(ctx); err != nil {
+		return "", err
+	}
+	db, err := sqlx.Open("pgx", url)
+	if err != nil {
+		return "", err
+	}
+	w.databases[service] = db
+	return url, workload.CreateTables(ctx, db)
+}
+
+// connect gives a replica proxies of its own, so that a fault can single it out.
+func (w *world) connect(r *replica, databaseURL string) error {
+	via := func(to peer, url, addr string) (string, error) {
+		proxy, err := testserver.NewProxy(addr)
+		if err != nil {
+			return "", err
+		}
+		w.proxies = append(w.proxies, proxy)
+		r.proxies[to] = append(r.proxies[to], proxy)
+		return strings.Replace(url, addr, proxy.Addr(), 1), nil
+	}
+	for _, node := range w.broker.nodes {
+		url, err := via(toBroker, node.URL(), node.Addr())
+		if err != nil {
+			return err
+		}
+		r.config.Brokers = append(r.config.Brokers, url)
+	}
+	var err error
+	r.config.Database, err = via(toDatabase, databaseURL, w.postgres.Addr())
+	return err
+}
+
+func (w *world) close() {
+	for _, r := range w.replicas {
+		r.kill()
+	}
+	for _, proxy := range w.proxies {
+		proxy.Close()
+	}
+	for _, db := range w.databases {
+		db.Close()
+	}
+	if w.postgres != nil {
+		w.postgres.Close()
+	}
+	w.broker.nodes.Close()
+}
+
+func (w *world) logf(format string, args ...any) {
+	fmt.Fprintf(w.out, "%6.1fs %s\n", time.Since(w.began).Seconds(), fmt.Sprintf(format, args...))
+}
+
+// outbox counts a service's rows. It is for pacing and for -steady; the checker
+// does not look at the runtime's tables.
+func (w *world) outbox(ctx context.Context, service string) (rows int, err error) {
+	err = w.databases[service].GetContext(ctx, &rows, `SELECT count(*) FROM mats_outbox`)
+	return rows, err
+}
