@@ -1,0 +1,172 @@
+// Package blobs keeps the attachments that are too large for a message in a
+// bucket of [gocloud.dev/blob]: S3, Google Cloud Storage, Azure or a directory.
+// The application opens the bucket, and so links only the provider it uses. All
+// the nodes of a fabric must reach the same one.
+//
+// # Clean-up
+//
+// A blob belongs to one message. The node that receives it releases the blob once
+// its work is committed, and any node deletes it a day later. The blob of a dead
+// letter is thus never removed, nor is that of a message that was never sent or
+// was dropped by the broker.
+//
+// # Names in the bucket
+//
+//	data/KEY           a blob
+//	released/TIME-KEY  an empty marker, with the time of release in UTC
+//
+// Markers sort by time, so pruning stops at the first that is not due. That takes
+// a bucket that lists in order, which S3's directory buckets do not. To share a
+// bucket, wrap it in [blob.PrefixedBucket].
+//
+// A blob is as durable as its provider makes it. Package fileblob does not sync
+// its files, so a power cut can lose the latest.
+package blobs
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+
+	"gocloud.dev/blob"
+	"gocloud.dev/gcerrors"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	dataPrefix   = "data/"
+	markerPrefix = "released/"
+	// markerTime has a fixed width, so that names sort by it.
+	markerTime = "20060102T150405.000000000Z"
+	keyBytes   = 16
+
+	pruneBatch      = 100
+	parallelDeletes = 8
+)
+
+// Store is a [github.com/matsgen/matsgen/runtime/driver.Blobs] in a bucket.
+type Store struct {
+	bucket *blob.Bucket
+}
+
+// New returns the Store in a bucket. The caller closes the bucket, once its
+// nodes have stopped.
+func New(bucket *blob.Bucket) *Store {
+	return &Store{bucket: bucket}
+}
+
+// Put stores data under a new random key.
+func (s *Store) Put(ctx context.Context, data []byte) (key string, err error) {
+	var random [keyBytes]byte
+	_, _ = rand.Read(random[:]) // never fails
+	key = hex.EncodeToString(random[:])
+	if err := s.write(ctx, dataPrefix+key, data); err != nil {
+		return "", fmt.Errorf("put blob: %w", err)
+	}
+	return key, nil
+}
+
+// Get returns what Put stored, even after its release, until it is pruned.
+func (s *Store) Get(ctx context.Context, key string) ([]byte, error) {
+	if err := checkKey(key); err != nil {
+		return nil, err
+	}
+	data, err := s.bucket.ReadAll(ctx, dataPrefix+key)
+	if err != nil {
+		return nil, fmt.Errorf("get blob: %w", err)
+	}
+	return data, nil
+}
+
+// Release marks the blob for pruning. Of several releases, the earliest counts.
+func (s *Store) Release(ctx context.Context, key string, now time.Time) error {
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	if err := s.write(ctx, markerPrefix+now.UTC().Format(markerTime)+"-"+key, nil); err != nil {
+		return fmt.Errorf("release blob: %w", err)
+	}
+	return nil
+}
+
+// Prune deletes a batch of the blobs released before the given time, and reports
+// whether more may remain. Any number of nodes may prune at once.
+func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err error) {
+	due, err := s.due(ctx, before)
+	if errors.Is(err, fs.ErrNotExist) {
+		// A directory's listing fails when another node deletes a marker under it.
+		return true, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("list released blobs: %w", err)
+	}
+	var group errgroup.Group
+	group.SetLimit(parallelDeletes)
+	for _, m := range due {
+		group.Go(func() error {
+			// The marker goes last, so that a failure leaves it for the next try.
+			if err := s.delete(ctx, dataPrefix+m.key); err != nil {
+				return err
+			}
+			return s.delete(ctx, m.name)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return false, fmt.Errorf("prune blobs: %w", err)
+	}
+	return len(due) >= pruneBatch, nil
+}
+
+type marker struct {
+	name string
+	key  string
+}
+
+// due returns about a batch of the oldest markers from before the given time.
+// It passes over names that Release did not write.
+func (s *Store) due(ctx context.Context, before time.Time) (due []marker, err error) {
+	for token := blob.FirstPageToken; len(token) > 0 && len(due) < pruneBatch; {
+		var page []*blob.ListObject
+		if page, token, err = s.bucket.ListPage(ctx, token, pruneBatch, &blob.ListOptions{Prefix: markerPrefix}); err != nil {
+			return nil, err
+		}
+		for _, object := range page {
+			stamp, key, _ := strings.Cut(strings.TrimPrefix(object.Key, markerPrefix), "-")
+			released, err := time.Parse(markerTime, stamp)
+			if err != nil || checkKey(key) != nil {
+				continue
+			}
+			if !released.Before(before) {
+				return due, nil
+			}
+			due = append(due, marker{name: object.Key, key: key})
+		}
+	}
+	return due, nil
+}
+
+// write names the content type, so that nothing is guessed from the data.
+func (s *Store) write(ctx context.Context, name string, data []byte) error {
+	return s.bucket.WriteAll(ctx, name, data, &blob.WriterOptions{ContentType: "application/octet-stream"})
+}
+
+// delete does not mind that another node came first.
+func (s *Store) delete(ctx context.Context, name string) error {
+	if err := s.bucket.Delete(ctx, name); gcerrors.Code(err) != gcerrors.NotFound {
+		return err
+	}
+	return nil
+}
+
+// checkKey keeps a forged message from reaching anything else in the bucket.
+func checkKey(key string) error {
+	if len(key) != 2*keyBytes || strings.Trim(key, "0123456789abcdef") != "" {
+		return fmt.Errorf("malformed blob key %.64q", key)
+	}
+	return nil
+}
