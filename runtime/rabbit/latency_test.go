@@ -1,7 +1,9 @@
 package rabbit_test
 
 import (
+	"slices"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -21,12 +23,12 @@ func BenchmarkRequestReply(b *testing.B) {
 				b.Error(err)
 			}
 		}
-		for b.Loop() {
+		timeEach(b, func() {
 			c.Publish(b.Context(), driver.Message{To: quick, Body: body}, done)
 			(<-requests).Ack()
 			c.Publish(b.Context(), driver.Message{To: replies, Body: body}, done)
 			(<-answers).Ack()
-		}
+		})
 	})
 	b.Run("library", func(b *testing.B) {
 		out, in := operator(b), operator(b)
@@ -37,11 +39,23 @@ func BenchmarkRequestReply(b *testing.B) {
 			queues[q.Name], err = in.Consume(q.Name, "", true, false, false, false, nil)
 			must(b, err)
 		}
-		for b.Loop() {
+		timeEach(b, func() {
 			for name, deliveries := range queues {
 				must(b, out.Publish("", name, false, false, amqp.Publishing{Body: body}))
 				<-deliveries
 			}
-		}
+		})
 	})
+}
+
+// timeEach also reports the median, which a busy machine disturbs less.
+func timeEach(b *testing.B, step func()) {
+	var times []time.Duration
+	for b.Loop() {
+		start := time.Now()
+		step()
+		times = append(times, time.Since(start))
+	}
+	slices.Sort(times)
+	b.ReportMetric(float64(times[len(times)/2]), "median-ns")
 }

@@ -97,7 +97,9 @@ func TestDeletedTransientQueueIsDeclaredAgain(t *testing.T) {
 	c.Send(quick, "opens the lane")
 	deleteQueue(t, c.Prefix+quick.Name)
 	testserver.Eventually(t, "a message to be kept", func() bool {
-		<-c.Post(driver.Message{To: quick})
+		if <-c.Post(driver.Message{To: quick}) != nil {
+			return false
+		}
 		q, err := operator(t).QueueDeclarePassive(c.Prefix+quick.Name, true, false, false, false, nil)
 		return err == nil && q.Messages > 0
 	})
