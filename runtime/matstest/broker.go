@@ -1,0 +1,206 @@
+package matstest
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/memory"
+)
+
+// broker is a memory broker that keeps count of what is under way, records what
+// passes, and goes by the fabric's clock.
+type broker struct {
+	memory driver.Broker
+	clock  *clock
+	// promptRetries is bounded, so that mats.UntilSuccessful does not spin.
+	promptRetries int
+
+	mu sync.Mutex
+	// out carries every publish, so that delayed ones outlive their nodes.
+	out driver.Conn
+	// changed is closed and replaced by every update.
+	changed   chan struct{}
+	unacked   map[driver.Queue]int
+	consumers map[driver.Queue]int
+	// stopped has the queues that a node has ceased to consume.
+	stopped map[driver.Queue]bool
+	topics  map[string][]driver.Queue
+	// finishing has the stages that have committed, and not yet returned.
+	finishing map[driver.InboxKey]bool
+	// held has an entry for each fake that is not answering.
+	held map[string][]driver.Message
+	// alone is set by RunStage.
+	alone *isolation
+	journal
+}
+
+func newBroker(clock *clock) *broker {
+	return &broker{
+		memory:        memory.New(),
+		clock:         clock,
+		promptRetries: 10,
+		changed:       make(chan struct{}),
+		unacked:       map[driver.Queue]int{},
+		consumers:     map[driver.Queue]int{},
+		stopped:       map[driver.Queue]bool{},
+		topics:        map[string][]driver.Queue{},
+		finishing:     map[driver.InboxKey]bool{},
+		held:          map[string][]driver.Message{},
+		journal:       journal{bodies: map[string]bool{}, known: map[messageKey]bool{}},
+	}
+}
+
+func (b *broker) update(change func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change()
+	close(b.changed)
+	b.changed = make(chan struct{})
+}
+
+func (b *broker) Connect(ctx context.Context, client driver.Client) (driver.Conn, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.out == nil {
+		out, err := b.memory.Connect(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		b.out = out
+	}
+	inner, err := b.memory.Connect(ctx, client)
+	return conn{inner, b}, err
+}
+
+func (b *broker) publish(m driver.Message) (err error) {
+	b.update(func() { err = b.route(m) })
+	return err
+}
+
+// route needs b.mu.
+func (b *broker) route(m driver.Message) error {
+	e, err := flow.Decode(m.Body)
+	if err != nil {
+		return err
+	}
+	b.record(m, e)
+	delay := m.Delay
+	m.Delay, m.TimeToLive = 0, 0 // both would go by real time; a node drops what has expired
+	held, holding := b.held[e.To]
+	switch {
+	case isDead(m), e.To == callerID, flow.EndpointOf(e.From) == aloneID:
+		// The journal is their only reader.
+	case delay > 0 && flow.Attempts(m.Headers) > b.promptRetries:
+		b.clock.At(b.clock.Now().Add(delay), func() { _ = b.publish(m) }) // its queue has taken it before
+	case holding && !e.Event:
+		b.held[e.To] = append(held, m)
+	default:
+		return b.enqueue(m)
+	}
+	return nil
+}
+
+// enqueue needs b.mu, which keeps an acknowledgement from being counted first.
+func (b *broker) enqueue(m driver.Message) (err error) {
+	b.out.Publish(context.Background(), m, func(result error) { err = result }) // done before it returns
+	if err != nil {
+		return err
+	}
+	queues := []driver.Queue{m.To}
+	if m.To.Kind == driver.Topic {
+		queues = b.topics[m.To.Name]
+	}
+	for _, q := range queues {
+		b.unacked[q]++
+	}
+	return nil
+}
+
+func stageOf(q driver.Queue) string {
+	stage, _, _ := strings.Cut(q.Name, "~")
+	return stage
+}
+
+type conn struct {
+	driver.Conn
+	broker *broker
+}
+
+func (c conn) Publish(ctx context.Context, m driver.Message, done func(error)) {
+	err := ctx.Err()
+	if err == nil {
+		err = c.broker.publish(m)
+	}
+	done(err)
+}
+
+func (c conn) Consume(ctx context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
+	b, q := c.broker, source.Queue
+	incoming := make(chan driver.Delivery)
+	var inner driver.Consumer
+	var err error
+	b.update(func() {
+		if inner, err = c.Conn.Consume(ctx, source, incoming); err != nil {
+			return
+		}
+		b.consumers[q]++
+		if source.Topic != "" && !slices.Contains(b.topics[source.Topic], q) {
+			b.topics[source.Topic] = append(b.topics[source.Topic], q)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	stop := make(chan struct{})
+	var forwarding sync.WaitGroup
+	forwarding.Go(func() { b.forward(incoming, deliveries, stop) })
+	return cancelFunc(sync.OnceFunc(func() {
+		inner.Cancel()
+		close(stop)
+		forwarding.Wait()
+		b.update(func() {
+			b.consumers[q]--
+			b.stopped[q] = true
+		})
+	})), nil
+}
+
+// forward passes deliveries on, and has their acknowledgements counted.
+func (b *broker) forward(from <-chan driver.Delivery, to chan<- driver.Delivery, stop <-chan struct{}) {
+	for {
+		select {
+		case d := <-from:
+			select {
+			case to <- b.counted(d):
+			case <-stop:
+				return
+			}
+		case <-stop:
+			return
+		}
+	}
+}
+
+func (b *broker) counted(d driver.Delivery) driver.Delivery {
+	ack := d.Ack
+	d.Ack = func() {
+		b.update(func() {
+			if d.Lost() {
+				return
+			}
+			ack()
+			if b.unacked[d.To]--; b.unacked[d.To] == 0 {
+				delete(b.unacked, d.To)
+			}
+		})
+	}
+	return d
+}
+
+type cancelFunc func()
+
+func (cancel cancelFunc) Cancel() { cancel() }

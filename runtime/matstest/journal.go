@@ -1,0 +1,119 @@
+package matstest
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/mats"
+)
+
+// journal is what a broker has carried. The broker's lock guards it.
+type journal struct {
+	// messages leaves out retries, and repeats that an inbox would drop.
+	messages []message
+	known    map[messageKey]bool
+	bodies   map[string]bool
+	dead     []DeadLetter
+}
+
+type message struct {
+	*flow.Envelope
+	// toCaller marks the answer to a Call or to Request.
+	toCaller bool
+}
+
+type messageKey struct {
+	to string
+	id uuid.UUID
+}
+
+func (j *journal) record(m driver.Message, e *flow.Envelope) {
+	j.bodies[string(m.Body)] = true
+	if key := (messageKey{e.To, e.ID}); isDead(m) {
+		j.dead = append(j.dead, newDeadLetter(m, e))
+	} else if !j.known[key] {
+		j.known[key] = true
+		j.messages = append(j.messages, message{e, m.To.Kind == driver.Private || e.To == callerID})
+	}
+}
+
+func (b *broker) hasCarried(m driver.Message) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.bodies[string(m.Body)]
+}
+
+// messages settles, and returns those that match, oldest first.
+func (f *Fabric) messages(match func(message) bool) []message {
+	f.t.Helper()
+	f.Settle()
+	f.broker.mu.Lock()
+	defer f.broker.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(f.broker.messages), func(m message) bool { return !match(m) })
+}
+
+// Sent settles, and returns the requests that have gone to an endpoint, oldest
+// first. The endpoint is a field of a generated client. A request counts once
+// however often it is retried, and one with a timer counts when that fires.
+func Sent[Req any](f *Fabric, endpoint mats.Terminator[Req]) []Req {
+	f.t.Helper()
+	return valuesTo[Req](f, idOf(f, endpoint.Send), false)
+}
+
+// Published is like [Sent], for the events of a topic.
+func Published[Event any](f *Fabric, topic mats.Topic[Event]) []Event {
+	f.t.Helper()
+	return valuesTo[Event](f, idOf(f, topic.Publish), true)
+}
+
+func valuesTo[T any](f *Fabric, id string, event bool) (values []T) {
+	f.t.Helper()
+	for _, m := range f.messages(func(m message) bool { return m.To == id && m.Event == event }) {
+		value, err := flow.Unmarshal[T](m.Data)
+		f.check(err)
+		values = append(values, value)
+	}
+	return values
+}
+
+// Path settles, and returns the stages that the messages of a flow have gone to,
+// in order: "Service.name" for an endpoint's first stage, and "Service.name:Stage"
+// for the others. The flow is the first that was started with the given
+// mats.TraceID. Each request and reply of a gather has an entry, as have timeouts
+// and late replies. A mats.Direct move sends no message, and so has none.
+func (f *Fabric) Path(traceID string) []string {
+	f.t.Helper()
+	found := f.messages(func(m message) bool { return m.Flow.TraceID == traceID })
+	if len(found) == 0 {
+		f.t.Fatalf("matstest: no flow has the trace id %q", traceID)
+	}
+	return f.pathOf(found[0].Flow.ID)
+}
+
+func (f *Fabric) pathOf(id uuid.UUID) (path []string) {
+	f.t.Helper()
+	for _, m := range f.messages(func(m message) bool { return m.Flow.ID == id && !m.toCaller }) {
+		path = append(path, m.To)
+	}
+	return path
+}
+
+var destination = regexp.MustCompile(`^mats: send to (\S+): `)
+
+// idOf returns where a client sends. Clients tell that only in their errors, so
+// it makes a send that is refused before anything happens.
+func idOf[T any](f *Fabric, send func(context.Context, T, ...mats.SendOption) error) string {
+	f.t.Helper()
+	var zero T
+	match := destination.FindStringSubmatch(fmt.Sprint(send(f.t.Context(), zero, mats.IdempotencyKey(""))))
+	if match == nil {
+		f.t.Fatalf("matstest: want a field of a generated client, as its constructor set it")
+	}
+	return match[1]
+}
