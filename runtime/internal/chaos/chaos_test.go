@@ -68,6 +68,9 @@ func TestShortRun(t *testing.T) {
 	if !r.passed() {
 		t.Error("the run failed")
 	}
+	if r.seen.joins == 0 || r.seen.undos == 0 || r.seen.events == 0 {
+		t.Errorf("the sagas were not put to the test: %+v", r.seen)
+	}
 	for _, k := range usualKinds() {
 		if r.faults[k.name] == 0 {
 			t.Errorf("no %s", k.name)

@@ -13,8 +13,10 @@ import (
 // A report is the result of a run.
 type report struct {
 	checker.Result
-	dead        int            // dead letters and orphans
-	faults      map[string]int // by kind
+	dead   int            // dead letters and orphans
+	faults map[string]int // by kind
+	// seen counts the committed runs that show the rarer features at work.
+	seen        struct{ joins, timeouts, undos, resumes, timers, events int }
 	load, drain time.Duration
 	// problems are whatever else fails the run.
 	problems []string
@@ -28,6 +30,19 @@ func (r *report) note(err error) {
 
 func (r *report) audit(books checker.Books) {
 	r.Result = checker.Check(books.Entries)
+	counters := map[string]*int{
+		"Bank.split:Holds": &r.seen.joins, "Clearing.release": &r.seen.undos, "Bank.split:Finish": &r.seen.timers, "Clearing.auditor": &r.seen.events,
+	}
+	for _, e := range books.Entries {
+		if counter := counters[e.Stage]; counter != nil {
+			*counter++
+		}
+		if e.Outcome == "timeout" {
+			r.seen.timeouts++
+		} else if e.Stage == "Bank.split:Verdict" {
+			r.seen.resumes++
+		}
+	}
 	if r.Flows == 0 {
 		r.problems = append(r.problems, "no flow was started")
 	}
@@ -50,6 +65,7 @@ func (r *report) String() string {
 	}
 	fmt.Fprintf(&b, "%.0f s of load and %.0f s to drain: %.0f flows a second, %.1f stages a flow\n",
 		r.load.Seconds(), r.drain.Seconds(), float64(r.Flows)/r.load.Seconds(), float64(r.Runs)/float64(max(r.Flows, 1)))
+	fmt.Fprintf(&b, "among them %+v\n", r.seen)
 	for _, example := range r.Examples {
 		fmt.Fprintln(&b, example)
 	}

@@ -28,6 +28,7 @@ type replicaConfig struct {
 	Brokers     []string
 	Database    string
 	AtLeastOnce bool
+	Batch       int
 }
 
 // A status is what a replica writes to its standard output, again and again.
@@ -76,7 +77,7 @@ func serve(config replicaConfig) error {
 	if config.AtLeastOnce {
 		options = append(options, mats.AtLeastOnce())
 	}
-	workload.Services[config.Service](node, options...)
+	workload.Services[config.Service](node, mats.Batch(config.Batch), options...)
 	if err := node.Start(ctx); err != nil {
 		if ctx.Err() != nil {
 			return nil

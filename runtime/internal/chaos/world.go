@@ -17,7 +17,8 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
 )
 
-const replicasPerService = 2
+// batches has an entry for each replica of a service: one keeps the default.
+var batches = []int{1, 16}
 
 // A world is the servers and the services of one run.
 type world struct {
@@ -50,24 +51,28 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 		if err != nil {
 			return err
 		}
-		for i := range replicasPerService {
+		for i := range batches {
 			r := &replica{name: fmt.Sprintf("%s-%d", service, i+1), abort: w.abort}
 			r.log = filepath.Join(logs, r.name+".log")
-			r.config = replicaConfig{Service: service, AtLeastOnce: o.atLeastOnce}
+			r.config = replicaConfig{Service: service, AtLeastOnce: o.atLeastOnce, Batch: batches[i]}
 			if err := w.connect(r, url); err != nil {
 				return err
 			}
 			w.replicas = append(w.replicas, r)
 		}
 	}
-	for _, r := range w.replicas {
-		if err := r.start(); err != nil {
-			return err
+	// The tellers go last, so that no event is published before its subscriptions exist.
+	tellers := slices.IndexFunc(w.replicas, func(r *replica) bool { return r.config.Service == workload.Teller })
+	for _, group := range [][]*replica{w.replicas[:tellers], w.replicas[tellers:]} {
+		for _, r := range group {
+			if err := r.start(); err != nil {
+				return err
+			}
 		}
-	}
-	for _, r := range w.replicas {
-		if err := r.awaitStarted(ctx); err != nil {
-			return err
+		for _, r := range group {
+			if err := r.awaitStarted(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	w.began = time.Now()

@@ -21,6 +21,8 @@ func TestCheck(t *testing.T) {
 	}{
 		"sound":               {sound, Result{}},
 		"branches that join":  {[]Entry{{Gave: "a b"}, {Took: "a", Gave: "c"}, {Took: "b", Gave: "d"}, {Took: "c d"}}, Result{}},
+		"joined twice":        {[]Entry{{Gave: "j"}, {Stage: "join", Took: "j"}, {Stage: "join", Took: "j"}}, Result{Duplicated: 1}},
+		"kept and undone":     {[]Entry{{Gave: "h"}, {Stage: "finish", Took: "h"}, {Stage: "undo", Took: "h"}}, Result{Forked: 1}},
 		"never ran":           {[]Entry{start}, Result{Lost: 1}},
 		"stopped halfway":     {[]Entry{start, debit}, Result{Lost: 1, Unbalanced: 1}},
 		"one branch lost":     {[]Entry{{Gave: "a b"}, {Took: "a"}}, Result{Lost: 1}},

@@ -9,6 +9,7 @@ import (
 // Payment is money on its way.
 //
 //mats:request Bank.transfer
+//mats:request Bank.split
 //mats:request Bank.credit
 //mats:request Clearing.clear
 type Payment struct {
@@ -23,6 +24,7 @@ type Payment struct {
 // Receipt says that the money has arrived.
 //
 //mats:reply Bank.transfer
+//mats:reply Bank.split
 //mats:reply Bank.credit
 //mats:reply Clearing.clear
 type Receipt struct {
@@ -38,7 +40,9 @@ type transferState struct {
 
 type transfer struct{ teller *TellerClient }
 
-func hostBank(node *mats.Node, options ...mats.HostOption) {
+func hostBank(node *mats.Node, batch mats.HostOption, options ...mats.HostOption) {
+	hostSplit(node, batch)
+	options = append(options, batch)
 	HostTransfer(node, transfer{NewTellerClient(node)}, options...)
 	HostCredit(node, credit, options...)
 }

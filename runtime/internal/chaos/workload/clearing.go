@@ -16,8 +16,9 @@ type clearState struct {
 
 type clearing struct{}
 
-func hostClearing(node *mats.Node, options ...mats.HostOption) {
-	HostClear(node, clearing{}, options...)
+func hostClearing(node *mats.Node, batch mats.HostOption, options ...mats.HostOption) {
+	hostHolds(node, batch)
+	HostClear(node, clearing{}, append(options, batch)...)
 }
 
 // Start chooses anew on every run, so two runs that both counted would differ.
@@ -34,7 +35,7 @@ func (clearing) Start(ctx context.Context, f *ClearFlow, p Payment) (mats.Outcom
 		return then(ctx, f.Stage, e, f.Credit, p)
 	case way == 2:
 		e.outcome = "settle"
-		return then(ctx, f.Stage, e, f.Settle, p)
+		return then(ctx, f.Stage, e, func(p Payment) (mats.Outcome, error) { return f.Settle(p) }, p)
 	}
 	e.outcome, e.cents = "reply", p.Cents
 	return then(ctx, f.Stage, e, f.Reply, Receipt{Ticket: p.Ticket})

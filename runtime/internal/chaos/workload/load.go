@@ -151,8 +151,16 @@ func (l *Load) openAndSend(ctx context.Context, tx driver.Querier, way string, p
 
 func (l *Load) send(ctx context.Context, p Payment, options ...mats.SendOption) error {
 	options = append(options, mats.TraceID(p.Flow))
+	// The amount decides, so that a repeated send goes the same way.
+	to := l.bank.Transfer
+	switch p.Cents % 16 {
+	case 0:
+		to = l.bank.Split
+	case 1:
+		options = append(options, mats.Interactive())
+	}
 	if p.Await {
-		return l.bank.Transfer.Request(ctx, p, ReplyToDone(doneState{Flow: p.Flow, Cents: p.Cents}), options...)
+		return to.Request(ctx, p, ReplyToDone(doneState{Flow: p.Flow, Cents: p.Cents}), options...)
 	}
 	return l.bank.Transfer.Send(ctx, p, options...)
 }

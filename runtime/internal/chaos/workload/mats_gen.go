@@ -6,6 +6,7 @@ package workload
 
 import (
 	"context"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -15,8 +16,8 @@ import (
 // the version in go.mod.
 const _ = mats.SupportsGeneratedCodeV1
 
-// BankClient sends to the endpoints of the Bank service. Its fields are
-// interfaces, so a test can replace them.
+// BankClient sends to the endpoints and topics of the Bank service. Its fields
+// are interfaces, so a test can replace them.
 type BankClient struct {
 	// Credit is the endpoint Bank.credit.
 	//
@@ -25,19 +26,33 @@ type BankClient struct {
 	// Receipt says that the money has arrived.
 	Credit mats.Endpoint[Payment, Receipt]
 
+	// Split is the endpoint Bank.split.
+	//
+	// Payment is money on its way.
+	//
+	// Receipt says that the money has arrived.
+	Split mats.Endpoint[Payment, Receipt]
+
 	// Transfer is the endpoint Bank.transfer.
 	//
 	// Payment is money on its way.
 	//
 	// Receipt says that the money has arrived.
 	Transfer mats.Endpoint[Payment, Receipt]
+
+	// Asked is the topic Bank.asked.
+	//
+	// Asked tells that a saga awaits its verdict, with a ticket for each subscription.
+	Asked mats.Topic[Asked]
 }
 
 // NewBankClient returns a client that sends through node.
 func NewBankClient(node *mats.Node) *BankClient {
 	return &BankClient{
 		Credit:   mats.NewEndpoint[Payment, Receipt](node, "Bank.credit"),
+		Split:    mats.NewEndpoint[Payment, Receipt](node, "Bank.split"),
 		Transfer: mats.NewEndpoint[Payment, Receipt](node, "Bank.transfer"),
+		Asked:    mats.NewTopic[Asked](node, "Bank.asked"),
 	}
 }
 
@@ -50,12 +65,27 @@ type ClearingClient struct {
 	//
 	// Receipt says that the money has arrived.
 	Clear mats.Endpoint[Payment, Receipt]
+
+	// Hold is the endpoint Clearing.hold.
+	//
+	// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+	// reply nobody awaits.
+	//
+	// Hold is a cent that has been set aside.
+	Hold mats.Endpoint[Note, Hold]
+
+	// Release is the terminator Clearing.release, which does not reply.
+	//
+	// Hold is a cent that has been set aside.
+	Release mats.Terminator[Hold]
 }
 
 // NewClearingClient returns a client that sends through node.
 func NewClearingClient(node *mats.Node) *ClearingClient {
 	return &ClearingClient{
-		Clear: mats.NewEndpoint[Payment, Receipt](node, "Clearing.clear"),
+		Clear:   mats.NewEndpoint[Payment, Receipt](node, "Clearing.clear"),
+		Hold:    mats.NewEndpoint[Note, Hold](node, "Clearing.hold"),
+		Release: mats.NewTerminator[Hold](node, "Clearing.release"),
 	}
 }
 
@@ -64,7 +94,8 @@ func NewClearingClient(node *mats.Node) *ClearingClient {
 type TellerClient struct {
 	// Note is the terminator Teller.note, which does not reply.
 	//
-	// Note tells of the end of a transfer whose reply nobody awaits.
+	// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+	// reply nobody awaits.
 	Note mats.Terminator[Note]
 }
 
@@ -85,12 +116,173 @@ func HostCredit(node *mats.Node, handle func(context.Context, *mats.Stage, Payme
 	mats.HostFunc(node, "Bank.credit", handle, options)
 }
 
+// HostRelease hosts Clearing.release on node as a single stage, which runs
+// handle for each message.
+//
+// Hold is a cent that has been set aside.
+func HostRelease(node *mats.Node, handle func(context.Context, *mats.Stage, Hold) error, options ...mats.HostOption) {
+	mats.HostTerminator(node, "Clearing.release", handle, options)
+}
+
 // HostNote hosts Teller.note on node as a single stage, which runs handle for
 // each message.
 //
-// Note tells of the end of a transfer whose reply nobody awaits.
+// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+// reply nobody awaits.
 func HostNote(node *mats.Node, handle func(context.Context, *mats.Stage, Note) error, options ...mats.HostOption) {
 	mats.HostTerminator(node, "Teller.note", handle, options)
+}
+
+// SubscribeAsked hosts a durable subscription to Bank.asked on node. Its id has
+// the form Service.name. Of the replicas that share that id, one handles each
+// event, in a transaction, even if it was published while all were down.
+//
+// Asked tells that a saga awaits its verdict, with a ticket for each subscription.
+func SubscribeAsked(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Asked) error, options ...mats.HostOption) {
+	mats.Subscribe(node, "Bank.asked", id, handle, options)
+}
+
+// ListenAsked runs handle for each event of Bank.asked that is published while
+// node is running. Every replica gets the event, and there is no transaction.
+//
+// Asked tells that a saga awaits its verdict, with a ticket for each subscription.
+func ListenAsked(node *mats.Node, handle func(context.Context, Asked)) {
+	mats.Listen(node, "Bank.asked", handle)
+}
+
+// SplitStages is the stages of Bank.split. Each runs in its own transaction and
+// returns one outcome, made by a method of [SplitFlow].
+type SplitStages interface {
+	// Start receives the request that begins the flow.
+	//
+	// Payment is money on its way.
+	Start(ctx context.Context, f *SplitFlow, request Payment) (mats.Outcome, error)
+
+	// OnHolds receives the reply or failure of each call to Clearing.hold, in the
+	// order of the requests.
+	//
+	// Hold is a cent that has been set aside.
+	OnHolds(ctx context.Context, f *SplitFlow, results []mats.Result[Hold]) (mats.Outcome, error)
+
+	// OnExtra receives the reply of Clearing.hold.
+	//
+	// Hold is a cent that has been set aside.
+	OnExtra(ctx context.Context, f *SplitFlow, reply Hold) (mats.Outcome, error)
+
+	// OnExtraFailed runs in place of OnExtra when Clearing.hold fails or times out.
+	OnExtraFailed(ctx context.Context, f *SplitFlow, failure *mats.Failure) (mats.Outcome, error)
+
+	// OnVerdict receives the input that resumes a flow parked by Verdict.
+	//
+	// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+	// reply nobody awaits.
+	OnVerdict(ctx context.Context, f *SplitFlow, input Note) (mats.Outcome, error)
+
+	// OnVerdictFailed runs in place of OnVerdict when the wait times out.
+	OnVerdictFailed(ctx context.Context, f *SplitFlow, failure *mats.Failure) (mats.Outcome, error)
+
+	// OnFinish receives what an earlier stage passed to Finish.
+	//
+	// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+	// reply nobody awaits.
+	OnFinish(ctx context.Context, f *SplitFlow, input Note) (mats.Outcome, error)
+}
+
+// HostSplit hosts the stages of Bank.split on node.
+//
+// Payment is money on its way.
+//
+// Receipt says that the money has arrived.
+func HostSplit(node *mats.Node, stages SplitStages, options ...mats.HostOption) {
+	mats.HostStages(node, "Bank.split", stages, options,
+		mats.StartStep(SplitStages.Start),
+		mats.GatherResultsStep("Holds", SplitStages.OnHolds).Timeout(2*time.Second).Undo("Clearing.release"),
+		mats.ReplyStep("Extra", SplitStages.OnExtra).Catch(SplitStages.OnExtraFailed).Timeout(2*time.Second).Undo("Clearing.release"),
+		mats.AwaitStep("Verdict", SplitStages.OnVerdict).Catch(SplitStages.OnVerdictFailed).Timeout(2*time.Second),
+		mats.NextStep("Finish", SplitStages.OnFinish),
+	)
+}
+
+// SplitWithState returns Bank.split as a client would, except that the flows it
+// starts begin with the given state.
+//
+// Bank.split is a saga that uses every kind of wait. Its state holds a ticket for
+// the stage that comes next, so a join, a timeout or a resume that fired twice
+// would take it twice. The ticket of a hold is taken when the saga succeeds, or
+// else by the hold's undo: never by both, and never by neither.
+func SplitWithState(node *mats.Node, state splitState) mats.Endpoint[Payment, Receipt] {
+	return mats.NewEndpointWithState[Payment, Receipt](node, "Bank.split", state)
+}
+
+// ResumeSplitVerdict continues, at OnVerdict, the flow of Bank.split that
+// Verdict parked under key. An unknown, used or timed-out key gives
+// mats.ErrNotWaiting.
+//
+// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+// reply nobody awaits.
+func ResumeSplitVerdict(ctx context.Context, node *mats.Node, key string, input Note, options ...mats.SendOption) error {
+	return mats.Resume(ctx, node, "Bank.split", "Verdict", key, input, options)
+}
+
+// SplitFlow is what a stage of Bank.split works with: the running stage, the
+// state, and a method for each outcome.
+type SplitFlow struct {
+	*mats.Stage
+
+	// State travels with the flow, so the next stage sees changes to it.
+	//
+	// Bank.split is a saga that uses every kind of wait. Its state holds a ticket for
+	// the stage that comes next, so a join, a timeout or a resume that fired twice
+	// would take it twice. The ticket of a hold is taken when the saga succeeds, or
+	// else by the hold's undo: never by both, and never by neither.
+	State splitState
+}
+
+// Holds calls Clearing.hold with each request, in parallel. The flow continues
+// once, at OnHolds, with all the results. A call fails after 2s without a
+// reply. If the flow fails, Clearing.release undoes each call that succeeded.
+//
+// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+// reply nobody awaits.
+func (f *SplitFlow) Holds(requests []Note) (mats.Outcome, error) {
+	return mats.GatherOutcome(f.Stage, "Holds", "Clearing.hold", requests)
+}
+
+// Extra calls Clearing.hold. The flow continues at OnExtra with the reply. The
+// call fails after 2s without one. If the flow fails, Clearing.release undoes
+// each call that succeeded.
+//
+// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+// reply nobody awaits.
+func (f *SplitFlow) Extra(request Note) (mats.Outcome, error) {
+	return mats.CallOutcome(f.Stage, "Extra", "Clearing.hold", request)
+}
+
+// Verdict parks the flow under key, until [ResumeSplitVerdict] continues it at
+// OnVerdict. The wait fails after 2s.
+func (f *SplitFlow) Verdict(key string) (mats.Outcome, error) {
+	return mats.AwaitOutcome(f.Stage, "Verdict", key)
+}
+
+// Finish continues the flow at OnFinish with input.
+//
+// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+// reply nobody awaits.
+func (f *SplitFlow) Finish(input Note, options ...mats.NextOption) (mats.Outcome, error) {
+	return mats.NextOutcome(f.Stage, "Finish", input, options...)
+}
+
+// Reply finishes Bank.split and answers its caller.
+//
+// Receipt says that the money has arrived.
+func (f *SplitFlow) Reply(reply Receipt) (mats.Outcome, error) {
+	return mats.ReplyOutcome(f.Stage, reply)
+}
+
+// Fail finishes Bank.split with a failure. The stage's transaction commits; to
+// roll it back, return the failure as the error.
+func (f *SplitFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
+	return mats.FailOutcome(f.Stage, failure)
 }
 
 // TransferStages is the stages of Bank.transfer. Each runs in its own
@@ -117,6 +309,12 @@ func HostTransfer(node *mats.Node, stages TransferStages, options ...mats.HostOp
 		mats.StartStep(TransferStages.Start),
 		mats.ReplyStep("Clear", TransferStages.OnClear),
 	)
+}
+
+// TransferWithState returns Bank.transfer as a client would, except that the
+// flows it starts begin with the given state.
+func TransferWithState(node *mats.Node, state transferState) mats.Endpoint[Payment, Receipt] {
+	return mats.NewEndpointWithState[Payment, Receipt](node, "Bank.transfer", state)
 }
 
 // TransferFlow is what a stage of Bank.transfer works with: the running stage,
@@ -180,6 +378,12 @@ func HostClear(node *mats.Node, stages ClearStages, options ...mats.HostOption) 
 	)
 }
 
+// ClearWithState returns Clearing.clear as a client would, except that the
+// flows it starts begin with the given state.
+func ClearWithState(node *mats.Node, state clearState) mats.Endpoint[Payment, Receipt] {
+	return mats.NewEndpointWithState[Payment, Receipt](node, "Clearing.clear", state)
+}
+
 // ClearFlow is what a stage of Clearing.clear works with: the running stage,
 // the state, and a method for each outcome.
 type ClearFlow struct {
@@ -199,8 +403,8 @@ func (f *ClearFlow) Credit(request Payment) (mats.Outcome, error) {
 // Settle continues the flow at OnSettle with input.
 //
 // Payment is money on its way.
-func (f *ClearFlow) Settle(input Payment) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Settle", input)
+func (f *ClearFlow) Settle(input Payment, options ...mats.NextOption) (mats.Outcome, error) {
+	return mats.NextOutcome(f.Stage, "Settle", input, options...)
 }
 
 // Reply finishes Clearing.clear and answers its caller.
@@ -213,6 +417,71 @@ func (f *ClearFlow) Reply(reply Receipt) (mats.Outcome, error) {
 // Fail finishes Clearing.clear with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *ClearFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
+	return mats.FailOutcome(f.Stage, failure)
+}
+
+// HoldStages is the stages of Clearing.hold. Each runs in its own transaction
+// and returns one outcome, made by a method of [HoldFlow].
+type HoldStages interface {
+	// Start receives the request that begins the flow.
+	//
+	// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+	// reply nobody awaits.
+	Start(ctx context.Context, f *HoldFlow, request Note) (mats.Outcome, error)
+
+	// OnPlace receives what an earlier stage passed to Place.
+	//
+	// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+	// reply nobody awaits.
+	OnPlace(ctx context.Context, f *HoldFlow, input Note) (mats.Outcome, error)
+}
+
+// HostHold hosts the stages of Clearing.hold on node.
+//
+// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+// reply nobody awaits.
+//
+// Hold is a cent that has been set aside.
+func HostHold(node *mats.Node, stages HoldStages, options ...mats.HostOption) {
+	mats.HostStages(node, "Clearing.hold", stages, options,
+		mats.StartStep(HoldStages.Start),
+		mats.NextStep("Place", HoldStages.OnPlace),
+	)
+}
+
+// HoldWithState returns Clearing.hold as a client would, except that the flows
+// it starts begin with the given state.
+func HoldWithState(node *mats.Node, state holdState) mats.Endpoint[Note, Hold] {
+	return mats.NewEndpointWithState[Note, Hold](node, "Clearing.hold", state)
+}
+
+// HoldFlow is what a stage of Clearing.hold works with: the running stage, the
+// state, and a method for each outcome.
+type HoldFlow struct {
+	*mats.Stage
+
+	// State travels with the flow, so the next stage sees changes to it.
+	State holdState
+}
+
+// Place continues the flow at OnPlace with input.
+//
+// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+// reply nobody awaits.
+func (f *HoldFlow) Place(input Note, options ...mats.NextOption) (mats.Outcome, error) {
+	return mats.NextOutcome(f.Stage, "Place", input, options...)
+}
+
+// Reply finishes Clearing.hold and answers its caller.
+//
+// Hold is a cent that has been set aside.
+func (f *HoldFlow) Reply(reply Hold) (mats.Outcome, error) {
+	return mats.ReplyOutcome(f.Stage, reply)
+}
+
+// Fail finishes Clearing.hold with a failure. The stage's transaction commits;
+// to roll it back, return the failure as the error.
+func (f *HoldFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
 	return mats.FailOutcome(f.Stage, failure)
 }
 

@@ -6,9 +6,11 @@ import (
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
-// Note tells of the end of a transfer whose reply nobody awaits.
+// Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
+// reply nobody awaits.
 //
 //mats:request Teller.note
+//mats:request Clearing.hold
 type Note struct {
 	Flow   string `json:"flow"`
 	Ticket string `json:"ticket"`
@@ -22,7 +24,8 @@ type doneState struct {
 
 type done struct{}
 
-func hostTeller(node *mats.Node, options ...mats.HostOption) {
+func hostTeller(node *mats.Node, batch mats.HostOption, options ...mats.HostOption) {
+	options = append(options, batch)
 	HostDone(node, done{}, options...)
 	HostNote(node, func(ctx context.Context, s *mats.Stage, n Note) error {
 		return finish(ctx, s, take(n.Flow, n.Ticket))

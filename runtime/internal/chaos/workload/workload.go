@@ -6,6 +6,9 @@
 //	    clearing  Clearing.clear, which at random credits an account itself or calls
 //	      bank      Bank.credit
 //
+// Some flows start Bank.split instead, a saga with a gather, timeouts, undos, an
+// await, timers and subscriptions.
+//
 // Every message carries a ticket, drawn at random by the run that sent it. Every
 // run writes an entry with the tickets that it took and gave. That is all that
 // the checker knows of flows, so a new kind of step needs only to give a ticket
@@ -31,7 +34,7 @@ const (
 )
 
 // Services holds, by name, the function that hosts each service's endpoints.
-var Services = map[string]func(*mats.Node, ...mats.HostOption){
+var Services = map[string]func(node *mats.Node, batch mats.HostOption, more ...mats.HostOption){
 	Teller:   hostTeller,
 	Bank:     hostBank,
 	Clearing: hostClearing,
