@@ -180,15 +180,20 @@ func TestPublishedRowsAreNotSentAgain(t *testing.T) {
 func TestTicksAndTimersComeInOrder(t *testing.T) {
 	w := newWorld(t, matstest.StartAt(time.Date(2031, 5, 1, 12, 0, 0, 0, time.UTC)))
 	events := make(chan string, 10)
-	note := func(s *mats.Stage, what string) error {
+	note := func(s *mats.Stage, what string) {
 		// Each replica may run a tick, but only one commits.
 		s.AfterCommit(func(context.Context) error { events <- what + w.Now().Format(" 02 15:04"); return nil })
-		return nil
 	}
 	for _, replica := range []*mats.Node{w.node, w.Node("trips")} {
-		mats.Schedule(replica, "Trip.tidy", "@daily", "UTC", func(_ context.Context, s *mats.Stage, _ time.Time) error { return note(s, "tick") })
+		mats.Schedule(replica, "Trip.tidy", "@daily", "UTC", func(_ context.Context, s *mats.Stage, _ time.Time) error {
+			note(s, "tick")
+			return nil
+		})
 	}
-	trip.HostRelease(w.node, func(_ context.Context, s *mats.Stage, _ trip.Room) error { return note(s, "timer") })
+	trip.HostRelease(w.node, func(_ context.Context, s *mats.Stage, _ trip.Room) error {
+		note(s, "timer")
+		return nil
+	})
 	w.release(t, mats.After(24*time.Hour))
 	w.Advance(72 * time.Hour)
 	equal(t, len(events), 4)
