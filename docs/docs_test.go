@@ -19,8 +19,8 @@ var (
 func readAll(t *testing.T, extension string) map[string]string {
 	t.Helper()
 	files := map[string]string{}
-	err := fs.WalkDir(repository, ".", func(name string, _ fs.DirEntry, err error) error {
-		if name == ".git" {
+	err := fs.WalkDir(repository, ".", func(name string, entry fs.DirEntry, err error) error {
+		if name == ".git" && entry.IsDir() {
 			return fs.SkipDir
 		}
 		if err != nil || path.Ext(name) != extension {

@@ -86,6 +86,9 @@ type terminator[Req any] struct {
 	mistake error
 }
 
+// String returns the id of the endpoint.
+func (t terminator[Req]) String() string { return t.id }
+
 func (t terminator[Req]) Send(ctx context.Context, request Req, options ...SendOption) error {
 	return t.send(ctx, request, nil, options)
 }

@@ -110,7 +110,8 @@ func (h *hostedStage) work() {
 // admit returns the job for a delivery, or nil if it has been seen to otherwise.
 func (h *hostedStage) admit(delivery driver.Delivery) *job {
 	j := &job{Delivery: delivery, attempts: flow.Attempts(delivery.Headers)}
-	j.maybeDone = j.Returns > 0 || j.Headers[flow.HeaderAttempts] != ""
+	j.maybeDone = j.Returns > 0 || j.Headers[flow.HeaderAttempts] != "" ||
+		h.handler.schedule != nil // every replica sends each tick
 	in, err := flow.Decode(delivery.Body)
 	switch {
 	case err != nil:

@@ -15,6 +15,9 @@ var (
 	// ErrNotRunning is wrapped by errors from a node that has not started, or
 	// has stopped.
 	ErrNotRunning = errors.New("the node is not running")
+	// ErrTooManyCalls is wrapped by the error of a Call that finds 50,000 others
+	// waiting on its node. Its flow was not started.
+	ErrTooManyCalls = errors.New("too many calls are waiting")
 	// ErrCommitUnknown is wrapped by the error of [Node.Transact] when the
 	// database went away during the commit. Either all of the SQL and all of the
 	// sends took effect, or none did.

@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
+
+// maxFanOut bounds the messages of one outcome, which are all in memory at once.
+const maxFanOut = 256 << 20
 
 // execute is the stage loop: begin, handle, apply, commit, relay. The jobs share
 // one transaction. When it returns nil, their acknowledgements are on their way.
@@ -18,11 +22,16 @@ func (h *hostedStage) execute(jobs ...*job) error {
 	began := time.Now()
 	arrived := jobs[len(jobs)-1].Arrived
 	t := n.begin(arrived)
-	receipt := receipt{unrecorded: h.atLeastOnce, dispensable: true, settled: func() {
-		for _, j := range jobs {
-			j.Ack()
+	// The jobs are done when both the relay and the AfterCommit functions are.
+	var finished atomic.Int32
+	finish := func() {
+		if finished.Add(1) == 2 {
+			for _, j := range jobs {
+				j.Ack()
+			}
 		}
-	}}
+	}
+	receipt := receipt{unrecorded: h.atLeastOnce, dispensable: true, settled: finish}
 	for _, j := range jobs {
 		j.afterCommit = nil
 		err := h.handle(t, j, nil)
@@ -49,6 +58,7 @@ func (h *hostedStage) execute(jobs ...*job) error {
 			n.logger.Debug("stage completed", append(logAttrs(j.in), "batch", len(jobs), "took", time.Since(began))...)
 		}
 	}
+	finish()
 	return nil
 }
 
@@ -110,12 +120,16 @@ func (h *hostedStage) apply(t *transaction, run flow.Run, decision flow.Decision
 		ctx, cancel = context.WithTimeout(ctx, h.timeLimit)
 		defer cancel()
 	}
+	size := 0
 	for _, outgoing := range changes.Messages {
 		out, err := n.encode(ctx, outgoing)
 		if err != nil {
 			return nil, blame(err)
 		}
 		t.out = append(t.out, out)
+		if size += len(out.Body); size > maxFanOut {
+			return nil, faultf(flow.ReasonRefused, "the requests of a gather may take %d bytes together on the wire", maxFanOut)
+		}
 	}
 	if changes.Wait == nil {
 		return changes.Direct, nil

@@ -146,7 +146,7 @@ func (c *pendingCalls) add(flowID uuid.UUID) (<-chan *flow.Envelope, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.waiting) >= maxPendingCalls {
-		return nil, fmt.Errorf("%d calls are already waiting on this node, which is the limit", maxPendingCalls)
+		return nil, fmt.Errorf("%w: the limit is %d", ErrTooManyCalls, maxPendingCalls)
 	}
 	answer := make(chan *flow.Envelope, 1)
 	c.waiting[flowID] = answer

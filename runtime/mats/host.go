@@ -67,8 +67,8 @@ func AtLeastOnce() HostOption {
 
 // SingleActive lets only one replica at a time consume each of the endpoint's
 // stages, or the subscription. Another takes over within seconds of the broker
-// losing it. With Concurrency(1), messages are then handled one by one, in order
-// of arrival except for retries. It is not a lock on the database: a replica that
+// losing it. With Concurrency(1), messages are then handled one by one, and those of
+// ordinary flows in order of arrival, except for retries. It is not a lock on the database: a replica that
 // is cut off may still be finishing a message when the next one starts.
 func SingleActive() HostOption {
 	return func(h *hosting) error {

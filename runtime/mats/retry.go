@@ -21,8 +21,8 @@ type RetryPolicy struct {
 	MaxDelay time.Duration
 }
 
-// UntilSuccessful, as RetryPolicy.Attempts, never gives up on an error. A message
-// that is refused, cannot be read or kills the process is still dead-lettered.
+// UntilSuccessful is the RetryPolicy.Attempts that never gives up on an error. A
+// message that is refused, cannot be read or kills the process is still dead-lettered.
 const UntilSuccessful = math.MaxInt32
 
 const longestRetryDelay = 24 * time.Hour

@@ -2,28 +2,25 @@ package mats
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/robfig/cron/v3"
 
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
-// Schedule runs tick as a stage with the given id ("Service.name"), once for
-// each time that a cron expression names, however many replicas there are. Sends
-// that it makes are part of its transaction, as in any stage.
+// Schedule runs tick as a stage with the given id ("Service.name") at each time
+// that a cron expression names. Its SQL and its sends take effect once per tick,
+// however many replicas there are.
 //
 // The expression has five fields, or six with the seconds first, or is one such
 // as "@daily". The zone is a name such as "Europe/Oslo" or "UTC".
 //
-// Of the ticks that fall while no replica runs, the first is run late and the
+// When the clocks change, a time of day that comes twice ticks once, and one that
+// is skipped ticks at the end of the gap. Of the ticks that fall while no replica runs, the first is run late and the
 // rest are skipped.
 func Schedule(node *Node, id, expression, zone string, tick func(ctx context.Context, s *Stage, due time.Time) error, options ...HostOption) {
-	times, err := parseSchedule(expression, zone)
+	times, err := parseCron(expression, zone)
 	if err != nil {
 		node.mu.Lock()
 		defer node.mu.Unlock()
@@ -31,44 +28,21 @@ func Schedule(node *Node, id, expression, zone string, tick func(ctx context.Con
 		return
 	}
 	stage := terminatorHandler(func(ctx context.Context, s *Stage, due time.Time) error {
-		if !times.Next(due.Add(-time.Second)).Equal(due) {
+		if !times.next(due.Add(-time.Second)).Equal(due) {
 			return nil // set by a version that had another expression
 		}
-		return tick(ctx, s, due.In(times.Location))
+		return tick(ctx, s, due.In(times.zone))
 	})
 	stage.needsRecord = true
 	stage.schedule = &schedule{node: node, times: times, ticks: NewTerminator[time.Time](node, id)}
 	node.host(id, tick, options, stage)
 }
 
-func parseSchedule(expression, zone string) (*cron.SpecSchedule, error) {
-	location, err := time.LoadLocation(zone)
-	if err != nil || zone == "" || zone == "Local" { // replicas could disagree on those two
-		return nil, fmt.Errorf(`the time zone %q is not known; name one such as "Europe/Oslo" or "UTC", and import time/tzdata if the system has no zones`, zone)
-	}
-	if expression = strings.TrimSpace(expression); strings.Contains(expression, "TZ=") {
-		return nil, errors.New("give the time zone as its own argument, not in the expression")
-	}
-	fields := cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor
-	parsed, err := cron.NewParser(fields).Parse(expression)
-	if err != nil {
-		return nil, fmt.Errorf("the cron expression %q: %w", expression, err)
-	}
-	times, fixed := parsed.(*cron.SpecSchedule)
-	if !fixed {
-		return nil, fmt.Errorf(`%q counts from each replica's own start; name the times, as in "*/5 * * * *"`, expression)
-	}
-	if times.Location = location; times.Next(time.Now()).IsZero() {
-		return nil, fmt.Errorf("the cron expression %q names no time in the next five years", expression)
-	}
-	return times, nil
-}
-
 // A schedule keeps a timer set for its next tick. Every replica sets one, and
 // the inbox lets one of them through.
 type schedule struct {
 	node  *Node
-	times cron.Schedule
+	times cronTimes
 	ticks Terminator[time.Time]
 
 	mu     sync.Mutex
@@ -77,7 +51,7 @@ type schedule struct {
 
 func (s *schedule) setNext(ctx context.Context, after time.Time) error {
 	n := s.node
-	due := s.times.Next(after).UTC()
+	due := s.times.next(after).UTC()
 	if due.IsZero() {
 		return nil
 	}
@@ -105,14 +79,4 @@ func (s *schedule) stop() {
 	if s.cancel != nil {
 		s.cancel()
 	}
-}
-
-// realClock is the default of Config.Clock.
-type realClock struct{}
-
-func (realClock) Now() time.Time { return time.Now() }
-
-func (realClock) At(t time.Time, f func()) (cancel func()) {
-	timer := time.AfterFunc(time.Until(t), f)
-	return func() { timer.Stop() }
 }

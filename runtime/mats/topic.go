@@ -34,6 +34,9 @@ type topic[Event any] struct {
 	to terminator[Event]
 }
 
+// String returns the id of the topic.
+func (t topic[Event]) String() string { return t.to.id }
+
 func (t topic[Event]) Publish(ctx context.Context, event Event, options ...SendOption) error {
 	return t.to.Send(ctx, event, options...)
 }

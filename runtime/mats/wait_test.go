@@ -360,3 +360,20 @@ func TestRecursionThroughWaitsCountsTowardTheDepthLimit(t *testing.T) {
 	f.check(endless.Send(f.ctx, ""))
 	f.wantDead("T.endless", "refused", "1", "deeper than 64")
 }
+
+func TestNonPersistentFlowThatOwesAnUndoDoesNotExpire(t *testing.T) {
+	f := localFabric(t)
+	clock := &jumpingClock{}
+	node := f.node(func(c *mats.Config) { c.Clock = clock })
+	release := make(chan struct{})
+	hostBooker(node, release)
+	saga := hostSteps(node, "T.saga", step("", gathering("Book", "T.book")),
+		mats.GatherStep("Book", func(noStages, context.Context, *textFlow, []string) (mats.Outcome, error) { panic("never") }).Undo("T.cancel"))
+	f.start(node)
+	f.check(saga.Send(f.ctx, "a slow bad", mats.NonPersistent()))
+	f.eventually("two branches have answered", func() bool { return f.count("mats_wait_parts") == 2 })
+	clock.jump(time.Hour)
+	close(release)
+	f.wantDead("T.saga", "failure", "0", "bad")
+	f.wantNotes("booked a", "cancelled a#", "booked slow", "cancelled slow#")
+}

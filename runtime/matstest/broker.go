@@ -29,8 +29,6 @@ type broker struct {
 	// stopped has the queues that a node has ceased to consume.
 	stopped map[driver.Queue]bool
 	topics  map[string][]driver.Queue
-	// finishing has the stages that have committed, and not yet returned.
-	finishing map[driver.InboxKey]bool
 	// held has an entry for each fake that is not answering.
 	held map[string][]driver.Message
 	// alone is set by RunStage.
@@ -48,7 +46,6 @@ func newBroker(clock *clock) *broker {
 		consumers:     map[driver.Queue]int{},
 		stopped:       map[driver.Queue]bool{},
 		topics:        map[string][]driver.Queue{},
-		finishing:     map[driver.InboxKey]bool{},
 		held:          map[string][]driver.Message{},
 		journal:       journal{bodies: map[string]bool{}, known: map[messageKey]bool{}},
 	}

@@ -90,7 +90,7 @@ func TestMistakesFailTheTest(t *testing.T) {
 }
 
 func TestSettleNamesWhatHangs(t *testing.T) {
-	wantFailure(t, "still busy: an AfterCommit of", func(t testing.TB) {
+	wantFailure(t, "still busy: Hotel.release", func(t testing.TB) {
 		w := newWorld(t, matstest.Patience(time.Second))
 		over := make(chan struct{})
 		defer close(over)

@@ -1,9 +1,7 @@
 package matstest
 
 import (
-	"context"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/google/uuid"
@@ -63,13 +61,13 @@ func (f *Fabric) messages(match func(message) bool) []message {
 // however often it is retried, and one with a timer counts when that fires.
 func Sent[Req any](f *Fabric, endpoint mats.Terminator[Req]) []Req {
 	f.t.Helper()
-	return valuesTo[Req](f, idOf(f, endpoint.Send), false)
+	return valuesTo[Req](f, idOf(f, endpoint), false)
 }
 
 // Published is like [Sent], for the events of a topic.
 func Published[Event any](f *Fabric, topic mats.Topic[Event]) []Event {
 	f.t.Helper()
-	return valuesTo[Event](f, idOf(f, topic.Publish), true)
+	return valuesTo[Event](f, idOf(f, topic), true)
 }
 
 func valuesTo[T any](f *Fabric, id string, event bool) (values []T) {
@@ -104,16 +102,12 @@ func (f *Fabric) pathOf(id uuid.UUID) (path []string) {
 	return path
 }
 
-var destination = regexp.MustCompile(`^mats: send to (\S+): `)
-
-// idOf returns where a client sends. Clients tell that only in their errors, so
-// it makes a send that is refused before anything happens.
-func idOf[T any](f *Fabric, send func(context.Context, T, ...mats.SendOption) error) string {
+// idOf returns where a field of a generated client sends.
+func idOf(f *Fabric, client any) string {
 	f.t.Helper()
-	var zero T
-	match := destination.FindStringSubmatch(fmt.Sprint(send(f.t.Context(), zero, mats.IdempotencyKey(""))))
-	if match == nil {
+	named, ok := client.(fmt.Stringer)
+	if !ok {
 		f.t.Fatalf("matstest: want a field of a generated client, as its constructor set it")
 	}
-	return match[1]
+	return named.String()
 }

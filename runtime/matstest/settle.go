@@ -70,9 +70,6 @@ func (b *broker) awaitIdle(ctx context.Context) (<-chan struct{}, error) {
 		b.mu.Lock()
 		changed := b.changed
 		busy := b.backlog(true)
-		for key := range b.finishing {
-			busy = append(busy, "an AfterCommit of "+key.Stage)
-		}
 		b.mu.Unlock()
 		switch {
 		case len(busy) == 0:

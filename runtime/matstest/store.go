@@ -86,9 +86,6 @@ func (t tx) Commit(ctx context.Context, changes driver.Changes, more bool) error
 	}
 	b := t.store.fabric.broker
 	b.update(func() {
-		for _, key := range changes.Inbox {
-			b.finishing[key] = true
-		}
 		if b.alone != nil {
 			b.alone.rows = append(b.alone.rows, changes.Outbox...)
 		}

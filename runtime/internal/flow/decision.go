@@ -79,7 +79,7 @@ type Call struct {
 
 func (c Call) apply(run Run) (Changes, error) {
 	awaiting := run.stay(c.Stage)
-	awaiting.Return.Undo = c.Undo
+	awaiting.undoWith(c.Undo)
 	if c.Timeout == 0 {
 		return send(call(awaiting, c.Callee, c.Request, run.Attachments)), nil
 	}

@@ -11,6 +11,14 @@ type Undo struct {
 	Requests []json.RawMessage `json:"requests"`
 }
 
+// undoWith names the endpoint, if any, that undoes the success which e awaits. A
+// flow that owes an undo may not be lost, so it is persistent from here on.
+func (e *Envelope) undoWith(endpoint string) {
+	if endpoint != "" {
+		e.Return.Undo, e.Flow.ExpiresAt = endpoint, 0
+	}
+}
+
 // Fail runs the endpoint's undos, and then gives the caller a failure in place
 // of a reply. If there is no caller, the failure is dead-lettered as a report,
 // so that somebody hears of it.

@@ -79,7 +79,8 @@ func (g Gather) apply(run Run) (Changes, error) {
 	if len(g.Requests) == 0 {
 		return send(route(awaiting)), nil
 	}
-	awaiting.Return = Return{Undo: g.Undo, Branches: len(g.Requests)}
+	awaiting.Return.Branches = len(g.Requests)
+	awaiting.undoWith(g.Undo)
 	return parkAndCall(awaiting, g.Timeout, g.Callee, g.Requests, run.Attachments), nil
 }
 
