@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// A benchCase measures one thing that the headline leaves out, in a process of
+// its own, and returns its figures as one line.
+type benchCase struct {
+	name string
+	run  caseFunc
+}
+
+type caseFunc func(context.Context, *env) (string, error)
+
+var cases = []benchCase{
+	{"call", callCase},
+	{"send", sendCase},
+	{"transact", transactCase},
+	{"intx", inTxCase},
+	{"store-postgres", postgresCase},
+	{"store-sqlite", sqliteCase},
+	{"store-mysql", mysqlCase},
+	{"memory-broker", memoryCase},
+	{"body-100B", bodyCase(100, 256)},
+	{"body-64KB", bodyCase(64<<10, 32)},
+	{"body-4MB", bodyCase(4<<20, 2)},
+	{"depth-1", diveCase(1, 200)},
+	{"depth-30", diveCase(30, 200)},
+	{"loop-100", diveCase(1, 100)},
+	{"loop-1000", diveCase(1, 1000)},
+	{"db-delay-2ms", delayCase(2 * time.Millisecond)},
+	{"hot-rows", hotRowsCase(0)},
+	{"hot-rows-batch", hotRowsCase(32)},
+	{"waiting-calls", waitingCallsCase(10_000)},
+	{"stages-300", manyStagesCase(300)},
+	{"backlog", backlogCase(200_000)},
+	{"inbox-5M", fullInboxCase(5_000_000)},
+}
+
+func matchCases(pattern string) ([]benchCase, error) {
+	match, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, err
+	}
+	chosen := slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return !match.MatchString(c.name) })
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("no case matches %q", pattern)
+	}
+	return chosen, nil
+}
+
+// runCases goes on after a failure, so that one does not cost the other figures.
+func runCases(ctx context.Context, l *lab, chosen []benchCase) error {
+	var failures error
+	for _, c := range chosen {
+		r, err := l.run(ctx, job{Case: c.name, Solo: true})
+		if ctx.Err() != nil {
+			return err
+		}
+		if err != nil {
+			r.Text = "failed"
+			failures = errors.Join(failures, err)
+		}
+		fmt.Printf("%-15s %s\n", c.name, r.Text)
+	}
+	return failures
+}
+
+// report times a flow under load and alone, checks it, and words the figures.
+func (e *env) report(ctx context.Context, run flow, n int) (string, error) {
+	r, err := e.timeFlow(ctx, run, n)
+	cpu := r.Loaded.CPU
+	return fmt.Sprintf("%7.1f flows/s with %d in flight; p50 alone %.2f ms; CPU ms a flow: program %.2f, broker %.2f, database %.2f",
+		r.Loaded.Flows, n, millis(r.Solo.P50), millis(cpu.Program), millis(cpu.Broker), millis(cpu.Database)), err
+}

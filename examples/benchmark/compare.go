@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"text/tabwriter"
+)
+
+// A standing is a variant with the result of each round.
+type standing struct {
+	variant
+	rounds []result
+}
+
+// A spread is a figure's median and extremes over the rounds.
+type spread struct{ median, min, max float64 }
+
+func (s standing) spread(figure func(result) float64) spread {
+	values := make([]float64, len(s.rounds))
+	for i, r := range s.rounds {
+		values[i] = figure(r)
+	}
+	return spread{median(values), slices.Min(values), slices.Max(values)}
+}
+
+func (s standing) rate() spread {
+	return s.spread(func(r result) float64 { return r.Loaded.Flows })
+}
+
+func (s standing) latency() spread {
+	return s.spread(func(r result) float64 { return millis(r.Solo.P50) })
+}
+
+// compare interleaves the variants, so that a slow minute hits them all alike.
+func compare(ctx context.Context, l *lab, chosen []variant) error {
+	standings := make([]standing, len(chosen))
+	for round := range l.rounds {
+		for i, v := range chosen {
+			r, err := l.run(ctx, job{Variant: v.name, Settings: tuned[v.name], Solo: true})
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(os.Stderr, "round %d  %-13s %6.0f flows/s  %5.1f ms alone\n", round+1, v.name, r.Loaded.Flows, millis(r.Solo.P50))
+			standings[i] = standing{v, append(standings[i].rounds, r)}
+		}
+	}
+	fmt.Printf("\nMedians (min-max) of %d rounds of %v. CPU is milliseconds a flow, under load.\n", l.rounds, l.window)
+	printTable(os.Stdout, standings)
+	printRatios(os.Stdout, standings)
+	if l.chart == "" {
+		return nil
+	}
+	return os.WriteFile(l.chart, chart(standings, l.about), 0o644)
+}
+
+func printTable(out io.Writer, standings []standing) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "variant\teffects\tflows/s\tp50 alone, ms\tCPU: program\tbroker\tdatabase\tsettings")
+	for _, s := range standings {
+		rate, latency := s.rate(), s.latency()
+		fmt.Fprintf(table, "%s\t%s\t%.0f (%.0f-%.0f)\t%.1f (%.1f-%.1f)\t%.2f\t%.2f\t%.2f\t%v\n",
+			s.name, s.effects, rate.median, rate.min, rate.max, latency.median, latency.min, latency.max,
+			s.spread(func(r result) float64 { return millis(r.Loaded.CPU.Program) }).median,
+			s.spread(func(r result) float64 { return millis(r.Loaded.CPU.Broker) }).median,
+			s.spread(func(r result) float64 { return millis(r.Loaded.CPU.Database) }).median,
+			tuned[s.name])
+	}
+	table.Flush()
+}
+
+// printRatios prints those whose variants were all run.
+func printRatios(out io.Writer, standings []standing) {
+	rate, latency := map[string]float64{}, map[string]float64{}
+	for _, s := range standings {
+		rate[s.name], latency[s.name] = s.rate().median, s.latency().median
+	}
+	if rate["no-sql"] > 0 && rate["broker"] > 0 {
+		fmt.Fprintf(out, "no-sql/broker=%.2f\n", rate["no-sql"]/rate["broker"])
+	}
+	var best float64
+	for _, v := range variants {
+		if v.effects != noSQL && v.role != baseline && rate[v.name] == 0 {
+			return
+		}
+		if v.role == peer {
+			best = max(best, rate[v.name])
+		}
+	}
+	fmt.Fprintf(out, "default=%.2f batch=%.2f latency=%.2f\n",
+		rate["default"]/best, rate["batch"]/best, latency["default"]/latency["watermill"])
+}

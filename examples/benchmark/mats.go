@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+
+	"github.com/jmoiron/sqlx"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/matsgen/matsgen/examples/benchmark/flows"
+	matsdriver "github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/postgres"
+	"github.com/matsgen/matsgen/runtime/rabbit"
+)
+
+// A deployment says how the order flow runs on matsgen. Its zero value is the
+// default: RabbitMQ, a PostgreSQL database for each service, and one INSERT.
+type deployment struct {
+	broker   matsdriver.Broker
+	newStore func(context.Context) (matsdriver.Store, error)
+	work     flows.Work
+	options  []mats.HostOption
+}
+
+func setUpMats(ctx context.Context, e *env) (starter, error) {
+	return e.deploy(ctx, deployment{options: batching(e.Settings[batchSize])})
+}
+
+// batching returns the option for batches of n, or none for 0.
+func batching(n int) []mats.HostOption {
+	if n == 0 {
+		return nil
+	}
+	return []mats.HostOption{mats.Batch(n)}
+}
+
+func setUpMatsNoSQL(ctx context.Context, e *env) (starter, error) {
+	return e.deploy(ctx, deployment{
+		newStore: func(context.Context) (matsdriver.Store, error) { return nil, nil },
+		work: func(_ context.Context, _ *mats.Stage, step int, o flows.Order) error {
+			e.enter(o.ID, step)
+			return nil
+		},
+		options: []mats.HostOption{mats.AtLeastOnce()},
+	})
+}
+
+// deploy starts a node for each service.
+func (e *env) deploy(ctx context.Context, d deployment) (starter, error) {
+	if d.broker == nil {
+		d.broker = rabbit.New(e.Rabbit)
+	}
+	if d.newStore == nil {
+		d.newStore = e.postgresStore
+	}
+	if d.work == nil {
+		d.work = e.inserter(sqlx.DOLLAR)
+	}
+	var nodes [services]*mats.Node
+	for i, service := range [services]struct {
+		app  string
+		host func(*mats.Node, flows.Work, ...mats.HostOption)
+	}{{"order", flows.HostOrder}, {"stock", flows.HostStock}, {"payment", flows.HostPayment}, {"shop", flows.HostShop}} {
+		store, err := d.newStore(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if nodes[i], err = e.newNode(service.app, d.broker, store); err != nil {
+			return nil, err
+		}
+		service.host(nodes[i], d.work, d.options...)
+	}
+	return flows.Placer(nodes[shopService]), startNodes(ctx, nodes[:]...)
+}
+
+func (e *env) newNode(app string, broker matsdriver.Broker, store matsdriver.Store) (*mats.Node, error) {
+	return mats.New(mats.Config{App: app, Broker: broker, Store: store, Prefix: e.Run + "."})
+}
+
+// startNodes starts them side by side, since each waits for its new queues.
+func startNodes(ctx context.Context, nodes ...*mats.Node) error {
+	var group errgroup.Group
+	for _, node := range nodes {
+		group.Go(func() error { return node.Start(ctx) })
+	}
+	return group.Wait()
+}
+
+func (e *env) postgresStore(ctx context.Context) (matsdriver.Store, error) {
+	address, err := e.newPostgres(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return postgres.Open(address.String())
+}
+
+// inserter returns the work of one INSERT, with placeholders of an sqlx bind type.
+func (e *env) inserter(bindType int) flows.Work {
+	statement := insertEffect
+	if bindType == sqlx.QUESTION {
+		statement = `INSERT INTO effects VALUES (?, ?, ?)`
+	}
+	return func(ctx context.Context, s *mats.Stage, step int, o flows.Order) error {
+		e.enter(o.ID, step)
+		_, err := s.Tx().ExecContext(ctx, statement, o.ID, step, o.Customer)
+		return err
+	}
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/matsgen/matsgen/examples/benchmark/flows"
+)
+
+// tuned holds each variant's settings. -sweep prints its findings in this form.
+var tuned = map[string]settings{
+	"default":       {inFlight: 256},
+	"batch":         {batchSize: 32, inFlight: 1024},
+	"watermill":     {handlers: 8, inFlight: 256, pool: 16, prefetch: 32},
+	"watermill-sql": {forwarders: 4, handlers: 4, inFlight: 256, offsets: 0, pollMillis: 20, pool: 8, prefetch: 32},
+	"dbos":          {inFlight: 16, pool: 8},
+	"bare":          {handlers: 4, inFlight: 256, pool: 16, prefetch: 64},
+	"no-sql":        {inFlight: 1024},
+	"broker":        {handlers: 1, inFlight: 1024, prefetch: 256},
+}
+
+// A knob is a setting that a sweep can turn.
+type knob string
+
+const (
+	inFlight   knob = "inFlight"   // flows that the driver keeps going
+	batchSize  knob = "batchSize"  // the argument of mats.Batch
+	handlers   knob = "handlers"   // consumers of each queue
+	prefetch   knob = "prefetch"   // for each consumer
+	pool       knob = "pool"       // database connections of each service
+	forwarders knob = "forwarders" // outbox tables of each service, with a forwarder each
+	pollMillis knob = "pollMillis" // a forwarder's pause when its outbox is empty
+	offsets    knob = "offsets"    // 1 for an outbox with offsets, 0 for one that deletes
+)
+
+type settings map[knob]int
+
+func (s settings) knobs() []knob { return slices.Sorted(maps.Keys(s)) }
+
+func (s settings) String() string {
+	var pairs []string
+	for _, k := range s.knobs() {
+		pairs = append(pairs, fmt.Sprintf("%s: %d", k, s[k]))
+	}
+	return "{" + strings.Join(pairs, ", ") + "}"
+}
+
+type role string
+
+const (
+	ours     role = "ours"
+	peer     role = "peer"
+	baseline role = "baseline"
+)
+
+// A starter starts one flow, and need not wait for its end.
+type starter func(context.Context, flows.Order) error
+
+// A variant is one way to run the order flow.
+type variant struct {
+	name, title string
+	role        role
+	effects     string // how often a stage's SQL takes effect
+	setUp       func(context.Context, *env) (starter, error)
+}
+
+const (
+	once      = "once"
+	mayRepeat = "may repeat"
+	noSQL     = "no SQL"
+)
+
+var variants = []variant{
+	{"default", "matsgen", ours, once, setUpMats},
+	{"watermill", "Watermill", peer, mayRepeat, setUpWatermill},
+	{"batch", "matsgen with Batch", ours, once, setUpMats},
+	{"watermill-sql", "Watermill, forwarder and inbox", peer, once, setUpWatermillSQL},
+	{"dbos", "DBOS", peer, once, setUpDBOS},
+	{"bare", "amqp091-go and sqlx", baseline, mayRepeat, setUpBare},
+	{"no-sql", "matsgen, AtLeastOnce", ours, noSQL, setUpMatsNoSQL},
+	{"broker", "The broker alone", baseline, noSQL, setUpBroker},
+}
+
+// namedVariants returns those in a comma-separated list, or all if it is empty.
+func namedVariants(list string) ([]variant, error) {
+	if list == "" {
+		return variants, nil
+	}
+	var chosen []variant
+	for name := range strings.SplitSeq(list, ",") {
+		i := slices.IndexFunc(variants, func(v variant) bool { return v.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no variant %q; choose from %s", name, strings.Join(slices.Sorted(maps.Keys(tuned)), ", "))
+		}
+		chosen = append(chosen, variants[i])
+	}
+	return chosen, nil
+}
