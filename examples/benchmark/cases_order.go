@@ -31,7 +31,12 @@ func (e *env) reportOrders(ctx context.Context, d deployment, n int) (string, er
 	if err != nil {
 		return "", err
 	}
-	return e.report(ctx, e.awaited(start), n)
+	text, err := e.report(ctx, e.awaited(start), n)
+	// A case may go on to remove its databases.
+	for _, node := range e.nodes {
+		err = errors.Join(err, node.Stop(ctx))
+	}
+	return text, err
 }
 
 func postgresCase(ctx context.Context, e *env) (string, error) {
@@ -130,9 +135,9 @@ func hotRowsCase(batch int) caseFunc {
 // the last six days, none of them old enough to prune. Both ascend, for speed.
 const fillInbox = `
 	INSERT INTO mats_inbox (message_id, stage, recorded_at)
-	SELECT (lpad(to_hex(i * (4294967295 / $1::bigint)), 8, '0') || '000050008000000000000000')::uuid,
+	SELECT (lpad(to_hex(i * 4294967295 / $1::bigint), 8, '0') || '000050008000000000000000')::uuid,
 		'Order.place', $2::bigint - ($1 - i) * 518400000 / $1
-	FROM generate_series(1, $1) i`
+	FROM generate_series(1, $1::bigint) i`
 
 // fullInboxCase puts all services in one database, so every stage meets the rows.
 func fullInboxCase(rows int) caseFunc {

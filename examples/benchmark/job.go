@@ -13,6 +13,8 @@ import (
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 const jobVariable = "MATSGEN_BENCHMARK_JOB"
@@ -78,8 +80,9 @@ func serve(text string) error {
 type env struct {
 	job
 	driver
-	fail    func(error) // ends the job from a goroutine
-	effects []*sqlx.DB  // every database that has the table
+	fail    func(error)  // ends the job from a goroutine
+	effects []*sqlx.DB   // every database that has the table
+	nodes   []*mats.Node // of the order flow
 }
 
 func (e *env) runVariant(ctx context.Context) (result, error) {

@@ -70,6 +70,8 @@ type sample struct {
 	CPU          cpuTimes      // for each flow
 }
 
+const minStages = 12
+
 // measure keeps n flows in flight through a warm-up and a window, and then lets
 // them finish.
 func (d *driver) measure(ctx context.Context, run flow, n int, window time.Duration) (sample, error) {
@@ -102,6 +104,8 @@ func (d *driver) measure(ctx context.Context, run flow, n int, window time.Durat
 	sleep(ctx, warmUp)
 	cpu, ran, began := readCPU(), d.ran.Load(), time.Now()
 	sleep(ctx, window)
+	// Slow stages need a longer window to give any rate. Wait reports a failure.
+	_ = poll(ctx, func() (bool, error) { return d.ran.Load()-ran >= minStages, nil })
 	ran, elapsed := d.ran.Load()-ran, time.Since(began).Seconds()
 	cpu = readCPU().minus(cpu)
 	over.Store(true)

@@ -70,7 +70,8 @@ func (e *env) deploy(ctx context.Context, d deployment) (starter, error) {
 		}
 		service.host(nodes[i], d.work, d.options...)
 	}
-	return flows.Placer(nodes[shopService]), startNodes(ctx, nodes[:]...)
+	e.nodes = nodes[:]
+	return flows.Placer(nodes[shopService]), startNodes(ctx, e.nodes)
 }
 
 func (e *env) newNode(app string, broker matsdriver.Broker, store matsdriver.Store) (*mats.Node, error) {
@@ -78,7 +79,7 @@ func (e *env) newNode(app string, broker matsdriver.Broker, store matsdriver.Sto
 }
 
 // startNodes starts them side by side, since each waits for its new queues.
-func startNodes(ctx context.Context, nodes ...*mats.Node) error {
+func startNodes(ctx context.Context, nodes []*mats.Node) error {
 	var group errgroup.Group
 	for _, node := range nodes {
 		group.Go(func() error { return node.Start(ctx) })
