@@ -154,6 +154,12 @@ func HostPlace(node *mats.Node, stages PlaceStages, options ...mats.HostOption) 
 	)
 }
 
+// PlaceWithState returns Order.place as a client would, except that the flows
+// it starts begin with the given state.
+func PlaceWithState(node *mats.Node, state placeState) mats.Endpoint[Order, Order] {
+	return mats.NewEndpointWithState[Order, Order](node, "Order.place", state)
+}
+
 // PlaceFlow is what a stage of Order.place works with: the running stage, the
 // state, and a method for each outcome.
 type PlaceFlow struct {
@@ -224,6 +230,12 @@ func HostDive(node *mats.Node, stages DiveStages, options ...mats.HostOption) {
 	)
 }
 
+// DiveWithState returns Probe.dive as a client would, except that the flows it
+// starts begin with the given state.
+func DiveWithState(node *mats.Node, state diveState) mats.Endpoint[Dive, Dive] {
+	return mats.NewEndpointWithState[Dive, Dive](node, "Probe.dive", state)
+}
+
 // DiveFlow is what a stage of Probe.dive works with: the running stage, the
 // state, and a method for each outcome.
 type DiveFlow struct {
@@ -245,8 +257,8 @@ func (f *DiveFlow) Deeper(request Dive) (mats.Outcome, error) {
 //
 // A Dive calls itself until the stack is Depth deep, loops there for Laps
 // stages, and returns.
-func (f *DiveFlow) Lap(input Dive) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Lap", input)
+func (f *DiveFlow) Lap(input Dive, options ...mats.NextOption) (mats.Outcome, error) {
+	return mats.NextOutcome(f.Stage, "Lap", input, options...)
 }
 
 // Reply finishes Probe.dive and answers its caller.
