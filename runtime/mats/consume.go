@@ -123,7 +123,7 @@ func (h *hostedStage) admit(delivery driver.Delivery) *job {
 		err = fmt.Errorf("the envelope is addressed to %q", in.To)
 	}
 	if err != nil {
-		h.reject(j, &fault{flow.ReasonUndecodable, err})
+		h.deadLetter(j, &fault{flow.ReasonUndecodable, err})
 		return nil
 	}
 	j.in = in

@@ -136,7 +136,7 @@ func (n *Node) declareFailurePaths(ctx context.Context) error {
 	}
 	for _, stage := range n.stages {
 		for _, delay := range stage.retry.delays() {
-			if !known[delay] {
+			if !known[delay] && n.store == nil { // otherwise retries wait in the outbox
 				known[delay] = true
 				delays = append(delays, delay)
 			}
@@ -177,6 +177,7 @@ func (n *Node) Stop(ctx context.Context) error {
 	n.mu.Unlock()
 	graceful = graceful && relay.Wait(ctx, &n.initiations)
 	n.alive.end()
+	n.runners.close()
 
 	if graceful {
 		n.disconnect(ctx)

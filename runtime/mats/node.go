@@ -64,9 +64,10 @@ type Node struct {
 	alive    phase         // ends when whatever still runs is abandoned
 	stopped  chan struct{} // closed when Stop has finished
 
-	conn  driver.Conn
-	relay *relay.Relay
-	calls pendingCalls
+	conn    driver.Conn
+	relay   *relay.Relay
+	calls   pendingCalls
+	runners runners
 
 	startup     sync.WaitGroup
 	workers     sync.WaitGroup

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
@@ -57,8 +56,7 @@ func (h *hostedStage) settle(j *job, err error) error {
 	if done, err := h.skipIfDone(j); done || err != nil {
 		return err
 	}
-	h.reject(j, blame(err))
-	return nil
+	return h.reject(j, blame(err))
 }
 
 func isTransient(err error) bool {
@@ -95,29 +93,4 @@ func (h *hostedStage) skipIfDone(j *job) (done bool, err error) {
 		j.Ack()
 	}
 	return done, h.node.database.Report(err)
-}
-
-// reject counts a failed attempt, and moves the message to wait for its next
-// one or to rest as a dead letter.
-func (h *hostedStage) reject(j *job, trouble *fault) {
-	n := h.node
-	cause := flow.Cause{
-		Stage: h.id, Reason: trouble.reason, Error: trouble.Error(), Attempts: j.attempts + 1,
-		App: n.app, At: n.now(),
-	}
-	attrs := []any{"stage", h.id}
-	if j.in != nil {
-		cause.TraceID, attrs = j.in.Flow.TraceID, logAttrs(j.in)
-	}
-	attrs = append(attrs, "attempt", cause.Attempts, "reason", string(cause.Reason), "error", flow.Cut(cause.Error, 4<<10))
-
-	m := j.Message
-	if cause.Attempts < h.retry.Attempts && !cause.Reason.Final() {
-		m.Headers, m.Delay = flow.WithAttempts(m.Headers, cause.Attempts), h.retry.delay(cause.Attempts)
-		n.logger.Warn("stage failed; will retry", append(attrs, "delay", m.Delay)...)
-	} else {
-		m.Headers, m.To = cause.Headers(m.Headers), driver.Queue{Name: flow.DeadLetterQueue(h.id)}
-		n.logger.Error("stage failed; message dead-lettered", append(attrs, "queue", n.prefix+m.To.Name)...)
-	}
-	n.relay.Deliver([]driver.Message{m}, j.Ack)
 }

@@ -8,8 +8,8 @@ import (
 )
 
 // RetryPolicy says how often, and how soon, a failed stage is run again. The
-// pause doubles after each attempt. A waiting message is on the broker, and
-// holds up no other. Zero fields take their defaults.
+// pause doubles after each attempt. A waiting message holds up no other.
+// Zero fields take their defaults.
 type RetryPolicy struct {
 	// Attempts counts the first run too. The default is 6; see also
 	// [UntilSuccessful].

@@ -143,3 +143,17 @@ func TestHugeErrorIsCutAndTheNextMessageHandled(t *testing.T) {
 		f.wantNotes("good")
 	})
 }
+
+func TestNodeWithoutADatabaseRetriesOnTheBroker(t *testing.T) {
+	onEachFabric(t, func(f *fabric) {
+		node := f.node(withoutStore)
+		failing := hostTerminator(node, "T.failing", func(context.Context, *mats.Stage, string) error {
+			return errors.New("always")
+		}, mats.AtLeastOnce(), quickRetry)
+		f.start(node)
+		for _, options := range [][]mats.SendOption{nil, {mats.NonPersistent()}} {
+			f.check(failing.Send(f.ctx, "", options...))
+			f.wantDead("T.failing", "error", "3", "always")
+		}
+	})
+}

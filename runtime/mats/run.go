@@ -2,8 +2,6 @@ package mats
 
 import (
 	"context"
-	"errors"
-	"runtime/debug"
 
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
@@ -15,15 +13,7 @@ func (h *hostedStage) run(t *transaction, j *job, code *handler, in *flow.Envelo
 	s := &Stage{handlers: h.handlers, in: in, attempt: j.attempts + 1}
 	s.ctx = s.work.open(ctx, t, in)
 
-	// On a goroutine of its own, so that code that hangs can be left behind.
-	result := make(chan error, 1)
-	go runGuarded(func() error { return code.run(s) }, result)
-	var err error
-	select {
-	case err = <-result:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
+	err := h.node.runners.run(ctx, func() error { return code.run(s) })
 	spoiled := s.work.close(t)
 
 	switch {
@@ -44,47 +34,10 @@ func (h *hostedStage) run(t *transaction, j *job, code *handler, in *flow.Envelo
 func (h *hostedStage) runAfterCommit(j *job) {
 	for _, action := range j.afterCommit {
 		ctx, cancel := context.WithTimeout(h.node.alive, h.timeLimit)
-		result := make(chan error, 1)
-		go runGuarded(func() error { return action(ctx) }, result)
-		var err error
-		select {
-		case err = <-result:
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
+		err := h.node.runners.run(ctx, func() error { return action(ctx) })
 		cancel()
 		if err != nil {
 			h.node.logger.Error("an AfterCommit function failed", append(logAttrs(j.in), "error", err)...)
 		}
 	}
-}
-
-// runGuarded sends nil, a *Failure or a *fault, however the code ends.
-func runGuarded(code func() error, result chan<- error) {
-	returned := false
-	defer func() {
-		if value := recover(); value != nil {
-			result <- faultf(flow.ReasonPanic, "panic: %v\n\n%s", value, debug.Stack())
-		} else if !returned {
-			result <- faultf(flow.ReasonPanic, "the stage called runtime.Goexit")
-		}
-	}()
-	err := classify(code())
-	returned = true
-	result <- err
-}
-
-func classify(err error) error {
-	if err == nil {
-		return nil
-	}
-	trouble := blame(err)
-	failure, failed := errors.AsType[*Failure](err)
-	switch {
-	case !failed || trouble.reason.Final():
-		return trouble
-	case failure == nil:
-		return faultf(flow.ReasonRefused, "the stage returned a nil *mats.Failure as its error; return a plain nil")
-	}
-	return failure
 }

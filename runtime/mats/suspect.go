@@ -47,7 +47,7 @@ func (h *hostedStage) processSuspect(j *job) {
 			}
 			if guilty {
 				j.attempts += crashes - 1
-				h.reject(j, faultf(flow.ReasonCrash, "%d times, the process died or the broker stopped waiting while this message was being handled", crashes))
+				h.deadLetter(j, faultf(flow.ReasonCrash, "%d times, the process died or the broker stopped waiting while this message was being handled", crashes))
 				return nil
 			}
 			recorded = true

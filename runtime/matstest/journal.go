@@ -32,7 +32,7 @@ type messageKey struct {
 }
 
 func (j *journal) record(m driver.Message, e *flow.Envelope) {
-	j.bodies[string(m.Body)] = true
+	j.bodies[fingerprint(m)] = true
 	if key := (messageKey{e.To, e.ID}); isDead(m) {
 		j.dead = append(j.dead, newDeadLetter(m, e))
 	} else if !j.known[key] {
@@ -44,7 +44,7 @@ func (j *journal) record(m driver.Message, e *flow.Envelope) {
 func (b *broker) hasCarried(m driver.Message) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.bodies[string(m.Body)]
+	return b.bodies[fingerprint(m)]
 }
 
 // messages settles, and returns those that match, oldest first.
@@ -110,4 +110,9 @@ func idOf(f *Fabric, client any) string {
 		f.t.Fatalf("matstest: want a field of a generated client, as its constructor set it")
 	}
 	return named.String()
+}
+
+// fingerprint tells a message from its retries, which have the same body.
+func fingerprint(m driver.Message) string {
+	return m.Headers[flow.HeaderAttempts] + " " + string(m.Body)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
 // store is an app's database as its nodes see it. The fabric sweeps the outbox in
@@ -81,10 +82,16 @@ func (t tx) Commit(ctx context.Context, changes driver.Changes, more bool) error
 		t.Rollback()
 		return fmt.Errorf("%w: forced by matstest.Rerun", driver.ErrConflict)
 	}
+	b := t.store.fabric.broker
+	for i, row := range changes.Outbox {
+		if attempts := flow.Attempts(row.Message.Headers); attempts > 0 && attempts <= b.promptRetries {
+			changes.Outbox[i].Due = changes.At
+			defer func() { _ = t.store.sweep(ctx) }() // or else Settle does, and reports the error
+		}
+	}
 	if err := t.Tx.Commit(ctx, changes, more); err != nil {
 		return err
 	}
-	b := t.store.fabric.broker
 	b.update(func() {
 		if b.alone != nil {
 			b.alone.rows = append(b.alone.rows, changes.Outbox...)

@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
+	fastjson "github.com/goccy/go-json"
 	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
 )
@@ -43,7 +43,7 @@ func Encode(e *Envelope) ([]byte, error) {
 	// Data is known to be valid, so it is spliced in rather than scanned again.
 	head := *e
 	head.Data = nil
-	body, err := json.Marshal(&head)
+	body, err := fastjson.Marshal(&head)
 	if err != nil {
 		return nil, unsendable("%w", err)
 	}
@@ -72,6 +72,9 @@ func Encode(e *Envelope) ([]byte, error) {
 
 // Decode reads a message body, whoever wrote it.
 func Decode(body []byte) (*Envelope, error) {
+	if len(body) > MaxWireSize+len(attachedMagic)+4 {
+		return nil, fmt.Errorf("the message has %d bytes, and the limit is %d", len(body), MaxWireSize)
+	}
 	var attached []byte
 	if rest, framed := bytes.CutPrefix(body, attachedMagic); framed && len(rest) >= 4 {
 		size := min(int64(binary.BigEndian.Uint32(rest)), int64(len(rest)-4))
@@ -84,7 +87,7 @@ func Decode(body []byte) (*Envelope, error) {
 		}
 	}
 	var e Envelope
-	err := json.Unmarshal(body, &e)
+	err := fastjson.Unmarshal(body, &e)
 	switch {
 	case e.Version > Version: // its fields may have other types, so this goes before err
 		return nil, fmt.Errorf("the envelope has version %d, and this service reads up to %d; upgrade matsgen and reissue the message", e.Version, Version)

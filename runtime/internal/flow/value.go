@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"reflect"
 	"unicode/utf8"
+
+	fastjson "github.com/goccy/go-json"
 )
 
 // Marshal encodes an application's value, or says why it would not survive.
@@ -29,12 +31,13 @@ func Marshal[T any](value *T) (json.RawMessage, error) {
 }
 
 // Unmarshal decodes an application's value. No data means the zero value.
+// The decoder follows the rules of encoding/json, at several times its speed.
 func Unmarshal[T any](data json.RawMessage) (T, error) {
 	var value T
 	if len(data) == 0 {
 		return value, nil
 	}
-	if err := json.Unmarshal(data, &value); err != nil {
+	if err := fastjson.Unmarshal(data, &value); err != nil {
 		return value, fmt.Errorf("cannot decode %v: %w", reflect.TypeFor[T](), err)
 	}
 	return value, nil
