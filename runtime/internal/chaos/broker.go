@@ -58,12 +58,13 @@ func ready(channel *amqp.Channel, name string) (int, error) {
 	return q.Messages, err
 }
 
-// count returns how many messages are on their way, and how many are at rest as
-// dead letters or orphans.
-func (b broker) count(ctx context.Context) (live, dead int, err error) {
+// count returns the queues with messages on their way, and how many are at rest
+// as dead letters or orphans.
+func (b broker) count(ctx context.Context) (live map[string]int, dead int, err error) {
+	live = map[string]int{}
 	queues, err := listQueues(ctx, b.nodes[0], "messages")
 	if err != nil {
-		return 0, 0, err
+		return nil, 0, err
 	}
 	err = b.withChannel(func(channel *amqp.Channel) error {
 		for _, q := range queues {
@@ -71,10 +72,10 @@ func (b broker) count(ctx context.Context) (live, dead int, err error) {
 			if err != nil {
 				return err
 			}
-			if q.isDead() {
-				dead += max(n, q.Messages)
-			} else {
-				live += max(n, q.Messages)
+			if n = max(n, q.Messages); q.isDead() {
+				dead += n
+			} else if n > 0 {
+				live[q.Name] = n
 			}
 		}
 		return nil

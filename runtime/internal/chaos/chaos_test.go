@@ -104,7 +104,7 @@ func TestCountsDeadLettersAndOrphans(t *testing.T) {
 		}
 		testserver.Eventually(t, "one live message and two dead", func() bool {
 			live, dead, err := b.count(t.Context())
-			return err == nil && live == 1 && dead == 2
+			return err == nil && len(live) == 1 && live["mats.A.b"] == 1 && dead == 2
 		})
 		return nil
 	}))

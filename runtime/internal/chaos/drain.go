@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// drainLimit outlasts the three minutes after which RabbitMQ tries again to
-	// move a delayed message.
-	drainLimit = 5 * time.Minute
+	// drainLimit allows for three of RabbitMQ's attempts, three minutes apart, to
+	// move a delayed message that fell due while its queue changed leader.
+	drainLimit = 10 * time.Minute
 	// giveUpAfter is how long all must be at rest before the flows that have not
 	// finished are left to the checker. It outlasts the age of the broker's counts.
 	giveUpAfter = 10 * time.Second
@@ -26,11 +26,15 @@ func (w *world) drain(ctx context.Context) error {
 			return fmt.Errorf("end the load of %s: %w", r.name, err)
 		}
 	}
-	lastBusy := time.Now()
+	lastBusy, lastLogged := time.Now(), time.Now()
 	return await(ctx, "the flows to drain", drainLimit, func(ctx context.Context) error {
 		unfinished, err := w.atRest(ctx)
 		if err != nil {
 			lastBusy = time.Now()
+			if time.Since(lastLogged) > 20*time.Second {
+				lastLogged = lastBusy
+				w.logf("still draining, with %d flows unfinished: %v", unfinished, err)
+			}
 			_ = sleep(ctx, 500*time.Millisecond) // looking is costly
 			return err
 		}
@@ -60,11 +64,11 @@ func (w *world) atRest(ctx context.Context) (unfinished int, err error) {
 		unsent += rows
 	}
 	if unsent > 0 {
-		return 0, fmt.Errorf("%d messages have yet to be sent", unsent)
+		return unfinished, fmt.Errorf("%d messages have yet to be sent", unsent)
 	}
 	live, _, err := w.broker.count(ctx)
-	if err == nil && live > 0 {
-		err = fmt.Errorf("%d messages are on the broker", live)
+	if err == nil && len(live) > 0 {
+		err = fmt.Errorf("messages are in %v", live)
 	}
 	return unfinished, err
 }
