@@ -30,7 +30,7 @@ type lane struct {
 
 // prefetch covers the messages being handled, those that await the broker's
 // confirmation of what they sent, and enough in hand to keep the workers busy.
-func (h hosting) prefetch() int { return min(max(8, 4*h.batch)*h.concurrency, math.MaxUint16) }
+func (h hosting) prefetch() int { return min(max(16, 4*h.batch)*h.concurrency, math.MaxUint16) }
 
 // consume has each of the stage's queues opened, side by side with all others.
 func (h *hostedStage) consume(ctx context.Context, spawn func(func() error)) {

@@ -22,9 +22,11 @@ var dialect = &sqlstore.Dialect{
 		WHERE tablename = 'mats_schema' AND schemaname = ANY (current_schemas(false)))`,
 	BeginMigration: []string{beginOwn + "SELECT pg_advisory_xact_lock(x'6d61747367656e'::bigint)"}, // "matsgen"
 
-	Begin:    "BEGIN",
-	Rollback: []string{"ROLLBACK"},
-	Pipeline: pipeline,
+	Begin:     "BEGIN",
+	Rollback:  []string{"ROLLBACK"},
+	Pipeline:  pipeline,
+	ExecAfter: execAfter,
+	CanFollow: canFollow,
 
 	// The outbox swings between empty and huge faster than its statistics follow,
 	// and plans are cached, so the planner is left no choice but the indexes.

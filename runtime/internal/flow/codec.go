@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,7 +44,7 @@ func Encode(e *Envelope) ([]byte, error) {
 	// Data is known to be valid, so it is spliced in rather than scanned again.
 	head := *e
 	head.Data = nil
-	body, err := fastjson.Marshal(&head)
+	body, err := json.Marshal(&head)
 	if err != nil {
 		return nil, unsendable("%w", err)
 	}

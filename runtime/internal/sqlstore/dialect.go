@@ -43,6 +43,11 @@ type Dialect struct {
 	// key wraps driver.ErrDuplicate.
 	Pipeline func(context.Context, *sql.Conn, Commit) (chained bool, err error)
 
+	// ExecAfter, if set, sends the statements that begin a transaction in the same
+	// round trip as the application's first, provided that CanFollow its arguments.
+	ExecAfter func(ctx context.Context, conn *sql.Conn, opening []string, query string, args []any) (sql.Result, error)
+	CanFollow func(args []any) bool
+
 	// BeginChore begins a transaction that claims, deletes or prunes. Losing one
 	// in a crash does no harm.
 	BeginChore []string

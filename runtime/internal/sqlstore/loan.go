@@ -14,10 +14,11 @@ import (
 // loan is a tx in the hands of application code. Every statement comes down to
 // ExecContext or query.
 type loan struct {
-	tx     *tx
-	ctx    context.Context
-	cancel context.CancelFunc
-	ended  atomic.Bool
+	tx *tx
+	// ctx ends with the loan, or with lentWith.
+	ctx, lentWith context.Context
+	cancel        context.CancelFunc
+	ended         atomic.Bool
 
 	facadeMu sync.Mutex
 	facadeDB *sqlx.DB // opened on first need
@@ -66,6 +67,9 @@ func (l *loan) revoke() {
 
 // join returns a context that also ends with the loan's. It starts no goroutine.
 func (l *loan) join(ctx context.Context) (_ context.Context, release func()) {
+	if ctx == l.lentWith { // the usual case
+		return l.ctx, func() {}
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	if l.ctx.Err() != nil {
 		cancel(context.Cause(l.ctx))
@@ -79,6 +83,11 @@ func (l *loan) join(ctx context.Context) (_ context.Context, release func()) {
 
 // run sends one statement if it may be sent, and records how it went.
 func (l *loan) run(ctx context.Context, query string, send func(conn *sqlx.Conn, query string) error) error {
+	return l.runAfter(ctx, query, l.tx.begin, send)
+}
+
+// runAfter is run with its own way to begin the transaction.
+func (l *loan) runAfter(ctx context.Context, query string, begin func(context.Context) error, send func(*sqlx.Conn, string) error) error {
 	if l.ended.Load() {
 		return errLoanEnded // without waiting for the lock, which a commit may hold
 	}
@@ -100,7 +109,7 @@ func (l *loan) run(ctx context.Context, query string, send func(conn *sqlx.Conn,
 	case ctx.Err() != nil:
 		return t.fail(ctx, ctx.Err())
 	}
-	if err := t.begin(ctx); err != nil {
+	if err := begin(ctx); err != nil {
 		return t.spoil(err)
 	}
 	if err := send(t.sess.conn, t.sess.tag()+query); err != nil {
@@ -113,8 +122,22 @@ func (l *loan) run(ctx context.Context, query string, send func(conn *sqlx.Conn,
 func (l *loan) ExecContext(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
 	ctx, release := l.join(ctx)
 	defer release()
-	err = l.run(ctx, query, func(conn *sqlx.Conn, query string) (err error) {
-		result, err = conn.ExecContext(ctx, query, args...)
+	t, begin := l.tx, l.tx.begin
+	dialect := t.store.dialect
+	var opening []string
+	if dialect.ExecAfter != nil && dialect.CanFollow(args) {
+		begin = func(ctx context.Context) (err error) {
+			opening, err = t.prepare(ctx)
+			return err
+		}
+	}
+	err = l.runAfter(ctx, query, begin, func(conn *sqlx.Conn, query string) (err error) {
+		if opening == nil {
+			result, err = conn.ExecContext(ctx, query, args...)
+			return err
+		}
+		t.begun.Store(true)
+		result, err = dialect.ExecAfter(ctx, conn.Conn, opening, query, args)
 		return err
 	})
 	return result, err

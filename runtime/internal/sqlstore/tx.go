@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,7 @@ type tx struct {
 }
 
 func (t *tx) Lend(ctx context.Context) driver.Loan {
-	t.loan = &loan{tx: t}
+	t.loan = &loan{tx: t, lentWith: ctx}
 	t.loan.ctx, t.loan.cancel = context.WithCancel(ctx)
 	return t.loan
 }
@@ -106,26 +107,39 @@ func (t *tx) acquire(ctx context.Context) error {
 
 // begin makes sure that the transaction is open.
 func (t *tx) begin(ctx context.Context) error {
-	if t.sess != nil {
-		return nil
+	opening, err := t.prepare(ctx)
+	if err != nil || opening == nil {
+		return err
 	}
-	if err := t.acquire(ctx); err != nil {
+	if err := t.sess.exec(ctx, strings.Join(opening, "; ")); err != nil {
+		t.sess.drop()
+		t.release(nil)
 		return t.notBegun(err)
-	}
-	if sess := t.sess; !sess.inTx() || sess.began.Before(t.notBefore) {
-		statement := t.store.dialect.Begin
-		if sess.inTx() {
-			statement = "ROLLBACK; " + statement
-		}
-		sess.began = time.Now()
-		if err := sess.exec(ctx, statement); err != nil {
-			sess.drop()
-			t.release(nil)
-			return t.notBegun(err)
-		}
 	}
 	t.begun.Store(true)
 	return nil
+}
+
+// prepare gets a session, and returns the statements that must be sent on it
+// before any other, if the transaction is not open yet.
+func (t *tx) prepare(ctx context.Context) (opening []string, err error) {
+	if t.sess != nil {
+		return nil, nil
+	}
+	if err := t.acquire(ctx); err != nil {
+		return nil, t.notBegun(err)
+	}
+	switch sess := t.sess; {
+	case !sess.inTx():
+		opening = []string{t.store.dialect.Begin}
+	case sess.began.Before(t.notBefore):
+		opening = []string{"ROLLBACK", t.store.dialect.Begin}
+	default:
+		t.begun.Store(true)
+		return nil, nil
+	}
+	t.sess.began = time.Now()
+	return opening, nil
 }
 
 // notBegun describes a failure to begin, which is never the message's fault.
