@@ -40,6 +40,10 @@ var cases = []benchCase{
 	{"waiting-calls", waitingCallsCase(10_000)},
 	{"stages-300", manyStagesCase(300)},
 	{"backlog", backlogCase(200_000)},
+	{"features", featuresCase},
+	{"interactive", interactiveCase(50_000)},
+	{"non-persistent", nonPersistentCase},
+	{"timers-1M", pendingTimersCase(1_000_000)},
 	{"inbox-5M", fullInboxCase(5_000_000)},
 }
 

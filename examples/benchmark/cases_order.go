@@ -139,8 +139,28 @@ const fillInbox = `
 		'Order.place', $2::bigint - ($1 - i) * 518400000 / $1
 	FROM generate_series(1, $1::bigint) i`
 
-// fullInboxCase puts all services in one database, so every stage meets the rows.
+// fillTimers writes timers that are due from tomorrow on.
+const fillTimers = `
+	INSERT INTO mats_outbox (id, due_at, queue_kind, fabric, queue, message_id, headers, body)
+	SELECT gen_random_uuid(), $2::bigint + 86400000 + i, 0, $3::text, 'Order.place', '', '', convert_to(repeat('x', 300), 'UTF8')
+	FROM generate_series(1, $1::bigint) i`
+
 func fullInboxCase(rows int) caseFunc {
+	return fullTableCase(rows, func(ctx context.Context, e *env, n int) error {
+		_, err := e.effects[0].ExecContext(ctx, fillInbox, n, time.Now().UnixMilli())
+		return err
+	})
+}
+
+func pendingTimersCase(rows int) caseFunc {
+	return fullTableCase(rows, func(ctx context.Context, e *env, n int) error {
+		_, err := e.effects[0].ExecContext(ctx, fillTimers, n, time.Now().UnixMilli(), e.Run+".")
+		return err
+	})
+}
+
+// fullTableCase puts all services in one database, so every stage meets the rows.
+func fullTableCase(rows int, fill func(ctx context.Context, e *env, rows int) error) caseFunc {
 	return func(ctx context.Context, e *env) (string, error) {
 		address, err := e.newPostgres(ctx)
 		if err != nil {
@@ -155,7 +175,7 @@ func fullInboxCase(rows int) caseFunc {
 		db := e.effects[0]
 		var rates [2]float64
 		for i, n := range []int{0, rows} {
-			if _, err := db.ExecContext(ctx, fillInbox, n, time.Now().UnixMilli()); err != nil {
+			if err := fill(ctx, e, n); err != nil {
 				return "", err
 			}
 			// Or else the server would tidy up after the filling while we measure.

@@ -116,7 +116,7 @@ func backlogCase(n int) caseFunc {
 		}
 		var rates [2]float64
 		for i, depth := range []int{0, n} {
-			if err := p.sendMany(ctx, depth); err != nil {
+			if err := p.sendMany(ctx, depth, p.Note); err != nil {
 				return "", err
 			}
 			service, err := p.serve(ctx, p.hostNote)
@@ -140,11 +140,11 @@ func backlogCase(n int) caseFunc {
 	})
 }
 
-func (p *probe) sendMany(ctx context.Context, n int) error {
+func (p *probe) sendMany(ctx context.Context, n int, to mats.Terminator[flows.Order]) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(2 * caseLoad)
 	for range n {
-		group.Go(func() error { return p.send(ctx, p.nextOrder()) })
+		group.Go(func() error { return to.Send(ctx, p.nextOrder()) })
 	}
 	return group.Wait()
 }

@@ -12,8 +12,8 @@ import (
 
 // tuned holds each variant's settings. -sweep prints its findings in this form.
 var tuned = map[string]settings{
-	"default":       {inFlight: 256},
-	"batch":         {batchSize: 32, inFlight: 1024},
+	"default":       {inFlight: 512},
+	"batch":         {batchSize: 128, inFlight: 2048},
 	"watermill":     {handlers: 8, inFlight: 256, pool: 16, prefetch: 32},
 	"watermill-sql": {forwarders: 4, handlers: 4, inFlight: 256, offsets: 0, pollMillis: 20, pool: 8, prefetch: 32},
 	"dbos":          {inFlight: 16, pool: 8},

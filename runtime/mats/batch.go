@@ -10,9 +10,9 @@ const (
 	maxBatch = 1000
 	// batchBytes keeps a transaction of large messages from growing without bound.
 	batchBytes = 1 << 20
-	// batchConcurrency lets one batch run while another commits. More workers
-	// would only split the backlog into smaller batches.
-	batchConcurrency = 2
+	// batchConcurrency is one, since more workers split the backlog into smaller
+	// batches, which can also deadlock with each other.
+	batchConcurrency = 1
 )
 
 // Batch lets up to n messages, at most 1,000, share one transaction when they

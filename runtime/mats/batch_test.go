@@ -90,7 +90,7 @@ func TestBatchesThatDeadlockFallBackAtNoCost(t *testing.T) {
 			}
 		}
 		return note(ctx, s.Tx(), text)
-	}, mats.Batch(10), noRetry)
+	}, mats.Batch(10), mats.Concurrency(2), noRetry)
 	f.start(node)
 	f.wantNotes(numbered(100)...)
 	if deadlocks.Load() != 1 {

@@ -30,7 +30,7 @@ const (
 var defaultHosting = hosting{batch: 1, timeLimit: time.Minute, retry: defaultRetry}
 
 // Concurrency sets how many messages each stage handles at once on this node,
-// from 1 to 4096. The default is 8, or 2 batches with [Batch].
+// from 1 to 4096. The default is 8, or one batch with [Batch].
 func Concurrency(n int) HostOption {
 	return func(h *hosting) error {
 		if n < 1 || n > maxConcurrency {

@@ -6,6 +6,7 @@ package flows
 
 import (
 	"context"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -14,6 +15,44 @@ import (
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
 const _ = mats.SupportsGeneratedCodeV1
+
+// FeatureClient sends to the endpoints and topics of the Feature service. Its
+// fields are interfaces, so a test can replace them.
+type FeatureClient struct {
+	// Leaf is the endpoint Feature.leaf.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	Leaf mats.Endpoint[Trial, Trial]
+
+	// Revert is the terminator Feature.revert, which does not reply.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	Revert mats.Terminator[Trial]
+
+	// Try is the endpoint Feature.try.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	Try mats.Endpoint[Trial, Trial]
+
+	// Tried is the topic Feature.tried.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	Tried mats.Topic[Trial]
+}
+
+// NewFeatureClient returns a client that sends through node.
+func NewFeatureClient(node *mats.Node) *FeatureClient {
+	return &FeatureClient{
+		Leaf:   mats.NewEndpoint[Trial, Trial](node, "Feature.leaf"),
+		Revert: mats.NewTerminator[Trial](node, "Feature.revert"),
+		Try:    mats.NewEndpoint[Trial, Trial](node, "Feature.try"),
+		Tried:  mats.NewTopic[Trial](node, "Feature.tried"),
+	}
+}
 
 // OrderClient sends to the endpoints of the Order service. Its fields are
 // interfaces, so a test can replace them.
@@ -92,6 +131,24 @@ func NewStockClient(node *mats.Node) *StockClient {
 	}
 }
 
+// HostLeaf hosts Feature.leaf on node as a single stage, which runs handle for
+// each request and replies with its result.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func HostLeaf(node *mats.Node, handle func(context.Context, *mats.Stage, Trial) (Trial, error), options ...mats.HostOption) {
+	mats.HostFunc(node, "Feature.leaf", handle, options)
+}
+
+// HostRevert hosts Feature.revert on node as a single stage, which runs handle
+// for each message.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func HostRevert(node *mats.Node, handle func(context.Context, *mats.Stage, Trial) error, options ...mats.HostOption) {
+	mats.HostTerminator(node, "Feature.revert", handle, options)
+}
+
 // HostCharge hosts Payment.charge on node as a single stage, which runs handle
 // for each request and replies with its result.
 //
@@ -122,6 +179,184 @@ func HostNote(node *mats.Node, handle func(context.Context, *mats.Stage, Order) 
 // An Order is the body of every message, so that each hop carries the same load.
 func HostReserve(node *mats.Node, handle func(context.Context, *mats.Stage, Order) (Order, error), options ...mats.HostOption) {
 	mats.HostFunc(node, "Stock.reserve", handle, options)
+}
+
+// SubscribeTried hosts a durable subscription to Feature.tried on node. Its id
+// has the form Service.name. Of the replicas that share that id, one handles
+// each event, in a transaction, even if it was published while all were down.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func SubscribeTried(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Trial) error, options ...mats.HostOption) {
+	mats.Subscribe(node, "Feature.tried", id, handle, options)
+}
+
+// ListenTried runs handle for each event of Feature.tried that is published
+// while node is running. Every replica gets the event, and there is no
+// transaction.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func ListenTried(node *mats.Node, handle func(context.Context, Trial)) {
+	mats.Listen(node, "Feature.tried", handle)
+}
+
+// TryStages is the stages of Feature.try. Each runs in its own transaction and
+// returns one outcome, made by a method of [TryFlow].
+type TryStages interface {
+	// Start receives the request that begins the flow.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	Start(ctx context.Context, f *TryFlow, request Trial) (mats.Outcome, error)
+
+	// OnPlain receives the reply of Feature.leaf.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	OnPlain(ctx context.Context, f *TryFlow, reply Trial) (mats.Outcome, error)
+
+	// OnTimed receives the reply of Feature.leaf.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	OnTimed(ctx context.Context, f *TryFlow, reply Trial) (mats.Outcome, error)
+
+	// OnUndone receives the reply of Feature.leaf.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	OnUndone(ctx context.Context, f *TryFlow, reply Trial) (mats.Outcome, error)
+
+	// OnMany receives the replies of Feature.leaf, in the order of the requests.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	OnMany(ctx context.Context, f *TryFlow, replies []Trial) (mats.Outcome, error)
+
+	// OnParked receives the input that resumes a flow parked by Parked.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	OnParked(ctx context.Context, f *TryFlow, input Trial) (mats.Outcome, error)
+
+	// OnMoved receives what an earlier stage passed to Moved.
+	//
+	// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+	// their own, so its time is the runtime's.
+	OnMoved(ctx context.Context, f *TryFlow, input Trial) (mats.Outcome, error)
+}
+
+// HostTry hosts the stages of Feature.try on node.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func HostTry(node *mats.Node, stages TryStages, options ...mats.HostOption) {
+	mats.HostStages(node, "Feature.try", stages, options,
+		mats.StartStep(TryStages.Start),
+		mats.ReplyStep("Plain", TryStages.OnPlain),
+		mats.ReplyStep("Timed", TryStages.OnTimed).Timeout(time.Hour),
+		mats.ReplyStep("Undone", TryStages.OnUndone).Undo("Feature.revert"),
+		mats.GatherStep("Many", TryStages.OnMany),
+		mats.AwaitStep("Parked", TryStages.OnParked),
+		mats.NextStep("Moved", TryStages.OnMoved),
+	)
+}
+
+// TryWithState returns Feature.try as a client would, except that the flows it
+// starts begin with the given state.
+func TryWithState(node *mats.Node, state tryState) mats.Endpoint[Trial, Trial] {
+	return mats.NewEndpointWithState[Trial, Trial](node, "Feature.try", state)
+}
+
+// ResumeTryParked continues, at OnParked, the flow of Feature.try that Parked
+// parked under key. An unknown, used or timed-out key gives mats.ErrNotWaiting.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func ResumeTryParked(ctx context.Context, node *mats.Node, key string, input Trial, options ...mats.SendOption) error {
+	return mats.Resume(ctx, node, "Feature.try", "Parked", key, input, options)
+}
+
+// TryFlow is what a stage of Feature.try works with: the running stage, the
+// state, and a method for each outcome.
+type TryFlow struct {
+	*mats.Stage
+
+	// State travels with the flow, so the next stage sees changes to it.
+	State tryState
+}
+
+// Plain calls Feature.leaf. The flow continues at OnPlain with the reply.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func (f *TryFlow) Plain(request Trial) (mats.Outcome, error) {
+	return mats.CallOutcome(f.Stage, "Plain", "Feature.leaf", request)
+}
+
+// Timed calls Feature.leaf. The flow continues at OnTimed with the reply. The
+// call fails after 1h without one.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func (f *TryFlow) Timed(request Trial) (mats.Outcome, error) {
+	return mats.CallOutcome(f.Stage, "Timed", "Feature.leaf", request)
+}
+
+// Undone calls Feature.leaf. The flow continues at OnUndone with the reply. If
+// the flow fails, Feature.revert undoes each call that succeeded.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func (f *TryFlow) Undone(request Trial) (mats.Outcome, error) {
+	return mats.CallOutcome(f.Stage, "Undone", "Feature.leaf", request)
+}
+
+// Many calls Feature.leaf with each request, in parallel. The flow continues
+// once, at OnMany, with all the replies.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func (f *TryFlow) Many(requests []Trial) (mats.Outcome, error) {
+	return mats.GatherOutcome(f.Stage, "Many", "Feature.leaf", requests)
+}
+
+// Parked parks the flow under key, until [ResumeTryParked] continues it at
+// OnParked.
+func (f *TryFlow) Parked(key string) (mats.Outcome, error) {
+	return mats.AwaitOutcome(f.Stage, "Parked", key)
+}
+
+// Moved continues the flow at OnMoved with input.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func (f *TryFlow) Moved(input Trial, options ...mats.NextOption) (mats.Outcome, error) {
+	return mats.NextOutcome(f.Stage, "Moved", input, options...)
+}
+
+// Again hands the flow over to Feature.try, which answers the caller. It does
+// not come back.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func (f *TryFlow) Again(request Trial) (mats.Outcome, error) {
+	return mats.GotoOutcome(f.Stage, "Feature.try", request)
+}
+
+// Reply finishes Feature.try and answers its caller.
+//
+// A Trial uses one feature of the flow model at size N. Its stages do no SQL of
+// their own, so its time is the runtime's.
+func (f *TryFlow) Reply(reply Trial) (mats.Outcome, error) {
+	return mats.ReplyOutcome(f.Stage, reply)
+}
+
+// Fail finishes Feature.try with a failure. The stage's transaction commits; to
+// roll it back, return the failure as the error.
+func (f *TryFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
+	return mats.FailOutcome(f.Stage, failure)
 }
 
 // PlaceStages is the stages of Order.place. Each runs in its own transaction
