@@ -10,15 +10,16 @@ RABBIT4 := $(dir $(TOOLS))rabbitmq-4.2
 
 .PHONY: test test-rabbit4 servers vet lint tidy-check generate generate-check
 
+# The tests mostly wait for servers, so more run at once than there are cores.
 test: servers
-	$(call each,MATSGEN_REQUIRE_SERVERS=1 go test -race -timeout 15m ./...)
+	$(call each,MATSGEN_REQUIRE_SERVERS=1 go test -race -parallel 6 -timeout 15m ./...)
 
 # What depends on the broker's version, once more on RabbitMQ 4.2 from conda-forge.
 test-rabbit4: servers
 	@test -x "$(RABBIT4)/bin/rabbitmq-server" || \
 		micromamba create --yes --quiet --prefix "$(RABBIT4)" --override-channels --channel conda-forge rabbitmq-server=4.2.5
 	MATSGEN_REQUIRE_SERVERS=1 MATSGEN_RABBITMQ_SERVER="$(RABBIT4)/bin/rabbitmq-server" \
-		go test -race -timeout 15m ./runtime/rabbit ./runtime/mats -run 'Conformance|Queue|Broker|Orphan|Alarm|Limit'
+		go test -race -parallel 6 -timeout 15m ./runtime/rabbit ./runtime/mats -run 'Conformance|Queue|Broker|Orphan|Alarm|Limit'
 
 servers:
 	@.ci/install-servers

@@ -45,8 +45,8 @@ type Store interface {
 	// message has been started, durably, and returns the sum.
 	AddRuns(ctx context.Context, key InboxKey, delta int, now time.Time) (int, error)
 
-	// Enqueue inserts outbox rows in a transaction that the application owns.
-	Enqueue(ctx context.Context, tx *sqlx.Tx, rows []OutboxRow) error
+	// Enqueue inserts outbox rows in a Loan, or in the application's own transaction.
+	Enqueue(ctx context.Context, tx Querier, rows []OutboxRow) error
 
 	// Claim returns a bounded number, and size, of the outbox rows of a fabric
 	// that are due at now, earliest first, and none only when no more are to be
@@ -74,6 +74,10 @@ type Tx interface {
 	// ended. Statements are also cancelled when ctx ends. One loan is out at a
 	// time.
 	Lend(ctx context.Context) Loan
+
+	// Waited returns how long the transaction has spent waiting for a connection so
+	// far. It may be called at any time.
+	Waited() time.Duration
 
 	// Commit writes the changes and commits. Unless the error wraps
 	// ErrUnavailable, an error means that nothing took effect. A transaction

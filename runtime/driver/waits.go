@@ -17,10 +17,14 @@ type Waits interface {
 	// Park inserts a wait. Its Parts are ignored.
 	Park(ctx context.Context, tx Querier, wait Wait) error
 
-	// AddPart locks a wait and adds to it the answer of one branch. It returns how
-	// many parts the wait now has and their size together, or zeros if there is
-	// no such wait.
-	AddPart(ctx context.Context, tx Querier, id uuid.UUID, branch int, body []byte) (parts int, size int64, err error)
+	// AddPart locks a wait and adds to it the answer of one branch. size is what
+	// that counts for. It returns how many parts the wait now has and their total
+	// size, or zeros if there is no such wait.
+	AddPart(ctx context.Context, tx Querier, id uuid.UUID, branch int, body []byte, size int64) (parts int, total int64, err error)
+
+	// Disarm deletes a wait's timer, and keeps it from taking the wait even if it
+	// is on its way already. It does nothing if there is no such wait.
+	Disarm(ctx context.Context, tx Querier, id uuid.UUID) error
 
 	// TakeWait deletes a wait, with its parts and its timer, and returns it. Of
 	// concurrent transactions only one gets it. It returns nil if there is no such

@@ -74,6 +74,7 @@ func (t *transaction) commit(r receipt) error {
 	var unrecorded []driver.Message
 	for _, out := range t.out {
 		switch {
+		case out.stored:
 		case !out.due.IsZero():
 			timers = append(timers, n.outboxRow(out, out.due))
 		case r.unrecorded:
@@ -109,8 +110,10 @@ func (t *transaction) commit(r receipt) error {
 		n.relay.Dispatch(rows, func(int) { r.settled() })
 		n.release(t.consumed)
 	}
-	for _, timer := range timers {
-		n.relay.WakeAt(timer.Due)
+	for _, out := range t.out {
+		if !out.due.IsZero() {
+			n.relay.WakeAt(out.due)
+		}
 	}
 	return nil
 }

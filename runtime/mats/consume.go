@@ -83,6 +83,9 @@ type job struct {
 	setbacks int
 	// afterCommit is what the latest run asked for.
 	afterCommit []func(context.Context) error
+	finish      func()
+	// endsWait says that the job is the answer or the timer that continues a parked flow.
+	endsWait bool
 }
 
 func (h *hostedStage) work() {

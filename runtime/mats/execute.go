@@ -16,7 +16,7 @@ import (
 const maxFanOut = 256 << 20
 
 // execute is the stage loop: begin, handle, apply, commit, relay. The jobs share
-// one transaction. When it returns nil, their acknowledgements are on their way.
+// one transaction. When it returns nil, they have committed, and complete is due.
 func (h *hostedStage) execute(jobs ...*job) error {
 	n := h.node
 	began := time.Now()
@@ -46,19 +46,18 @@ func (h *hostedStage) execute(jobs ...*job) error {
 			return err
 		}
 		t.keys = append(t.keys, h.inboxKey(j))
-		receipt.dispensable = receipt.dispensable && j.in.Flow.ExpiresAt != 0 && j.attempts == 0 // a retry can come twice
+		receipt.dispensable = receipt.dispensable && j.in.Flow.ExpiresAt != 0 && !j.in.Repeats && j.attempts == 0 // a retry can come twice
 	}
 	receipt.more = h.waiting() > 0
 	if err := t.commit(receipt); err != nil {
 		return err
 	}
-	for _, j := range jobs {
-		h.runAfterCommit(j)
-		if n.logger.Enabled(n.alive, slog.LevelDebug) {
+	if n.logger.Enabled(n.alive, slog.LevelDebug) {
+		for _, j := range jobs {
 			n.logger.Debug("stage completed", append(logAttrs(j.in), "batch", len(jobs), "took", time.Since(began))...)
 		}
 	}
-	finish()
+	jobs[0].finish = finish
 	return nil
 }
 
@@ -74,7 +73,7 @@ func (h *hostedStage) handle(t *transaction, j *job, failure *Failure) error {
 			t.consumed = append(t.consumed, j.in.Attachments...)
 			_, err = h.apply(t, flow.Run{In: j.in}, flow.Late{})
 		}
-		if in == nil {
+		if j.endsWait = in != nil; in == nil {
 			return err
 		}
 	}

@@ -43,7 +43,8 @@ func Concurrency(n int) HostOption {
 
 // TimeLimit sets how long one run of a stage may take. Then its context is
 // cancelled and its transaction rolled back, whether or not the function
-// returns, and the run counts as a failed attempt. The default is a minute.
+// returns, and the run counts as a failed attempt. Time spent waiting for a
+// database connection does not count. The default is a minute.
 func TimeLimit(d time.Duration) HostOption {
 	return func(h *hosting) error {
 		if d <= 0 {

@@ -2,6 +2,7 @@ package mats_test
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -113,5 +114,27 @@ func TestSmallPoolSlowsButNeverDeadlocks(t *testing.T) {
 				t.Errorf("%d notes were written, want 200 and no complaint", got)
 			}
 		})
+	}
+}
+
+func TestWaitingForAConnectionIsNotTheMessagesTime(t *testing.T) {
+	f := localFabric(t) // SQLite has room for one transaction
+	node := f.node()
+	const limit = 2 * time.Second
+	started, runs := make(chan time.Time, 10), atomic.Int64{}
+	queued := hostTerminator(node, "T.queued", func(ctx context.Context, s *mats.Stage, text string) error {
+		runs.Add(1)
+		started <- time.Now()
+		return note(ctx, s.Tx(), text)
+	}, noRetry, mats.TimeLimit(limit))
+	f.start(node)
+	f.check(node.Transact(f.ctx, func(ctx context.Context, tx mats.Tx) error {
+		f.check(errors.Join(note(ctx, tx, "holder"), queued.Send(f.ctx, "waiter")))
+		since := receive(f, started)
+		f.eventually("the limit has passed", func() bool { return time.Since(since) > limit+limit/4 })
+		return nil
+	}))
+	if f.wantNotes("holder", "waiter"); runs.Load() != 1 {
+		t.Errorf("the stage was cut off, and ran %d times", runs.Load())
 	}
 }

@@ -77,3 +77,18 @@ func TestAtLeastOnceRepeatsItsSQLButDoesNotForkTheFlow(t *testing.T) {
 	f.check(noter.Send(f.ctx, "last"))
 	f.wantNotes("ran", "ran", "ran", "replied", "last")
 }
+
+func TestKeyHoldsForANonPersistentFlowWhoseFirstStageHasNoEffect(t *testing.T) {
+	f := localFabric(t)
+	node := f.node()
+	hostNoter(node, "T.note", mats.Concurrency(1))
+	mats.HostStages(node, "T.pass", noStages{}, []mats.HostOption{mats.Concurrency(1)},
+		step("", func(_ context.Context, f *textFlow, text string) (mats.Outcome, error) {
+			return mats.GotoOutcome(f.Stage, "T.note", text)
+		}))
+	f.start(node)
+	for _, key := range []string{"twice", "twice", "last"} {
+		f.check(mats.NewTerminator[string](node, "T.pass").Send(f.ctx, key, mats.NonPersistent(), mats.IdempotencyKey(key)))
+	}
+	f.wantNotes("twice", "last")
+}

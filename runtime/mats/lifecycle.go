@@ -145,8 +145,9 @@ func (n *Node) declareFailurePaths(ctx context.Context) error {
 	return n.conn.Declare(ctx, queues, delays)
 }
 
-// Stop takes no more messages, and waits for running stages to commit and for
-// their messages to be published. If ctx ends first, it rolls those stages back
+// Stop takes no more messages, and waits for running stages to commit. It gives
+// their messages two seconds to be published, and leaves the rest to the sweeper
+// of another node. If ctx ends first, it rolls the stages back
 // and returns ctx's error; they run again later, at no cost in attempts. Calls
 // that still wait for a reply fail with [ErrNotRunning].
 func (n *Node) Stop(ctx context.Context) error {

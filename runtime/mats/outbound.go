@@ -19,6 +19,8 @@ type outbound struct {
 	// timer is the id that its outbox row must have, if any.
 	timer       uuid.UUID
 	dispensable bool
+	// stored says that it is in the outbox already.
+	stored bool
 	// attachments tell which blobs were stored for it.
 	attachments []flow.Attachment
 }
@@ -42,7 +44,8 @@ func (n *Node) encode(ctx context.Context, outgoing flow.Outgoing) (out outbound
 		if n.store == nil {
 			return outbound{}, fmt.Errorf("%w: a timer needs a database: set Config.Store", ErrUnsendable)
 		}
-		out.due = time.UnixMilli(outgoing.Due)
+		// The sweeper may publish it twice.
+		out.due, e.Repeats = time.UnixMilli(outgoing.Due), e.Flow.ExpiresAt != 0
 	}
 	if outgoing.Kind == flow.ToTransient {
 		out.TimeToLive = time.Duration(max(1, e.Flow.ExpiresAt-e.SentAt)) * time.Millisecond

@@ -31,8 +31,12 @@ func (h *hostedStage) attempt(j *job) error {
 
 func (h *hostedStage) executeBesideOthers(jobs ...*job) error {
 	h.node.solitude.RLock()
-	defer h.node.solitude.RUnlock()
-	return h.execute(jobs...)
+	err := h.execute(jobs...)
+	h.node.solitude.RUnlock()
+	if err == nil {
+		h.complete(jobs...)
+	}
+	return err
 }
 
 // settle acts on the result of execute. An error means that the job is not to

@@ -10,6 +10,9 @@ import (
 // reject counts a failed attempt, and moves the message to wait for its next one
 // or to rest as a dead letter. An error means that the database is away.
 func (h *hostedStage) reject(j *job, trouble *fault) error {
+	if err := h.node.disarm(j); err != nil {
+		return err
+	}
 	attempts := j.attempts + 1
 	if attempts >= h.retry.Attempts || trouble.reason.Final() {
 		h.deadLetter(j, trouble)

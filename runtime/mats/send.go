@@ -19,6 +19,7 @@ type sending struct {
 	replyAttachments *map[string][]byte
 	nonPersistent    bool
 	shapesFlow       bool
+	resumes          bool
 }
 
 func newSending[T any](n *Node, to string, value T, options []SendOption) (*sending, error) {
@@ -66,19 +67,29 @@ func (n *Node) initiate(ctx context.Context, s *sending, needsTx bool, compose f
 	case n.store == nil && (needsTx || s.callersTx != nil):
 		return fmt.Errorf("%w: timers, InTx and Resume need a database: set Config.Store", ErrUnsendable)
 	}
+	if unit == nil && needsTx && s.callersTx == nil {
+		return n.Transact(ctx, func(ctx context.Context, _ Tx) error { return n.initiate(ctx, s, true, compose) })
+	}
 	prepare := func(tx driver.Querier) (outbound, error) {
 		outgoing, err := compose(tx)
 		if err != nil {
 			return outbound{}, err
 		}
-		return n.encode(ctx, outgoing)
+		// Only the caller knows when its own transaction commits, and a resume has to
+		// stand or fall with its SQL, even at a savepoint. The sweeper sends those.
+		store := s.callersTx != nil || s.resumes
+		if store && outgoing.Due == 0 {
+			outgoing.Due = n.now()
+		}
+		out, err := n.encode(ctx, outgoing)
+		if out.stored = store; store && err == nil {
+			err = n.store.Enqueue(ctx, tx, []driver.OutboxRow{n.outboxRow(out, out.due)})
+		}
+		return out, err
 	}
 	if unit != nil {
 		s.Parent = unit.cause
 		return unit.send(prepare)
-	}
-	if needsTx && s.callersTx == nil {
-		return n.Transact(ctx, func(ctx context.Context, _ Tx) error { return n.initiate(ctx, s, true, compose) })
 	}
 
 	if err := n.admit(ctx); err != nil {
@@ -86,18 +97,14 @@ func (n *Node) initiate(ctx context.Context, s *sending, needsTx bool, compose f
 	}
 	defer n.initiations.Done()
 	out, err := prepare(s.callersTx)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case out.stored:
+		n.relay.Nudge()
+		return nil
 	}
-	if s.callersTx == nil {
-		return n.publish(ctx, out.Message)
-	}
-	// Only the caller knows when its transaction commits, so the sweeper sends it.
-	defer n.relay.Nudge()
-	if out.due.IsZero() {
-		out.due = n.clock.Now()
-	}
-	return n.store.Enqueue(ctx, s.callersTx, []driver.OutboxRow{n.outboxRow(out, out.due)})
+	return n.publish(ctx, out.Message)
 }
 
 func (n *Node) publish(ctx context.Context, m driver.Message) error {

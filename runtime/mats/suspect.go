@@ -3,6 +3,7 @@ package mats
 import (
 	"context"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -36,7 +37,8 @@ func (h *hostedStage) processSuspect(j *job) {
 			return err
 		}
 		h.node.solitude.Lock()
-		defer h.node.solitude.Unlock()
+		unlock := sync.OnceFunc(h.node.solitude.Unlock)
+		defer unlock()
 		if err := h.node.intake.Err(); err != nil || j.Lost() {
 			return err
 		}
@@ -46,21 +48,39 @@ func (h *hostedStage) processSuspect(j *job) {
 				return err
 			}
 			if guilty {
-				j.attempts += crashes - 1
-				h.deadLetter(j, faultf(flow.ReasonCrash, "%d times, the process died or the broker stopped waiting while this message was being handled", crashes))
+				h.convict(j, crashes)
 				return nil
 			}
 			recorded = true
 		}
 		err := h.execute(j)
+		if err == nil {
+			unlock()
+			h.complete(j)
+			return nil
+		}
 		// A run that outlasts the broker's patience cannot be retried or
 		// dead-lettered in the usual way, so it stays on record like a crash.
-		if err != nil && h.node.store != nil && (!j.Lost() || blame(err).reason != flow.ReasonTimeLimit) {
+		if h.node.store != nil && (!j.Lost() || blame(err).reason != flow.ReasonTimeLimit) {
 			_, undoErr := h.addRuns(j, -1)
 			recorded = undoErr != nil
 		}
 		return h.settle(j, err)
 	})
+}
+
+// convict dead-letters a suspect, and then clears its record for a reissue.
+func (h *hostedStage) convict(j *job, crashes int) {
+	if ack := j.Ack; h.node.store != nil {
+		j.Ack = func() {
+			ack()
+			if !j.Lost() { // else it comes again, and needs the record
+				h.node.relay.Background(func() { _, _ = h.addRuns(j, -crashes-1) })
+			}
+		}
+	}
+	j.attempts += crashes - 1
+	h.deadLetter(j, faultf(flow.ReasonCrash, "%d times, the process died or the broker stopped waiting while this message was being handled", crashes))
 }
 
 // recordRun notes that a suspect is about to run, and judges it by the earlier

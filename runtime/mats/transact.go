@@ -15,7 +15,8 @@ import (
 //
 // It begins on first use, has no Commit or Rollback, and refuses use once its
 // function has returned. A statement that fails spoils it on every database,
-// even if the error is ignored, until a ROLLBACK TO SAVEPOINT.
+// even if the error is ignored, until a ROLLBACK TO SAVEPOINT. That takes back
+// SQL and resumes, but not sends.
 type Tx interface {
 	driver.Querier
 }

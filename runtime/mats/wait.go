@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -43,13 +44,13 @@ func Resume[T any](ctx context.Context, node *Node, id, name, key string, input 
 }
 
 func (n *Node) resume(ctx context.Context, s *sending, id uuid.UUID) error {
+	s.resumes = true
 	taken := false
 	err := n.initiate(ctx, s, true, func(tx driver.Querier) (flow.Outgoing, error) {
 		wait, err := n.store.TakeWait(ctx, tx, id, uuid.Nil)
-		if err != nil {
+		if taken = wait != nil || err != nil; err != nil {
 			return flow.Outgoing{}, err
-		}
-		if taken = wait != nil; !taken {
+		} else if !taken {
 			return flow.Outgoing{}, ErrNotWaiting
 		}
 		parked, err := flow.Decode(wait.Body)
@@ -61,7 +62,7 @@ func (n *Node) resume(ctx context.Context, s *sending, id uuid.UUID) error {
 	if err == nil || !taken {
 		return err
 	}
-	// The wait is gone and no message has taken its place, so a commit would lose
+	// The wait may be gone, and no message has taken its place, so a commit would lose
 	// the flow.
 	if unit, _ := n.unitOfWork(ctx); unit != nil {
 		unit.spoil(faultf(flow.ReasonError, "a Resume failed half way: %v", err))
@@ -97,9 +98,9 @@ func (t *transaction) rejoin(j *job) (in *flow.Envelope, late bool, err error) {
 	err = t.use(func(ctx context.Context, tx driver.Querier) error {
 		ret, store := j.in.Return, t.node.store
 		if ret.Branches > 0 {
-			parts, size, err := store.AddPart(ctx, tx, ret.Wait, ret.Branch, j.Body)
+			parts, size, err := store.AddPart(ctx, tx, ret.Wait, ret.Branch, j.Body, int64(max(len(j.Body), len(j.in.Data))))
 			if size > flow.MaxSize {
-				return errGatherTooLarge
+				return faultf(flow.ReasonRefused, "the replies of a gather may hold %d bytes together", flow.MaxSize)
 			}
 			if late = parts == 0; err != nil || parts < ret.Branches {
 				return err
@@ -116,19 +117,27 @@ func (t *transaction) rejoin(j *job) (in *flow.Envelope, late bool, err error) {
 	return in, false, err
 }
 
-var errGatherTooLarge = faultf(flow.ReasonRefused, "the replies of a gather may hold %d bytes together", flow.MaxSize)
+// disarm keeps the timeout from overtaking an answer that came in time, while
+// the stage that it came to is being retried or lies among the dead letters. A
+// non-persistent flow keeps its timer, since the answer may yet be lost.
+func (n *Node) disarm(j *job) error {
+	if !j.endsWait || j.in.Return.Timer != uuid.Nil || j.in.Flow.ExpiresAt != 0 {
+		return nil
+	}
+	t := n.begin(time.Time{})
+	err := t.use(func(ctx context.Context, tx driver.Querier) error { return n.store.Disarm(ctx, tx, j.in.Return.Wait) })
+	if err != nil {
+		t.rollback()
+		return err
+	}
+	return t.commit(receipt{settled: func() {}})
+}
 
 func decodeWait(wait *driver.Wait, last *flow.Envelope) (*flow.Envelope, error) {
 	parked, err := flow.Decode(wait.Body)
 	parts := make([]*flow.Envelope, len(wait.Parts))
-	size := 0
 	for i := 0; i < len(parts) && err == nil; i++ {
-		if parts[i], err = flow.Decode(wait.Parts[i]); err != nil {
-			break
-		}
-		if size += len(parts[i].Data); size > flow.MaxSize {
-			return nil, errGatherTooLarge
-		}
+		parts[i], err = flow.Decode(wait.Parts[i])
 	}
 	if err != nil {
 		return nil, faultf(flow.ReasonUndecodable, "the parked flow: %w", err)

@@ -377,3 +377,51 @@ func TestNonPersistentFlowThatOwesAnUndoDoesNotExpire(t *testing.T) {
 	f.wantDead("T.saga", "failure", "0", "bad")
 	f.wantNotes("booked a", "cancelled a#", "booked slow", "cancelled slow#")
 }
+
+func TestReplyThatCameInTimeOutlivesItsTimeout(t *testing.T) {
+	onEachStore(t, func(f *fabric) {
+		clock := &jumpingClock{}
+		node := f.node(func(c *mats.Config) { c.Clock = clock })
+		noter := hostNoter(node, "T.note")
+		hostBooker(node, nil)
+		var mended atomic.Bool
+		saga := hostSteps(node, "T.saga", step("", calling("Book", "T.book")),
+			step("Book", func(ctx context.Context, f *textFlow, booking string) (mats.Outcome, error) {
+				if !mended.Load() {
+					return mats.Outcome{}, mats.Refuse(errors.New("a bug"))
+				}
+				return replyWithInput(ctx, f, booking)
+			}).Catch(replyWithFailure).Timeout(time.Hour).Undo("T.cancel"))
+		f.start(node)
+		f.check(saga.Request(f.ctx, "room", mats.NewReplyTo[string]("T.note", "")))
+		dead := f.wantDead("T.saga", "refused", "1", "a bug")
+		f.check(noter.Send(f.ctx, "later", mats.After(2*time.Hour)))
+		clock.jump(3 * time.Hour)
+		f.wantNotes("booked room", "later")
+
+		mended.Store(true)
+		dead.To.Name = "T.saga:Book"
+		f.publish(dead)
+		f.wantNotes("booked room", "later", "state room#")
+		f.wantNothingLeft()
+	})
+}
+
+func TestResumeIsTakenBackAtASavepoint(t *testing.T) {
+	onEachStore(t, func(f *fabric) {
+		node := f.node()
+		approve := hostApproval(node, time.Hour)
+		f.start(node)
+		f.check(approve.Send(f.ctx, "key"))
+		f.eventually("it waits", func() bool { return f.count("mats_waits") == 1 })
+		f.check(node.Transact(f.ctx, func(ctx context.Context, tx mats.Tx) error {
+			must(tx.ExecContext(ctx, `SAVEPOINT attempt`))
+			f.check(resume(ctx, node, "key", "taken back"))
+			must(tx.ExecContext(ctx, `ROLLBACK TO SAVEPOINT attempt`))
+			return nil
+		}))
+		f.check(resume(f.ctx, node, "key", "meant"))
+		f.wantNotes("key meant")
+		f.wantNothingLeft()
+	})
+}

@@ -81,7 +81,7 @@ func storeGathersParts(t *testing.T, c *StoreClient) {
 	add := func(branch int) (parts int, err error) {
 		err = storeTransact(c, func(ctx context.Context, tx driver.Querier) (err error) {
 			var size int64
-			if parts, size, err = c.AddPart(ctx, tx, wait.ID, branch, []byte{byte(branch), 0}); size != int64(2*parts) {
+			if parts, size, err = c.AddPart(ctx, tx, wait.ID, branch, []byte{byte(branch), 0}, 2); size != int64(2*parts) {
 				t.Errorf("%d parts have the size %d", parts, size)
 			}
 			if parts == branches {

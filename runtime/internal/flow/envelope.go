@@ -28,6 +28,9 @@ type Envelope struct {
 	Event bool `json:"event,omitempty"`
 	// Report marks a dead letter that tells of a failure, and continues no flow.
 	Report bool `json:"report,omitempty"`
+	// Repeats marks a non-persistent message that may come twice, and so has to be
+	// recorded even by a stage that has no effect.
+	Repeats bool `json:"repeats,omitempty"`
 	// From is the stage or the app that sent the message.
 	From string `json:"from"`
 	// SentAt is in Unix milliseconds, like every time in an envelope.
@@ -152,9 +155,9 @@ func (e *Envelope) successor(now int64) *Envelope {
 	return next
 }
 
-// derivedID is the same for every run of a stage, so even a stage that keeps no
-// record cannot fork the flow: the next inbox drops the repeat. It starts with
-// the flow's timestamp, which keeps inbox inserts close together. Sibling 0 is
+// derivedID is the same for every run of a stage, so if a stage that keeps no
+// record sends the same way twice, the next inbox drops the repeat. It starts
+// with the flow's timestamp, which keeps inbox inserts close together. Sibling 0 is
 // the message that continues the flow.
 func (e *Envelope) derivedID(sibling int) uuid.UUID {
 	seed := slices.Concat(e.Flow.ID[:], e.ID[:], []byte(e.To))

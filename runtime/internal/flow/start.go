@@ -67,6 +67,7 @@ func Start(in Initiation, now int64) (Outgoing, error) {
 	}
 	if in.IdempotencyKey != "" {
 		e.ID = uuid.NewSHA1(keySpace, []byte(in.To+" "+in.IdempotencyKey))
+		e.Repeats = in.TimeToLive > 0
 	}
 	if in.ReplyTo != nil {
 		e.Stack = []Frame{*in.ReplyTo}
@@ -88,11 +89,11 @@ func extendTraceID(parent, own string) string {
 	if own == "" {
 		return parent
 	}
-	if len(parent)+len(own) >= MaxTraceID {
+	if len(parent+"|…"+own) > MaxTraceID {
 		root, _, _ := strings.Cut(parent, "|")
 		parent = root + "|…"
 	}
-	return parent + "|" + own
+	return Cut(parent+"|"+own, MaxTraceID-len("…"))
 }
 
 // IdempotencyKey is the same for every run of a stage on e, and for nothing else.

@@ -46,6 +46,7 @@ type Tracker struct {
 	cause  atomic.Pointer[error]
 
 	mu       sync.Mutex
+	failedAt time.Time
 	loggedAt time.Time
 	loggedAs bool // whether the latest line told of a failure
 }
@@ -71,11 +72,19 @@ func (t *Tracker) Report(err error) error {
 		return nil
 	}
 	t.cause.Store(new(err))
+	t.failedAt = time.Now()
 	if time.Since(t.loggedAt) >= logInterval {
 		t.loggedAt, t.loggedAs = time.Now(), true
 		t.logger.Warn("unavailable; retrying", "dependency", t.name, "error", err)
 	}
 	return err
+}
+
+// FailedSince reports whether a failure has been reported since the given time.
+func (t *Tracker) FailedSince(since time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.failedAt.After(since)
 }
 
 // Err returns the latest result, behind the dependency's name.

@@ -26,7 +26,7 @@ func (s *Store) insertOutbox(ctx context.Context, to Execer, rows []Record) erro
 }
 
 // Enqueue implements driver.Store.
-func (s *Store) Enqueue(ctx context.Context, tx *sqlx.Tx, rows []driver.OutboxRow) error {
+func (s *Store) Enqueue(ctx context.Context, tx driver.Querier, rows []driver.OutboxRow) error {
 	return s.failed("write to the outbox", s.insertOutbox(ctx, tx, records(rows)))
 }
 

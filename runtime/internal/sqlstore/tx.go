@@ -24,6 +24,8 @@ type tx struct {
 	abandoned error // set if a loan ended in the middle of a statement
 
 	begun atomic.Bool
+	// waitBegan and waitEnded frame the wait for a session.
+	waitBegan, waitEnded atomic.Pointer[time.Time]
 
 	// mu is held for the whole of each use of the session.
 	mu        sync.Mutex
@@ -38,6 +40,17 @@ func (t *tx) Lend(ctx context.Context) driver.Loan {
 	t.loan = &loan{tx: t, lentWith: ctx}
 	t.loan.ctx, t.loan.cancel = context.WithCancel(ctx)
 	return t.loan
+}
+
+func (t *tx) Waited() time.Duration {
+	switch ended, began := t.waitEnded.Load(), t.waitBegan.Load(); {
+	case began == nil:
+		return 0
+	case ended == nil:
+		return time.Since(*began)
+	default:
+		return ended.Sub(*began)
+	}
 }
 
 func (t *tx) Commit(ctx context.Context, changes driver.Changes, more bool) error {
@@ -91,7 +104,9 @@ func (t *tx) Rollback() {
 
 // acquire gets a session, which may be in a transaction begun in advance.
 func (t *tx) acquire(ctx context.Context) error {
+	t.waitBegan.Store(new(time.Now()))
 	sess, err := t.store.gate.enter(ctx)
+	t.waitEnded.Store(new(time.Now()))
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
+const deleteTimer = "DELETE FROM mats_outbox WHERE id = ?"
+
 // replanned returns the arguments for a statement on a table whose size swings.
 func (s *Store) replanned(args ...any) []any { return append(slices.Clip(s.dialect.Replan), args...) }
 
@@ -25,14 +27,14 @@ func (s *Store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) e
 }
 
 // AddPart implements driver.Waits.
-func (s *Store) AddPart(ctx context.Context, tx driver.Querier, id uuid.UUID, branch int, body []byte) (parts int, size int64, err error) {
+func (s *Store) AddPart(ctx context.Context, tx driver.Querier, id uuid.UUID, branch int, body []byte, added int64) (parts int, size int64, err error) {
 	waitID := s.dialect.ID(id)
 	err = tx.QueryRowContext(ctx, s.bind("SELECT parts, size FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate),
 		s.replanned(waitID)...).Scan(&parts, &size)
 	if errors.Is(err, sql.ErrNoRows) {
 		return 0, 0, nil
 	}
-	parts, size = parts+1, size+int64(len(body))
+	parts, size = parts+1, size+added
 	if err == nil {
 		_, err = tx.ExecContext(ctx, s.bind("UPDATE mats_waits SET parts = ?, size = ? WHERE id = ?"), s.replanned(parts, size, waitID)...)
 	}
@@ -40,6 +42,23 @@ func (s *Store) AddPart(ctx context.Context, tx driver.Querier, id uuid.UUID, br
 		_, err = tx.ExecContext(ctx, s.bind("INSERT INTO mats_wait_parts (wait_id, branch, body) VALUES (?, ?, ?)"), waitID, branch, body)
 	}
 	return parts, size, s.failed("record an answer", err)
+}
+
+// Disarm implements driver.Waits.
+func (s *Store) Disarm(ctx context.Context, tx driver.Querier, id uuid.UUID) error {
+	var timer uuid.UUID
+	waitID := s.dialect.ID(id)
+	err := tx.GetContext(ctx, &timer, s.bind("SELECT timer FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate), s.replanned(waitID)...)
+	if errors.Is(err, sql.ErrNoRows) || err == nil && timer == uuid.Nil {
+		return nil
+	}
+	if err == nil {
+		_, err = tx.ExecContext(ctx, s.bind("UPDATE mats_waits SET timer = ? WHERE id = ?"), s.replanned(s.dialect.ID(uuid.Nil), waitID)...)
+	}
+	if err == nil {
+		_, err = tx.ExecContext(ctx, s.bind(deleteTimer), s.replanned(s.dialect.ID(timer))...)
+	}
+	return s.failed("cancel a timeout", err)
 }
 
 // TakeWait implements driver.Waits.
@@ -62,7 +81,7 @@ func (s *Store) takeWait(ctx context.Context, tx driver.Querier, id, timer uuid.
 	}
 	exec("DELETE FROM mats_waits WHERE id = ?", byID)
 	if wait.Timer != uuid.Nil {
-		exec("DELETE FROM mats_outbox WHERE id = ?", s.replanned(s.dialect.ID(wait.Timer)))
+		exec(deleteTimer, s.replanned(s.dialect.ID(wait.Timer)))
 	}
 	if parts > 0 && err == nil {
 		// A locking read sees parts that are newer than the transaction's snapshot.
