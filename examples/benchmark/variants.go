@@ -14,9 +14,9 @@ import (
 var tuned = map[string]settings{
 	"default":       {inFlight: 512},
 	"batch":         {batchSize: 128, inFlight: 2048},
-	"watermill":     {handlers: 8, inFlight: 256, pool: 16, prefetch: 32},
-	"watermill-sql": {forwarders: 4, handlers: 4, inFlight: 256, offsets: 0, pollMillis: 20, pool: 8, prefetch: 32},
-	"dbos":          {inFlight: 16, pool: 8},
+	"watermill":     {handlers: 32, inFlight: 256, pool: 4, prefetch: 32},
+	"watermill-sql": {forwarders: 4, handlers: 4, inFlight: 1024, offsets: 0, pollMillis: 20, pool: 4, prefetch: 16},
+	"dbos":          {inFlight: 16, pool: 16},
 	"bare":          {handlers: 4, inFlight: 256, pool: 16, prefetch: 64},
 	"no-sql":        {inFlight: 1024},
 	"broker":        {handlers: 1, inFlight: 1024, prefetch: 256},

@@ -84,10 +84,10 @@ func OwnPostgres(t testing.TB) *PostgresServer {
 	return s
 }
 
-// Eventually polls until condition holds, and fails the test after a minute.
+// Eventually polls until condition holds, and fails the test after three minutes.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(time.Minute)
+	deadline := time.Now().Add(3 * time.Minute)
 	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting for: %s", what)

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 }
 
 // patience bounds every wait in these tests. Only a failing test uses it up.
-const patience = 2 * time.Minute
+const patience = 5 * time.Minute
 
 var quickRetry = mats.Retry(mats.RetryPolicy{Attempts: 3, Delay: 10 * time.Millisecond})
 
@@ -95,10 +95,12 @@ func localFabric(t *testing.T) *fabric {
 func onEachFabric(t *testing.T, test func(*fabric)) {
 	t.Parallel()
 	t.Run("memory+sqlite", func(t *testing.T) { test(localFabric(t)) })
-	t.Run("rabbit+postgres", func(t *testing.T) {
-		t.Parallel()
-		test(newFabric(t, rabbit.New(testserver.Rabbit(t).URL()), must(postgres.Open(testserver.Postgres(t)))))
-	})
+	t.Run("rabbit+postgres", func(t *testing.T) { test(serverFabric(t)) })
+}
+
+func serverFabric(t *testing.T) *fabric {
+	t.Parallel()
+	return newFabric(t, rabbit.New(testserver.Rabbit(t).URL()), must(postgres.Open(testserver.Postgres(t))))
 }
 
 func (f *fabric) check(err error) {

@@ -23,11 +23,9 @@ func TestUnsendableMessageIsRefusedBeforeTheCommit(t *testing.T) {
 	f := localFabric(t)
 	node := f.node()
 	f.start(node)
-	noise := make([]byte, 16<<20)
-	rand.Read(noise)
 	texts := mats.NewTerminator[string](node, "T.any")
 	for want, send := range map[string]func(context.Context) error{
-		"after compression":  func(ctx context.Context) error { return mats.NewTerminator[[]byte](node, "T.any").Send(ctx, noise) },
+		"after compression":  func(ctx context.Context) error { return texts.Send(ctx, "", mats.Attach("big", make([]byte, 15<<20))) },
 		"before compression": func(ctx context.Context) error { return texts.Send(ctx, strings.Repeat("a", 64<<20)) },
 		"NaN": func(ctx context.Context) error {
 			return mats.NewTerminator[float64](node, "T.any").Send(ctx, math.NaN())

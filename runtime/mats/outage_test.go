@@ -2,7 +2,6 @@ package mats_test
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"net/url"
 	"runtime"
@@ -216,11 +215,10 @@ func TestAlarmBlocksNeitherSendsNorStopAndLosesNothing(t *testing.T) {
 	f.check(bulk.Send(f.ctx, nil))
 	must(server.Ctl(f.ctx, "set_vm_memory_high_watermark", "0"))
 
-	noise := make([]byte, 1<<20)
-	rand.Read(noise)
-	for failures := 0; failures < 200; {
+	megabyte := mats.Attach("bulk", make([]byte, 1<<20))
+	for failures := 0; failures < 200 || node.Health() == nil; {
 		ctx, cancel := context.WithTimeout(f.ctx, 20*time.Millisecond)
-		if bulk.Send(ctx, noise) != nil {
+		if bulk.Send(ctx, nil, megabyte) != nil {
 			failures++
 		}
 		cancel()

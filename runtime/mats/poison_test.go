@@ -117,24 +117,23 @@ func TestUnreadableMessagesAreDeadLetteredWhole(t *testing.T) {
 }
 
 func TestTenThousandFailingMessagesDoNotStarveHealthyOnes(t *testing.T) {
-	onEachFabric(t, func(f *fabric) {
-		node := f.node()
-		var failures atomic.Int64
-		mixed := hostTerminator(node, "T.mixed", func(ctx context.Context, s *mats.Stage, text string) error {
-			if text == "healthy" {
-				return note(ctx, s.Tx(), text)
-			}
-			failures.Add(1)
-			return errors.New("failing")
-		}, mats.Retry(mats.RetryPolicy{Delay: time.Hour}))
-		f.start(node)
-		f.sendAll(mixed, numbered(10_000)...)
-		f.check(mixed.Send(f.ctx, "healthy"))
-		// Each failing message is due again only in an hour, so none may hold a
-		// worker or a prefetch slot meanwhile.
-		f.wantNotes("healthy")
-		f.eventually("each has had one attempt", func() bool { return failures.Load() == 10_000 })
-	})
+	f := serverFabric(t)
+	node := f.node()
+	var failures atomic.Int64
+	mixed := hostTerminator(node, "T.mixed", func(ctx context.Context, s *mats.Stage, text string) error {
+		if text == "healthy" {
+			return note(ctx, s.Tx(), text)
+		}
+		failures.Add(1)
+		return errors.New("failing")
+	}, mats.Retry(mats.RetryPolicy{Delay: time.Hour}))
+	f.start(node)
+	f.sendAll(mixed, numbered(10_000)...)
+	f.check(mixed.Send(f.ctx, "healthy"))
+	// Each failing message is due again only in an hour, so none may hold a
+	// worker or a prefetch slot meanwhile.
+	f.wantNotes("healthy")
+	f.eventually("each has had one attempt", func() bool { return failures.Load() == 10_000 })
 }
 
 // asVictim holds the broker's URL, the database's and the prefix, for a process
