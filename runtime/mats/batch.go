@@ -1,7 +1,9 @@
 package mats
 
 import (
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
@@ -13,6 +15,9 @@ const (
 	// batchConcurrency is one, since more workers split the backlog into smaller
 	// batches, which can also deadlock with each other.
 	batchConcurrency = 1
+	// conflictRest is how many times as long as a deadlock took a stage then goes
+	// without batches. Those that meet on hot rows would deadlock again at once.
+	conflictRest = 30
 )
 
 // Batch lets up to n messages, at most 1,000, share one transaction when they
@@ -22,6 +27,7 @@ const (
 //
 // If any of them fails, all are rolled back and run again one at a time, and only
 // a failure then counts as an attempt. Each still takes effect exactly once.
+// After a deadlock, the stage does without batches for a while.
 //
 // It suits short stages. It does not suit those that are slow, often fail, or
 // change the transaction's settings.
@@ -64,9 +70,12 @@ func (h *hostedStage) processAll(jobs []*job) {
 			together = append(together, j)
 		}
 	}
-	if len(together) > 1 {
-		if h.executeBesideOthers(together...) == nil {
+	if began := time.Now(); len(together) > 1 && began.UnixNano() >= h.noBatchesUntil.Load() {
+		switch err := h.executeBesideOthers(together...); {
+		case err == nil:
 			together = nil
+		case errors.Is(err, driver.ErrConflict):
+			h.noBatchesUntil.Store(time.Now().Add(conflictRest * time.Since(began)).UnixNano())
 		}
 		for _, j := range together {
 			j.maybeDone = true

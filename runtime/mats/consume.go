@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -21,6 +22,8 @@ type hostedStage struct {
 
 	// One lane for each kind of flow, so that none waits behind another's backlog.
 	ordinary, interactive, transient lane
+	// noBatchesUntil is in Unix nanoseconds.
+	noBatchesUntil atomic.Int64
 }
 
 type lane struct {
