@@ -5,17 +5,12 @@
 package gen
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"io/fs"
-	"os"
+	"go/token"
 	"path/filepath"
-	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/check"
 	"github.com/matsgen/matsgen/gen/internal/diag"
-	"github.com/matsgen/matsgen/gen/internal/emit"
 	"github.com/matsgen/matsgen/gen/internal/load"
 	"github.com/matsgen/matsgen/gen/internal/resolve"
 	"github.com/matsgen/matsgen/gen/model"
@@ -40,11 +35,22 @@ type File struct {
 	Content []byte // nil if the file is an orphan, and should be removed
 }
 
+// An Acknowledgement is a //mats:breaks directive: it says that one break of a
+// contract is intended.
+type Acknowledgement struct {
+	Key    string
+	Reason string
+	Pos    token.Position // of the key; its file name is absolute, as in the model
+}
+
 // A Result holds either diagnostics, or packages and files.
 type Result struct {
 	Diagnostics []Diagnostic     // sorted by position
 	Packages    []*model.Package // those with directives, sorted by path
 	Files       []File
+
+	// Acknowledgements are those of all the packages, by package path and position.
+	Acknowledgements []Acknowledgement
 }
 
 // Generate returns the generated files of the configured packages, whatever
@@ -73,7 +79,16 @@ func Generate(ctx context.Context, config Config) (*Result, error) {
 	if len(problems) > 0 {
 		return &Result{Diagnostics: problems.Sorted(dir)}, nil
 	}
-	return render(roots, models)
+	result, err := render(roots, models)
+	if err != nil {
+		return nil, err
+	}
+	for _, root := range roots {
+		for _, d := range root.Breaks {
+			result.Acknowledgements = append(result.Acknowledgements, Acknowledgement{Key: d.Subject.Text, Reason: d.Reason, Pos: d.Subject.Pos})
+		}
+	}
+	return result, nil
 }
 
 // analyze builds and checks the model of each root that has directives.
@@ -94,46 +109,15 @@ func analyze(ctx context.Context, loader *load.Loader, roots []*load.Package) (m
 		if err != nil {
 			return nil, nil, err
 		}
+		unsafe, err := checkContracts(ctx, loader, root, pkg)
+		if err != nil {
+			return nil, nil, err
+		}
 		models[root] = pkg
 		problems = append(problems, mismatches...)
 		problems = append(problems, unresolved...)
 		problems = append(problems, check.Names(pkg)...)
-		problems = append(problems, check.Types(pkg, root.Checked)...)
+		problems = append(problems, unsafe...)
 	}
 	return models, problems, nil
-}
-
-func render(roots []*load.Package, models map[*load.Package]*model.Package) (*Result, error) {
-	var result Result
-	for _, root := range roots {
-		if pkg, ok := models[root]; ok {
-			src, err := emit.Package(pkg)
-			if err != nil {
-				return nil, err
-			}
-			result.Packages = append(result.Packages, pkg)
-			result.Files = append(result.Files, File{Path: root.OutputPath(), Content: append([]byte(load.Header), src...)})
-		} else if orphan, err := hasOrphan(root); err != nil {
-			return nil, err
-		} else if orphan {
-			result.Files = append(result.Files, File{Path: root.OutputPath()})
-		}
-	}
-	return &result, nil
-}
-
-// hasOrphan reports whether a package without directives still has output.
-// A file that matsgen did not write is not output, and a package whose
-// directives need other build tags has not lost them.
-func hasOrphan(pkg *load.Package) (bool, error) {
-	old, err := os.ReadFile(pkg.OutputPath())
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	signature, _, _ := strings.Cut(load.Header, "\n")
-	if err != nil || !bytes.Contains(old, []byte(signature)) {
-		return false, err
-	}
-	hidden, err := pkg.HidesDirectives()
-	return !hidden, err
 }

@@ -2,24 +2,20 @@
 //
 // Usage:
 //
-//	go tool matsgen [-tags list] [packages]
+//	go tool matsgen [command] [flags] [packages]
 //
-// It writes one mats_gen.go into each package that has directives. The exit
-// code is 0 on success, 1 if the source has mistakes and 2 if it could not run.
+// Without a command, it writes one mats_gen.go into each package that has
+// directives; "matsgen -h" lists the commands. The exit code is 0 on success,
+// 1 if there are findings and 2 if it could not run.
 package main
 
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"strings"
-
-	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/gen/output"
 )
 
 const (
@@ -28,78 +24,33 @@ const (
 	exitTrouble  = 2
 )
 
-const usage = `usage: matsgen [-tags list] [packages]
-
-Matsgen reads //mats: directives and writes mats_gen.go into each package that
-has some. It removes that file from a package that no longer has any.
-Packages are patterns as for go build, such as ./...; the default is ".".
-
-Flags:
-  -tags list   comma-separated build tags, added to those in GOFLAGS
-
-Directives, in the doc comment of a type:
-  //mats:request ID [as=Name]     declares an endpoint; an ID is Service.name
-  //mats:reply ID                 its reply; without one it is a terminator
-  //mats:state ID                 the state of an endpoint with several stages
-  //mats:state ID receives OTHER  a terminator for the replies of OTHER
-  //mats:stage X calls ID         after a state: f.X calls ID, OnX gets the reply
-  //mats:stage X takes T          after a state: f.X passes a T on to OnX
-  //mats:import PATH              also look for ids in that package
-
-Exit codes:
-  0  the generated files are up to date
-  1  the source has mistakes; all are listed, and no file was touched
-  2  matsgen could not run
-`
+// commands are chosen by the first argument. Any other runs generateCommand.
+var commands = []command{breakingCommand, asyncapiCommand}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	code := run(ctx, os.Args[1:])
+	err := run(ctx, os.Args[1:])
 	stop()
-	os.Exit(code)
+	os.Exit(exitCode(err))
 }
 
-func run(ctx context.Context, args []string) int {
-	config, err := parseFlags(args)
-	if errors.Is(err, flag.ErrHelp) {
-		fmt.Print(usage)
+func run(ctx context.Context, args []string) error {
+	for _, c := range commands {
+		if len(args) > 0 && args[0] == c.name {
+			return c.run(ctx, args[1:])
+		}
+	}
+	return generateCommand().run(ctx, args)
+}
+
+func exitCode(err error) int {
+	switch {
+	case err == nil:
 		return exitOK
-	} else if err != nil {
-		return trouble(fmt.Errorf("%w; see matsgen -h", err))
-	}
-
-	result, err := gen.Generate(ctx, config)
-	if err != nil {
-		return trouble(err)
-	}
-	if len(result.Diagnostics) > 0 {
-		for _, d := range result.Diagnostics {
-			fmt.Fprintln(os.Stderr, d)
-		}
+	case errors.Is(err, errFindings):
 		return exitFindings
+	default:
+		fmt.Fprintln(os.Stderr, "matsgen:", strings.TrimSpace(err.Error()))
+		return exitTrouble
 	}
-	if err := output.Write(result.Files); err != nil {
-		return trouble(err)
-	}
-	return exitOK
-}
-
-func parseFlags(args []string) (gen.Config, error) {
-	flags := flag.NewFlagSet("matsgen", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	tags := flags.String("tags", "", "")
-	if err := flags.Parse(args); err != nil {
-		return gen.Config{}, err
-	}
-	for _, pattern := range flags.Args() {
-		if strings.HasPrefix(pattern, "-") {
-			return gen.Config{}, fmt.Errorf("flag %s must come before the packages", pattern)
-		}
-	}
-	return gen.Config{Patterns: flags.Args(), Tags: strings.Fields(strings.ReplaceAll(*tags, ",", " "))}, nil
-}
-
-func trouble(err error) int {
-	fmt.Fprintln(os.Stderr, "matsgen:", strings.TrimSpace(err.Error()))
-	return exitTrouble
 }

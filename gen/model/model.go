@@ -32,6 +32,7 @@ type Type struct {
 	Name    string
 	Doc     string // the doc comment's text, without directives
 	Pos     token.Position
+	Shape   *Shape
 }
 
 // An Endpoint is a contract: what is sent to an id, and what comes back.

@@ -28,7 +28,7 @@ func Agreement(ctx context.Context, pkg *model.Package, loader *load.Loader) (di
 		pairs = slices.Concat(pairs, gotoPairs(flow, &problems), undoPairs(flow))
 	}
 	// Most pairs name one type twice, which takes no loading to see.
-	pairs = slices.DeleteFunc(pairs, func(p pair) bool { return p.a == p.b })
+	pairs = slices.DeleteFunc(pairs, func(p pair) bool { return p.a.PkgPath == p.b.PkgPath && p.a.Name == p.b.Name })
 
 	var paths []string
 	for _, p := range pairs {

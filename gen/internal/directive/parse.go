@@ -27,6 +27,7 @@ const (
 	Goto    Verb = "goto"
 	Topic   Verb = "topic"
 	Import  Verb = "import"
+	Breaks  Verb = "breaks"
 )
 
 // A Word is an argument of a directive. Its Text is empty if the argument is
@@ -41,7 +42,7 @@ type Directive struct {
 	Verb Verb
 	Pos  token.Position
 
-	// Subject is the first argument: an id, the name of a stage or goto, or an import path.
+	// Subject is the first argument: an id, the name of a stage or goto, an import path or the key of a break.
 	Subject Word
 	// Relation is "receives", the kind of a stage, or empty.
 	Relation string
@@ -49,6 +50,8 @@ type Directive struct {
 	Object Word
 	// As is the value of as=.
 	As Word
+	// Reason is the prose that follows the key of a break.
+	Reason string
 
 	Modifiers
 }
@@ -95,6 +98,12 @@ var grammar = map[Verb]rule{
 	Import: {"//mats:import example.com/path/to/package", func(p *parser) {
 		p.Subject = p.word("import path", checkImportPath)
 	}},
+	Breaks: {"//mats:breaks KEY why the break is safe", func(p *parser) {
+		p.Subject = p.word("key", func(string) error { return nil })
+		if p.Reason == "" {
+			p.malformed(p.end, "missing reason")
+		}
+	}},
 }
 
 // verbs lists the grammar's verbs in alphabetical order.
@@ -129,7 +138,10 @@ func Parse(pos token.Position, comment string, problems *diag.List) (Directive, 
 	}
 	p := parser{Directive: Directive{Verb: verb, Pos: pos}, usage: rule.usage, end: at(line.End()), problems: problems}
 	args, err := line.ParseArgs()
-	if err != nil {
+	if words := strings.Fields(line.Args); verb == Breaks && len(words) > 0 {
+		// A reason is prose, in which quotes mean nothing.
+		args, p.Reason = []ast.DirectiveArg{{Arg: words[0], Pos: line.ArgsPos}}, strings.Join(words[1:], " ")
+	} else if err != nil {
 		p.malformed(at(line.ArgsPos), "bad quotes")
 	}
 	for _, arg := range args {

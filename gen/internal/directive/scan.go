@@ -22,6 +22,7 @@ type TypeDecl struct {
 type Set struct {
 	Types    []TypeDecl // all of them, since a stage may take one that has no directive
 	Imports  []Word
+	Breaks   []Directive
 	Problems diag.List
 }
 
@@ -56,6 +57,8 @@ func (s *Set) Scan(fset *token.FileSet, file *ast.File) {
 				if d.Subject.Text != "" {
 					s.Imports = append(s.Imports, d.Subject)
 				}
+			case d.Verb == Breaks:
+				s.Breaks = append(s.Breaks, d)
 			case owned:
 				s.Types[owner].Directives = append(s.Types[owner].Directives, d)
 			default:

@@ -26,7 +26,7 @@ func (f *file) doc(template string, data any, concerns ...model.Type) *jen.State
 	}
 	for i, t := range concerns {
 		// An endpoint may reply with its own request type.
-		if t.Doc != "" && (i == 0 || t != concerns[i-1]) {
+		if t.Doc != "" && (i == 0 || t.Pos != concerns[i-1].Pos) {
 			paragraphs = append(paragraphs, strings.TrimRight(t.Doc, "\n"))
 		}
 	}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/matsgen/matsgen/gen"
+)
+
+// errFindings ends a command that has printed its findings.
+var errFindings = errors.New("findings")
+
+// A command is one thing that matsgen does.
+type command struct {
+	name    string
+	args    string // what follows the name in the usage line
+	summary string // its line in the list of commands
+	help    string // what -h prints between the usage line and the flags
+
+	// setup declares the command's own flags, and returns what to do once they
+	// are parsed. Every command has -tags and takes package patterns.
+	setup func(*flag.FlagSet) action
+}
+
+// An action returns errFindings for exit code 1, and any other error for 2.
+type action func(context.Context, gen.Config) error
+
+func (c command) run(ctx context.Context, args []string) error {
+	flags := flag.NewFlagSet(strings.TrimSpace("matsgen "+c.name), flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	tags := flags.String("tags", "", "comma-separated `list` of build tags, added to those in GOFLAGS")
+	act := c.setup(flags)
+
+	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+		fmt.Printf("usage: %s %s\n\n%s\n\nFlags:\n", flags.Name(), c.args, strings.TrimSpace(c.help))
+		flags.SetOutput(os.Stdout)
+		flags.PrintDefaults()
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%w; see %s -h", err, flags.Name())
+	}
+	for _, arg := range flags.Args() {
+		if strings.HasPrefix(arg, "-") {
+			return fmt.Errorf("flag %s must come before the packages; see %s -h", arg, flags.Name())
+		}
+	}
+	return act(ctx, gen.Config{Patterns: flags.Args(), Tags: strings.Fields(strings.ReplaceAll(*tags, ",", " "))})
+}
+
+// analyze reads the packages. If their source has mistakes, it prints them and
+// returns errFindings.
+func analyze(ctx context.Context, config gen.Config) (*gen.Result, error) {
+	result, err := gen.Generate(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return result, report(result.Diagnostics)
+}
+
+// report prints the diagnostics, and returns errFindings if there are any.
+func report(diagnostics []gen.Diagnostic) error {
+	for _, d := range diagnostics {
+		fmt.Fprintln(os.Stderr, d)
+	}
+	if len(diagnostics) > 0 {
+		return errFindings
+	}
+	return nil
+}
