@@ -147,6 +147,9 @@ type Delivery struct {
 	// Ack tells the broker to forget the message. It does not block, and is
 	// called at most once. If it gets lost, the message is delivered again.
 	Ack func()
+	// GiveBack returns the message to its queue in place of Ack, once its consumer
+	// has been cancelled. It does not block.
+	GiveBack func()
 	// Lost reports that the broker has taken the message back, as it does when
 	// the connection breaks, so that Ack would have no effect.
 	Lost func() bool

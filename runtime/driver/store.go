@@ -58,6 +58,10 @@ type Store interface {
 	// time if there is none.
 	NextDue(ctx context.Context, fabric string) (time.Time, error)
 
+	// Overdue sums up the outbox rows of a fabric that are due at now, and those
+	// that are due by horizon and have been claimed more than once.
+	Overdue(ctx context.Context, fabric string, now, horizon time.Time) (Overdue, error)
+
 	// Delete removes outbox rows. Unknown ids are ignored.
 	Delete(ctx context.Context, ids []uuid.UUID) error
 
@@ -119,6 +123,13 @@ type Changes struct {
 	// ErrDuplicate.
 	Inbox  []InboxKey
 	Outbox []OutboxRow
+}
+
+// Overdue is the outbox rows that are late. It is zero if there are none.
+type Overdue struct {
+	Rows        int
+	EarliestDue time.Time
+	MostClaims  int
 }
 
 // InboxKey records that a stage has processed a message.

@@ -71,7 +71,8 @@ func (h *hostedStage) processAll(jobs []*job) {
 		}
 	}
 	if began := time.Now(); len(together) > 1 && began.UnixNano() >= h.noBatchesUntil.Load() {
-		switch err := h.executeBesideOthers(together...); {
+		err := h.executeBesideOthers(together...)
+		switch {
 		case err == nil:
 			together = nil
 		case errors.Is(err, driver.ErrConflict):
@@ -79,6 +80,7 @@ func (h *hostedStage) processAll(jobs []*job) {
 		}
 		for _, j := range together {
 			j.maybeDone = true
+			j.conclude(Aborted, err)
 		}
 	}
 	for _, j := range append(together, apart...) {

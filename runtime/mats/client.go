@@ -136,10 +136,10 @@ func (e endpoint[Req, Rep]) Call(ctx context.Context, request Req, options ...Se
 	if err == nil {
 		answer, err = e.node.call(ctx, s)
 	}
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return reply, failure
+	}
 	if err == nil {
-		if answer.Failure != nil {
-			return reply, new(Failure(*answer.Failure))
-		}
 		reply, err = flow.Unmarshal[Rep](answer.Data)
 	}
 	if err != nil {

@@ -3,7 +3,6 @@ package mats
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -124,9 +123,5 @@ func (t *transaction) commitSQL(changes driver.Changes, more bool) error {
 	}
 	ctx, cancel := context.WithTimeout(t.node.alive, relay.StoreTimeout)
 	defer cancel()
-	err := t.sql.Commit(ctx, changes, more)
-	if err != nil && ctx.Err() != nil && !errors.Is(err, driver.ErrUnavailable) {
-		return fmt.Errorf("%w: %w", driver.ErrUnavailable, err)
-	}
-	return err
+	return t.sql.Commit(ctx, changes, more)
 }

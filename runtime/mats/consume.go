@@ -2,10 +2,12 @@ package mats
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -15,137 +17,162 @@ import (
 type hostedStage struct {
 	node    *Node
 	id      string
+	source  string
 	handler *handler
 	// handlers are those of the whole endpoint, by stage name.
 	handlers map[string]*handler
 	hosting
 
 	// One lane for each kind of flow, so that none waits behind another's backlog.
-	ordinary, interactive, transient lane
+	ordinary, interactive, transient chan driver.Delivery
 	// noBatchesUntil is in Unix nanoseconds.
 	noBatchesUntil atomic.Int64
+	crew           crew
+
+	// steering is held while the consumers change.
+	steering  sync.Mutex
+	consumers []driver.Consumer
+	// suppliedFor is the concurrency that their prefetch was set for.
+	suppliedFor int
 }
 
-type lane struct {
-	deliveries chan driver.Delivery
-	consumer   driver.Consumer
+// A crew is the workers of a stage.
+type crew struct {
+	busy atomic.Int32
+
+	mu      sync.Mutex
+	size    int
+	paused  bool
+	workers int
+	// shift ends when the workers have to look at these fields again.
+	shift phase
 }
 
 // prefetch covers the messages being handled, those that await the broker's
 // confirmation of what they sent, and enough in hand to keep the workers busy.
-func (h hosting) prefetch() int { return min(max(16, 4*h.batch)*h.concurrency, math.MaxUint16) }
+func (h hosting) prefetch(concurrency int) int {
+	return min(max(16, 4*h.batch)*concurrency, math.MaxUint16)
+}
 
-// consume has each of the stage's queues opened, side by side with all others.
-func (h *hostedStage) consume(ctx context.Context, spawn func(func() error)) {
-	open := func(l *lane, queue driver.Queue) {
-		source := driver.Source{Queue: queue, Prefetch: h.prefetch(), Topic: h.handler.topic}
-		if h.singleActive {
-			source.Lock = h.id
-		}
-		l.deliveries = make(chan driver.Delivery, source.Prefetch)
-		spawn(func() (err error) {
-			if l.consumer, err = h.node.conn.Consume(ctx, source, l.deliveries); err != nil {
-				l.consumer = nil
-				return fmt.Errorf("stage %s: %w", h.id, err)
-			}
-			return nil
-		})
-	}
-	open(&h.ordinary, driver.Queue{Name: h.id})
+func (h *hostedStage) makeLanes() {
+	lane := func() chan driver.Delivery { return make(chan driver.Delivery, h.prefetch(h.concurrency)) }
+	h.ordinary = lane()
 	if h.handler.topic == "" && h.handler.schedule == nil {
-		open(&h.interactive, driver.Queue{Name: flow.InteractiveQueue(h.id)})
-		open(&h.transient, driver.Queue{Name: flow.TransientQueue(h.id), Kind: driver.Transient})
+		h.interactive, h.transient = lane(), lane()
 	}
 }
 
-func (h *hostedStage) cancel() {
-	for _, l := range []lane{h.ordinary, h.interactive, h.transient} {
-		if l.consumer != nil {
-			l.consumer.Cancel()
+// subscribe opens the stage's queues side by side. If all open, the new consumers
+// replace those that the stage had.
+func (h *hostedStage) subscribe(ctx context.Context, concurrency int) error {
+	queues := []driver.Queue{{Name: h.id}, {Name: flow.InteractiveQueue(h.id)}, {Name: flow.TransientQueue(h.id), Kind: driver.Transient}}
+	opened := make([]driver.Consumer, len(queues))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, lane := range h.lanes() {
+		source := driver.Source{Queue: queues[i], Prefetch: h.prefetch(concurrency), Topic: h.handler.topic}
+		if h.singleActive {
+			source.Lock = h.id
+		}
+		group.Go(func() error {
+			consumer, err := h.node.conn.Consume(ctx, source, lane)
+			if err != nil {
+				return fmt.Errorf("stage %s: %w", h.id, err)
+			}
+			opened[i] = consumer
+			return nil
+		})
+	}
+	err := group.Wait()
+	if err == nil {
+		opened, h.consumers, h.suppliedFor = h.consumers, opened, concurrency
+	}
+	cancelAll(opened)
+	return err
+}
+
+func cancelAll(consumers []driver.Consumer) {
+	for _, consumer := range consumers {
+		if consumer != nil {
+			consumer.Cancel()
 		}
 	}
+}
+
+func (h *hostedStage) lanes() []chan driver.Delivery {
+	if h.interactive == nil {
+		return []chan driver.Delivery{h.ordinary}
+	}
+	return []chan driver.Delivery{h.ordinary, h.interactive, h.transient}
+}
+
+func (h *hostedStage) cancel() {
+	h.steering.Lock()
+	defer h.steering.Unlock()
+	cancelAll(h.consumers)
 	if h.handler.schedule != nil {
 		h.handler.schedule.stop()
 	}
 }
 
 func (h *hostedStage) waiting() int {
-	return len(h.ordinary.deliveries) + len(h.interactive.deliveries) + len(h.transient.deliveries)
+	return len(h.ordinary) + len(h.interactive) + len(h.transient)
 }
 
-// A job is a delivery on its way through a stage.
-type job struct {
-	driver.Delivery
-	// in is nil if the delivery holds no envelope for this stage.
-	in *flow.Envelope
-	// attempts counts those that failed before this delivery.
-	attempts int
-	// maybeDone says that an earlier run may have committed.
-	maybeDone bool
-	// setbacks counts the runs in a row that ended in a conflict or an outage.
-	setbacks int
-	// afterCommit is what the latest run asked for.
-	afterCommit []func(context.Context) error
-	finish      func()
-	// endsWait says that the job is the answer or the timer that continues a parked flow.
-	endsWait bool
+// staff sets the number of workers. Those who are too many finish their message.
+func (h *hostedStage) staff(size int, paused bool) {
+	c := &h.crew
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.shift.end != nil {
+		c.shift.end()
+	}
+	c.size, c.paused, c.shift = size, paused, newPhase(h.node.intake)
+	for ; c.workers < size && !paused; c.workers++ {
+		h.node.workers.Go(func() {
+			for over := c.nextShift(); over != nil; over = c.nextShift() {
+				h.work(over)
+			}
+		})
+	}
 }
 
-func (h *hostedStage) work() {
-	stopping := h.node.intake.Done()
-	for !isClosed(stopping) {
+// nextShift returns what closes at the end of a worker's shift, or nil if the
+// worker is to leave.
+func (c *crew) nextShift() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.paused || c.workers > c.size || c.shift.Err() != nil {
+		c.workers--
+		return nil
+	}
+	return c.shift.Done()
+}
+
+func (c *crew) settings() (size int, paused bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.size, c.paused
+}
+
+func (h *hostedStage) work(over <-chan struct{}) {
+	for !isClosed(over) {
 		var first driver.Delivery
-		rest := h.interactive.deliveries
+		rest := h.interactive
 		select {
 		case first = <-rest:
 		default:
 			select {
 			case first = <-rest:
-			case first = <-h.ordinary.deliveries:
-				rest = h.ordinary.deliveries
-			case first = <-h.transient.deliveries:
-				rest = h.transient.deliveries
-			case <-stopping:
+			case first = <-h.ordinary:
+				rest = h.ordinary
+			case first = <-h.transient:
+				rest = h.transient
+			case <-over:
 				return
 			}
 		}
+		h.crew.busy.Add(1)
 		h.processAll(h.admitBatch(first, rest))
+		h.crew.busy.Add(-1)
 	}
-}
-
-// admit returns the job for a delivery, or nil if it has been seen to otherwise.
-func (h *hostedStage) admit(delivery driver.Delivery) *job {
-	j := &job{Delivery: delivery, attempts: flow.Attempts(delivery.Headers)}
-	j.maybeDone = j.Returns > 0 || j.Headers[flow.HeaderAttempts] != "" ||
-		h.handler.schedule != nil // every replica sends each tick
-	in, err := flow.Decode(delivery.Body)
-	switch {
-	case err != nil:
-	case in.Report:
-		err = errors.New("this is the report of a failure, which has no flow left to continue")
-	case in.Event && in.To == h.handler.topic:
-		in.To = h.id
-	case in.Event || in.To != h.id:
-		err = fmt.Errorf("the envelope is addressed to %q", in.To)
-	}
-	if err != nil {
-		h.deadLetter(j, &fault{flow.ReasonUndecodable, err})
-		return nil
-	}
-	j.in = in
-	switch {
-	case in.Expired(h.node.now()), j.Returns > 0 && j.To.Kind == driver.Transient:
-		// A run that left no record may have moved the flow on, and another could fork it.
-		h.node.logger.Debug("non-persistent flow dropped: expired or delivered again", logAttrs(in)...)
-		j.Ack()
-	case j.Returns >= suspectReturns:
-		h.node.workers.Go(func() { h.processSuspect(j) })
-	default:
-		return j
-	}
-	return nil
-}
-
-func (h *hostedStage) inboxKey(j *job) driver.InboxKey {
-	return driver.InboxKey{Stage: h.node.prefix + h.id, MessageID: j.in.ID}
 }

@@ -1,6 +1,18 @@
 package mats
 
-import "time"
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path"
+	"reflect"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
 
 // A Description is what a node hosts, and how it is doing.
 type Description struct {
@@ -39,4 +51,74 @@ type StageDescription struct {
 	// the node has fetched and not yet begun.
 	Busy    int `json:"busy,omitempty"`
 	Waiting int `json:"waiting,omitempty"`
+}
+
+// Describe returns the node's present state. It does no I/O.
+func (n *Node) Describe() Description {
+	d := Description{App: n.app, Version: n.version, Prefix: n.prefix, Replica: n.replica, CreatedAt: n.createdAt}
+	if err := n.Health(); err != nil {
+		d.Trouble = err.Error()
+	}
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	for _, h := range n.stages {
+		concurrency, paused := h.crew.settings()
+		d.Stages = append(d.Stages, StageDescription{
+			ID: h.id, Endpoint: flow.EndpointOf(h.id), Topic: h.handler.topic, Source: h.source,
+			Input: typeName(h.handler.input), State: typeName(h.handler.state), Reply: typeName(h.handler.reply),
+			Concurrency: concurrency, Batch: h.batch, AtLeastOnce: h.atLeastOnce, SingleActive: h.singleActive,
+			Paused: paused, Busy: int(h.crew.busy.Load()), Waiting: h.waiting(),
+		})
+	}
+	return d
+}
+
+// Unsent is the messages in the outbox that should have reached the broker by
+// now. A new one has five seconds, and a timer until it is due.
+type Unsent struct {
+	Messages int
+	// Oldest is the least that the oldest of them is overdue by.
+	Oldest time.Duration
+}
+
+// Unsent reads the outbox, which the node shares with its replicas. A node
+// without a store has nothing unsent.
+func (n *Node) Unsent(ctx context.Context) (Unsent, error) {
+	if n.store == nil {
+		return Unsent{}, nil
+	}
+	if !isClosed(n.linked) {
+		return Unsent{}, fmt.Errorf("mats: %w", ErrNotRunning)
+	}
+	messages, oldest, err := n.relay.Overdue(ctx)
+	if err != nil {
+		return Unsent{}, fmt.Errorf("mats: %w", err)
+	}
+	return Unsent{messages, oldest}, nil
+}
+
+func typeName(t reflect.Type) string {
+	if t == nil {
+		return ""
+	}
+	return t.String()
+}
+
+// hostingSite returns the application's line that led here.
+func hostingSite() string {
+	own := reflect.TypeFor[Node]().PkgPath() + "."
+	callers := make([]uintptr, 8)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers)])
+	for {
+		frame, more := frames.Next()
+		dir, file := path.Split(frame.File)
+		if !more || !strings.HasPrefix(frame.Function, own) && file != "mats_gen.go" {
+			return fmt.Sprintf("%s/%s:%d", path.Base(dir), file, frame.Line)
+		}
+	}
+}
+
+func newReplicaName() string {
+	host, _ := os.Hostname() // the rest is unique without it
+	return host + "-" + strings.ToLower(rand.Text()[:6])
 }

@@ -3,8 +3,6 @@ package mats
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -16,26 +14,21 @@ import (
 const maxFanOut = 256 << 20
 
 // execute is the stage loop: begin, handle, apply, commit, relay. The jobs share
-// one transaction. When it returns nil, they have committed, and complete is due.
-func (h *hostedStage) execute(jobs ...*job) error {
+// one transaction. Unless it fails, they have committed, and complete is due.
+func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 	n := h.node
-	began := time.Now()
 	arrived := jobs[len(jobs)-1].Arrived
 	t := n.begin(arrived)
-	// The jobs are done when both the relay and the AfterCommit functions are.
-	var finished atomic.Int32
-	finish := func() {
-		if finished.Add(1) == 2 {
-			for _, j := range jobs {
-				j.Ack()
-			}
-		}
-	}
-	receipt := receipt{unrecorded: h.atLeastOnce, dispensable: true, settled: finish}
+	end := &ending{jobs: jobs}
+	receipt := receipt{unrecorded: h.atLeastOnce, dispensable: true, settled: end.published}
 	for _, j := range jobs {
 		j.afterCommit = nil
-		err := h.handle(t, j, nil)
-		if failure, ok := err.(*Failure); ok && len(jobs) == 1 { //nolint:errorlint // handle has unwrapped it
+		earlier := len(t.out)
+		err := h.receive(j)
+		if err == nil {
+			err = h.handle(t, j, nil)
+		}
+		if failure, ok := err.(*Failure); ok && len(jobs) == 1 { //nolint:errorlint // classify has unwrapped it
 			// The stage's SQL is undone, but its answer is recorded like any other.
 			t.rollback()
 			t, j.afterCommit = n.begin(arrived), nil
@@ -43,22 +36,17 @@ func (h *hostedStage) execute(jobs ...*job) error {
 		}
 		if err != nil {
 			t.rollback()
-			return err
+			return nil, err
 		}
+		j.watch.sent(t.out[earlier:]...)
 		t.keys = append(t.keys, h.inboxKey(j))
 		receipt.dispensable = receipt.dispensable && j.in.Flow.ExpiresAt != 0 && !j.in.Repeats && j.attempts == 0 // a retry can come twice
 	}
 	receipt.more = h.waiting() > 0
-	if err := t.commit(receipt); err != nil {
-		return err
-	}
-	if n.logger.Enabled(n.alive, slog.LevelDebug) {
-		for _, j := range jobs {
-			n.logger.Debug("stage completed", append(logAttrs(j.in), "batch", len(jobs), "took", time.Since(began))...)
-		}
-	}
-	jobs[0].finish = finish
-	return nil
+	end.committing = time.Now()
+	err := t.commit(receipt)
+	end.committed = time.Now()
+	return end, err
 }
 
 // handle adds to a transaction all that follows from a job. If failure is not
@@ -71,7 +59,7 @@ func (h *hostedStage) handle(t *transaction, j *job, failure *Failure) error {
 		var err error
 		if in, late, err = t.rejoin(j); late && err == nil {
 			t.consumed = append(t.consumed, j.in.Attachments...)
-			_, err = h.apply(t, flow.Run{In: j.in}, flow.Late{})
+			_, err = h.apply(t, j, flow.Run{In: j.in}, flow.Late{})
 		}
 		if j.endsWait = in != nil; in == nil {
 			return err
@@ -96,8 +84,11 @@ func (h *hostedStage) handle(t *transaction, j *job, failure *Failure) error {
 			run.State, run.Attachments, decision = s.state, s.attachments, *s.outcomes[0]
 			j.afterCommit = append(j.afterCommit, s.afterCommit...)
 		}
+		if fail, ok := decision.(flow.Fail); ok {
+			j.watch.failed(Failure(fail.Failure))
+		}
 		var err error
-		if in, err = h.apply(t, run, decision); err != nil {
+		if in, err = h.apply(t, j, run, decision); err != nil {
 			return err
 		}
 	}
@@ -106,14 +97,14 @@ func (h *hostedStage) handle(t *transaction, j *job, failure *Failure) error {
 
 // apply adds a decision's changes to a transaction. It returns the message to
 // handle next in the same transaction, if there is one.
-func (h *hostedStage) apply(t *transaction, run flow.Run, decision flow.Decision) (*flow.Envelope, error) {
+func (h *hostedStage) apply(t *transaction, j *job, run flow.Run, decision flow.Decision) (*flow.Envelope, error) {
 	n := h.node
 	run.App, run.Now = n.app, n.now()
 	changes, err := flow.Apply(run, decision)
 	if err != nil {
 		return nil, blame(err)
 	}
-	ctx := context.Context(n.alive)
+	ctx := j.watch.context(n.alive)
 	if len(run.Attachments) > 0 { // they may have to be stored
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, h.timeLimit)

@@ -34,7 +34,7 @@ type pendingCalls struct {
 }
 
 // call starts a flow, and returns the message that answers it.
-func (n *Node) call(ctx context.Context, s *sending) (*flow.Envelope, error) {
+func (n *Node) call(ctx context.Context, s *sending) (reply *flow.Envelope, err error) {
 	switch {
 	case ctx.Value(unitOfWorkKey{}) != nil || s.callersTx != nil:
 		return nil, errors.New("a Call inside a transaction could never finish, since its request is sent only on commit; " +
@@ -63,18 +63,22 @@ func (n *Node) call(ctx context.Context, s *sending) (*flow.Envelope, error) {
 	defer n.calls.take(s.Flow.ID)
 	attachments := s.replyAttachments
 	s.replyAttachments = nil
-	if err := n.send(ctx, s); err != nil {
-		return nil, err
+	s.await = func(ctx context.Context) (err error) {
+		select {
+		case reply = <-answer:
+			if err = n.takeAttachments(ctx, reply, attachments); err == nil && reply.Failure != nil {
+				return new(Failure(*reply.Failure))
+			}
+			return err
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-n.serving.Done():
+			err = ErrNotRunning
+		}
+		return fmt.Errorf("no reply to flow %s, which goes on or is dead-lettered: %w", s.Flow.ID, err)
 	}
-	select {
-	case reply := <-answer:
-		return reply, n.takeAttachments(ctx, reply, attachments)
-	case <-ctx.Done():
-		err = ctx.Err()
-	case <-n.serving.Done():
-		err = ErrNotRunning
-	}
-	return nil, fmt.Errorf("no reply to flow %s, which goes on or is dead-lettered: %w", s.Flow.ID, err)
+	err = n.send(ctx, s)
+	return reply, err
 }
 
 func (n *Node) takeAttachments(ctx context.Context, reply *flow.Envelope, into *map[string][]byte) (err error) {

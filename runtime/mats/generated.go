@@ -2,6 +2,7 @@ package mats
 
 import (
 	"context"
+	"reflect"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -32,6 +33,7 @@ type Step[H, F any] struct {
 }
 
 func newStep[H, F, In any](h handler, decode func(*flow.Envelope) (In, error), handle func(H, context.Context, *F, In) (Outcome, error)) Step[H, F] {
+	h.input = reflect.TypeFor[In]()
 	return Step[H, F]{h, func(stages H, s *Stage, f *F) (Outcome, error) {
 		input, err := decode(s.in)
 		if err != nil {
@@ -110,6 +112,7 @@ func HostStages[H any, F Flow[S], S any](node *Node, id string, stages H, option
 	handlers := make([]handler, len(steps))
 	for i, step := range steps {
 		handlers[i] = step.handler
+		handlers[i].state = reflect.TypeFor[S]()
 		handlers[i].run = func(s *Stage) error {
 			state, err := decodeInput[S](s.in.State)
 			if err != nil {
@@ -128,13 +131,15 @@ func HostStages[H any, F Flow[S], S any](node *Node, id string, stages H, option
 
 // HostFunc hosts an endpoint of one stage. It is for generated code.
 func HostFunc[Req, Rep any](node *Node, id string, handle func(context.Context, *Stage, Req) (Rep, error), options []HostOption) {
-	node.host(id, handle, options, singleStage(func(s *Stage, request Req) (Outcome, error) {
+	stage := singleStage(func(s *Stage, request Req) (Outcome, error) {
 		reply, err := handle(s.ctx, s, request)
 		if err != nil {
 			return Outcome{}, err
 		}
 		return ReplyOutcome(s, reply)
-	}))
+	})
+	stage.reply = reflect.TypeFor[Rep]()
+	node.host(id, handle, options, stage)
 }
 
 // HostTerminator hosts an endpoint of one stage that has no reply. It is for
@@ -153,7 +158,7 @@ func terminatorHandler[Req any](handle func(context.Context, *Stage, Req) error)
 }
 
 func singleStage[Req any](handle func(*Stage, Req) (Outcome, error)) handler {
-	return handler{run: func(s *Stage) error {
+	return handler{input: reflect.TypeFor[Req](), run: func(s *Stage) error {
 		request, err := decodeData[Req](s.in)
 		if err != nil {
 			return err

@@ -33,18 +33,23 @@ var defaultHosting = hosting{batch: 1, timeLimit: time.Minute, retry: defaultRet
 // from 1 to 4096. The default is 8, or one batch with [Batch].
 func Concurrency(n int) HostOption {
 	return func(h *hosting) error {
-		if n < 1 || n > maxConcurrency {
-			return fmt.Errorf("Concurrency(%d) must be from 1 to %d", n, maxConcurrency)
-		}
 		h.concurrency = n
-		return nil
+		return checkConcurrency(n)
 	}
+}
+
+func checkConcurrency(n int) error {
+	if n < 1 || n > maxConcurrency {
+		return fmt.Errorf("Concurrency(%d) must be from 1 to %d", n, maxConcurrency)
+	}
+	return nil
 }
 
 // TimeLimit sets how long one run of a stage may take. Then its context is
 // cancelled and its transaction rolled back, whether or not the function
 // returns, and the run counts as a failed attempt. Time spent waiting for a
-// database connection does not count. The default is a minute.
+// database connection does not count, so the context has no Deadline. The default
+// is a minute.
 func TimeLimit(d time.Duration) HostOption {
 	return func(h *hosting) error {
 		if d <= 0 {
@@ -91,6 +96,8 @@ type handler struct {
 	// topic is set for a subscription, and schedule for a Schedule.
 	topic    string
 	schedule *schedule
+	// These are only for people to read, and may be nil.
+	input, state, reply reflect.Type
 }
 
 // host registers an endpoint. implementation is what the application passed.
@@ -109,8 +116,12 @@ func (n *Node) host(endpoint string, implementation any, options []HostOption, h
 		return
 	}
 	n.endpoints[endpoint] = true
+	source := hostingSite()
 	for _, h := range handlers {
-		n.stages = append(n.stages, &hostedStage{node: n, id: flow.StageID(endpoint, h.name), handler: byName[h.name], handlers: byName, hosting: hosting})
+		stage := &hostedStage{node: n, id: flow.StageID(endpoint, h.name), source: source, handler: byName[h.name], handlers: byName, hosting: hosting}
+		stage.crew.size = hosting.concurrency
+		stage.makeLanes()
+		n.stages = append(n.stages, stage)
 	}
 }
 

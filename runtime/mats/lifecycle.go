@@ -17,7 +17,7 @@ import (
 const (
 	// runGrace is how long Run lets running stages finish.
 	runGrace = 25 * time.Second
-	// farewell bounds each wait for the broker in Stop. Giving up loses nothing.
+	// farewell is how long Stop waits for a broker in trouble. Giving up loses nothing.
 	farewell = 2 * time.Second
 	// startPatience lets `go node.Run(ctx)` be followed at once by a send.
 	startPatience = 2 * time.Second
@@ -66,7 +66,7 @@ func (n *Node) Start(ctx context.Context) error {
 }
 
 func (n *Node) start(ctx context.Context) error {
-	ctx, cancel := joinContexts(ctx, n.intake)
+	ctx, cancel := outage.Until(ctx, n.intake)
 	defer cancel()
 
 	// Side by side, so that an absent database does not hide wrong broker
@@ -91,7 +91,7 @@ func (n *Node) start(ctx context.Context) error {
 	queues, queueCtx := errgroup.WithContext(ctx)
 	queues.Go(func() error { return n.declareFailurePaths(queueCtx) })
 	for _, stage := range n.stages {
-		stage.consume(queueCtx, queues.Go)
+		queues.Go(func() error { return stage.subscribe(queueCtx, stage.concurrency) })
 		if schedule := stage.handler.schedule; schedule != nil {
 			queues.Go(func() error { return schedule.setNext(queueCtx, n.clock.Now()) })
 		}
@@ -103,14 +103,12 @@ func (n *Node) start(ctx context.Context) error {
 		return err
 	}
 	for _, stage := range n.stages {
-		for range stage.concurrency {
-			n.workers.Go(stage.work)
-		}
+		stage.staff(stage.concurrency, false)
 	}
 	n.mu.Lock()
-	defer n.mu.Unlock()
 	n.receiving = true
-	return nil
+	n.mu.Unlock()
+	return n.listenForCommands(ctx)
 }
 
 func (n *Node) migrate(ctx context.Context) error {
@@ -145,11 +143,11 @@ func (n *Node) declareFailurePaths(ctx context.Context) error {
 	return n.conn.Declare(ctx, queues, delays)
 }
 
-// Stop takes no more messages, and waits for running stages to commit. It gives
-// their messages two seconds to be published, and leaves the rest to the sweeper
-// of another node. If ctx ends first, it rolls the stages back
-// and returns ctx's error; they run again later, at no cost in attempts. Calls
-// that still wait for a reply fail with [ErrNotRunning].
+// Stop takes no more messages, and waits for running stages to commit and for
+// their messages to be published. If the broker is in trouble, it leaves those to
+// the sweeper of another node after two seconds. If ctx ends first, it rolls the
+// stages back and returns ctx's error; they run again later, at no cost in
+// attempts. Calls that still wait for a reply fail with [ErrNotRunning].
 func (n *Node) Stop(ctx context.Context) error {
 	n.mu.Lock()
 	first := n.intake.Err() == nil
@@ -194,7 +192,7 @@ func (n *Node) Stop(ctx context.Context) error {
 
 func (n *Node) disconnect(ctx context.Context) {
 	if n.relay != nil {
-		ctx, cancel := context.WithTimeout(ctx, farewell)
+		ctx, cancel := n.whileHealthy(ctx)
 		defer cancel()
 		n.relay.Stop(ctx)
 	}
@@ -205,6 +203,25 @@ func (n *Node) disconnect(ctx context.Context) {
 			n.logger.Debug("left the broker without a farewell", "error", err)
 		}
 	}
+}
+
+// whileHealthy returns a context that ends once the broker or the database is
+// found in trouble. The first message to a new queue takes seconds even when all
+// is well, and the last replica to stop has nobody to leave it to.
+func (n *Node) whileHealthy(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, relay.StoreTimeout)
+	go func() {
+		defer cancel()
+		for healthy := true; healthy; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(farewell):
+				healthy = n.conn.Health() == nil && n.database.Err() == nil
+			}
+		}
+	}()
+	return ctx, cancel
 }
 
 // admit registers the start of a flow from outside a stage, which Stop waits
@@ -242,15 +259,5 @@ func (n *Node) awaitLinks(ctx context.Context) error {
 				return fmt.Errorf("%w: call Start or Run first", ErrNotRunning)
 			}
 		}
-	}
-}
-
-// joinContexts returns a context like ctx that also ends with other.
-func joinContexts(ctx, other context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(other, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
 	}
 }

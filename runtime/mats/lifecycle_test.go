@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/sqlite"
 )
@@ -78,6 +79,7 @@ func TestStopLetsRunningStagesFinish(t *testing.T) {
 		close(release)
 		f.check(receive(f, stopped))
 		f.wantNotes("finished")
+		f.start(f.node()) // sweeps the message, should the broker have been very slow
 		f.take("T.next", 1)
 		if err := receive(f, unanswered); !errors.Is(err, mats.ErrNotRunning) {
 			f.Errorf("the waiting Call returned %v", err)
@@ -122,4 +124,45 @@ func TestCallGivesUpWithItsContext(t *testing.T) {
 	if _, err := mats.NewEndpoint[string, string](node, "T.nobody").Call(ctx, ""); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
+}
+
+// slowBroker confirms nothing until its gate is closed, and is healthy all along.
+type slowBroker struct {
+	driver.Broker
+	driver.Conn
+	gate   chan struct{}
+	probed chan struct{}
+}
+
+func (b *slowBroker) Connect(ctx context.Context, client driver.Client) (_ driver.Conn, err error) {
+	b.Conn, err = b.Broker.Connect(ctx, client)
+	return b, err
+}
+
+func (b *slowBroker) Publish(ctx context.Context, m driver.Message, done func(error)) {
+	go func() {
+		<-b.gate
+		b.Conn.Publish(ctx, m, done)
+	}()
+}
+
+func (b *slowBroker) Health() error {
+	b.probed <- struct{}{}
+	return nil
+}
+
+func TestStopOutwaitsASlowButHealthyBroker(t *testing.T) {
+	f := localFabric(t)
+	broker := &slowBroker{Broker: f.broker, gate: make(chan struct{}), probed: make(chan struct{}, 100)}
+	node := f.node(func(c *mats.Config) { c.Broker = broker })
+	f.start(node)
+	f.check(node.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) error {
+		return mats.NewTerminator[string](node, "T.next").Send(ctx, "last words")
+	}))
+	stopped := make(chan error, 1)
+	go func() { stopped <- node.Stop(f.ctx) }()
+	receive(f, broker.probed)
+	close(broker.gate)
+	f.check(receive(f, stopped))
+	f.take("T.next", 1)
 }

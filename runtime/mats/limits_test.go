@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"strconv"
 	"strings"
@@ -112,6 +113,9 @@ func TestLargeAttachmentsTravelAsBlobsThatDeadLettersKeep(t *testing.T) {
 	store := blobs.New(bucket)
 	stored := func(folder string) (count int) {
 		objects, _, err := bucket.ListPage(f.ctx, blob.FirstPageToken, 100, &blob.ListOptions{Prefix: folder})
+		if errors.Is(err, fs.ErrNotExist) {
+			return -1 // a file went while it was being listed
+		}
 		f.check(err)
 		return len(objects)
 	}

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 	"unicode/utf8"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -55,6 +57,12 @@ type Node struct {
 	version  string
 	blobs    driver.Blobs
 	clock    driver.Clock
+
+	replica   string
+	createdAt time.Time
+	// interceptors is replaced as a whole, with mu held.
+	interceptors atomic.Pointer[[]*Interceptor]
+	traffic      traffic
 
 	// The phases of a node's life, in order.
 	starting chan struct{} // closed when Start is called
@@ -128,6 +136,8 @@ func New(config Config) (*Node, error) {
 		stopped:   make(chan struct{}),
 		endpoints: map[string]bool{},
 	}
+	n.replica, n.createdAt = newReplicaName(), n.clock.Now()
+	n.interceptors.Store(new([]*Interceptor))
 	n.alive = newPhase(context.Background())
 	n.serving = newPhase(n.alive)
 	n.intake = newPhase(n.serving)
@@ -145,6 +155,9 @@ func (n *Node) Health() error {
 	}
 	return errors.Join(errors.Join(n.mistakes...), n.conn.Health(), n.database.Err())
 }
+
+// Logger returns Config.Logger, with the app added.
+func (n *Node) Logger() *slog.Logger { return n.logger }
 
 // now is in the unit of envelopes.
 func (n *Node) now() int64 { return n.clock.Now().UnixMilli() }

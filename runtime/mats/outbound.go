@@ -23,6 +23,8 @@ type outbound struct {
 	stored bool
 	// attachments tell which blobs were stored for it.
 	attachments []flow.Attachment
+	// seen is the message as interceptors saw it, if there are any.
+	seen *Message
 }
 
 var queueKinds = [...]driver.QueueKind{
@@ -32,7 +34,8 @@ var queueKinds = [...]driver.QueueKind{
 	flow.ToTopic:     driver.Topic,
 }
 
-// encode checks a message against the limits, and stores its large attachments.
+// encode shows a message to the interceptors, checks it against the limits, and
+// stores its large attachments.
 func (n *Node) encode(ctx context.Context, outgoing flow.Outgoing) (out outbound, err error) {
 	e := outgoing.Envelope
 	out = outbound{
@@ -45,7 +48,10 @@ func (n *Node) encode(ctx context.Context, outgoing flow.Outgoing) (out outbound
 			return outbound{}, fmt.Errorf("%w: a timer needs a database: set Config.Store", ErrUnsendable)
 		}
 		// The sweeper may publish it twice.
-		out.due, e.Repeats = time.UnixMilli(outgoing.Due), e.Flow.ExpiresAt != 0
+		out.due, e.DueAt, e.Repeats = time.UnixMilli(outgoing.Due), outgoing.Due, e.Flow.ExpiresAt != 0
+	}
+	if out.seen, err = n.interceptSend(ctx, outgoing); err != nil {
+		return outbound{}, err
 	}
 	if outgoing.Kind == flow.ToTransient {
 		out.TimeToLive = time.Duration(max(1, e.Flow.ExpiresAt-e.SentAt)) * time.Millisecond

@@ -31,10 +31,10 @@ func (h *hostedStage) attempt(j *job) error {
 
 func (h *hostedStage) executeBesideOthers(jobs ...*job) error {
 	h.node.solitude.RLock()
-	err := h.execute(jobs...)
+	end, err := h.execute(jobs...)
 	h.node.solitude.RUnlock()
 	if err == nil {
-		h.complete(jobs...)
+		h.complete(end)
 	}
 	return err
 }
@@ -42,9 +42,11 @@ func (h *hostedStage) executeBesideOthers(jobs ...*job) error {
 // settle acts on the result of execute. An error means that the job is not to
 // blame, and must be tried again.
 func (h *hostedStage) settle(j *job, err error) error {
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
+	}
+	defer j.conclude(Aborted, err) // unless it is counted against the job
+	switch {
 	case errors.Is(err, driver.ErrDuplicate):
 		j.Ack()
 		return nil
@@ -64,7 +66,7 @@ func (h *hostedStage) settle(j *job, err error) error {
 }
 
 func isTransient(err error) bool {
-	return errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrConflict)
+	return errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrConflict) || errors.Is(err, errDelayedByOutage)
 }
 
 // keepsMeetingSetbacks counts a transient error, and reports whether the job

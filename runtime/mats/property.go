@@ -23,19 +23,27 @@ func (p Property[T]) With(value T) SendOption {
 	})
 }
 
-// Set sets the property from this stage on.
-func (p Property[T]) Set(s *Stage, value T) error {
+// A Carrier holds properties: a *[Stage], a generated flow, or a *[Message].
+type Carrier interface {
+	envelope() *flow.Envelope
+}
+
+func (s *Stage) envelope() *flow.Envelope   { return s.in }
+func (m *Message) envelope() *flow.Envelope { return m.e }
+
+// Set sets the property from this stage or message on.
+func (p Property[T]) Set(on Carrier, value T) error {
 	data, err := flow.Marshal(&value)
-	if err == nil {
-		s.in.Properties = flow.WithProperty(s.in.Properties, string(p), data)
+	if e := on.envelope(); err == nil {
+		e.Properties = flow.WithProperty(e.Properties, string(p), data)
 	}
 	return err
 }
 
 // Get returns the property's value, and whether it is set. It fails only if the
 // value is not a T.
-func (p Property[T]) Get(s *Stage) (value T, set bool, err error) {
-	data, set := s.in.Properties[string(p)]
+func (p Property[T]) Get(from Carrier) (value T, set bool, err error) {
+	data, set := from.envelope().Properties[string(p)]
 	if value, err = flow.Unmarshal[T](data); err != nil {
 		return value, set, fmt.Errorf("mats: property %q: %w", string(p), err)
 	}

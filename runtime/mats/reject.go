@@ -34,6 +34,7 @@ func (h *hostedStage) reject(j *job, trouble *fault) error {
 		}
 	}
 	n.logger.Warn("stage failed; will retry", append(h.troubleAttrs(j, trouble), "delay", delay)...)
+	j.conclude(Retried, trouble)
 	return nil
 }
 
@@ -47,6 +48,10 @@ func (h *hostedStage) deadLetter(j *job, trouble *fault) {
 	m.Headers, m.To = cause.Headers(m.Headers), driver.Queue{Name: flow.DeadLetterQueue(h.id)}
 	n.logger.Error("stage failed; message dead-lettered", append(h.troubleAttrs(j, trouble), "queue", n.prefix+m.To.Name)...)
 	n.relay.Deliver([]driver.Message{m}, j.Ack)
+	if j.watch == nil { // it never ran
+		j.watch = h.newWatch(j)
+	}
+	j.conclude(DeadLettered, trouble)
 }
 
 func (h *hostedStage) troubleAttrs(j *job, trouble *fault) []any {

@@ -82,17 +82,21 @@ func (p *runners) close() {
 }
 
 func runGuarded(code func() error, result chan<- error) {
-	returned := false
+	err := errGoexit
+	defer func() { result <- err }()
+	err = guarded(func() error { return classify(code()) })
+}
+
+var errGoexit error = faultf(flow.ReasonPanic, "the stage called runtime.Goexit")
+
+// guarded turns a panic of application code into a fault.
+func guarded(code func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			result <- faultf(flow.ReasonPanic, "panic: %v\n\n%s", value, debug.Stack())
-		} else if !returned {
-			result <- faultf(flow.ReasonPanic, "the stage called runtime.Goexit")
+			err = faultf(flow.ReasonPanic, "panic: %v\n\n%s", value, debug.Stack())
 		}
 	}()
-	err := classify(code())
-	returned = true
-	result <- err
+	return code()
 }
 
 func classify(err error) error {

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 // sending is a send, with its options applied.
@@ -20,6 +22,23 @@ type sending struct {
 	nonPersistent    bool
 	shapesFlow       bool
 	resumes          bool
+	// await waits for the reply of a Call.
+	await func(context.Context) error
+}
+
+func (s *sending) initiation() Initiation {
+	kind := BySend
+	switch {
+	case s.await != nil:
+		kind = ByCall
+	case s.resumes:
+		kind = ByResume
+	case s.Event:
+		kind = ByPublish
+	case s.ReplyTo != nil:
+		kind = ByRequest
+	}
+	return Initiation{Kind: kind, To: s.To}
 }
 
 func newSending[T any](n *Node, to string, value T, options []SendOption) (*sending, error) {
@@ -55,7 +74,7 @@ func (n *Node) send(ctx context.Context, s *sending) error {
 
 // initiate sends the message that compose returns, in whichever transaction the
 // send belongs to. If it belongs to none, needsTx says whether to open one.
-func (n *Node) initiate(ctx context.Context, s *sending, needsTx bool, compose func(driver.Querier) (flow.Outgoing, error)) error {
+func (n *Node) initiate(ctx context.Context, s *sending, needsTx bool, compose composer) error {
 	unit, err := n.unitOfWork(ctx)
 	switch {
 	case err != nil:
@@ -67,48 +86,68 @@ func (n *Node) initiate(ctx context.Context, s *sending, needsTx bool, compose f
 	case n.store == nil && (needsTx || s.callersTx != nil):
 		return fmt.Errorf("%w: timers, InTx and Resume need a database: set Config.Store", ErrUnsendable)
 	}
-	if unit == nil && needsTx && s.callersTx == nil {
-		return n.Transact(ctx, func(ctx context.Context, _ Tx) error { return n.initiate(ctx, s, true, compose) })
-	}
-	prepare := func(tx driver.Querier) (outbound, error) {
-		outgoing, err := compose(tx)
-		if err != nil {
-			return outbound{}, err
-		}
-		// Only the caller knows when its own transaction commits, and a resume has to
-		// stand or fall with its SQL, even at a savepoint. The sweeper sends those.
-		store := s.callersTx != nil || s.resumes
-		if store && outgoing.Due == 0 {
-			outgoing.Due = n.now()
-		}
-		out, err := n.encode(ctx, outgoing)
-		if out.stored = store; store && err == nil {
-			err = n.store.Enqueue(ctx, tx, []driver.OutboxRow{n.outboxRow(out, out.due)})
-		}
-		return out, err
-	}
 	if unit != nil {
 		s.Parent = unit.cause
-		return unit.send(prepare)
+		return unit.send(func(tx driver.Querier) (outbound, error) { return n.prepare(ctx, s, tx, compose) })
 	}
+	return n.watchInitiation(ctx, s.initiation(), func(ctx context.Context, w *watch) (err error) {
+		if needsTx && s.callersTx == nil {
+			err = n.transact(ctx, w, func(ctx context.Context, _ Tx) error { return n.initiate(ctx, s, true, compose) })
+		} else {
+			err = n.sendAlone(ctx, w, s, compose)
+		}
+		if err != nil || s.await == nil {
+			return err
+		}
+		return s.await(ctx)
+	})
+}
 
+// A composer makes the message of a send, using its transaction if need be.
+type composer func(driver.Querier) (flow.Outgoing, error)
+
+func (n *Node) prepare(ctx context.Context, s *sending, tx driver.Querier, compose composer) (outbound, error) {
+	outgoing, err := compose(tx)
+	if err != nil {
+		return outbound{}, err
+	}
+	// Only the caller knows when its own transaction commits, and a resume has to
+	// stand or fall with its SQL, even at a savepoint. The sweeper sends those.
+	store := s.callersTx != nil || s.resumes
+	if store && outgoing.Due == 0 {
+		outgoing.Due = n.now()
+	}
+	out, err := n.encode(ctx, outgoing)
+	if out.stored = store; store && err == nil {
+		err = n.store.Enqueue(ctx, tx, []driver.OutboxRow{n.outboxRow(out, out.due)})
+	}
+	return out, err
+}
+
+// sendAlone sends outside the node's own transactions.
+func (n *Node) sendAlone(ctx context.Context, w *watch, s *sending, compose composer) error {
 	if err := n.admit(ctx); err != nil {
 		return err
 	}
 	defer n.initiations.Done()
-	out, err := prepare(s.callersTx)
-	switch {
-	case err != nil:
+	out, err := n.prepare(ctx, s, s.callersTx, compose)
+	if err != nil {
 		return err
-	case out.stored:
-		n.relay.Nudge()
-		return nil
 	}
-	return n.publish(ctx, out.Message)
+	began := time.Now()
+	if out.stored {
+		n.relay.Nudge()
+	} else if err := n.publish(ctx, out.Message); err != nil {
+		return err
+	}
+	if w.sent(out); w != nil {
+		w.Publish = time.Since(began)
+	}
+	return nil
 }
 
 func (n *Node) publish(ctx context.Context, m driver.Message) error {
-	ctx, cancel := joinContexts(ctx, n.serving)
+	ctx, cancel := outage.Until(ctx, n.serving)
 	defer cancel()
 	err := n.relay.Send(ctx, m)
 	if err != nil && n.serving.Err() != nil {

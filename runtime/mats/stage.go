@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -25,6 +24,8 @@ type Stage struct {
 	state       json.RawMessage
 	attachments []flow.Attachment
 	afterCommit []func(context.Context) error
+	// measurements are guarded by work.mu.
+	measurements []Measurement
 }
 
 // Tx returns the stage's transaction. It panics on a node without a store.
@@ -60,65 +61,47 @@ func logAttrs(e *flow.Envelope) []any {
 // does not reach.
 func (s *Stage) IdempotencyKey() string { return s.in.IdempotencyKey() }
 
-// Info describes a message and the flow that it belongs to.
-type Info struct {
-	// Stage is "Service.name" for an endpoint's first stage, and
-	// "Service.name:Stage" for the others.
-	Stage string
-	// From is the stage that sent the message, or else the app that did.
-	From      string
-	MessageID string
-	SentAt    time.Time
-	// Attempt is 1 until a run has failed.
-	Attempt int
-
-	FlowID string
-	// App, at AppVersion, started the flow from the place named by [Initiator].
-	App, AppVersion, Initiator string
-	StartedAt                  time.Time
-	Interactive                bool
-	// ExpiresAt is zero unless the flow is [NonPersistent].
-	ExpiresAt time.Time
-
-	// Path lists the stages before this one, oldest first, up to the last 32.
-	Path []string
-	// History has an entry for each stage of Path, under [TraceFull].
-	History []Past
-}
-
-// Past is what an earlier stage was given, as JSON. What is too large is nil.
-type Past struct {
-	SentAt       time.Time
-	Input, State json.RawMessage
-	Failure      *Failure
-}
-
 // Info describes the message that the stage is handling.
-func (s *Stage) Info() Info {
-	info := Info{
-		Stage:     s.in.To,
-		From:      s.in.From,
-		MessageID: s.in.ID.String(),
-		SentAt:    time.UnixMilli(s.in.SentAt),
-		Attempt:   s.attempt,
-		FlowID:    s.in.Flow.ID.String(),
-		App:       s.in.Flow.App,
-		StartedAt: time.UnixMilli(s.in.Flow.StartedAt),
-		Path:      slices.Clone(s.in.Path),
+func (s *Stage) Info() Info { return describe(s.in, s.attempt) }
 
-		AppVersion:  s.in.Flow.AppVersion,
-		Initiator:   s.in.Flow.Initiator,
-		Interactive: s.in.Flow.Interactive,
-	}
-	if s.in.Flow.ExpiresAt != 0 {
-		info.ExpiresAt = time.UnixMilli(s.in.Flow.ExpiresAt)
-	}
-	for _, past := range s.in.History {
-		entry := Past{SentAt: time.UnixMilli(past.SentAt), Input: slices.Clone(past.Data), State: slices.Clone(past.State)}
-		if past.Failure != nil {
-			entry.Failure = new(Failure(*past.Failure))
+// maxMeasurements keeps a loop from growing a log line without bound.
+const maxMeasurements = 64
+
+// A Measurement is a figure of the application's own, about one run of a stage.
+type Measurement struct {
+	Name  string
+	Value float64
+	// Timed says that Value is in seconds, and came from [Stage.Time].
+	Timed bool
+}
+
+// Measure records a figure for the stage's log line and metrics. Use a few fixed
+// names: a run keeps 64, and figures of the same name add up.
+func (s *Stage) Measure(name string, value float64) { s.measure(Measurement{Name: name, Value: value}) }
+
+// Time measures how long it is until stop is called:
+//
+//	defer s.Time("pricing")()
+func (s *Stage) Time(name string) (stop func()) {
+	began := time.Now()
+	return func() { s.measure(Measurement{Name: name, Value: time.Since(began).Seconds(), Timed: true}) }
+}
+
+func (s *Stage) measure(m Measurement) {
+	s.work.mu.Lock()
+	defer s.work.mu.Unlock()
+	s.measurements = addMeasurement(s.measurements, m)
+}
+
+func addMeasurement(to []Measurement, m Measurement) []Measurement {
+	for i := range to {
+		if to[i].Name == m.Name && to[i].Timed == m.Timed {
+			to[i].Value += m.Value
+			return to
 		}
-		info.History = append(info.History, entry)
 	}
-	return info
+	if len(to) == maxMeasurements {
+		return to
+	}
+	return append(to, m)
 }

@@ -53,10 +53,10 @@ func (h *hostedStage) processSuspect(j *job) {
 			}
 			recorded = true
 		}
-		err := h.execute(j)
+		end, err := h.execute(j)
 		if err == nil {
 			unlock()
-			h.complete(j)
+			h.complete(end)
 			return nil
 		}
 		// A run that outlasts the broker's patience cannot be retried or

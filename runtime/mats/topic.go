@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"github.com/google/uuid"
 
@@ -55,15 +54,17 @@ func Subscribe[Event any](node *Node, topic, id string, handle func(context.Cont
 // A listener hears a topic on this node alone, outside any transaction.
 type listener struct {
 	topic string
-	hear  func(context.Context, *flow.Envelope) error
-
-	deliveries chan driver.Delivery
+	hear  func(ctx context.Context, body []byte) error
 }
 
 // Listen has this node hear a topic while it runs. It is for generated code.
 func Listen[Event any](node *Node, topic string, handle func(context.Context, Event)) {
-	l := &listener{topic: topic, deliveries: make(chan driver.Delivery, replyPrefetch)}
-	l.hear = func(ctx context.Context, e *flow.Envelope) error {
+	l := &listener{topic: topic}
+	l.hear = func(ctx context.Context, body []byte) error {
+		e, err := flow.Decode(body)
+		if err != nil || e.Expired(node.now()) {
+			return err
+		}
 		event, err := flow.Unmarshal[Event](e.Data)
 		if err == nil {
 			handle(ctx, event)
@@ -81,7 +82,8 @@ func Listen[Event any](node *Node, topic string, handle func(context.Context, Ev
 
 func (n *Node) startListener(ctx context.Context, l *listener) error {
 	queue := driver.Queue{Name: n.app + "~listens." + uuid.NewString(), Kind: driver.Private}
-	consumer, err := n.conn.Consume(ctx, driver.Source{Queue: queue, Prefetch: replyPrefetch, Topic: l.topic}, l.deliveries)
+	deliveries := make(chan driver.Delivery, replyPrefetch)
+	consumer, err := n.conn.Consume(ctx, driver.Source{Queue: queue, Prefetch: replyPrefetch, Topic: l.topic}, deliveries)
 	if err != nil {
 		return fmt.Errorf("listen to %s: %w", l.topic, err)
 	}
@@ -90,8 +92,8 @@ func (n *Node) startListener(ctx context.Context, l *listener) error {
 		for n.intake.Err() == nil {
 			select {
 			case <-n.intake.Done():
-			case delivery := <-l.deliveries:
-				if err := n.hear(l, delivery); err != nil {
+			case delivery := <-deliveries:
+				if err := guarded(func() error { return l.hear(n.alive, delivery.Body) }); err != nil {
 					n.logger.Error("listener failed; event dropped", "topic", l.topic, "error", err)
 				}
 				delivery.Ack()
@@ -99,17 +101,4 @@ func (n *Node) startListener(ctx context.Context, l *listener) error {
 		}
 	})
 	return nil
-}
-
-func (n *Node) hear(l *listener, delivery driver.Delivery) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
-		}
-	}()
-	e, err := flow.Decode(delivery.Body)
-	if err != nil || e.Expired(n.now()) {
-		return err
-	}
-	return l.hear(n.alive, e)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 // Tx is the transaction of a stage or of [Node.Transact]. It has the context
@@ -38,15 +39,24 @@ func (n *Node) Transact(ctx context.Context, work func(context.Context, Tx) erro
 	if outer != nil {
 		return outer.join(ctx, work)
 	}
+	return n.watchInitiation(ctx, Initiation{Kind: ByTransact}, func(ctx context.Context, w *watch) error {
+		return n.transact(ctx, w, work)
+	})
+}
+
+func (n *Node) transact(ctx context.Context, w *watch, work func(context.Context, Tx) error) error {
 	if err := n.admit(ctx); err != nil {
 		return fmt.Errorf("mats: %w", err)
 	}
 	defer n.initiations.Done()
 
-	t := n.begin(time.Now())
-	if err := t.lend(ctx, work); err != nil {
+	began := time.Now()
+	t := n.begin(began)
+	err := t.lend(ctx, work)
+	if w.handled(began, nil); err != nil {
 		return err
 	}
+	committing := time.Now()
 	// Once begun, the commit is not the caller's to cancel: that would only make
 	// its result unknown.
 	err = t.commit(receipt{settled: func() {}})
@@ -55,12 +65,15 @@ func (n *Node) Transact(ctx context.Context, work func(context.Context, Tx) erro
 	} else if err != nil {
 		return fmt.Errorf("mats: commit: %w", err)
 	}
+	if w.sent(t.out...); w != nil {
+		w.Commit = time.Since(committing)
+	}
 	return nil
 }
 
 // lend runs the function given to Transact, and rolls back unless it succeeds.
 func (t *transaction) lend(ctx context.Context, work func(context.Context, Tx) error) (err error) {
-	ctx, cancel := joinContexts(ctx, t.node.alive)
+	ctx, cancel := outage.Until(ctx, t.node.alive)
 	defer cancel()
 	var unit unitOfWork
 	returned := false

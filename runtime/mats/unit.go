@@ -112,7 +112,7 @@ func (u *unitOfWork) join(ctx context.Context, work func(context.Context, Tx) er
 		return fmt.Errorf("mats: %w", errTransactionOver)
 	}
 	u.used.Store(true)
-	err := errors.New("it panicked")
+	err := errPanicked
 	defer func() {
 		if err != nil {
 			u.spoil(faultf(flow.ReasonError, "a nested Transact failed: %v", err))

@@ -27,6 +27,7 @@ type queue struct {
 	mu     sync.Mutex
 	ready  []*entry
 	serial uint64
+	usage  usage
 }
 
 func newQueue(id driver.Queue) *queue {
@@ -57,12 +58,17 @@ func (q *queue) add(e *entry) {
 	q.signal()
 }
 
-// putBack places entries ahead of those that were never delivered.
+// putBack returns entries to their places, ahead of those never delivered.
 func (q *queue) putBack(entries ...*entry) {
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.serial, b.serial) })
+	if len(entries) == 0 {
+		return
+	}
+	bySerial := func(a, b *entry) int { return cmp.Compare(a.serial, b.serial) }
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	earlier, _ := slices.BinarySearchFunc(q.ready, slices.MaxFunc(entries, bySerial), bySerial)
 	q.ready = slices.Insert(q.ready, 0, entries...)
+	slices.SortFunc(q.ready[:len(entries)+earlier], bySerial)
 	q.signal()
 }
 
@@ -132,6 +138,8 @@ func startConsumer(q *queue, prefetch int, acquire func() <-chan struct{}, deliv
 				return
 			}
 		}
+		q.use(1, 0)
+		defer q.use(-1, 0)
 		c.run(deliveries)
 	}()
 	return c
@@ -142,8 +150,15 @@ func (c *consumer) run(deliveries chan<- driver.Delivery) {
 	for e := c.next(); e != nil; e = c.next() {
 		d := driver.Delivery{Message: e.message, Returns: e.returns, Arrived: time.Now(), Ack: func() { c.release(e) }, Lost: lost}
 		d.Headers = maps.Clone(d.Headers)
+		d.GiveBack = func() {
+			if c.release(e) {
+				e.returns++
+				c.queue.putBack(e)
+			}
+		}
 		c.mu.Lock()
 		c.unacked[e] = struct{}{}
+		c.queue.use(0, 1)
 		c.mu.Unlock()
 		select {
 		case deliveries <- d:
@@ -175,13 +190,15 @@ func (c *consumer) next() *entry {
 	}
 }
 
-func (c *consumer) release(e *entry) {
+func (c *consumer) release(e *entry) (held bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, held := c.unacked[e]; held {
+	if _, held = c.unacked[e]; held {
 		delete(c.unacked, e)
+		c.queue.use(0, -1)
 		<-c.window
 	}
+	return held
 }
 
 func (c *consumer) Cancel() {
@@ -199,5 +216,6 @@ func (c *consumer) giveBack() {
 	for _, e := range held {
 		e.returns++
 	}
+	c.queue.use(0, -len(held))
 	c.queue.putBack(held...)
 }

@@ -72,6 +72,7 @@ type window struct {
 	mu       sync.Mutex
 	open     []uint64 // passed on, and no ack sent; ascending
 	finished []uint64 // those of them that are ready for one
+	returned []uint64 // those of them that are to go back to the queue
 
 	writing sync.Mutex // an ack that follows a close would end the connection
 	closed  bool
@@ -114,6 +115,31 @@ func (w *window) ack(tag uint64) {
 	}
 	if len(w.finished) == w.urgentAt {
 		signal(a.urgent)
+	}
+}
+
+// giveBack leaves the tag to sendReturns, which waits until the broker has
+// cancelled the consumer. Before that, the message would come straight back.
+func (w *window) giveBack(tag uint64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.returned = append(w.returned, tag)
+	signal(w.flushed)
+}
+
+func (w *window) sendReturns() {
+	w.writing.Lock() // or a multiple ack could cover a tag that is no longer open
+	defer w.writing.Unlock()
+	w.mu.Lock()
+	tags := w.returned
+	slices.Sort(tags)
+	w.returned, w.open = nil, slices.DeleteFunc(w.open, func(tag uint64) bool {
+		_, returned := slices.BinarySearch(tags, tag)
+		return returned
+	})
+	w.mu.Unlock()
+	for _, tag := range tags {
+		_ = w.channel.Nack(tag, false, true)
 	}
 }
 

@@ -67,7 +67,7 @@ func (c *conn) persist(ctx context.Context, try func(context.Context) error) err
 	if c.life.ctx.Err() != nil {
 		return errClosed
 	}
-	ctx, cancel := c.life.bound(ctx)
+	ctx, cancel := outage.Until(ctx, c.life.ctx)
 	defer cancel()
 	return outage.Retry(ctx, func() error {
 		err := try(ctx)

@@ -199,7 +199,7 @@ func (k *consumer) forward(ctx context.Context, sub *subscription) error {
 
 func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery) error {
 	tag, delivery := d.DeliveryTag, decode(k.source.Queue, d)
-	delivery.Ack, delivery.Lost = func() { sub.ack(tag) }, sub.lost
+	delivery.Ack, delivery.GiveBack, delivery.Lost = func() { sub.ack(tag) }, func() { sub.giveBack(tag) }, sub.lost
 	sub.add(tag)
 
 	k.handing.Lock()
@@ -237,7 +237,7 @@ func (s *subscription) windDown() {
 	for d := range s.deliveries {
 		_ = d.Nack(false, true)
 	}
-	for !s.empty() {
+	for s.sendReturns(); !s.empty(); s.sendReturns() {
 		select {
 		case <-s.flushed:
 		case _, open := <-s.cancels:

@@ -33,13 +33,6 @@ func (l *lifetime) end() {
 	l.cancel(errClosed)
 }
 
-// bound returns a context that ends with ctx or with the lifetime.
-func (l *lifetime) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(l.ctx, cancel)
-	return ctx, func() { stop(); cancel() }
-}
-
 // sleep waits for d, unless ctx ends first.
 func sleep(ctx context.Context, d time.Duration) error {
 	select {

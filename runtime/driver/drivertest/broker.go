@@ -25,6 +25,7 @@ func Broker(t *testing.T, broker driver.Broker) {
 		"PrefetchLimitsUnacked":         brokerHonoursPrefetch,
 		"ConsumersCompete":              brokerSharesAmongConsumers,
 		"CancelFreesThePrefetched":      brokerCancels,
+		"GivenBackGoesToAnother":        brokerGivesBack,
 		"DelayHoldsOnlyItsMessage":      brokerDelays,
 		"PrefixesAreSeparate":           brokerSeparatesPrefixes,
 		"PrivateQueueEndsWithItsConn":   brokerEndsPrivateQueue,
@@ -195,6 +196,25 @@ func brokerCancels(t *testing.T, c *BrokerClient) {
 	}
 	c.must("health", first.Health())
 	held.Ack()
+	c.must("close", first.Close(t.Context()))
+	c.Send(brokerWork, "last")
+	c.Expect(other, "last")
+}
+
+func brokerGivesBack(t *testing.T, c *BrokerClient) {
+	c.Send(brokerWork, "0", "1", "2")
+	first := c.Peer()
+	deliveries, consumer := first.Listen(brokerWork, 10)
+	before, unwanted, after := c.Expect(deliveries, "0"), c.Expect(deliveries, "1"), c.Expect(deliveries, "2")
+	consumer.Cancel()
+	unwanted.GiveBack()
+	before.Ack()
+	after.Ack()
+
+	other, _ := c.Listen(brokerWork, 10)
+	if again := c.Expect(other, "1"); again.Returns != 1 {
+		t.Errorf("it came back with %d returns, want 1", again.Returns)
+	}
 	c.must("close", first.Close(t.Context()))
 	c.Send(brokerWork, "last")
 	c.Expect(other, "last")

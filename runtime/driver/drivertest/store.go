@@ -37,6 +37,7 @@ func Store(t *testing.T, newDatabase func(*testing.T) (open func() driver.Store)
 		"BoundsClaimSize":        storeBoundsClaimSize,
 		"Enqueues":               storeEnqueues,
 		"TellsNextDue":           storeTellsNextDue,
+		"SumsUpOverdue":          storeSumsUpOverdue,
 		"GivesAWaitToOne":        storeGivesAWaitToOne,
 		"GathersParts":           storeGathersParts,
 		"LoanQueries":            storeLoanQueries,

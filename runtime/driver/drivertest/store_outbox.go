@@ -123,3 +123,25 @@ func storeEnqueues(t *testing.T, c *StoreClient) {
 	c.Must(tx.Commit())
 	storeWantRows(t, c.ClaimAt(0), rows[1])
 }
+
+func storeSumsUpOverdue(t *testing.T, c *StoreClient) {
+	changes := StoreChanges(0, 3)
+	changes.Outbox[1].Due = StoreEpoch.Add(time.Hour)
+	changes.Outbox[2].Fabric = "other."
+	c.Must(c.Write(changes))
+	want := func(at time.Duration, want driver.Overdue) {
+		t.Helper()
+		now := StoreEpoch.Add(at)
+		got, err := c.Overdue(c.Ctx, changes.Outbox[0].Fabric, now, now.Add(2*time.Hour))
+		c.Must(err)
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("at %v (-want +got):\n%s", at, diff)
+		}
+	}
+	want(-time.Millisecond, driver.Overdue{})
+	want(0, driver.Overdue{Rows: 1, EarliestDue: StoreEpoch})
+	c.ClaimAt(0)
+	want(0, driver.Overdue{})
+	c.ClaimAt(time.Minute)
+	want(time.Minute, driver.Overdue{Rows: 1, EarliestDue: StoreEpoch.Add(3 * time.Minute), MostClaims: 2})
+}

@@ -31,10 +31,14 @@ type Envelope struct {
 	// Repeats marks a non-persistent message that may come twice, and so has to be
 	// recorded even by a stage that has no effect.
 	Repeats bool `json:"repeats,omitempty"`
+	// Resumed marks the message that ends an await.
+	Resumed bool `json:"resumed,omitempty"`
 	// From is the stage or the app that sent the message.
 	From string `json:"from"`
 	// SentAt is in Unix milliseconds, like every time in an envelope.
 	SentAt int64 `json:"sentAt"`
+	// DueAt is set if the message was held back until then.
+	DueAt int64 `json:"dueAt,omitempty"`
 	// Calls counts the steps that led here, those of parent flows included.
 	Calls int `json:"calls,omitempty"`
 	// Path lists the latest stages that the flow has been through, and History,

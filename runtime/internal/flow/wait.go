@@ -40,8 +40,9 @@ func park(id uuid.UUID, awaiting *Envelope, timeout int64) Changes {
 	wait.Timer = awaiting.derivedID(-1)
 	timer := route(&Envelope{
 		Version: Version, ID: wait.Timer, Flow: awaiting.Flow, To: awaiting.To, From: awaiting.From, SentAt: awaiting.SentAt,
-		Context: Context{Return: Return{Wait: id, Timer: wait.Timer}},
-		Failure: &Failure{Code: CodeTimeout, Message: fmt.Sprintf("%s got no answer within %d ms", awaiting.To, due-awaiting.SentAt)},
+		Properties: awaiting.Properties,
+		Context:    Context{Return: Return{Wait: id, Timer: wait.Timer}},
+		Failure:    &Failure{Code: CodeTimeout, Message: fmt.Sprintf("%s got no answer within %d ms", awaiting.To, due-awaiting.SentAt)},
 	})
 	timer.Due, timer.Timer = due, wait.Timer
 	return Changes{Wait: wait, Messages: []Outgoing{timer}}
@@ -108,7 +109,7 @@ func AwaitID(fabric, stage, key string) uuid.UUID {
 // Resume returns the message that continues a flow which awaits.
 func Resume(parked *Envelope, in Initiation, now int64) Outgoing {
 	e := *parked
-	e.From, e.SentAt, e.Calls = in.sender(), now, 1
+	e.From, e.SentAt, e.Calls, e.Resumed = in.sender(), now, 1, true
 	e.Data, e.Attachments, e.Properties = in.Data, in.Attachments, merged(e.Properties, in.Properties)
 	return delayed(&e, in.After)
 }

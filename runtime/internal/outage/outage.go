@@ -35,6 +35,17 @@ func Retry(ctx context.Context, try func() error) error {
 	return err
 }
 
+// Until returns a context like ctx that also ends with end, so that no wait
+// outlasts its owner.
+func Until(ctx, end context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(end, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
 // Permanent marks an error that Retry returns at once.
 func Permanent(err error) error { return backoff.Permanent(err) }
 

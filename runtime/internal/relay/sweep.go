@@ -101,3 +101,17 @@ func (r *Relay) sweep(now time.Time) (swept, working bool) {
 func lease(claims int) time.Duration {
 	return min(firstLease<<min(claims, 8), longestLease)
 }
+
+// Overdue counts the outbox rows that are late, and says by how much the latest is
+// at least. A claim postpones a row, so its leases are added back.
+func (r *Relay) Overdue(ctx context.Context) (rows int, oldest time.Duration, err error) {
+	now := r.Clock.Now()
+	overdue, err := r.Store.Overdue(ctx, r.Fabric, now, now.Add(longestLease))
+	if overdue.Rows == 0 {
+		return 0, 0, err
+	}
+	for claims := range overdue.MostClaims - 1 {
+		oldest += lease(claims)
+	}
+	return overdue.Rows, max(oldest, now.Sub(overdue.EarliestDue)), nil
+}

@@ -129,6 +129,20 @@ func (s *Store) NextDue(ctx context.Context, fabric string) (time.Time, error) {
 	return time.UnixMilli(due), s.failed("read the outbox", err)
 }
 
+// Overdue implements driver.Store.
+func (s *Store) Overdue(ctx context.Context, fabric string, now, horizon time.Time) (driver.Overdue, error) {
+	const query = "SELECT count(*), coalesce(min(due_at), 0), coalesce(max(claims), 0) FROM mats_outbox" +
+		" WHERE fabric = ? AND due_at <= ? AND (due_at <= ? OR claims > 1)"
+	var overdue driver.Overdue
+	var due int64
+	row := s.db.QueryRowContext(ctx, s.bind(query), s.replanned(fabric, horizon.UnixMilli(), now.UnixMilli())...)
+	if err := row.Scan(&overdue.Rows, &due, &overdue.MostClaims); err != nil || overdue.Rows == 0 {
+		return driver.Overdue{}, s.failed("read the outbox", err)
+	}
+	overdue.EarliestDue = time.UnixMilli(due)
+	return overdue, nil
+}
+
 // Delete implements driver.Store.
 func (s *Store) Delete(ctx context.Context, ids []uuid.UUID) error {
 	if len(ids) == 0 {

@@ -1,0 +1,63 @@
+package mats
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+// An ending is what is left to do for jobs that have committed. They are done
+// when both the relay and the AfterCommit functions are.
+type ending struct {
+	jobs                             []*job
+	committing, committed, confirmed time.Time
+	finished                         atomic.Int32
+}
+
+func (e *ending) published() {
+	e.confirmed = time.Now()
+	e.finish()
+}
+
+func (e *ending) finish() {
+	if e.finished.Add(1) < 2 {
+		return
+	}
+	for _, j := range e.jobs {
+		j.Ack()
+	}
+	if first := e.jobs[0].watch; first != nil {
+		first.node.relay.Background(e.report) // this may be the broker's goroutine
+	}
+}
+
+func (e *ending) report() {
+	for _, j := range e.jobs {
+		if w := j.watch; w != nil {
+			w.Commit, w.Publish = e.committed.Sub(e.committing), max(0, e.confirmed.Sub(e.committed))
+			w.complete()
+		}
+	}
+}
+
+// complete follows execute, once the jobs are no longer in the way of a suspect:
+// an AfterCommit function may well wait for other stages.
+func (h *hostedStage) complete(e *ending) {
+	for _, j := range e.jobs {
+		h.runAfterCommit(j)
+	}
+	e.finish()
+}
+
+// runAfterCommit gives each function the stage's time limit, and goes on without
+// one that takes longer.
+func (h *hostedStage) runAfterCommit(j *job) {
+	for _, action := range j.afterCommit {
+		ctx, cancel := context.WithTimeout(j.watch.context(h.node.alive), h.timeLimit)
+		err := h.node.runners.run(ctx, func() error { return action(ctx) })
+		cancel()
+		if err != nil {
+			h.node.logger.Error("an AfterCommit function failed", append(logAttrs(j.in), "error", err)...)
+		}
+	}
+}

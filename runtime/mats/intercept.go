@@ -1,0 +1,114 @@
+package mats
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// An Interceptor takes part in every initiation and every run of a stage on its
+// node; listeners are neither. Any of its functions may be nil, and all are called
+// from many goroutines at once. A context that one returns or passes on must
+// derive from the one that it got, and reaches the later functions.
+//
+// An error or a panic refuses. In a stage it counts as the stage's own, so
+// [Refuse] dead-letters at once, and a *[Failure] from Receive or Handle goes to
+// the caller. In an initiation it is returned, and nothing is sent.
+type Interceptor struct {
+	// Initiate comes first in a send from outside a transaction, and in Transact.
+	Initiate func(context.Context, Initiation) (context.Context, error)
+	// Receive comes first in each run of a stage, even one that ends before the
+	// application's code, as with all but the last reply of a gather.
+	Receive func(context.Context, *Message) (context.Context, error)
+	// Handle wraps the application's code, in the stage's transaction and within its
+	// time limit. It calls next once or refuses, and cannot take back next's error.
+	Handle func(ctx context.Context, s *Stage, next func(context.Context) error) error
+	// Send sees each outgoing message before it is encoded and committed.
+	Send func(context.Context, *Message) error
+	// Complete comes last, once: for a stage that commits, when the broker has what
+	// it sent. It also comes alone, for a message that is dead-lettered without a
+	// run. It must not change the Completion.
+	Complete func(context.Context, *Completion)
+}
+
+// Intercept adds an interceptor, before Start. The first added is outermost: it
+// is called first, and completes last.
+func (n *Node) Intercept(interceptor Interceptor) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if isClosed(n.starting) {
+		n.noteMistake(errors.New("the node has already started; add interceptors before Start or Run"))
+		return
+	}
+	n.addInterceptor(&interceptor)
+}
+
+// addInterceptor needs n.mu held.
+func (n *Node) addInterceptor(interceptor *Interceptor) {
+	n.interceptors.Store(new(append(slices.Clip(*n.interceptors.Load()), interceptor)))
+}
+
+// An Initiation is work that enters from outside any stage.
+type Initiation struct {
+	Kind InitiationKind
+	// To is an endpoint, a topic or the stage to resume. It is empty for Transact.
+	To string
+}
+
+// InitiationKind is the function that an initiation was made by.
+type InitiationKind string
+
+// The kinds of initiation. One by Call lasts until the reply.
+const (
+	BySend     InitiationKind = "send"
+	ByRequest  InitiationKind = "request"
+	ByCall     InitiationKind = "call"
+	ByPublish  InitiationKind = "publish"
+	ByResume   InitiationKind = "resume"
+	ByTransact InitiationKind = "transact"
+)
+
+// A Verdict is how a run or an initiation ended.
+type Verdict string
+
+// The verdicts.
+const (
+	Succeeded Verdict = "succeeded"
+	// Failed means that the answer was a *Failure.
+	Failed Verdict = "failed"
+	// Retried means that an attempt was used up, and another will follow.
+	Retried      Verdict = "retried"
+	DeadLettered Verdict = "dead-lettered"
+	// Aborted is an initiation that returned an error, or a run that does not count:
+	// it met an outage, a conflict or a bad neighbour in its batch, or was a repeat.
+	Aborted Verdict = "aborted"
+)
+
+// A Completion tells of one run of a stage, or of one initiation.
+type Completion struct {
+	// Stage is set for a run, and Initiation otherwise.
+	Stage      string
+	Initiation Initiation
+	// Received is nil for an initiation, and for a message that could not be read.
+	Received *Message
+	// Attempt is that of a run, from 1.
+	Attempt int
+	// Sent is empty if the work was rolled back.
+	Sent    []*Message
+	Verdict Verdict
+	// Err is nil for Succeeded, and a *Failure for Failed.
+	Err error
+
+	// Queue is the wait before a run: since the message was sent or fell due, by the
+	// sender's clock, or for a later attempt since it reached this process.
+	Queue time.Duration
+	// Handler is the time in the application's code. Commit and Publish, which ends
+	// with the broker's confirmation, are shared by a batch. Transact does not wait
+	// for the broker, and so has no Publish.
+	Handler, Commit, Publish time.Duration
+	// Total leaves out Queue.
+	Total time.Duration
+
+	Measurements []Measurement
+}

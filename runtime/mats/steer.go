@@ -1,0 +1,135 @@
+package mats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+)
+
+// firstStage names an endpoint's first stage alone, whose id is the endpoint's.
+const firstStage = "Start"
+
+// Pause has this node take no more messages for a target, until Resume or its
+// next start. Running stages finish. Messages that it has fetched go back to
+// their queue, where those of non-persistent flows are dropped.
+//
+// The target is "Service.name" for all of an endpoint's stages, and
+// "Service.name:Stage" or "Service.name:Start" for one. Package admin and matsctl
+// send the same commands to all replicas.
+func (n *Node) Pause(ctx context.Context, target string) error {
+	return n.steer(ctx, target, (*hostedStage).pause)
+}
+
+// Resume ends a [Node.Pause].
+func (n *Node) Resume(ctx context.Context, target string) error {
+	return n.steer(ctx, target, (*hostedStage).unpause)
+}
+
+// SetConcurrency replaces the [Concurrency] of a target, as for [Node.Pause], until
+// the node's next start.
+func (n *Node) SetConcurrency(ctx context.Context, target string, concurrency int) error {
+	if err := checkConcurrency(concurrency); err != nil {
+		return fmt.Errorf("mats: %w", err)
+	}
+	return n.steer(ctx, target, func(h *hostedStage, ctx context.Context) error { return h.resize(ctx, concurrency) })
+}
+
+func (n *Node) stagesOf(target string) (stages []*hostedStage) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	for _, h := range n.stages {
+		if h.id == target || flow.EndpointOf(h.id) == target || flow.StageID(h.id, firstStage) == target {
+			stages = append(stages, h)
+		}
+	}
+	return stages
+}
+
+func (n *Node) steer(ctx context.Context, target string, change func(*hostedStage, context.Context) error) error {
+	stages := n.stagesOf(target)
+	if len(stages) == 0 {
+		return fmt.Errorf("mats: %s hosts no endpoint or stage %q", n.app, target)
+	}
+	n.mu.RLock()
+	running := n.receiving && n.intake.Err() == nil
+	if running {
+		n.workers.Add(1) // so that Stop waits for the workers that are hired here
+		defer n.workers.Done()
+	}
+	n.mu.RUnlock()
+	if !running {
+		return fmt.Errorf("mats: %w", ErrNotRunning)
+	}
+	ctx, cancel := outage.Until(ctx, n.intake)
+	defer cancel()
+	var group errgroup.Group
+	for _, h := range stages {
+		group.Go(func() error {
+			h.steering.Lock()
+			defer h.steering.Unlock()
+			if err := errors.Join(ctx.Err(), n.intake.Err()); err != nil {
+				return err
+			}
+			return change(h, ctx)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("mats: %w", err)
+	}
+	return nil
+}
+
+func (h *hostedStage) pause(context.Context) error {
+	size, _ := h.crew.settings()
+	h.staff(size, true)
+	cancelAll(h.consumers)
+	h.consumers = nil
+	h.giveBack()
+	return nil
+}
+
+func (h *hostedStage) giveBack() {
+	for _, lane := range h.lanes() {
+		for more := true; more; {
+			var delivery driver.Delivery
+			select {
+			case delivery = <-lane:
+				delivery.GiveBack()
+			default:
+				more = false
+			}
+		}
+	}
+}
+
+func (h *hostedStage) unpause(ctx context.Context) error {
+	size, paused := h.crew.settings()
+	if !paused {
+		return nil
+	}
+	if err := h.subscribe(ctx, size); err != nil {
+		h.giveBack()
+		return err
+	}
+	h.staff(size, false)
+	return nil
+}
+
+func (h *hostedStage) resize(ctx context.Context, size int) error {
+	_, paused := h.crew.settings()
+	// New consumers cost a redelivery of what is in transit, so the old ones stay
+	// unless they would starve the workers, or fetch far more than they can handle.
+	if !paused && (size > 2*h.suppliedFor || 8*size < h.suppliedFor) {
+		if err := h.subscribe(ctx, size); err != nil {
+			return err
+		}
+	}
+	h.staff(size, paused)
+	return nil
+}
