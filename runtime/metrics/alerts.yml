@@ -1,0 +1,49 @@
+# Prometheus rules to start from. Suit the thresholds to your own flows.
+groups:
+  - name: matsgen
+    rules:
+      - alert: MatsDeadLetter
+        expr: sum by (app, stage) (increase(mats_stage_runs_total{verdict="dead-lettered"}[15m])) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.stage }} gave up on a message. See matsctl dlq list."
+      - alert: MatsNodeUnhealthy
+        expr: mats_healthy == 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.app }} cannot use its broker or its database. Its log has the cause."
+      - alert: MatsOutboxStuck
+        expr: max by (app) (mats_outbox_oldest_unsent_seconds) > 60
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.app }} has committed messages that the broker does not take."
+      - alert: MatsOutboxUnreadable
+        expr: mats_healthy unless mats_outbox_unsent_messages
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.app }} cannot read its outbox within 3 seconds."
+      - alert: MatsManyRetries
+        expr: >-
+          sum by (app, stage) (rate(mats_stage_runs_total{verdict="retried"}[5m]))
+          / sum by (app, stage) (rate(mats_stage_runs_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "More than 5% of the runs of {{ $labels.stage }} end in an error."
+      - alert: MatsBacklog
+        expr: >-
+          histogram_quantile(0.95,
+          sum by (app, stage, le) (rate(mats_stage_duration_seconds_bucket{phase="queue"}[5m]))) > 60
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Messages wait over a minute for {{ $labels.stage }}."
+      - alert: MatsStageLeftPaused
+        expr: max by (app, stage) (mats_stage_paused) == 1
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.stage }} has been paused for an hour."

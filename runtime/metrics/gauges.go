@@ -1,0 +1,63 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/matsgen/matsgen/runtime/mats"
+)
+
+// outboxPatience lets a scrape finish while the database hangs.
+const outboxPatience = 3 * time.Second
+
+var (
+	healthy     = prometheus.NewDesc("mats_healthy", "Whether the node is receiving, and its broker and database take its work.", nil, nil)
+	concurrency = prometheus.NewDesc("mats_stage_concurrency", "Workers that a stage has.", []string{"stage"}, nil)
+	busy        = prometheus.NewDesc("mats_stage_busy", "Workers that have a message.", []string{"stage"}, nil)
+	paused      = prometheus.NewDesc("mats_stage_paused", "Whether a stage is paused.", []string{"stage"}, nil)
+	unsent      = prometheus.NewDesc("mats_outbox_unsent_messages", "Overdue rows in the outbox, which replicas share.", nil, nil)
+	oldest      = prometheus.NewDesc("mats_outbox_oldest_unsent_seconds", "The least that the oldest row in the outbox is overdue by.", nil, nil)
+)
+
+func (c *collector) Describe(descs chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{healthy, concurrency, busy, paused, unsent, oldest} {
+		descs <- desc
+	}
+	for _, vector := range c.vectors() {
+		vector.Describe(descs)
+	}
+}
+
+func (c *collector) Collect(metrics chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	d := c.node.Describe()
+	gauge(healthy, number(d.Trouble == ""))
+	for _, stage := range d.Stages {
+		gauge(concurrency, float64(stage.Concurrency), stage.ID)
+		gauge(busy, float64(stage.Busy), stage.ID)
+		gauge(paused, number(stage.Paused), stage.ID)
+		// An alert sees the first dead letter only as a rise from zero.
+		c.runs.WithLabelValues(stage.ID, string(mats.DeadLettered))
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), outboxPatience)
+	defer cancel()
+	// An error would fail the whole scrape, just when it is needed most.
+	if outbox, err := c.node.Unsent(ctx); err == nil {
+		gauge(unsent, float64(outbox.Messages))
+		gauge(oldest, outbox.Oldest.Seconds())
+	}
+	for _, vector := range c.vectors() {
+		vector.Collect(metrics)
+	}
+}
+
+func number(yes bool) float64 {
+	if yes {
+		return 1
+	}
+	return 0
+}
