@@ -1,0 +1,188 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+// An Action says which letters of a box to act on: set one of IDs, Group and All.
+// It covers only those that were there when it began.
+type Action struct {
+	// IDs are values of [Letter.ID] or [Letter.MessageID].
+	IDs []string
+	// Group is a [Group.ID]. It covers the whole box, not only what Browse showed.
+	Group string
+	All   bool
+
+	// Force reissues letters whose obstacle is [Obstacle.Forcible].
+	Force bool
+	// By and Why go to the log, and Mute keeps them with the letter.
+	By, Why string
+	// Progress, if set, is called after each batch, on the caller's goroutine.
+	Progress func(Result)
+}
+
+// A Result is how far an action has come. It is valid along with an error too.
+type Result struct {
+	// Examined counts up to Total, the size of the box, or until all IDs are found.
+	Examined int `json:"examined"`
+	Total    int `json:"total"`
+	Done     int `json:"done"`
+	// Skipped counts the chosen letters that were left in the box.
+	Skipped map[Obstacle]int `json:"skipped,omitempty"`
+	// Missing are the IDs that matched no letter.
+	Missing []string `json:"missing,omitempty"`
+}
+
+// A mover says what to publish in place of a letter, if anything, or why to leave it.
+type mover func(*parcel) (*driver.Message, Obstacle, error)
+
+// act removes a letter only once the broker has confirmed its successor, so being
+// killed leaves letters in both places, and never in neither.
+func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move mover) (Result, error) {
+	choice, err := newChoice(a)
+	if err != nil {
+		return Result{}, err
+	}
+	var result Result
+	err = c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
+		defer c.recent.forget(box)
+		result.Total = p.Len()
+		err := p.each(ctx, choice.complete, func(batch []driver.Message) error {
+			moved, err := c.moveBatch(ctx, box, batch, choice, move, &result)
+			tidy, cancel := tidying(ctx)
+			defer cancel()
+			if failed := p.Remove(tidy, moved); failed != nil {
+				return errors.Join(err, failed)
+			}
+			result.Examined, result.Done = p.examined, result.Done+len(moved)
+			if a.Progress != nil {
+				snapshot := result
+				snapshot.Skipped = maps.Clone(result.Skipped)
+				a.Progress(snapshot)
+			}
+			return err
+		})
+		if err == nil && !choice.complete() {
+			result.Missing, err = choice.missing(), p.shortfall()
+		}
+		return err
+	})
+	c.logAction(verb, box, a, result, err)
+	return result, err
+}
+
+// moveBatch returns the indexes of the letters that may now be removed.
+func (c *Client) moveBatch(ctx context.Context, box Box, batch []driver.Message, choice *choice, move mover, result *Result) (moved []int, err error) {
+	type confirm struct {
+		index int
+		err   error
+	}
+	confirms, awaited := make(chan confirm, len(batch)), 0
+	for i, m := range batch {
+		p := label(box, m)
+		if !choice.covers(p.Letter) {
+			continue
+		}
+		successor, obstacle, failed := move(p)
+		switch {
+		case failed != nil:
+			err = fmt.Errorf("letter %s: %w", p.ID, failed)
+		case obstacle != "":
+			if result.Skipped == nil {
+				result.Skipped = map[Obstacle]int{}
+			}
+			result.Skipped[obstacle]++
+		case successor == nil:
+			moved = append(moved, i)
+		default:
+			awaited++
+			c.conn.Publish(ctx, *successor, func(err error) { confirms <- confirm{i, err} })
+		}
+	}
+	for range awaited {
+		if answer := <-confirms; answer.err == nil {
+			moved = append(moved, answer.index)
+		} else {
+			err = answer.err
+		}
+	}
+	return moved, err
+}
+
+func (c *Client) logAction(verb string, box Box, a Action, result Result, err error) {
+	attrs := []any{"action", verb, "queue", c.prefix + box.queue(), "by", remark(a.By), "done", result.Done}
+	switch {
+	case a.All:
+		attrs = append(attrs, "all", true)
+	case a.Group != "":
+		attrs = append(attrs, "group", remark(a.Group))
+	default:
+		attrs = append(attrs, "ids", remark(fmt.Sprint(a.IDs[:min(len(a.IDs), 20)])))
+	}
+	if a.Why != "" {
+		attrs = append(attrs, "why", remark(a.Why))
+	}
+	if a.Force {
+		attrs = append(attrs, "force", true)
+	}
+	if err != nil {
+		c.logger.Warn("action on dead letters failed", append(attrs, "error", err)...)
+	} else {
+		c.logger.Info("acted on dead letters", attrs...)
+	}
+}
+
+// remark bounds what a person wrote.
+func remark(text string) string { return flow.Cut(text, 1<<10) }
+
+// A choice follows which of an action's letters have turned up.
+type choice struct {
+	Action
+	// found has a key for each of IDs.
+	found map[string]bool
+	// unseen counts the keys that no Letter.ID has matched. A message id may stand
+	// again anywhere, so finding one settles nothing.
+	unseen int
+}
+
+func newChoice(a Action) (*choice, error) {
+	ways := slices.DeleteFunc([]bool{len(a.IDs) > 0, a.Group != "", a.All}, func(set bool) bool { return !set })
+	if len(ways) != 1 || slices.Contains(a.IDs, "") {
+		return nil, invalid("choose letters by ids that are not empty, by a group, or all")
+	}
+	c := &choice{Action: a, found: make(map[string]bool, len(a.IDs))}
+	for _, id := range a.IDs {
+		c.found[id] = false
+	}
+	c.unseen = len(c.found)
+	return c, nil
+}
+
+func (c *choice) covers(l Letter) bool {
+	seen, byID := c.found[l.ID]
+	if byID && !seen {
+		c.found[l.ID] = true
+		c.unseen--
+	}
+	_, byMessageID := c.found[l.MessageID]
+	if byMessageID {
+		c.found[l.MessageID] = true
+	}
+	return c.All || l.Group == c.Group || byID || byMessageID
+}
+
+func (c *choice) complete() bool { return len(c.IDs) > 0 && c.unseen == 0 }
+
+func (c *choice) missing() []string {
+	if missing := slices.DeleteFunc(slices.Clone(c.IDs), func(id string) bool { return c.found[id] }); len(missing) > 0 {
+		return missing
+	}
+	return nil
+}

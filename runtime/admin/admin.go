@@ -1,0 +1,145 @@
+// Package admin is the operator's view of a running system: its queues, dead
+// letters, replicas and traffic. matsctl and package monitor are built on it.
+//
+// Every string that it returns may come from a message, and so may hold markup,
+// control characters or invalid UTF-8. Escape it for wherever it is shown.
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+var (
+	// ErrNoListing is wrapped by an error of [Client.Queues] that an operator has to
+	// mend, as by enabling RabbitMQ's management plugin. Its text says how. All
+	// else works without.
+	ErrNoListing = driver.ErrNoListing
+	// ErrBusy is wrapped by the error for dead letters that someone else held for
+	// too long. Nothing was done.
+	ErrBusy = driver.ErrBusy
+	// ErrNotFound is wrapped by the error for a dead letter or an endpoint that is
+	// not there.
+	ErrNotFound = errors.New("not found")
+	// ErrInvalid is wrapped by the error for an argument that can never be right.
+	ErrInvalid = errors.New("invalid argument")
+
+	errClosed = errors.New("the admin client is closed")
+)
+
+// Config describes a client.
+type Config struct {
+	// Broker is rabbit.New(url), or the nodes' memory.New(). Required.
+	Broker driver.Broker
+	// Prefix is that of the nodes. The default is "mats.".
+	Prefix string
+	// App names the tool on the broker and in the flows that it starts. The default
+	// is "matsctl".
+	App string
+	// ManagementURL is where RabbitMQ's management API is, such as
+	// https://host:15671. The default is port 15672 of the AMQP URL's host, or
+	// 15671 with amqps. The AMQP credentials are used unless it has its own.
+	ManagementURL string
+	// Patience is how long Browse and Queues work, and nodes have to answer, before
+	// a call returns what it has. The default, 700 ms, suits a web page.
+	Patience time.Duration
+	// Logger gets a line for each action. It defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Client looks at and acts on the system under one prefix. It is safe for
+// concurrent use, and outlasts the broker's outages.
+type Client struct {
+	app, prefix string
+	patience    time.Duration
+	logger      *slog.Logger
+	conn        driver.Conn
+	admin       driver.Admin
+
+	replies replies
+	census  census
+	recent  recent
+
+	// life ends with Close, which waits for the work in the background.
+	life       context.Context
+	end        context.CancelFunc
+	mu         sync.Mutex
+	background sync.WaitGroup
+}
+
+// Connect waits until the broker answers or ctx ends.
+func Connect(ctx context.Context, config Config) (*Client, error) {
+	c := &Client{
+		app:      cmp.Or(config.App, "matsctl"),
+		prefix:   cmp.Or(config.Prefix, "mats."),
+		patience: cmp.Or(config.Patience, 700*time.Millisecond),
+		logger:   cmp.Or(config.Logger, slog.Default()),
+	}
+	if err := errors.Join(flow.CheckName("the app", c.app), flow.CheckName("the prefix", c.prefix)); err != nil {
+		return nil, invalid("%w", err)
+	}
+	broker, ok := config.Broker.(driver.Administrable)
+	if !ok {
+		return nil, invalid("Config.Broker is %T, which cannot be looked into; use package rabbit or memory", config.Broker)
+	}
+	client := driver.Client{Name: c.app, Prefix: c.prefix, Logger: c.logger}
+	var err error
+	if c.admin, err = broker.Admin(client, config.ManagementURL); err != nil {
+		return nil, err
+	}
+	if c.conn, err = broker.Connect(ctx, client); err != nil {
+		return nil, err
+	}
+	c.life, c.end = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// Prefix returns what goes before the name of every queue.
+func (c *Client) Prefix() string { return c.prefix }
+
+// Health returns nil if the broker is connected, and otherwise why not. It does no I/O.
+func (c *Client) Health() error { return c.conn.Health() }
+
+// Close ends the calls in progress and all watchers, and disconnects.
+func (c *Client) Close(ctx context.Context) error {
+	c.mu.Lock()
+	c.end()
+	c.mu.Unlock()
+	c.background.Wait()
+	return c.conn.Close(ctx)
+}
+
+// spawn starts work that must return soon after c.life ends.
+func (c *Client) spawn(work func()) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.life.Err() != nil {
+		return errClosed
+	}
+	c.background.Go(work)
+	return nil
+}
+
+// publish waits for the broker's answer.
+func (c *Client) publish(ctx context.Context, m driver.Message) error {
+	result := make(chan error, 1)
+	c.conn.Publish(ctx, m, func(err error) { result <- err })
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
+}

@@ -1,0 +1,147 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+// A Listing is what one look into a box showed.
+type Listing struct {
+	// Letters are in the queue's order. [GroupLetters] sorts them by cause.
+	Letters []Letter `json:"letters"`
+	// Total counts all that are in the box. It is unknown if Busy.
+	Total int `json:"total"`
+	// Partial says that there may be more than Letters.
+	Partial bool `json:"partial"`
+	// Busy says that someone else was holding the letters, so none could be seen.
+	Busy bool `json:"busy,omitempty"`
+}
+
+// Browse looks at the first 1,000 letters of a box, or at about 16 MiB of them, and
+// leaves them there. After [Config.Patience] it returns as soon as it has any. A box
+// that does not exist is empty.
+func (c *Client) Browse(ctx context.Context, box Box) (Listing, error) {
+	deadline := time.Now().Add(c.patience)
+	look, err := c.startLook(box)
+	if err != nil {
+		return Listing{}, err
+	}
+	listing := Listing{Letters: []Letter{}, Partial: true}
+	var enough <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return Listing{}, ctx.Err()
+		case <-enough:
+			return listing, nil
+		case batch, more := <-look.batches:
+			if !more {
+				return look.finish(listing)
+			}
+			listing.Total, enough = look.total, time.After(time.Until(deadline))
+			for _, m := range batch {
+				listing.Letters = append(listing.Letters, label(box, m).open(box).Letter)
+				if time.Now().After(deadline) && len(listing.Letters) < look.total {
+					return listing, nil
+				}
+			}
+			listing.Partial = len(listing.Letters) < listing.Total
+		}
+	}
+}
+
+// A look runs to its end whoever still waits for it, since one that is cut short
+// would reorder the queue.
+type look struct {
+	batches chan []driver.Message
+	total   int   // set before the first batch
+	err     error // set before batches closes
+}
+
+func (c *Client) startLook(box Box) (*look, error) {
+	l := &look{batches: make(chan []driver.Message, lookCount)}
+	return l, c.spawn(func() {
+		defer close(l.batches)
+		l.err = c.read(c.life, box, c.patience, func(ctx context.Context, p *pass) error {
+			l.total = p.Len()
+			return p.each(ctx, always, func(batch []driver.Message) error {
+				if l.total > lookCount {
+					c.recent.add(box, batch)
+				}
+				l.batches <- batch
+				return nil
+			})
+		})
+	})
+}
+
+func (l *look) finish(listing Listing) (Listing, error) {
+	if errors.Is(l.err, ErrBusy) {
+		listing.Busy = true
+		return listing, nil
+	}
+	listing.Total, listing.Partial = l.total, len(listing.Letters) < l.total
+	return listing, l.err
+}
+
+// Walk shows visit every letter in a box, however long that takes, and leaves them
+// there. Nobody else can see them meanwhile, so visit should be quick. It also gets
+// the number of letters in the box.
+func (c *Client) Walk(ctx context.Context, box Box, visit func(letter Letter, total int)) error {
+	return c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
+		err := p.each(ctx, never, func(batch []driver.Message) error {
+			for _, m := range batch {
+				visit(label(box, m).open(box).Letter, p.Len())
+			}
+			return nil
+		})
+		if err == nil {
+			err = p.shortfall()
+		}
+		return err
+	})
+}
+
+// shortfall is for a pass that has come to the end.
+func (p *pass) shortfall() error {
+	if p.examined < p.Len() {
+		return fmt.Errorf("someone else took %d of the %d letters meanwhile; try again", p.Len()-p.examined, p.Len())
+	}
+	return nil
+}
+
+// Get returns the first letter that has this ID or MessageID, and leaves it in its
+// box. One that Browse has just listed is found quickly. For any other it may go
+// through the whole box, until ctx ends.
+func (c *Client) Get(ctx context.Context, box Box, id string) (*Detail, error) {
+	if id == "" {
+		return nil, invalid("the id is empty")
+	}
+	m, found := c.recent.find(box, id)
+	if !found {
+		err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
+			err := p.each(ctx, func() bool { return found }, func(batch []driver.Message) error {
+				for _, each := range batch {
+					if !found && (each.ID == id || letterID(each) == id) {
+						m, found = each, true
+					}
+				}
+				return nil
+			})
+			if err == nil && !found {
+				err = cmp.Or(p.shortfall(), fmt.Errorf("letter %q %w", flow.Cut(id, flow.MaxEndpointID), ErrNotFound))
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return label(box, m).open(box).detail(), nil
+}

@@ -1,0 +1,124 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/mats"
+)
+
+// A Request starts a real flow, with a full trace.
+type Request struct {
+	Endpoint string
+	Data     json.RawMessage
+	// TraceID defaults to the flow's id.
+	TraceID string
+	// NoReply only starts the flow. An endpoint without a reply needs it, or it
+	// dead-letters the request. It is implied for one of a single stage, if a replica
+	// is there to say so.
+	NoReply bool
+	// By says who is calling. It becomes the flow's initiator.
+	By string
+}
+
+// A Reply is how a call ended.
+type Reply struct {
+	FlowID  string `json:"flowId"`
+	TraceID string `json:"traceId"`
+	// Message holds the Data or the Failure, and the flow's Path. It is nil if no
+	// reply was awaited.
+	Message *Message `json:"message,omitempty"`
+}
+
+// Call sends JSON to an endpoint and waits for its reply until ctx ends. Giving up
+// does not cancel the flow. An endpoint that has no queue gives [ErrNotFound].
+func (c *Client) Call(ctx context.Context, r Request) (Reply, error) {
+	ctx, cancel := outage.Until(ctx, c.life)
+	defer cancel()
+	if err := c.vet(ctx, &r); err != nil {
+		return Reply{}, err
+	}
+	start := flow.Initiation{
+		Flow: flow.Identity{ID: uuid.Must(uuid.NewV7()), TraceID: r.TraceID, App: c.app, Initiator: r.By, Trace: flow.TraceFull},
+		To:   r.Endpoint,
+		Data: r.Data,
+	}
+	id, ends := start.Flow.ID.String(), make(chan *flow.Envelope, 1)
+	if !r.NoReply {
+		queue, stop, err := c.expect(ctx, id, func(r reply) {
+			if r.envelope != nil && len(ends) == 0 { // only this function sends
+				ends <- r.envelope
+			}
+		})
+		if err != nil {
+			return Reply{}, err
+		}
+		defer stop()
+		start.ReplyTo = &flow.Frame{To: queue, Private: true}
+	}
+	first, err := flow.Start(start, time.Now().UnixMilli())
+	if err != nil {
+		return Reply{}, invalid("%w", err)
+	}
+	body, err := flow.Encode(first.Envelope)
+	if err != nil {
+		return Reply{}, invalid("%w", err)
+	}
+	result := Reply{FlowID: id, TraceID: first.Envelope.Flow.TraceID}
+	c.logger.Info("calling an endpoint", "endpoint", r.Endpoint, "by", r.By, "flow", id)
+	if err := c.publish(ctx, driver.Message{To: driver.Queue{Name: first.Queue}, ID: id, Body: body}); err != nil {
+		return result, fmt.Errorf("flow %s may or may not have started: %w", id, err)
+	}
+	if r.NoReply {
+		return result, nil
+	}
+	select {
+	case e := <-ends:
+		result.Message = messageOf(e)
+		result.Message.To = c.app
+		return result, nil
+	case <-ctx.Done():
+		return result, fmt.Errorf("no reply to flow %s, which goes on or is dead-lettered: %w", id, ctx.Err())
+	}
+}
+
+// vet keeps a mistyped id from creating a queue, and a terminator from being asked
+// for a reply.
+func (c *Client) vet(ctx context.Context, r *Request) error {
+	if err := flow.CheckEndpointID(r.Endpoint); err != nil {
+		return invalid("%w", err)
+	}
+	if err := json.Unmarshal(r.Data, new(json.RawMessage)); err != nil {
+		return invalid("the request is not JSON: %w", err)
+	} else if !utf8.Valid(r.Data) {
+		return invalid("the request is not UTF-8")
+	}
+	exists, err := c.admin.Exists(ctx, r.Endpoint)
+	if err == nil && !exists {
+		err = fmt.Errorf("endpoint %s %w: there is no queue %s%[1]s; check the id and the prefix", r.Endpoint, ErrNotFound, c.prefix)
+	}
+	if err != nil || r.NoReply {
+		return err
+	}
+	p, err := c.startPoll(ctx, control.Command{Action: control.Describe, Target: r.Endpoint})
+	if err != nil {
+		return err
+	}
+	defer p.stop()
+	p.await(ctx, c.patience, func() bool { return p.count() > 0 })
+	for _, replica := range descriptions(p.answers()) {
+		stages := slices.DeleteFunc(replica.Stages, func(s mats.StageDescription) bool { return s.Endpoint != r.Endpoint })
+		r.NoReply = len(stages) == 1 && stages[0].Reply == "" && stages[0].State == ""
+	}
+	return nil
+}

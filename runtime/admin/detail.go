@@ -1,0 +1,158 @@
+package admin
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/mats"
+)
+
+// A Detail is a dead letter with its contents.
+type Detail struct {
+	Letter
+	Headers map[string]string `json:"headers"`
+	// Message is nil if the body cannot be read. Undecodable then says why, and Raw
+	// is the body.
+	Message     *Message `json:"message,omitempty"`
+	Undecodable string   `json:"undecodable,omitempty"`
+	Raw         []byte   `json:"raw,omitempty"`
+}
+
+// A Message is one step of a flow. Its JSON values may be many megabytes.
+type Message struct {
+	ID   string `json:"id"`
+	Flow Flow   `json:"flow"`
+	// From is a stage or an app. To is a stage or, for an Event, a topic.
+	From   string    `json:"from"`
+	To     string    `json:"to"`
+	Event  bool      `json:"event,omitempty"`
+	SentAt time.Time `json:"sentAt"`
+
+	// Data is the stage's input, unless it was given a Failure. A report has both.
+	Data    json.RawMessage `json:"data,omitempty"`
+	Failure *Failure        `json:"failure,omitempty"`
+	State   json.RawMessage `json:"state,omitempty"`
+	// Undos are the endpoints to call, last first, if this one fails.
+	Undos []string `json:"undos,omitempty"`
+	// Stack holds the callers that await a reply, innermost last.
+	Stack []Frame `json:"stack,omitempty"`
+	// Path is the stages that the flow went through before To, oldest first: the
+	// latest 32, and none under a minimal trace.
+	Path        []Step                     `json:"path,omitempty"`
+	Properties  map[string]json.RawMessage `json:"properties,omitempty"`
+	Attachments []Attachment               `json:"attachments,omitempty"`
+}
+
+// A Flow is what all its messages have in common.
+type Flow struct {
+	ID          string    `json:"id"`
+	TraceID     string    `json:"traceId"`
+	App         string    `json:"app"`
+	AppVersion  string    `json:"appVersion,omitempty"`
+	Initiator   string    `json:"initiator,omitempty"`
+	StartedAt   time.Time `json:"startedAt"`
+	Interactive bool      `json:"interactive,omitempty"`
+	// ExpiresAt is set for a non-persistent flow, and only for one.
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+}
+
+// A Failure stands in place of a reply.
+type Failure struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+func (f *Failure) Error() string { return (*mats.Failure)(f).Error() }
+
+// A Frame is a caller that awaits a reply.
+type Frame struct {
+	// To is a stage, a Topic, or the app of a Caller that waits in Call.
+	To     string          `json:"to"`
+	Topic  bool            `json:"topic,omitempty"`
+	Caller bool            `json:"caller,omitempty"`
+	State  json.RawMessage `json:"state,omitempty"`
+	Undos  []string        `json:"undos,omitempty"`
+	// Waiting says that its state, and the Parked callers beneath it, are in its
+	// service's database.
+	Waiting bool `json:"waiting,omitempty"`
+	Parked  int  `json:"parked,omitempty"`
+}
+
+// A Step is a stage that a flow has been through. What it was given is known only
+// under a full trace, and only for values of up to 4 KiB.
+type Step struct {
+	Stage   string          `json:"stage"`
+	SentAt  time.Time       `json:"sentAt,omitzero"`
+	Data    json.RawMessage `json:"data,omitempty"`
+	State   json.RawMessage `json:"state,omitempty"`
+	Failure *Failure        `json:"failure,omitempty"`
+}
+
+// An Attachment has a Size if it is in the message, and otherwise a Blob's key.
+type Attachment struct {
+	Name string `json:"name"`
+	Size int    `json:"size,omitempty"`
+	Blob string `json:"blob,omitempty"`
+}
+
+func (p *parcel) detail() *Detail {
+	d := &Detail{Letter: p.Letter, Headers: maps.Clone(p.message.Headers)}
+	if p.envelope == nil {
+		d.Undecodable, d.Raw = p.undecodable.Error(), slices.Clone(p.message.Body)
+	} else {
+		d.Message = messageOf(p.envelope)
+	}
+	return d
+}
+
+func messageOf(e *flow.Envelope) *Message {
+	f := e.Flow
+	m := &Message{
+		ID: e.ID.String(), From: e.From, To: e.To, Event: e.Event, SentAt: timeOf(e.SentAt),
+		Data: e.Data, Failure: (*Failure)(e.Failure), State: e.State, Undos: undosOf(e.Context), Properties: e.Properties,
+		Flow: Flow{
+			ID: f.ID.String(), TraceID: f.TraceID, App: f.App, AppVersion: f.AppVersion, Initiator: f.Initiator,
+			StartedAt: timeOf(f.StartedAt), Interactive: f.Interactive, ExpiresAt: timeOf(f.ExpiresAt),
+		},
+	}
+	for _, caller := range e.Stack {
+		app, _, _ := strings.Cut(caller.To, "~")
+		m.Stack = append(m.Stack, Frame{
+			To: app, Topic: caller.Topic, Caller: caller.Private, State: caller.State, Undos: undosOf(caller.Context),
+			Waiting: caller.Return.Wait != uuid.Nil, Parked: caller.Parked,
+		})
+	}
+	for i, stage := range e.Path {
+		step := Step{Stage: stage}
+		if at := i + len(e.History) - len(e.Path); at >= 0 { // the two end together
+			past := e.History[at]
+			step.SentAt, step.Data, step.State, step.Failure = timeOf(past.SentAt), past.Data, past.State, (*Failure)(past.Failure)
+		}
+		m.Path = append(m.Path, step)
+	}
+	for _, a := range e.Attachments {
+		m.Attachments = append(m.Attachments, Attachment{Name: a.Name, Size: a.Size, Blob: a.Blob})
+	}
+	return m
+}
+
+func undosOf(c flow.Context) (endpoints []string) {
+	for _, undo := range c.Undos {
+		endpoints = append(endpoints, undo.To)
+	}
+	return endpoints
+}
+
+// timeOf returns zero for a time that is unset, or that JSON could not hold.
+func timeOf(millis int64) time.Time {
+	if t := time.UnixMilli(millis).UTC(); millis > 0 && t.Year() <= 9999 {
+		return t
+	}
+	return time.Time{}
+}

@@ -1,0 +1,67 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+// A Group is the letters that died of one cause.
+type Group struct {
+	// ID is 16 hex digits, and the same in every listing.
+	ID     string `json:"id"`
+	Stage  string `json:"stage"`
+	Reason string `json:"reason"`
+	// Pattern is the error's first line, with # for each word that holds a digit.
+	Pattern string    `json:"pattern"`
+	Count   int       `json:"count"`
+	First   time.Time `json:"first,omitzero"`
+	Last    time.Time `json:"last,omitzero"`
+}
+
+// GroupLetters returns the letters' groups, largest first.
+func GroupLetters(letters []Letter) []Group {
+	groups, places := []Group{}, map[string]int{}
+	for _, l := range letters {
+		if _, known := places[l.Group]; !known {
+			places[l.Group] = len(groups)
+			groups = append(groups, Group{ID: l.Group, Stage: l.Stage, Reason: l.Reason, Pattern: pattern(l.Error)})
+		}
+		g := &groups[places[l.Group]]
+		g.Count++
+		if !l.At.IsZero() && (g.First.IsZero() || l.At.Before(g.First)) {
+			g.First = l.At
+		}
+		if l.At.After(g.Last) {
+			g.Last = l.At
+		}
+	}
+	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(b.Count, a.Count) })
+	return groups
+}
+
+const maxPattern = 300
+
+// pattern leaves out what differs between letters of one cause: ids, amounts,
+// addresses and the stack.
+func pattern(text string) string {
+	text, _, _ = strings.Cut(text, "\n")
+	var out strings.Builder
+	for text != "" && out.Len() <= maxPattern {
+		end := strings.IndexFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_' })
+		if end < 0 {
+			end = len(text)
+		}
+		word := text[:max(end, 1)]
+		text = text[len(word):]
+		if strings.ContainsAny(word, "0123456789") {
+			word = "#"
+		}
+		out.WriteString(word)
+	}
+	return flow.Cut(out.String(), maxPattern)
+}

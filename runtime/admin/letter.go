@@ -1,0 +1,185 @@
+package admin
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
+)
+
+// The headers that muting adds.
+const (
+	headerMutedBy  = "mats-muted-by"
+	headerMutedWhy = "mats-muted-why"
+	headerMutedAt  = "mats-muted-at"
+)
+
+// A Box is an endpoint's dead letters, or those of them that were muted.
+type Box struct {
+	Endpoint string `json:"endpoint"`
+	Muted    bool   `json:"muted,omitempty"`
+}
+
+func (b Box) queue() string {
+	if b.Muted {
+		return b.Endpoint + "~muted"
+	}
+	return flow.DeadLetterQueue(b.Endpoint)
+}
+
+func (b Box) check() error {
+	if err := flow.CheckEndpointID(b.Endpoint); err != nil {
+		return invalid("%w", err)
+	}
+	return nil
+}
+
+// A Letter is a dead letter without its contents.
+type Letter struct {
+	// ID is 16 hex digits, drawn from the message and its cause. It outlasts muting,
+	// and changes if the message dies again. Only exact copies share one.
+	ID string `json:"id"`
+	// MessageID is what the logs call the message. It may be empty or not unique.
+	MessageID string `json:"messageId"`
+	// Size is that of the body, in bytes.
+	Size int `json:"size"`
+	// Group is the ID of its [Group].
+	Group string `json:"group"`
+
+	Stage string `json:"stage"`
+	// Reason is error, panic, time-limit, crash, refused, undecodable or failure.
+	Reason   string `json:"reason"`
+	Error    string `json:"error"`
+	Attempts int    `json:"attempts"`
+	TraceID  string `json:"traceId"`
+	// App gave up on the message, and At is when. It is zero if unknown.
+	App string    `json:"app"`
+	At  time.Time `json:"at,omitzero"`
+
+	// Muting is set in a muted box.
+	Muting *Muting `json:"muting,omitempty"`
+	// Obstacle is empty if the letter can be reissued as it is.
+	Obstacle Obstacle `json:"obstacle,omitempty"`
+}
+
+// Muting says who muted a letter.
+type Muting struct {
+	By  string    `json:"by"`
+	Why string    `json:"why"`
+	At  time.Time `json:"at,omitzero"`
+}
+
+// An Obstacle keeps a letter from being reissued.
+type Obstacle string
+
+// [Action.Force] overcomes the last two.
+const (
+	ObstacleReport  Obstacle = "report"
+	ObstacleNoStage Obstacle = "no-stage"
+	ObstacleOld     Obstacle = "old"
+	ObstacleExpired Obstacle = "expired"
+)
+
+// Forcible reports whether [Action.Force] overcomes the obstacle.
+func (o Obstacle) Forcible() bool { return o == ObstacleOld || o == ObstacleExpired }
+
+// Explain returns a sentence about the letter, without its full stop.
+func (o Obstacle) Explain() string {
+	return map[Obstacle]string{
+		ObstacleReport:  "it reports a failure, and has no flow left to continue",
+		ObstacleNoStage: "it names no stage of this endpoint",
+		ObstacleOld:     "it may be older than the 7 days that the inbox remembers, so it could take effect twice",
+		ObstacleExpired: "its non-persistent flow has expired, and forcing it makes the flow persistent",
+	}[o]
+}
+
+// A parcel is a message from a box, opened.
+type parcel struct {
+	Letter
+	message driver.Message
+	// envelope is nil if the body holds none, and undecodable then says why.
+	envelope    *flow.Envelope
+	undecodable error
+	// home is the stage that a reissue goes to, if there is one.
+	home string
+}
+
+// label reads only the headers, which is enough to choose a letter by.
+func label(box Box, m driver.Message) *parcel {
+	h := m.Headers
+	p := &parcel{message: m, Letter: Letter{
+		ID:        letterID(m),
+		MessageID: m.ID,
+		Size:      len(m.Body),
+		Stage:     h[flow.HeaderStage],
+		Reason:    h[flow.HeaderReason],
+		Error:     h[flow.HeaderError],
+		TraceID:   h[flow.HeaderTraceID],
+		App:       h[flow.HeaderApp],
+		At:        headerTime(h[flow.HeaderAt]),
+	}}
+	p.Attempts, _ = strconv.Atoi(h[flow.HeaderAttempts]) // absent or garbled: none
+	p.Group = digest(nil, p.Stage, p.Reason, pattern(p.Error))
+	if box.Muted {
+		p.Muting = &Muting{By: h[headerMutedBy], Why: h[headerMutedWhy], At: headerTime(h[headerMutedAt])}
+	}
+	return p
+}
+
+// open decodes the body, and finds out whether and where it can be reissued.
+func (p *parcel) open(box Box) *parcel {
+	p.envelope, p.undecodable = flow.Decode(p.message.Body)
+	e, stage, now := p.envelope, p.Stage, time.Now()
+	switch { // a broker's own dead-lettering leaves no headers of ours
+	case stage != "" || e == nil:
+	case e.Event:
+		stage = box.Endpoint
+	default:
+		stage = e.To
+	}
+	if validStage(stage) && flow.EndpointOf(stage) == box.Endpoint {
+		p.home = stage
+	}
+	switch {
+	case p.Reason == string(flow.ReasonFailure), e != nil && e.Report:
+		p.Obstacle = ObstacleReport
+	case p.home == "":
+		p.Obstacle = ObstacleNoStage
+	case e != nil && e.Expired(now.UnixMilli()):
+		p.Obstacle = ObstacleExpired
+	case now.Sub(p.knownUndoneAt()) >= relay.Retention:
+		p.Obstacle = ObstacleOld
+	}
+	return p
+}
+
+// knownUndoneAt returns a time up to which no copy of the message had succeeded.
+func (p *parcel) knownUndoneAt() time.Time {
+	if p.At.IsZero() && p.envelope != nil {
+		return time.UnixMilli(p.envelope.SentAt)
+	}
+	return p.At
+}
+
+func letterID(m driver.Message) string {
+	return digest(m.Body, m.ID, m.Headers[flow.HeaderStage], m.Headers[flow.HeaderAt], m.Headers[flow.HeaderError])
+}
+
+func digest(body []byte, texts ...string) string {
+	hash := sha256.New()
+	for _, text := range texts {
+		fmt.Fprintf(hash, "%d:%s", len(text), text)
+	}
+	hash.Write(body)
+	return hex.EncodeToString(hash.Sum(nil)[:8])
+}
+
+func headerTime(text string) time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, text) // absent or garbled: zero
+	return t.UTC()
+}

@@ -1,0 +1,104 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+)
+
+const (
+	// A look covers this many letters, or ends with the batch that passes these bytes.
+	lookCount = 1000
+	lookBytes = 16 << 20
+	// batchSize also bounds how many letters a killed action leaves in two places.
+	batchSize = 1000
+	// longestWait is for someone else to finish with a box.
+	longestWait = time.Minute
+	// tidyTime is for what must be finished even after the caller has given up.
+	tidyTime = 10 * time.Second
+)
+
+// A pass goes through a box once.
+//
+// RabbitMQ puts letters that were held behind those that were given back earlier.
+// So every pass goes as deep as a look, however little it needs, and then the head
+// of the queue keeps its order.
+type pass struct {
+	driver.Reader
+	examined, bytes int
+}
+
+// read calls use with a pass through the box, waiting up to wait for its turn.
+func (c *Client) read(ctx context.Context, box Box, wait time.Duration, use func(context.Context, *pass) error) error {
+	if err := box.check(); err != nil {
+		return err
+	}
+	ctx, cancel := outage.Until(ctx, c.life)
+	defer cancel()
+	reader, err := c.open(ctx, box, time.Now().Add(wait))
+	if err == nil {
+		err = use(ctx, &pass{Reader: reader})
+		tidy, cancel := tidying(ctx)
+		defer cancel()
+		err = errors.Join(err, reader.Close(tidy))
+	}
+	if err != nil && !errors.Is(err, ErrBusy) {
+		return fmt.Errorf("%s%s: %w", c.prefix, box.queue(), err)
+	}
+	return err
+}
+
+func (c *Client) open(ctx context.Context, box Box, deadline time.Time) (driver.Reader, error) {
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		reader, err := c.admin.Open(ctx, box.queue())
+		if !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
+			return reader, err
+		}
+		select {
+		case <-time.After(min(pause/2+rand.N(pause), time.Until(deadline))): // two who met do not meet again
+		case <-ctx.Done():
+			return nil, errors.Join(ctx.Err(), err)
+		}
+	}
+}
+
+func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), tidyTime)
+}
+
+// looked reports whether the pass has gone as deep as a look.
+func (p *pass) looked() bool { return p.examined >= lookCount || p.bytes >= lookBytes }
+
+// each calls use with batch after batch, until the end or until a look's depth is
+// covered and enough says so.
+func (p *pass) each(ctx context.Context, enough func() bool, use func([]driver.Message) error) error {
+	for !p.looked() || !enough() {
+		limit := batchSize
+		if !p.looked() {
+			limit = lookCount - p.examined
+		}
+		batch, err := p.Next(ctx, limit)
+		if err != nil || len(batch) == 0 {
+			return err
+		}
+		for _, m := range batch {
+			p.examined++
+			p.bytes += sizeOf(m)
+		}
+		if err := use(batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sizeOf(m driver.Message) int { return len(m.Body) + brokerlimit.HeaderSize(m.Headers) }
+
+func always() bool { return true }
+func never() bool  { return false }

@@ -1,0 +1,169 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+// QueueKind says what a queue is for.
+type QueueKind string
+
+// A stage has the first three, and an endpoint the next two.
+const (
+	QueueOrdinary    QueueKind = "ordinary"
+	QueueInteractive QueueKind = "interactive"
+	QueueTransient   QueueKind = "transient"
+	QueueDead        QueueKind = "dead"
+	QueueMuted       QueueKind = "muted"
+	// QueueDelay holds the retries of nodes that have no database, and QueueOrphan
+	// those whose queue was gone when they fell due.
+	QueueDelay  QueueKind = "delay"
+	QueueOrphan QueueKind = "orphan"
+	// QueuePrivate is a lock, or holds the replies or events of one process.
+	QueuePrivate QueueKind = "private"
+	// QueueOther has the prefix, but no name that matsgen gives.
+	QueueOther QueueKind = "other"
+)
+
+// A Queue is one of the broker's, with its figures.
+type Queue struct {
+	// Name is without the prefix.
+	Name string    `json:"name"`
+	Kind QueueKind `json:"kind"`
+	// Service, Endpoint and Stage are such as "Order", "Order.place" and
+	// "Order.place:Reserve", and empty where the kind has none. The first stage goes
+	// by the id of its endpoint.
+	Service  string `json:"service,omitempty"`
+	Endpoint string `json:"endpoint,omitempty"`
+	Stage    string `json:"stage,omitempty"`
+
+	// Ready messages wait in the queue. Unacked ones are with a consumer, or with
+	// someone who is looking at them.
+	Ready     int `json:"ready"`
+	Unacked   int `json:"unacked"`
+	Consumers int `json:"consumers"`
+	// InRate and OutRate are the messages published and acknowledged per second.
+	InRate  float64 `json:"inRate"`
+	OutRate float64 `json:"outRate"`
+}
+
+// Depth counts all the messages in the queue.
+func (q Queue) Depth() int { return q.Ready + q.Unacked }
+
+// Unattended reports whether messages wait for a stage that nobody is running.
+func (q Queue) Unattended() bool { return q.Stage != "" && q.Ready > 0 && q.Consumers == 0 }
+
+// An Overview is all the queues under the prefix, sorted by name.
+type Overview struct {
+	Queues []Queue `json:"queues"`
+	// At is when the broker was asked. RabbitMQ's figures lag a few seconds more.
+	At time.Time `json:"at"`
+}
+
+// Queues asks the broker for its queues. If that takes longer than
+// [Config.Patience] and there is an earlier answer, it returns that one, and keeps
+// the new one for the next call.
+func (c *Client) Queues(ctx context.Context) (Overview, error) {
+	current, earlier := c.countQueues()
+	var enough <-chan time.Time
+	if earlier != nil {
+		enough = time.After(c.patience)
+	}
+	select {
+	case <-current.done:
+	case <-enough:
+		current = earlier
+	case <-ctx.Done():
+		return Overview{}, ctx.Err()
+	}
+	return Overview{slices.Clone(current.Queues), current.At}, current.err
+}
+
+// census shares listings among callers, since they cost the broker much.
+type census struct {
+	mu              sync.Mutex
+	running, latest *count
+}
+
+type count struct {
+	Overview
+	err  error
+	done chan struct{}
+}
+
+// countQueues returns the count in progress, and the last one that ended.
+func (c *Client) countQueues() (running, latest *count) {
+	s := &c.census
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running != nil {
+		return s.running, s.latest
+	}
+	next := &count{Overview: Overview{At: time.Now()}, done: make(chan struct{})}
+	err := c.spawn(func() {
+		stats, err := c.admin.Queues(c.life)
+		next.Queues, next.err = classifyAll(stats), err
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.running, s.latest = nil, next
+		close(next.done)
+	})
+	if err != nil {
+		next.err = err
+		close(next.done)
+		return next, nil
+	}
+	s.running = next
+	return next, s.latest
+}
+
+func classifyAll(stats []driver.QueueStats) []Queue {
+	queues := make([]Queue, len(stats))
+	for i, s := range stats {
+		q := classify(s.Name)
+		q.Ready, q.Unacked, q.Consumers, q.InRate, q.OutRate = s.Ready, s.Unacked, s.Consumers, s.InRate, s.OutRate
+		queues[i] = q
+	}
+	slices.SortFunc(queues, func(a, b Queue) int { return cmp.Compare(a.Name, b.Name) })
+	return queues
+}
+
+func classify(name string) Queue {
+	q := Queue{Name: name, Kind: QueueOther}
+	owner, suffix, _ := strings.Cut(name, "~")
+	family, _, _ := strings.Cut(suffix, ".")
+	endpoint := flow.EndpointOf(owner)
+	switch {
+	case name == "~orphan":
+		q.Kind = QueueOrphan
+	case owner == "" && family == "delay":
+		q.Kind = QueueDelay
+	case family == "lock", family == "replies", family == "listens":
+		q.Kind = QueuePrivate
+	case !validStage(owner):
+	case name == owner:
+		q.Kind, q.Endpoint, q.Stage = QueueOrdinary, endpoint, owner
+	case name == flow.InteractiveQueue(owner):
+		q.Kind, q.Endpoint, q.Stage = QueueInteractive, endpoint, owner
+	case name == flow.TransientQueue(owner):
+		q.Kind, q.Endpoint, q.Stage = QueueTransient, endpoint, owner
+	case name == Box{Endpoint: endpoint}.queue():
+		q.Kind, q.Endpoint = QueueDead, endpoint
+	case name == Box{Endpoint: endpoint, Muted: true}.queue():
+		q.Kind, q.Endpoint = QueueMuted, endpoint
+	}
+	q.Service, _, _ = strings.Cut(q.Endpoint, ".")
+	return q
+}
+
+func validStage(id string) bool {
+	endpoint, name, named := strings.Cut(id, ":")
+	return flow.CheckEndpointID(endpoint) == nil && (!named || flow.CheckName("", name) == nil)
+}

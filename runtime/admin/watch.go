@@ -1,0 +1,232 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+)
+
+const (
+	maxEdges = 10_000
+	// maxTallies bounds the counts that are remembered of all replicas together.
+	maxTallies = 200_000
+	// A replica is taken to have gone after missing this many rounds, and is forgotten
+	// after forgetAfter.
+	missedRounds = 3
+	forgetAfter  = 10 * time.Minute
+	// longestInterval stays within the minute for which a node keeps counting.
+	longestInterval = 30 * time.Second
+)
+
+// A Graph is the traffic that the nodes have counted. They count only while someone
+// watches, so it starts with the first watcher.
+type Graph struct {
+	// Edges are sorted by From, To and Topic.
+	Edges []Edge `json:"edges"`
+	// Replicas counts those that are answering.
+	Replicas int `json:"replicas"`
+	// Partial says that there were too many edges to count them all.
+	Partial bool `json:"partial,omitempty"`
+	// Trouble says why the nodes could not be asked last time, if they could not.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// An Edge is a way that messages take, and how the runs ended that they led to.
+type Edge struct {
+	// From is a stage or an app. It is empty for messages that could not be read.
+	From string `json:"from"`
+	// Topic is set if the messages came by way of one.
+	Topic string `json:"topic,omitempty"`
+	// To is a stage or, if Caller is set, an app that waited in Call.
+	To     string `json:"to"`
+	Caller bool   `json:"caller,omitempty"`
+
+	Succeeded int64 `json:"succeeded"`
+	// Failed runs answered with a failure. Retried and DeadLettered ones had an error.
+	Failed       int64 `json:"failed"`
+	Retried      int64 `json:"retried"`
+	DeadLettered int64 `json:"deadLettered"`
+	// Rate is the runs per second over the latest interval, and ErrorRate those of
+	// them that were retried or dead-lettered.
+	Rate      float64 `json:"rate"`
+	ErrorRate float64 `json:"errorRate"`
+}
+
+// A Watcher keeps a graph up to date. It is safe for concurrent use.
+type Watcher struct {
+	interval time.Duration
+
+	mu       sync.Mutex
+	edges    map[control.Hop]*Edge
+	replicas map[string]*watched
+	tallies  int
+	partial  bool
+	trouble  string
+}
+
+// watched is the latest word of one replica.
+type watched struct {
+	since   int64
+	heardAt time.Time
+	tallies map[control.Hop]tally
+}
+
+type tally struct {
+	control.Edge
+	rate, errorRate float64
+}
+
+// Watch asks the nodes for their counts at once and then at each interval, until ctx
+// ends or the client closes. The interval is at most 30 seconds, and 2 if zero.
+func (c *Client) Watch(ctx context.Context, interval time.Duration) *Watcher {
+	if interval <= 0 {
+		interval = 2 * time.Second
+	}
+	w := newWatcher(min(interval, longestInterval))
+	w.note(c.spawn(func() {
+		ctx, cancel := outage.Until(ctx, c.life)
+		defer cancel()
+		c.watch(ctx, w)
+	}))
+	return w
+}
+
+func newWatcher(interval time.Duration) *Watcher {
+	return &Watcher{interval: interval, edges: map[control.Hop]*Edge{}, replicas: map[string]*watched{}}
+}
+
+func (c *Client) watch(ctx context.Context, w *Watcher) {
+	// All rounds share an id, so that a slow answer still counts.
+	id := uuid.NewString()
+	queue, stop, err := c.expect(ctx, id, func(r reply) { w.fold(r.answer, time.Now()) })
+	if err != nil {
+		w.note(err)
+		return
+	}
+	defer stop()
+	rounds := time.NewTicker(w.interval)
+	defer rounds.Stop()
+	for {
+		if err := c.send(ctx, control.Command{ID: id, ReplyTo: queue, Action: control.Summarize}); ctx.Err() == nil {
+			w.note(err)
+		}
+		select {
+		case <-rounds.C:
+			w.forget(time.Now())
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *Watcher) note(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.trouble = ""; err != nil {
+		w.trouble = err.Error()
+	}
+}
+
+// fold adds what a replica has counted since its last answer.
+func (w *Watcher) fold(a control.Answer, now time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if a.Summary == nil {
+		return
+	}
+	r := w.replicas[a.Replica]
+	if r == nil && len(w.replicas) == maxReplicas {
+		w.partial = true
+		return
+	}
+	if r == nil || r.since != a.Summary.Since { // it has started to count anew
+		w.drop(a.Replica)
+		r = &watched{since: a.Summary.Since, tallies: map[control.Hop]tally{}}
+		w.replicas[a.Replica] = r
+	}
+	// Answers that were held up come in a burst, which is no measure of time.
+	seconds := max(now.Sub(r.heardAt), w.interval).Seconds()
+	w.partial = w.partial || a.Summary.Partial
+	for _, counted := range a.Summary.Edges {
+		before, known := r.tallies[counted.Hop]
+		edge := w.edges[counted.Hop]
+		if !known && w.tallies == maxTallies || edge == nil && len(w.edges) == maxEdges {
+			w.partial = true
+			continue
+		}
+		if !known {
+			w.tallies++
+		}
+		if edge == nil {
+			edge = &Edge{From: counted.From, Topic: counted.Topic, To: counted.To, Caller: counted.Caller}
+			w.edges[counted.Hop] = edge
+		}
+		t := tally{Edge: counted}
+		if runs, errs := edge.add(before.Edge, counted); !r.heardAt.IsZero() {
+			t.rate, t.errorRate = float64(runs)/seconds, float64(errs)/seconds
+		}
+		r.tallies[counted.Hop] = t
+	}
+	r.heardAt = now
+}
+
+// add returns how many runs, and errors among them, came between two counts.
+func (e *Edge) add(before, after control.Edge) (runs, errs int64) {
+	grow := func(total *int64, by int64) int64 {
+		*total += max(by, 0)
+		return max(by, 0)
+	}
+	errs = grow(&e.Retried, after.Retried-before.Retried) + grow(&e.DeadLettered, after.DeadLettered-before.DeadLettered)
+	return errs + grow(&e.Succeeded, after.Succeeded-before.Succeeded) + grow(&e.Failed, after.Failed-before.Failed), errs
+}
+
+func (w *Watcher) forget(now time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for name, r := range w.replicas {
+		if now.Sub(r.heardAt) > forgetAfter {
+			w.drop(name)
+		}
+	}
+}
+
+func (w *Watcher) drop(replica string) {
+	if r := w.replicas[replica]; r != nil {
+		w.tallies -= len(r.tallies)
+		delete(w.replicas, replica)
+	}
+}
+
+// Graph returns the traffic so far. It does no I/O.
+func (w *Watcher) Graph() Graph { return w.graph(time.Now()) }
+
+func (w *Watcher) graph(now time.Time) Graph {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	g := Graph{Edges: make([]Edge, 0, len(w.edges)), Partial: w.partial, Trouble: w.trouble}
+	places := make(map[control.Hop]int, len(w.edges))
+	for hop, edge := range w.edges {
+		places[hop], g.Edges = len(g.Edges), append(g.Edges, *edge)
+	}
+	for _, r := range w.replicas {
+		if now.Sub(r.heardAt) > missedRounds*max(w.interval, time.Second) {
+			continue
+		}
+		g.Replicas++
+		for hop, t := range r.tallies {
+			edge := &g.Edges[places[hop]]
+			edge.Rate, edge.ErrorRate = edge.Rate+t.rate, edge.ErrorRate+t.errorRate
+		}
+	}
+	slices.SortFunc(g.Edges, func(a, b Edge) int {
+		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), cmp.Compare(a.Topic, b.Topic))
+	})
+	return g
+}

@@ -1,0 +1,63 @@
+package driver
+
+import (
+	"context"
+	"errors"
+)
+
+var (
+	// ErrNoListing is wrapped by an error of [Admin.Queues] that an operator has to
+	// mend. The error says how.
+	ErrNoListing = errors.New("cannot list the queues")
+	// ErrBusy is wrapped by the error of [Admin.Open] while the queue has another
+	// reader or a consumer.
+	ErrBusy = errors.New("someone else is reading the queue")
+)
+
+// An Administrable is a [Broker] that operators' tools can look into.
+type Administrable interface {
+	Broker
+	// Admin does no I/O. managementURL, if not empty, says where the broker's
+	// statistics are served, in place of the driver's default.
+	Admin(client Client, managementURL string) (Admin, error)
+}
+
+// An Admin looks at the queues under one prefix, and never creates one. It is safe
+// for concurrent use, and holds nothing between calls. Names are without the prefix.
+type Admin interface {
+	// Queues lists them all, the driver's own included, in any order. The figures
+	// may be some seconds old.
+	Queues(ctx context.Context) ([]QueueStats, error)
+	// Exists reports whether there is such a queue.
+	Exists(ctx context.Context, queue string) (bool, error)
+	// Open starts to read a Durable queue from its head. One that does not exist
+	// reads as empty. ctx bounds only the call.
+	Open(ctx context.Context, queue string) (Reader, error)
+}
+
+// QueueStats are the figures of one queue.
+type QueueStats struct {
+	Name                      string
+	Ready, Unacked, Consumers int
+	// InRate and OutRate are the messages published and acknowledged per second.
+	InRate, OutRate float64
+}
+
+// A Reader holds each message that it has read, out of others' sight, until it is
+// removed or the Reader ends, by Close or with its process. After an error, only
+// Close may be called. It is not safe for concurrent use.
+type Reader interface {
+	// Len is how many messages the queue had when it was opened. No more are read.
+	Len() int
+	// Next returns the following messages, or none at the end. There are at most
+	// limit, which is positive, and few enough to keep in memory. Their headers are
+	// as in a [Delivery].
+	Next(ctx context.Context, limit int) ([]Message, error)
+	// Remove deletes the messages at these indexes of what Next last returned. It is
+	// called at most once per Next. A message whose removal gets lost stays.
+	Remove(ctx context.Context, indexes []int) error
+	// Close gives the other messages back in their order, ahead of all that have
+	// never been read. They may come behind some that an earlier Reader gave back
+	// and this one did not reach.
+	Close(ctx context.Context) error
+}
