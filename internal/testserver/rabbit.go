@@ -18,6 +18,9 @@ type RabbitServer struct {
 	box     *sandbox
 	amqp    port
 	config  []string
+	// management is the port of the management plugin, if managed.
+	management port
+	managed    bool
 	// The nodes of a cluster share these, and the first node runs the epmd.
 	epmdPort port
 	cookie   string
@@ -36,6 +39,15 @@ func RabbitConfig(lines ...string) RabbitOption {
 	return func(s *RabbitServer) { s.config = append(s.config, lines...) }
 }
 
+// RabbitManagement enables the management plugin, on a private loopback port. Its
+// figures are renewed twice a second.
+func RabbitManagement() RabbitOption {
+	return func(s *RabbitServer) {
+		s.managed = true
+		s.config = append(s.config, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+s.management.number, "collect_statistics_interval = 500")
+	}
+}
+
 // StartRabbit starts a broker and waits until it takes connections. The
 // context bounds the start only; the broker runs until Close.
 func StartRabbit(ctx context.Context, options ...RabbitOption) (*RabbitServer, error) {
@@ -48,11 +60,11 @@ func startRabbit(ctx context.Context, first *RabbitServer, options []RabbitOptio
 	if err != nil {
 		return nil, err
 	}
-	box, err := newSandbox(os.TempDir(), "rabbit", 3)
+	box, err := newSandbox(os.TempDir(), "rabbit", 4)
 	if err != nil {
 		return nil, err
 	}
-	s := &RabbitServer{install: install, box: box, amqp: box.ports[0], epmdPort: box.ports[2], cookie: rand.Text()}
+	s := &RabbitServer{install: install, box: box, amqp: box.ports[0], epmdPort: box.ports[2], management: box.ports[3], cookie: rand.Text()}
 	if first != nil {
 		s.epmdPort, s.cookie = first.epmdPort, first.cookie
 	}
@@ -72,9 +84,13 @@ func startRabbit(ctx context.Context, first *RabbitServer, options []RabbitOptio
 
 func (s *RabbitServer) boot(ctx context.Context, distribution port, ownEpmd bool) error {
 	in := func(name string) string { return filepath.Join(s.box.dir, name) }
+	plugins := ""
+	if s.managed {
+		plugins = "rabbitmq_management"
+	}
 	for name, text := range map[string]string{
 		"rabbitmq.conf":   strings.Join(s.config, "\n") + "\n",
-		"enabled_plugins": "[].\n",
+		"enabled_plugins": "[" + plugins + "].\n",
 		".erlang.cookie":  s.cookie,
 	} {
 		if err := os.WriteFile(in(name), []byte(text), 0o600); err != nil {
@@ -129,6 +145,10 @@ func (s *RabbitServer) URL() string { return "amqp://guest:guest@" + s.Addr() + 
 // Addr returns the host and port of the AMQP listener.
 func (s *RabbitServer) Addr() string { return s.amqp.addr() }
 
+// ManagementURL returns the address of the management API. Nothing listens there
+// without [RabbitManagement].
+func (s *RabbitServer) ManagementURL() string { return "http://" + s.management.addr() }
+
 // Ctl runs rabbitmqctl against this node and returns its output.
 func (s *RabbitServer) Ctl(ctx context.Context, args ...string) (string, error) {
 	return s.box.run(ctx, filepath.Join(s.install.scripts, "rabbitmqctl"), args...)
@@ -159,7 +179,10 @@ func (s *RabbitServer) Restart(ctx context.Context) error {
 		return err
 	}
 	// RabbitMQ opens its listeners as the last step of its boot.
-	return s.node.await(ctx, s.amqp.listening)
+	if err := s.node.await(ctx, s.amqp.listening); err != nil || !s.managed {
+		return err
+	}
+	return s.node.await(ctx, s.management.listening)
 }
 
 // Close ends the broker and removes its data.

@@ -20,6 +20,7 @@ type shared[S interface{ Close() }] struct {
 
 var (
 	sharedRabbit   shared[*RabbitServer]
+	sharedManaged  shared[*RabbitServer]
 	sharedPostgres shared[*PostgresServer]
 )
 
@@ -45,6 +46,7 @@ func (s *shared[S]) close() {
 func Main(m *testing.M) {
 	code := m.Run()
 	sharedRabbit.close()
+	sharedManaged.close()
 	sharedPostgres.close()
 	sharedMySQL.close()
 	os.Exit(code)
@@ -55,6 +57,13 @@ func Main(m *testing.M) {
 func Rabbit(t testing.TB) *RabbitServer {
 	t.Helper()
 	return sharedRabbit.get(t, func(ctx context.Context) (*RabbitServer, error) { return StartRabbit(ctx) })
+}
+
+// ManagedRabbit is like Rabbit, for another shared broker that has the management
+// plugin. A test binary saves a start by using only one of the two.
+func ManagedRabbit(t testing.TB) *RabbitServer {
+	t.Helper()
+	return sharedManaged.get(t, func(ctx context.Context) (*RabbitServer, error) { return StartRabbit(ctx, RabbitManagement()) })
 }
 
 // Postgres returns the URL of a fresh database on the server that this test
