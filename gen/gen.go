@@ -7,12 +7,8 @@ package gen
 import (
 	"context"
 	"go/token"
-	"path/filepath"
 
-	"github.com/matsgen/matsgen/gen/internal/check"
 	"github.com/matsgen/matsgen/gen/internal/diag"
-	"github.com/matsgen/matsgen/gen/internal/load"
-	"github.com/matsgen/matsgen/gen/internal/resolve"
 	"github.com/matsgen/matsgen/gen/model"
 )
 
@@ -43,7 +39,7 @@ type Acknowledgement struct {
 	Pos    token.Position // of the key; its file name is absolute, as in the model
 }
 
-// A Result holds either diagnostics, or packages and files.
+// A Result holds either diagnostics, or all the rest.
 type Result struct {
 	Diagnostics []Diagnostic     // sorted by position
 	Packages    []*model.Package // those with directives, sorted by path
@@ -51,73 +47,30 @@ type Result struct {
 
 	// Acknowledgements are those of all the packages, by package path and position.
 	Acknowledgements []Acknowledgement
+
+	analysis *analysis
 }
 
 // Generate returns the generated files of the configured packages, whatever
 // state their old output is in. Mistakes in the source are diagnostics; an
 // error means that the packages could not be examined.
 func Generate(ctx context.Context, config Config) (*Result, error) {
-	dir, err := filepath.Abs(config.Dir)
+	a, err := analyze(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	if len(config.Patterns) == 0 {
-		config.Patterns = []string{"."}
+	if len(a.problems) > 0 {
+		return &Result{Diagnostics: a.problems.Sorted(a.dir)}, nil
 	}
-	loader, err := load.New(ctx, dir, config.Tags)
+	result, err := render(a.roots, a.models)
 	if err != nil {
 		return nil, err
 	}
-	roots, err := loader.Roots(ctx, config.Patterns)
-	if err != nil {
-		return nil, err
-	}
-	models, problems, err := analyze(ctx, loader, roots)
-	if err != nil {
-		return nil, err
-	}
-	if len(problems) > 0 {
-		return &Result{Diagnostics: problems.Sorted(dir)}, nil
-	}
-	result, err := render(roots, models)
-	if err != nil {
-		return nil, err
-	}
-	for _, root := range roots {
+	result.analysis = a
+	for _, root := range a.roots {
 		for _, d := range root.Breaks {
 			result.Acknowledgements = append(result.Acknowledgements, Acknowledgement{Key: d.Subject.Text, Reason: d.Reason, Pos: d.Subject.Pos})
 		}
 	}
 	return result, nil
-}
-
-// analyze builds and checks the model of each root that has directives.
-func analyze(ctx context.Context, loader *load.Loader, roots []*load.Package) (map[*load.Package]*model.Package, diag.List, error) {
-	resolver := resolve.New(loader, roots)
-	models := make(map[*load.Package]*model.Package)
-	var problems diag.List
-	for _, root := range roots {
-		problems = append(problems, root.Problems...)
-		if root.Checked == nil {
-			continue
-		}
-		pkg, unresolved, err := resolver.Package(ctx, root)
-		if err != nil {
-			return nil, nil, err
-		}
-		mismatches, err := check.Agreement(ctx, pkg, loader)
-		if err != nil {
-			return nil, nil, err
-		}
-		unsafe, err := checkContracts(ctx, loader, root, pkg)
-		if err != nil {
-			return nil, nil, err
-		}
-		models[root] = pkg
-		problems = append(problems, mismatches...)
-		problems = append(problems, unresolved...)
-		problems = append(problems, check.Names(pkg)...)
-		problems = append(problems, unsafe...)
-	}
-	return models, problems, nil
 }

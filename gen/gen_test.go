@@ -65,6 +65,9 @@ func TestGoldenPackagesAreCurrentAndPassVet(t *testing.T) {
 		if diff := cmp.Diff(string(want), string(file.Content)); diff != "" {
 			t.Errorf("%s differs; if that is intended, run go test ./gen -update (-want +got):\n%s", file.Path, diff)
 		}
+		if filepath.Ext(file.Path) != ".go" {
+			continue
+		}
 		if formatted, err := format.Source(file.Content); err != nil || !slices.Equal(formatted, file.Content) {
 			t.Errorf("%s is not gofmt-clean (error: %v)", file.Path, err)
 		}
@@ -139,13 +142,18 @@ func TestOutputDependsOnNeitherRunNorDirectoryNorPatterns(t *testing.T) {
 	dirs := []string{extract(t, &archive), extract(t, &archive)}
 
 	all := generate(t, dirs[0], "./...")
-	if len(all.Files) != 11 {
-		t.Fatalf("got %d files, want 11; diagnostics: %v", len(all.Files), all.Diagnostics)
+	if len(all.Packages) != 11 {
+		t.Fatalf("got %d packages, want 11; diagnostics: %v", len(all.Packages), all.Diagnostics)
 	}
 	for run := range 20 {
 		alone := generate(t, dirs[run%2], "./flow")
-		if diff := cmp.Diff(string(all.Files[0].Content), string(alone.Files[0].Content)); diff != "" {
-			t.Fatalf("run %d differs:\n%s", run, diff)
+		for i, file := range alone.Files {
+			if diff := cmp.Diff(string(all.Files[i].Content), string(file.Content)); diff != "" {
+				t.Fatalf("run %d differs:\n%s", run, diff)
+			}
+		}
+		if len(alone.Files) == 0 {
+			t.Fatalf("run %d gave no files: %v", run, alone.Diagnostics)
 		}
 	}
 }
@@ -196,17 +204,19 @@ func TestDirectivesAsPeopleTypeThem(t *testing.T) {
 	const plain = "package p\n\n// T is a thing.\n//\n//mats:request A.b as=C\n//mats:state A.b\n//mats:stage X takes T\ntype T int\n"
 	content := func(src string) string {
 		result := generate(t, extract(t, &txtar.Archive{Files: []txtar.File{{Name: "p.go", Data: []byte(src)}}}))
-		if len(result.Files) != 1 {
+		if len(result.Files) == 0 {
 			t.Fatalf("no output for %q: %v", src, result.Diagnostics)
 		}
 		return string(result.Files[0].Content)
 	}
 	want := content(plain)
 	for name, src := range map[string]string{
-		"CRLF":         strings.ReplaceAll(plain, "\n", "\r\n"),
-		"BOM":          "\uFEFF" + plain,
-		"extra blanks": strings.ReplaceAll(plain, " A.b", "\t A.b  "),
-		"grouped":      strings.NewReplacer("// T", "type (\n// T", "type T int", "T int\nU int\n)").Replace(plain),
+		"CRLF":           strings.ReplaceAll(plain, "\n", "\r\n"),
+		"BOM":            "\uFEFF" + plain,
+		"extra blanks":   strings.ReplaceAll(plain, " A.b", "\t A.b  "),
+		"remark":         strings.Replace(plain, "takes T", `takes T // it's "next`, 1),
+		"no-break space": strings.ReplaceAll(plain, " A.b", "\u00a0A.b"),
+		"grouped":        strings.NewReplacer("// T", "type (\n// T", "type T int", "T int\nU int\n)").Replace(plain),
 	} {
 		if diff := cmp.Diff(want, content(src)); diff != "" {
 			t.Errorf("%s changes the output:\n%s", name, diff)

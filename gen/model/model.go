@@ -10,10 +10,15 @@ import (
 	"time"
 )
 
+// RuntimePath is the import path of the package that generated code calls.
+const RuntimePath = "github.com/matsgen/matsgen/runtime/mats"
+
 // A Package is a Go package with directives.
 type Package struct {
 	Path string // import path
 	Name string
+	// Constraint is the build constraint of the files with directives, or empty.
+	Constraint string
 
 	// Endpoints are the contracts declared by //mats:request, sorted by id.
 	Endpoints []*Endpoint

@@ -2,11 +2,14 @@ package directive
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/matsgen/matsgen/gen/internal/diag"
 )
 
 // Modifiers are the words that may end a stage's directive, in any order.
@@ -50,7 +53,7 @@ func (p *parser) modifiers() {
 		case !known && (p.Verb != Stage || p.Relation == ""):
 			return
 		case !known:
-			p.problems.Addf(arg.Pos, "unknown modifier %q; use catch, timeout=30s or undo=Service.name", arg.Text)
+			p.problems.Addf(arg.Pos, "unknown modifier %q%s; use catch, timeout=30s or undo=Service.name", arg.Text, diag.DidYouMean(name, slices.Collect(maps.Keys(modifiers))))
 		case !slices.Contains(m.kinds, p.Relation):
 			last := len(m.kinds) - 1
 			p.problems.Addf(arg.Pos, "%s belongs only on a stage that %s or %s; remove it", name, strings.Join(m.kinds[:last], ", "), m.kinds[last])

@@ -116,8 +116,8 @@ func verbs() []string {
 	return names
 }
 
-// nearMiss matches a comment that starts like a directive, give or take spaces and case.
-var nearMiss = regexp.MustCompile(`(?i)^/[/*]\s*mats:\s*(` + strings.Join(verbs(), "|") + `)\b`)
+// remark matches a comment at the end of a directive.
+var remark = regexp.MustCompile(`\s//.*`)
 
 // Parse reads the comment that starts at pos, and reports whether it is a
 // directive. A faulty one is still returned with whatever could be read, so
@@ -137,6 +137,9 @@ func Parse(pos token.Position, comment string, problems *diag.List) (Directive, 
 		return p
 	}
 	p := parser{Directive: Directive{Verb: verb, Pos: pos}, usage: rule.usage, end: at(line.End()), problems: problems}
+	if verb != Breaks {
+		line.Args = remark.ReplaceAllString(line.Args, "")
+	}
 	args, err := line.ParseArgs()
 	if words := strings.Fields(line.Args); verb == Breaks && len(words) > 0 {
 		// A reason is prose, in which quotes mean nothing.
@@ -150,29 +153,16 @@ func Parse(pos token.Position, comment string, problems *diag.List) (Directive, 
 	rule.parse(&p)
 	p.modifiers()
 	if len(p.args) > 0 {
-		p.malformed(p.args[0].Pos, "unexpected "+strconv.Quote(p.args[0].Text))
+		p.malformed(p.args[0].Pos, "unexpected "+strconv.Quote(p.args[0].Text)+diag.DidYouMean(p.args[0].Text, p.expected))
 	}
 	return p.Directive, true
-}
-
-// misspelled reports a comment that was meant as a directive. Ignoring it
-// would silently drop a reply type or a stage.
-func misspelled(pos token.Position, comment string, problems *diag.List) (Directive, bool) {
-	if match := nearMiss.FindStringSubmatch(comment); match != nil && match[0] != prefix+strings.ToLower(match[1]) {
-		verb := strings.ToLower(match[1])
-		problems.Addf(pos, "%s is not a directive; write %s%s, in lower case and without spaces", strconv.Quote(match[0]), prefix, verb)
-		return Directive{Verb: Verb(verb), Pos: pos}, true
-	}
-	if strings.HasPrefix(comment, prefix) {
-		problems.Addf(pos, "unknown directive %s; use one of %s", strconv.Quote(strings.Fields(comment)[0]), strings.Join(verbs(), ", "))
-	}
-	return Directive{}, false
 }
 
 // A parser consumes the arguments of one directive.
 type parser struct {
 	Directive
 	args     []Word
+	expected []string // the keywords that could have come next
 	usage    string
 	end      token.Position
 	problems *diag.List
@@ -213,8 +203,9 @@ func (p *parser) option(key string, check func(string) error) Word {
 // relation consumes the keyword, if it comes next.
 func (p *parser) relation(keyword string) bool {
 	if len(p.args) == 0 || p.args[0].Text != keyword {
+		p.expected = append(p.expected, keyword)
 		return false
 	}
-	p.Relation, p.args = keyword, p.args[1:]
+	p.Relation, p.args, p.expected = keyword, p.args[1:], nil
 	return true
 }

@@ -1,10 +1,8 @@
 package directive
 
 import (
-	"bytes"
 	"go/ast"
 	"go/token"
-	"regexp"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 )
@@ -14,6 +12,7 @@ type TypeDecl struct {
 	Name       string
 	Doc        string // without the directives
 	Pos        token.Position
+	File       *ast.File
 	Generic    bool
 	Directives []Directive
 }
@@ -24,14 +23,6 @@ type Set struct {
 	Imports  []Word
 	Breaks   []Directive
 	Problems diag.List
-}
-
-var mention = regexp.MustCompile(`/[/*]\s*mats:`)
-
-// Mentioned reports whether src might hold a directive. It is far cheaper than parsing.
-func Mentioned(src []byte) bool {
-	src = bytes.ToLower(src)
-	return bytes.Contains(src, []byte("mats:")) && mention.Match(src)
 }
 
 // Annotated reports whether any type has a directive.
@@ -68,6 +59,18 @@ func (s *Set) Scan(fset *token.FileSet, file *ast.File) {
 	}
 }
 
+// ScanTest reports the directives in a test file. Generated code is no test,
+// and could not name its types.
+func (s *Set) ScanTest(fset *token.FileSet, file *ast.File) {
+	for _, group := range file.Comments {
+		for _, comment := range group.List {
+			if d, ok := Parse(fset.Position(comment.Slash), comment.Text, &s.Problems); ok {
+				s.Problems.Addf(d.Pos, "%s%s has no effect in a test file; move it to a file whose name does not end in _test.go", prefix, d.Verb)
+			}
+		}
+	}
+}
+
 // addTypes records the file's types, and maps each doc comment to its index in s.Types.
 func (s *Set) addTypes(fset *token.FileSet, file *ast.File) map[*ast.CommentGroup]int {
 	owners := make(map[*ast.CommentGroup]int)
@@ -90,6 +93,7 @@ func (s *Set) addTypes(fset *token.FileSet, file *ast.File) map[*ast.CommentGrou
 				Name:    spec.Name.Name,
 				Doc:     doc.Text(),
 				Pos:     fset.Position(spec.Name.Pos()),
+				File:    file,
 				Generic: spec.TypeParams != nil,
 			})
 		}

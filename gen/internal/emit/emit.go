@@ -23,7 +23,7 @@ type file struct {
 	err     error // the first from a template
 }
 
-// Package returns the formatted source for pkg, from its package clause on.
+// Package returns the formatted source for pkg, without its header.
 func Package(pkg *model.Package) ([]byte, error) {
 	f := &file{pkg: pkg, imports: newImports(pkg)}
 	f.add(f.doc("version", nil).Const().Id("_").Op("=").Add(f.mats(versionGuard)))
@@ -50,6 +50,9 @@ func Package(pkg *model.Package) ([]byte, error) {
 		out.Line().Add(decl)
 	}
 	var src bytes.Buffer
+	if pkg.Constraint != "" {
+		fmt.Fprintf(&src, "//go:build %s\n\n", pkg.Constraint)
+	}
 	if err := out.Render(&src); err != nil {
 		return nil, fmt.Errorf("formatting the code for %s: %w", pkg.Path, err)
 	}
@@ -59,7 +62,7 @@ func Package(pkg *model.Package) ([]byte, error) {
 func (f *file) add(decl jen.Code) { f.decls = append(f.decls, decl) }
 
 func (f *file) mats(name string) *jen.Statement {
-	return f.imports.qualify(runtimePath, "mats", name)
+	return f.imports.qualify(model.RuntimePath, "mats", name)
 }
 
 func (f *file) context() *jen.Statement {

@@ -14,8 +14,6 @@ import (
 	"github.com/matsgen/matsgen/gen/model"
 )
 
-const runtimePath = "github.com/matsgen/matsgen/runtime/mats"
-
 // parameters are the names that would shadow an import in a generated function.
 var parameters = []string{"f", "failure", "handle", "input", "node", "options", "reply", "request", "stages", "state"}
 

@@ -1,109 +1,226 @@
 package load
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
+	"go/ast"
 	"go/parser"
 	"go/scanner"
+	"go/token"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/tools/go/packages"
 
+	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/directive"
+	"github.com/matsgen/matsgen/gen/model"
 )
 
 // A Package is what the hand-written files of a Go package declare.
 type Package struct {
 	Path string
-	Name string // set only if the package may have directives
+	Name string
 	Dir  string
 	directive.Set
 	// Incomplete is set if a syntax error kept a file out of the set.
 	Incomplete bool
+	// Syntax is the hand-written files, if they may have directives or use the runtime.
+	Syntax []*ast.File
+	// UsesRuntime is set if one of them seems to import the runtime.
+	UsesRuntime bool
 
-	// Checked holds the types of a root that has directives. It usually has
-	// errors, since the generated symbols that its code uses are hidden.
+	// The rest is only for a root.
+
+	// Declared locates the package-level names, including those of its tests.
+	Declared map[string]token.Position
+	// Constraint is the build constraint of its annotated files, or empty.
+	Constraint string
+	Warnings   diag.List
+	// Checked holds its types, if it has directives. It may have errors,
+	// since the generated symbols that its declarations use are hidden.
 	Checked *packages.Package
 
-	excluded []string // files left out by build constraints
+	listing      *listing
+	fset         *token.FileSet
+	syntaxErrors diag.List
 }
 
 // OutputPath returns where the package's generated file belongs.
 func (p *Package) OutputPath() string { return filepath.Join(p.Dir, OutputName) }
 
-// HidesDirectives reports whether a file left out by build constraints may
-// have directives.
-func (p *Package) HidesDirectives() (bool, error) { return anyMentions(p.excluded) }
+// InWorkspace reports whether the package is of the current module or workspace.
+func (p *Package) InWorkspace() bool { return p.listing.inWorkspace() }
 
-func (l *Loader) readAll(listed []*packages.Package) ([]*Package, error) {
+// HidesDirectives reports whether a file left out by build constraints has directives.
+func (p *Package) HidesDirectives() (bool, error) {
+	hidden, err := p.hidden()
+	return hidden.Annotated(), err
+}
+
+// readAll returns the packages sorted by path, and reads those that are new.
+func (l *Loader) readAll(listed []*listing, read func(*Package) error) ([]*Package, error) {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
 	pkgs := make([]*Package, len(listed))
 	for i, p := range listed {
-		var err error
-		if pkgs[i], err = l.readPackage(p); err != nil {
-			return nil, err
+		if pkgs[i] = l.read[p.ImportPath]; pkgs[i] == nil {
+			pkgs[i] = &Package{Path: p.ImportPath, Name: p.Name, Dir: p.Dir, listing: p, fset: l.fset}
+			l.read[p.ImportPath] = pkgs[i]
+			group.Go(func() error { return read(pkgs[i]) })
 		}
 	}
+	err := group.Wait()
 	slices.SortFunc(pkgs, func(a, b *Package) int { return cmp.Compare(a.Path, b.Path) })
-	return pkgs, nil
+	return pkgs, err
 }
 
-func (l *Loader) readPackage(p *packages.Package) (*Package, error) {
-	if pkg, ok := l.read[p.PkgPath]; ok {
-		return pkg, nil
-	}
-	pkg := &Package{Path: p.PkgPath, Dir: p.Dir, excluded: handWritten(p.IgnoredFiles)}
-	files := handWritten(p.GoFiles)
-	mentioned, err := anyMentions(files)
-	if err != nil {
-		return nil, err
-	}
-	if mentioned {
-		for _, name := range files {
-			if err := l.readFile(pkg, name); err != nil {
-				return nil, err
-			}
+// read finds the package's directives. Most packages need no parsing for that.
+func (p *Package) read() error {
+	mentioned := false
+	for _, name := range p.handWritten(p.listing.GoFiles, p.listing.CgoFiles) {
+		src, err := os.ReadFile(name)
+		if err != nil {
+			return err
 		}
+		mentioned = mentioned || directive.Mentioned(src)
+		p.UsesRuntime = p.UsesRuntime || bytes.Contains(src, []byte(model.RuntimePath))
 	}
-	l.read[pkg.Path] = pkg
-	return pkg, nil
-}
-
-func (l *Loader) readFile(pkg *Package, name string) error {
-	file, err := parser.ParseFile(l.fset, name, nil, parser.ParseComments|parser.SkipObjectResolution)
-	if syntax, ok := errors.AsType[scanner.ErrorList](err); ok {
-		// The errors after a file's first are mostly its echoes.
-		pkg.Problems.Addf(syntax[0].Pos, "syntax error: %s", syntax[0].Msg)
-		pkg.Incomplete = true
+	if !mentioned {
 		return nil
-	} else if err != nil {
+	}
+	if err := p.parse(); err != nil {
 		return err
 	}
-	// The go command might take the name from stale output.
-	pkg.Name = file.Name.Name
-	pkg.Scan(l.fset, file)
+	p.Problems, p.Incomplete = slices.Clone(p.syntaxErrors), len(p.syntaxErrors) > 0
+	for _, file := range p.Syntax {
+		p.Scan(p.fset, file)
+	}
 	return nil
 }
 
-func handWritten(files []string) []string {
-	files = slices.DeleteFunc(slices.Clone(files), func(name string) bool {
-		return filepath.Base(name) == OutputName || filepath.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go")
-	})
-	slices.Sort(files)
-	return files
-}
-
-func anyMentions(files []string) (bool, error) {
-	for _, name := range files {
-		src, err := os.ReadFile(name)
-		if err != nil {
-			return false, err
-		}
-		if directive.Mentioned(src) {
-			return true, nil
+func (p *Package) readAsRoot() error {
+	if err := p.read(); err != nil {
+		return err
+	}
+	if p.UsesRuntime {
+		if err := p.parse(); err != nil {
+			return err
 		}
 	}
-	return false, nil
+	p.Declared = make(map[string]token.Position)
+	for _, file := range p.Syntax {
+		p.declare(file)
+	}
+	return errors.Join(p.readTests(), p.constrain())
+}
+
+// parse sets Syntax, once. A file with a syntax error is left out.
+func (p *Package) parse() error {
+	if p.Syntax != nil {
+		return nil
+	}
+	p.Syntax = []*ast.File{}
+	for _, name := range p.handWritten(p.listing.GoFiles, p.listing.CgoFiles) {
+		file, err := p.parseFile(name, nil)
+		if syntax, ok := errors.AsType[scanner.ErrorList](err); ok {
+			// The errors after a file's first are mostly its echoes.
+			p.syntaxErrors.Addf(syntax[0].Pos, "syntax error: %s", syntax[0].Msg)
+			continue
+		} else if err != nil {
+			return err
+		}
+		// The go command might take the name from stale output.
+		p.Name = file.Name.Name
+		p.Syntax = append(p.Syntax, file)
+	}
+	return nil
+}
+
+// parseFile parses src, or the named file if that is nil.
+func (p *Package) parseFile(name string, src []byte) (file *ast.File, err error) {
+	if src == nil {
+		if src, err = os.ReadFile(name); err != nil {
+			return nil, err
+		}
+	}
+	return parser.ParseFile(p.fset, name, src, parser.ParseComments|parser.SkipObjectResolution)
+}
+
+// readTests reports directives in test files, and notes the names that they take.
+func (p *Package) readTests() error {
+	annotated := p.Annotated()
+	for _, name := range slices.Concat(p.listing.TestGoFiles, p.listing.XTestGoFiles) {
+		name = filepath.Join(p.Dir, name)
+		src, err := os.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		if !annotated && !directive.Mentioned(src) {
+			continue
+		}
+		file, _ := p.parseFile(name, src) // a test's syntax errors do not affect the output
+		p.ScanTest(p.fset, file)
+		if file.Name.Name == p.Name {
+			p.declare(file)
+		}
+	}
+	return nil
+}
+
+func (p *Package) declare(file *ast.File) {
+	add := func(names ...*ast.Ident) {
+		for _, name := range names {
+			p.Declared[name.Name] = p.fset.Position(name.Pos())
+		}
+	}
+	for _, decl := range file.Decls {
+		switch decl := decl.(type) {
+		case *ast.FuncDecl:
+			if decl.Recv == nil {
+				add(decl.Name)
+			}
+		case *ast.GenDecl:
+			for _, spec := range decl.Specs {
+				switch spec := spec.(type) {
+				case *ast.TypeSpec:
+					add(spec.Name)
+				case *ast.ValueSpec:
+					add(spec.Names...)
+				}
+			}
+		}
+	}
+}
+
+// handWritten returns the sorted paths of the files that are neither output nor tests.
+func (p *Package) handWritten(lists ...[]string) []string {
+	var paths []string
+	for _, name := range slices.Concat(lists...) {
+		if name != OutputName && !strings.HasSuffix(name, "_test.go") {
+			paths = append(paths, filepath.Join(p.Dir, name))
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// importPaths returns the packages that the files import, sorted.
+func importPaths(files []*ast.File) []string {
+	var paths []string
+	for _, file := range files {
+		for _, spec := range file.Imports {
+			if path, err := strconv.Unquote(spec.Path.Value); err == nil && path != "C" && path != "unsafe" {
+				paths = append(paths, path)
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }

@@ -3,6 +3,8 @@ package resolve
 import (
 	"cmp"
 	"go/token"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
@@ -109,7 +111,8 @@ func (c *contracts) addReply(t directive.TypeDecl, d directive.Directive) {
 	case e == nil && c.topics[id.Text] != nil:
 		c.problems.Addf(id.Pos, "%s is a topic, so it has no reply; remove this directive, or declare it with //mats:request", id.Text)
 	case e == nil:
-		c.problems.Addf(id.Pos, "%s has no request in this package; put //mats:request %[1]s on its request type, or correct the id", id.Text)
+		c.problems.Addf(id.Pos, "%s has no request in this package%s; put //mats:request %[1]s on its request type, or correct the id",
+			id.Text, diag.DidYouMean(id.Text, slices.Collect(maps.Keys(c.endpoints))))
 	case e.Reply != nil:
 		c.problems.Addf(id.Pos, "%s already replies with %s (%s); keep one reply type", id.Text, e.Reply.Name, diag.Nearby(e.Reply.Pos))
 	default:

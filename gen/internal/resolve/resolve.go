@@ -5,7 +5,6 @@ package resolve
 import (
 	"cmp"
 	"context"
-	"go/token"
 	"maps"
 	"slices"
 
@@ -20,11 +19,28 @@ type Resolver struct {
 	loader    *load.Loader
 	roots     []*load.Package
 	contracts map[*load.Package]*contracts
+	resolved  map[*load.Package]*scope
+	written   map[*load.Package][]*load.Package // imports
 }
 
 // New returns a resolver for roots, which came from loader.
 func New(loader *load.Loader, roots []*load.Package) *Resolver {
-	return &Resolver{loader: loader, roots: roots, contracts: make(map[*load.Package]*contracts)}
+	return &Resolver{
+		loader:    loader,
+		roots:     roots,
+		contracts: make(map[*load.Package]*contracts),
+		resolved:  make(map[*load.Package]*scope),
+		written:   make(map[*load.Package][]*load.Package),
+	}
+}
+
+func (r *Resolver) writtenImports(ctx context.Context, pkg *load.Package) (imports []*load.Package, err error) {
+	imports, known := r.written[pkg]
+	if !known {
+		imports, err = r.loader.Imports(ctx, pkg)
+		r.written[pkg] = imports
+	}
+	return imports, err
 }
 
 func (r *Resolver) contractsOf(pkg *load.Package) *contracts {
@@ -34,14 +50,25 @@ func (r *Resolver) contractsOf(pkg *load.Package) *contracts {
 	return r.contracts[pkg]
 }
 
-// Package returns the model of a type-checked root. What could not be
-// resolved is left out of it, and reported.
-func (r *Resolver) Package(ctx context.Context, root *load.Package) (*model.Package, diag.List, error) {
-	s, err := r.newScope(ctx, root)
+// Package returns the model of a package. What could not be resolved is left
+// out of it, and reported.
+func (r *Resolver) Package(ctx context.Context, pkg *load.Package) (*model.Package, diag.List, error) {
+	s, err := r.resolve(ctx, pkg)
 	if err != nil {
 		return nil, nil, err
 	}
-	pkg := &model.Package{Path: root.Path, Name: root.Name, Declared: declared(root)}
+	return s.model, slices.Concat(s.problems, s.own.problems), nil
+}
+
+func (r *Resolver) resolve(ctx context.Context, root *load.Package) (*scope, error) {
+	if s := r.resolved[root]; s != nil {
+		return s, nil
+	}
+	s, err := r.newScope(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	pkg := &model.Package{Path: root.Path, Name: root.Name, Constraint: root.Constraint, Declared: root.Declared}
 	for id, e := range s.own.endpoints {
 		if !s.own.receivers[id] {
 			pkg.Endpoints = append(pkg.Endpoints, e)
@@ -53,16 +80,8 @@ func (r *Resolver) Package(ctx context.Context, root *load.Package) (*model.Pack
 	slices.SortFunc(pkg.Endpoints, func(a, b *model.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
 	pkg.Topics = slices.SortedFunc(maps.Values(s.own.topics), func(a, b *model.Topic) int { return cmp.Compare(a.ID, b.ID) })
 	slices.SortFunc(pkg.Flows, func(a, b *model.Flow) int { return cmp.Compare(a.Endpoint.ID, b.Endpoint.ID) })
-	return pkg, append(s.problems, s.own.problems...), s.err
-}
-
-func declared(root *load.Package) map[string]token.Position {
-	scope := root.Checked.Types.Scope()
-	names := make(map[string]token.Position, scope.Len())
-	for _, name := range scope.Names() {
-		names[name] = root.Checked.Fset.Position(scope.Lookup(name).Pos())
-	}
-	return names
+	s.model, r.resolved[root] = pkg, s
+	return s, s.err
 }
 
 // flows returns the flows whose state is t.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"go/token"
+	"maps"
 	"slices"
 	"strings"
 
@@ -19,12 +20,14 @@ type scope struct {
 	own      *contracts
 	named    []*load.Package // by //mats:import
 	states   map[string]token.Position
+	model    *model.Package
+	imported map[string]token.Position // the generated code's imports, each with the first id that causes it
 	problems diag.List
 	err      error // why loading failed, if it did
 }
 
 func (r *Resolver) newScope(ctx context.Context, root *load.Package) (*scope, error) {
-	s := &scope{Resolver: r, own: r.contractsOf(root), states: make(map[string]token.Position)}
+	s := &scope{Resolver: r, own: r.contractsOf(root), states: make(map[string]token.Position), imported: make(map[string]token.Position)}
 	for _, path := range root.Imports {
 		pkg, err := r.loader.Import(ctx, path.Text)
 		switch {
@@ -50,7 +53,7 @@ func (s *scope) lookup(ctx context.Context, id directive.Word) (*model.Endpoint,
 	}
 	switch len(homes) {
 	case 0:
-		s.problems.Addf(id.Pos, "unknown endpoint %s; declare it with //mats:request, or name the package that does with //mats:import", id.Text)
+		s.problems.Addf(id.Pos, "unknown endpoint %s%s; declare it with //mats:request, or name the package that does with //mats:import", id.Text, diag.DidYouMean(id.Text, s.knownIDs()))
 		return nil, nil
 	case 1:
 		if homes[0] != s.own {
@@ -80,7 +83,7 @@ func (s *scope) declarers(ctx context.Context, id string) ([]*contracts, error) 
 	if homes := s.among(id, s.named); len(homes) > 0 {
 		return homes, nil
 	}
-	imports, err := s.loader.Imports(s.own.pkg)
+	imports, err := s.writtenImports(ctx, s.own.pkg)
 	if homes := s.among(id, imports); len(homes) > 0 || err != nil {
 		return homes, err
 	}
@@ -95,6 +98,15 @@ func (s *scope) declarers(ctx context.Context, id string) ([]*contracts, error) 
 	return homes, err
 }
 
+// knownIDs returns the endpoints of every package that has been searched.
+func (r *Resolver) knownIDs() []string {
+	var ids []string
+	for _, c := range r.contracts {
+		ids = slices.AppendSeq(ids, maps.Keys(c.endpoints))
+	}
+	return ids
+}
+
 func (s *scope) among(id string, pkgs []*load.Package) []*contracts {
 	var homes []*contracts
 	for _, pkg := range pkgs {
@@ -105,7 +117,8 @@ func (s *scope) among(id string, pkgs []*load.Package) []*contracts {
 	return homes
 }
 
-// visible reports whether generated code can name t, a type of endpoint id.
+// visible reports whether generated code can name t, a type of endpoint id. If
+// so, it notes the import that this takes.
 func (s *scope) visible(id directive.Word, t model.Type) bool {
 	switch {
 	case t.PkgPath == s.own.pkg.Path:
@@ -116,6 +129,9 @@ func (s *scope) visible(id directive.Word, t model.Type) bool {
 	case !token.IsExported(t.Name):
 		s.problems.Addf(id.Pos, "%s uses the unexported type %s.%s; export it", id.Text, t.PkgName, t.Name)
 		return false
+	}
+	if _, ok := s.imported[t.PkgPath]; !ok {
+		s.imported[t.PkgPath] = id.Pos
 	}
 	return true
 }

@@ -3,6 +3,7 @@ package resolve
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/directive"
 	"github.com/matsgen/matsgen/gen/model"
 )
@@ -51,13 +52,15 @@ func (s *scope) target(ctx context.Context, id directive.Word) *model.Endpoint {
 }
 
 func (s *scope) localType(name directive.Word) (model.Type, bool) {
+	var others []string
 	for _, t := range s.own.pkg.Types {
 		if t.Name == name.Text {
 			return s.own.typeOf(t), true
 		}
+		others = append(others, t.Name)
 	}
 	if name.Text != "" {
-		s.problems.Addf(name.Pos, "%s is not a type declared in this package; declare it, or an alias such as type Name = %[1]s", name.Text)
+		s.problems.Addf(name.Pos, "%s is not a type declared in this package%s; declare it, or an alias such as type Name = %[1]s", name.Text, diag.DidYouMean(name.Text, others))
 	}
 	return model.Type{}, false
 }
