@@ -2,14 +2,42 @@ package gen
 
 import (
 	"context"
+	"maps"
+	"slices"
 
-	"github.com/matsgen/matsgen/gen/internal/check"
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/load"
+	"github.com/matsgen/matsgen/gen/internal/shape"
 	"github.com/matsgen/matsgen/gen/model"
 )
 
-// checkContracts examines the types that travel in the messages of pkg, the model of root.
-func checkContracts(_ context.Context, _ *load.Loader, root *load.Package, pkg *model.Package) (diag.List, error) {
-	return check.Types(pkg, root.Checked), nil
+// checkContracts examines the types that travel in the messages of pkg, the
+// model of root, and sets their shapes.
+func checkContracts(_ context.Context, loader *load.Loader, root *load.Package, pkg *model.Package) (diag.List, error) {
+	return shape.Assign(loader, root.Checked, pkg.Carried()), nil
+}
+
+// ShapeForeign sets the shapes of the endpoints that the packages' flows use but
+// other packages declare, in any module. Generation does without them.
+func (r *Result) ShapeForeign(ctx context.Context) error {
+	missing := make(map[string][]*model.Type) // by package path
+	for _, pkg := range r.Packages {
+		for _, flow := range pkg.Flows {
+			for _, e := range flow.Uses() {
+				for _, t := range []*model.Type{&e.Request, e.Reply} {
+					if t != nil && t.Shape == nil {
+						missing[t.PkgPath] = append(missing[t.PkgPath], t)
+					}
+				}
+			}
+		}
+	}
+	checked, err := r.analysis.loader.Check(ctx, slices.Sorted(maps.Keys(missing)))
+	if err != nil {
+		return err
+	}
+	for _, pkg := range checked {
+		shape.Assign(r.analysis.loader, pkg, missing[pkg.PkgPath]) // what it finds is for that package's own run to report
+	}
+	return nil
 }

@@ -5,45 +5,65 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/emit"
 	"github.com/matsgen/matsgen/gen/internal/load"
+	"github.com/matsgen/matsgen/gen/lock"
 	"github.com/matsgen/matsgen/gen/model"
 )
 
-// render returns the packages that have a model, their files, and the orphans of the others.
+// render returns the packages that have a model, their files, and the orphans of
+// the others. The files are in the order of the packages, code before lock.
 func render(roots []*load.Package, models map[*load.Package]*model.Package) (*Result, error) {
 	var result Result
 	for _, root := range roots {
-		if pkg, ok := models[root]; ok {
-			src, err := emit.Package(pkg)
+		pkg, ok := models[root]
+		if !ok {
+			files, err := orphans(root)
 			if err != nil {
 				return nil, err
 			}
-			result.Packages = append(result.Packages, pkg)
-			result.Files = append(result.Files, File{Path: root.OutputPath(), Content: append([]byte(load.Header), src...)})
-		} else if orphan, err := hasOrphan(root); err != nil {
-			return nil, err
-		} else if orphan {
-			result.Files = append(result.Files, File{Path: root.OutputPath()})
+			result.Files = append(result.Files, files...)
+			continue
 		}
+		src, err := emit.Package(pkg)
+		if err != nil {
+			return nil, err
+		}
+		result.Packages = append(result.Packages, pkg)
+		result.Files = append(result.Files,
+			File{Path: root.OutputPath(), Content: append([]byte(load.Header), src...)},
+			File{Path: filepath.Join(root.Dir, lock.FileName), Content: lock.Format(pkg)},
+		)
 	}
 	return &result, nil
 }
 
-// hasOrphan reports whether a package without directives still has output.
-// A file that matsgen did not write is not output, and a package whose
-// directives need other build tags has not lost them.
-func hasOrphan(pkg *load.Package) (bool, error) {
-	old, err := os.ReadFile(pkg.OutputPath())
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+// orphans returns the output that a package without directives still has. A
+// file that matsgen did not write is not output, and a package whose directives
+// need other build tags has not lost them.
+func orphans(pkg *load.Package) ([]File, error) {
+	codeSignature, _, _ := strings.Cut(load.Header, "\n")
+	var files []File
+	for _, output := range []struct{ path, signature string }{
+		{pkg.OutputPath(), codeSignature},
+		{filepath.Join(pkg.Dir, lock.FileName), lock.Signature},
+	} {
+		old, err := os.ReadFile(output.path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		if bytes.Contains(old, []byte(output.signature)) {
+			files = append(files, File{Path: output.path})
+		}
 	}
-	signature, _, _ := strings.Cut(load.Header, "\n")
-	if err != nil || !bytes.Contains(old, []byte(signature)) {
-		return false, err
+	if len(files) == 0 {
+		return nil, nil
 	}
-	hidden, err := pkg.HidesDirectives()
-	return !hidden, err
+	if hidden, err := pkg.HidesDirectives(); hidden || err != nil {
+		return nil, err
+	}
+	return files, nil
 }

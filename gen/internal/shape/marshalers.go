@@ -1,0 +1,198 @@
+package shape
+
+import (
+	"go/types"
+	"slices"
+	"strings"
+
+	"github.com/matsgen/matsgen/gen/model"
+)
+
+// known lists the types whose JSON is more than a marshaler's secret.
+var known = map[string]model.ShapeKind{
+	"time.Time":                      model.Time,
+	"encoding/json.Number":           model.Number,
+	"encoding/json.RawMessage":       model.Raw,
+	"encoding/json/jsontext.Value":   model.Raw,
+	"math/big.Int":                   model.BigInt,
+	"uuid.UUID":                      model.UUID,
+	"github.com/google/uuid.UUID":    model.UUID,
+	"github.com/gofrs/uuid.UUID":     model.UUID,
+	"github.com/gofrs/uuid/v5.UUID":  model.UUID,
+	"github.com/satori/go.uuid.UUID": model.UUID,
+}
+
+func qualified(obj types.Object) string { return obj.Pkg().Path() + "." + obj.Name() }
+
+// marshaled fills in the shape of a type that encodes itself, or refuses one
+// whose methods do not add up. It returns false if the type's structure decides.
+func (r *reader) marshaled(s *model.Shape, t types.Type) bool {
+	named, _ := t.(*types.Named)
+	if named != nil && known[qualified(named.Obj())] != "" {
+		s.Kind = known[qualified(named.Obj())]
+		return true
+	}
+	writer, reader := writerOf(t), readerOf(t)
+	if r.hijacked(s, t, writer) || r.hijacked(s, t, reader) {
+		return true
+	}
+	basic, isBasic := t.Underlying().(*types.Basic)
+	_, isMap := t.Underlying().(*types.Map)
+
+	switch {
+	case reader.exists() && reader.onValue && !isMap && !holdsNothing(t):
+		r.refuse(s, "is decoded by "+methodName(reader)+", which has a value receiver and so fills in only a copy", "give that method a pointer receiver")
+	case writer.exists() && reader.exists():
+		r.opaque(s, writer)
+	case writer.exists() && (isBasic || writer.Name() == "MarshalText" || !hasExportedForm(t)):
+		r.refuse(s, "is encoded by "+methodName(writer)+", but has no method to decode it", "add Unm"+writer.Name()[1:])
+	case reader.exists() && reader.Name() == "UnmarshalText" && (!isBasic || basic.Info()&types.IsString == 0):
+		r.refuse(s, "is decoded by "+methodName(reader)+", but is not encoded as text", "add MarshalText")
+	case named != nil && !writer.exists():
+		base := r.marshalingBase(named)
+		if base == "" {
+			return false
+		}
+		r.refuse(s, "has the type "+s.Name+", which is defined from "+base+" and so drops its marshaler",
+			"make it an alias, or a struct that embeds only "+base+", or give it methods of its own")
+	default:
+		// Half a pair is commonly there to add a computed field, or defaults, to
+		// the ordinary encoding. What arrives is what the other half knows.
+		return false
+	}
+	return true
+}
+
+// hasExportedForm reports whether decoding could fill in anything without a method.
+func hasExportedForm(t types.Type) bool {
+	switch t := t.Underlying().(type) {
+	case *types.Signature, *types.Chan:
+		return false
+	case *types.Struct:
+		return holdsNothing(t) || slices.ContainsFunc(slices.Collect(t.Fields()), func(v *types.Var) bool { return v.Exported() || v.Embedded() })
+	}
+	return true
+}
+
+func methodName(m method) string { return typeName(m.owner()) + "." + m.Name() }
+
+// hijacked refuses a struct whose method is promoted from one field, and so
+// knows nothing of the others.
+func (r *reader) hijacked(s *model.Shape, t types.Type, m method) bool {
+	var path []string
+	var site flaw
+	for _, index := range m.via {
+		outer := t.Underlying().(*types.Struct)
+		embedded := outer.Field(index)
+		path, t = append(path, embedded.Name()), embedded.Type()
+		_, pos := r.describe(embedded)
+		if site.field, site.foreign = strings.Join(path, "."), !pos.IsValid(); pos.IsValid() {
+			site.pos = pos
+		}
+
+		for i := range outer.NumFields() {
+			if v := outer.Field(i); i != index && v.Name() != "_" && jsonTag(outer, i) != "-" && !holdsNothing(v.Type()) {
+				site.problem = "is embedded, so its " + m.Name() + " handles the whole struct and " + v.Name() + " is lost"
+				break
+			}
+		}
+		switch t.Underlying().(type) {
+		case *types.Pointer, *types.Interface:
+			if site.problem == "" {
+				site.problem = "is embedded, so its " + m.Name() + " is called even while it is nil"
+			}
+		}
+		if site.problem != "" {
+			site.fix = "give the field a name"
+			r.flaws[s] = append(r.flaws[s], site)
+			return true
+		}
+	}
+	return false
+}
+
+// opaque fills in the shape of what writer writes.
+func (r *reader) opaque(s *model.Shape, writer method) {
+	owner := writer.owner().(*types.Named)
+	obj := owner.Obj()
+	if kind, ok := known[qualified(obj)]; ok {
+		s.Kind = kind
+		return
+	}
+	s.Kind, s.Marshaler = model.Custom, obj.Name()
+	if !r.owns(obj) {
+		s.Marshaler = qualified(obj)
+	}
+	if writer.Name() == "MarshalText" {
+		s.Kind = model.Text
+	} else if owner.TypeArgs().Len() == 1 && holdsParameter(owner.Origin().Underlying()) {
+		s.Elem = r.shape(owner.TypeArgs().At(0))
+	}
+}
+
+// holdsParameter tells a wrapper such as Optional[T] from a type such as ID[T],
+// whose parameter only keeps ids apart.
+func holdsParameter(t types.Type) bool {
+	switch t := types.Unalias(t).(type) {
+	case *types.TypeParam:
+		return true
+	case *types.Named:
+		return t.TypeArgs().Len() == 1 && holdsParameter(t.TypeArgs().At(0))
+	case *types.Struct:
+		return slices.ContainsFunc(slices.Collect(t.Fields()), func(v *types.Var) bool { return v.Name() != "_" && holdsParameter(v.Type()) })
+	case interface{ Elem() types.Type }:
+		return holdsParameter(t.Elem())
+	}
+	return false
+}
+
+// needsAddress returns a type within t whose marshaler is skipped unless t is
+// addressable, or nil.
+func (r *reader) needsAddress(t types.Type) (inner types.Type) {
+	t = types.Unalias(t)
+	if inner, ok := r.byAddress[t]; ok {
+		return inner
+	}
+	r.byAddress[t] = nil
+	defer func() { r.byAddress[t] = inner }()
+
+	if writer := writerOf(t); writer.onValue {
+		return nil
+	} else if writer.exists() && readerOf(t).exists() {
+		return t
+	}
+	switch t := t.Underlying().(type) {
+	case *types.Array:
+		return r.needsAddress(t.Elem())
+	case *types.Struct:
+		for i := 0; i < t.NumFields() && inner == nil; i++ {
+			if v := t.Field(i); jsonTag(t, i) != "-" && v.Name() != "_" {
+				inner = r.needsAddress(v.Type())
+			}
+		}
+	}
+	return inner
+}
+
+// key returns the shape of the keys of the map s. They follow rules of their
+// own, in which only the methods for text count.
+func (r *reader) key(s *model.Shape, t types.Type) *model.Shape {
+	key := &model.Shape{Kind: model.String}
+	basic, isBasic := t.Underlying().(*types.Basic)
+	writer, reader := find(t, writing, "MarshalText"), find(t, reading, "UnmarshalText")
+	switch {
+	case isBasic && basic.Kind() == types.Invalid:
+		r.flaws[s] = append(r.flaws[s], flaw{invalid: true})
+	case isBasic && basic.Info()&types.IsString != 0:
+	case isBasic && basic.Info()&types.IsInteger != 0 && !writer.onValue && !reader.exists():
+		key.Kind, key.Bits = basicKind(basic)
+	case writer.onValue && reader.exists() && !reader.onValue:
+		if !r.hijacked(s, t, writer) {
+			r.opaque(key, writer)
+		}
+	default:
+		r.refuse(s, "has map keys of type "+typeName(t)+", which JSON cannot both write and read",
+			"use strings, plain integers, or a type with MarshalText on its value and UnmarshalText on its pointer")
+	}
+	return key
+}

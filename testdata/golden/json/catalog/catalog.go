@@ -1,0 +1,98 @@
+// Package catalog has the ordinary types that JSON can carry, in all their shapes.
+package catalog
+
+import (
+	"database/sql"
+	"encoding/json"
+	"log/slog"
+	"math/big"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/testdata/golden/json/money"
+)
+
+// An Article is something to sell.
+//
+//mats:request Catalog.put
+//mats:topic Catalog.changed
+type Article struct {
+	Audit
+	*Extras
+	secrets `json:"secrets"`
+
+	// ID never changes.
+	ID       uuid.UUID       `json:"id"`
+	Name     string          `json:"display name"` // as customers see it
+	Price    money.Amount    `json:"price"`
+	Rate     money.Decimal   `json:"rate"`
+	Stock    uint16          `json:"stock,omitempty"`
+	Floor    int8            `json:"floor"`
+	Weight   float32         `json:"weight"`
+	Serial   int64           `json:"serial,string"`
+	Fragile  *bool           `json:"fragile,string"`
+	Photo    []byte          `json:"photo"`
+	Checksum [2]byte         `json:"checksum"`
+	Dash     int             `json:"-,"`
+	Untagged bool            `json:",omitempty"`
+	BadTag   bool            `json:"it's"`
+	Raw      json.RawMessage `json:"raw"`
+	Number   json.Number     `json:"number"`
+	Size     struct{ W, H int }
+
+	ShelfLife time.Duration
+	Expires   Date
+	Note      sql.NullString
+	SoldAt    sql.Null[time.Time]
+	Origin    netip.Addr
+	Host      net.IP
+	Level     slog.Level
+	Views     big.Int
+	Shares    map[string]*big.Int
+	ByStore   map[int32][]string
+	ByOwner   map[uuid.UUID]bool
+	ByMoney   map[money.Currency]int
+	Discount  Optional[money.Amount]
+	Variants  []*Article
+	Tree      Tree
+
+	Cache  map[string]any `json:"-"`
+	notify func()         `json:"-"`
+}
+
+type Audit struct {
+	Created time.Time `json:"created"`
+	Deleted time.Time `json:"deleted,omitzero"`
+}
+
+type Extras struct {
+	Tags []string `json:"tags"`
+}
+
+type secrets struct{ Cost int }
+
+// A Date keeps the marshaler of the one field that it embeds.
+type Date struct{ time.Time }
+
+type Tree map[string]Tree
+
+type Optional[T any] struct{ value *T }
+
+func Some[T any](value T) Optional[T] { return Optional[T]{&value} }
+
+func (o Optional[T]) MarshalJSON() ([]byte, error) { return json.Marshal(o.value) }
+
+func (o *Optional[T]) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &o.value) }
+
+type Page[T any] struct {
+	Items []T      `json:"items"`
+	Next  *Page[T] `json:"next,omitempty"`
+}
+
+// Listing is the articles that are now on sale.
+//
+//mats:reply Catalog.put
+type Listing = Page[Article]
