@@ -1,0 +1,103 @@
+// Package breaking finds the changes to contracts that would harm messages in
+// flight, or replicas not yet upgraded. It compares today's source with the lock
+// files of a git commit.
+package breaking
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"go/token"
+	"path/filepath"
+	"slices"
+
+	"github.com/matsgen/matsgen/gen"
+)
+
+// A Finding is one break of a contract.
+type Finding struct {
+	// Pos is in today's source or, for what is gone altogether, in the old lock.
+	Pos  token.Position
+	Rule string // such as "field-removed"
+	// Key names the break in a //mats:breaks directive.
+	Key string
+	// Also has the keys by which the package's other messages reach the same
+	// field. Acknowledging any of them acknowledges the finding.
+	Also []string
+
+	Change      string
+	Consequence string
+	SafeWay     string
+}
+
+// A Report is the result of a comparison.
+type Report struct {
+	// Findings are those that are not acknowledged, sorted by position.
+	Findings []Finding
+	// Notes are remarks on the comparison itself.
+	Notes []string
+
+	dir, top string // the working directory, and the root of its repository
+}
+
+// A Baseline is the lock files of one commit.
+type Baseline struct {
+	repo        *repository
+	ref, commit string
+	locks       map[string][]byte // by absolute directory
+}
+
+// Open reads the locks at ref, in the git repository that holds dir.
+func Open(ctx context.Context, dir, ref string) (*Baseline, error) {
+	repo, err := openRepository(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	b := &Baseline{repo: repo, ref: ref}
+	if b.commit, err = repo.resolve(ctx, ref); err != nil {
+		return nil, err
+	}
+	if b.locks, err = repo.locksAt(ctx, b.commit); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// Compare reports how result, which was generated for the patterns, breaks the
+// baseline. It judges only what those patterns match, today or in the baseline.
+func (b *Baseline) Compare(ctx context.Context, patterns []string, result *gen.Result) (*Report, error) {
+	m, err := newMatcher(ctx, b, patterns, result)
+	if err != nil {
+		return nil, err
+	}
+	findings, err := m.findings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	report := &Report{dir: b.repo.dir, top: b.repo.top}
+	if len(b.locks) == 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("%s has no lock files, so there is nothing to compare with", b.ref))
+	}
+	if err := b.addUnacknowledged(ctx, report, findings, result.Acknowledgements); err != nil {
+		return nil, err
+	}
+	if len(report.Findings) > 0 && b.repo.hasDivergedFrom(ctx, b.commit) {
+		report.Notes = append(report.Notes, fmt.Sprintf("%s has commits that HEAD lacks, so what they add looks removed; merge it, or compare with the merge base", b.ref))
+	}
+
+	for i, f := range report.Findings {
+		report.Findings[i].Pos.Filename = filepath.Join(realPath(filepath.Dir(f.Pos.Filename)), filepath.Base(f.Pos.Filename))
+	}
+	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.Pos.Filename, b.Pos.Filename), cmp.Compare(a.Pos.Line, b.Pos.Line), cmp.Compare(a.Key, b.Key))
+	})
+	return report, nil
+}
+
+// realPath follows symbolic links as git does, if the path still exists.
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}

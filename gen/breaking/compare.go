@@ -1,0 +1,133 @@
+package breaking
+
+import (
+	"fmt"
+	"go/token"
+	"slices"
+
+	"github.com/matsgen/matsgen/gen/model"
+)
+
+// A comparison gathers the breaks between old contracts and their successors.
+//
+// Some changes are missing here because the runtime makes them safe. Timeouts
+// and undos travel with each flow, a goto leaves nothing behind, catch only
+// decides where a failure is handled, and a reply that nobody awaits is dropped.
+type comparison struct {
+	findings []Finding
+	intact   map[pair]bool // objects with no break at any depth
+	reported map[field]int // indexes into findings
+}
+
+func newComparison() *comparison {
+	return &comparison{intact: make(map[pair]bool), reported: make(map[field]int)}
+}
+
+func countBreaks(old, now *contract) int {
+	c := newComparison()
+	c.contracts(old, now)
+	return len(c.findings)
+}
+
+func (c *comparison) add(r rule, pos token.Position, key, format string, args ...any) {
+	c.findings = append(c.findings, Finding{
+		Pos: pos, Rule: r.name, Key: key,
+		Change: fmt.Sprintf(format, args...), Consequence: r.consequence, SafeWay: r.safeWay,
+	})
+}
+
+func (c *comparison) contracts(old, now *contract) {
+	switch {
+	case old.topic != nil:
+		c.messages(old.id, "event", old.topic.Event, now.topic.Event)
+	case old.flow != nil:
+		c.flows(old.flow, now.flow)
+	default:
+		c.messages(old.id, "request", old.endpoint.Request, now.endpoint.Request)
+		if old.endpoint.Reply != nil && now.endpoint.Reply != nil {
+			c.messages(old.id, "reply", *old.endpoint.Reply, *now.endpoint.Reply)
+		} else if old.endpoint.Reply != nil {
+			c.add(replyRemoved, now.pos, old.id+"/reply", "%s no longer replies", old.id)
+		}
+	}
+}
+
+// removed reports a contract that has no successor. renamed may be nil.
+func (c *comparison) removed(old, renamed *contract) {
+	if old.flow != nil && old.flow.Receives == nil {
+		// Its endpoint is now hosted as a single stage, or elsewhere.
+		for _, stage := range old.flow.Stages {
+			c.stageRemoved(old.id, stage, model.Stage{}, old.pos)
+		}
+		if state := old.flow.State.Shape; len(old.flow.Stages) == 0 && (state.Kind != model.Object || len(state.Fields) > 0) {
+			c.add(stateRemoved, old.pos, old.id+"/state", "the state of %s was removed", old.id)
+		}
+		return
+	}
+	r, kind := endpointRemoved, "endpoint"
+	if old.topic != nil {
+		r, kind = topicRemoved, "topic"
+	}
+	if renamed != nil {
+		c.add(r, renamed.pos, old.id, "the %s %s was removed, or renamed to %s", kind, old.id, renamed.id)
+	} else {
+		c.add(r, old.pos, old.id, "the %s %s was removed", kind, old.id)
+	}
+}
+
+func (c *comparison) flows(old, now *model.Flow) {
+	id := old.Endpoint.ID
+	if old.Receives != nil && idOf(old.Receives) != idOf(now.Receives) {
+		c.add(receivesChanged, now.Pos, id+"/receives", "%s no longer receives the replies of %s", id, old.Receives.ID)
+	}
+	c.messages(id, "state", old.State, now.State)
+
+	for _, before := range old.Stages {
+		key, after := id+":"+before.Name, stageOf(now, before.Name)
+		switch {
+		case after == nil:
+			renamed := only(now.Stages, func(s model.Stage) bool { return stageOf(old, s.Name) == nil && enteredAlike(before, s) })
+			c.stageRemoved(id, before, renamed, now.Pos)
+		case !enteredAlike(before, *after):
+			c.add(stageChanged, after.Pos, key, "the stage %s of %s changed from %q to %q", before.Name, id, relation(before), relation(*after))
+		case before.Callee == nil:
+			c.messages(key, "input", before.Input, after.Input)
+		}
+	}
+}
+
+func (c *comparison) stageRemoved(id string, stage, renamed model.Stage, pos token.Position) {
+	if key := id + ":" + stage.Name; renamed.Name != "" {
+		c.add(stageRemoved, renamed.Pos, key, "the stage %s of %s was removed, or renamed to %s", stage.Name, id, renamed.Name)
+	} else {
+		c.add(stageRemoved, pos, key, "the stage %s of %s was removed", stage.Name, id)
+	}
+}
+
+// enteredAlike reports whether a flow that entered old can go on at now. One on
+// its way to a stage that takes has its input already, but one that awaits
+// needs the function that resumes it.
+func enteredAlike(old, now model.Stage) bool {
+	return old.Kind == model.Takes && now.Kind == model.Awaits || relation(old) == relation(now)
+}
+
+func relation(s model.Stage) string {
+	if s.Callee == nil {
+		return string(s.Kind)
+	}
+	return string(s.Kind) + " " + s.Callee.ID
+}
+
+func stageOf(flow *model.Flow, name string) *model.Stage {
+	if i := slices.IndexFunc(flow.Stages, func(s model.Stage) bool { return s.Name == name }); i >= 0 {
+		return &flow.Stages[i]
+	}
+	return nil
+}
+
+func idOf(e *model.Endpoint) string {
+	if e == nil {
+		return ""
+	}
+	return e.ID
+}

@@ -1,0 +1,148 @@
+package breaking
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/matsgen/matsgen/gen/lock"
+)
+
+// A repository is a git working tree. No method starts more than two processes.
+type repository struct {
+	dir, top string // absolute, and free of symbolic links
+	shallow  bool
+}
+
+func openRepository(ctx context.Context, dir string) (*repository, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	r := &repository{dir: realPath(dir), top: dir}
+	out, err := r.git(ctx, "", "rev-parse", "--is-shallow-repository", "--show-toplevel")
+	if err != nil {
+		return nil, fmt.Errorf("the old contracts are read from git: %w", err)
+	}
+	shallow, top, _ := strings.Cut(strings.TrimSuffix(out, "\n"), "\n")
+	r.shallow, r.top = shallow == "true", realPath(filepath.FromSlash(top))
+	return r, nil
+}
+
+// errNo is git's quiet answer that it found nothing.
+var errNo = errors.New("git found nothing")
+
+func (r *repository) git(ctx context.Context, stdin string, args ...string) (string, error) {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, "git", args...)
+	cmd.Dir, cmd.Stdin, cmd.Stderr = r.top, strings.NewReader(stdin), &stderr
+	out, err := cmd.Output()
+	switch exit, exited := errors.AsType[*exec.ExitError](err); {
+	case err == nil:
+		return string(out), nil
+	case exited && exit.ExitCode() == 1 && stderr.Len() == 0:
+		return "", errNo
+	case stderr.Len() > 0:
+		return "", fmt.Errorf("git %s: %s", args[0], strings.TrimPrefix(strings.TrimSpace(stderr.String()), "fatal: "))
+	}
+	return "", err
+}
+
+// resolve returns the id of the commit, which is all that later commands get to see of ref.
+func (r *repository) resolve(ctx context.Context, ref string) (string, error) {
+	if ref == "" || ref[0] == '-' || ref[0] == '^' {
+		return "", fmt.Errorf("%q is not a git ref; name a branch, a tag or a commit", ref)
+	}
+	out, err := r.git(ctx, "", "rev-parse", "--verify", "--quiet", ref+"^{commit}")
+	switch {
+	case errors.Is(err, errNo) && r.shallow:
+		return "", fmt.Errorf("%q is not in this shallow clone; fetch it, or clone the whole history (fetch-depth: 0 for actions/checkout)", ref)
+	case errors.Is(err, errNo):
+		return "", fmt.Errorf("%q is not a commit in this repository; correct it, or fetch it first", ref)
+	}
+	return strings.TrimSpace(out), err
+}
+
+// hasDivergedFrom reports whether commit is known not to be an ancestor of HEAD.
+func (r *repository) hasDivergedFrom(ctx context.Context, commit string) bool {
+	_, err := r.git(ctx, "", "merge-base", "--is-ancestor", commit, "HEAD")
+	return errors.Is(err, errNo) && !r.shallow
+}
+
+// lockDir returns the absolute directory of a file, if it is a lock of this
+// repository's own. Vendoring copies locks too.
+func (r *repository) lockDir(name string) (string, bool) {
+	dir := path.Dir(name)
+	return filepath.Join(r.top, filepath.FromSlash(dir)), path.Base(name) == lock.FileName && !strings.Contains("/"+dir, "/vendor/")
+}
+
+// locksAt returns the contents of a commit's locks, by directory.
+func (r *repository) locksAt(ctx context.Context, commit string) (map[string][]byte, error) {
+	tree, err := r.git(ctx, "", "ls-tree", "-r", "-z", commit)
+	if err != nil {
+		return nil, err
+	}
+	var dirs []string
+	var ids strings.Builder
+	for entry := range strings.SplitSeq(tree, "\x00") {
+		info, name, _ := strings.Cut(entry, "\t") // MODE TYPE ID, tab, NAME
+		if dir, ok := r.lockDir(name); ok && strings.HasPrefix(info, "100") {
+			dirs = append(dirs, dir)
+			fmt.Fprintln(&ids, info[strings.LastIndex(info, " ")+1:])
+		}
+	}
+	blobs, err := r.git(ctx, ids.String(), "cat-file", "--batch=%(objectsize)")
+	if err != nil {
+		return nil, err
+	}
+	locks := make(map[string][]byte, len(dirs))
+	for _, dir := range dirs {
+		header, rest, _ := strings.Cut(blobs, "\n")
+		size, err := strconv.Atoi(header)
+		if err != nil || size >= len(rest) {
+			return nil, fmt.Errorf("git cannot read %s at %s (%s); fetch that commit in full", filepath.Join(dir, lock.FileName), commit, header)
+		}
+		locks[dir], blobs = []byte(rest[:size]), rest[size+1:]
+	}
+	return locks, nil
+}
+
+// lockDirs returns the directories of the working tree that may have a lock.
+func (r *repository) lockDirs(ctx context.Context) ([]string, error) {
+	names, err := r.git(ctx, "", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", "*"+lock.FileName)
+	var dirs []string
+	for name := range strings.SplitSeq(names, "\x00") {
+		if dir, ok := r.lockDir(name); ok {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs, err
+}
+
+// grep returns the lines of Go files that contain text. The source is a commit,
+// or --untracked for the working tree.
+func (r *repository) grep(ctx context.Context, text, source string) (string, error) {
+	lines, err := r.git(ctx, "", "grep", "-h", "--no-color", "--no-line-number", "--no-column", "-F", "-e", text, source,
+		"--", "*.go", ":!*_test.go", ":(exclude,glob)**/vendor/*/**")
+	if errors.Is(err, errNo) {
+		return "", nil
+	}
+	return lines, err
+}
+
+// holds reports whether dir is in this repository, and not in one within it.
+func (r *repository) holds(dir string) bool {
+	for ; dir != r.top; dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil || dir == filepath.Dir(dir) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,53 @@
+package breaking
+
+// A rule is one kind of break.
+type rule struct {
+	name, consequence, safeWay string
+}
+
+const (
+	newID    = "Declare the new contract under a new id, such as Service.name.v2, and remove the old one once nothing uses it."
+	newStage = "Declare a stage with a new name. Keep the old one, which nothing need enter, until its flows have finished."
+	newField = "Add a field with a new JSON name and fill in both. Remove the old one in a later release."
+
+	undecodable = "Messages of the other type are misread, or dead-lettered as undecodable."
+	outOfRange  = "A number in flight that does not fit is rounded or dead-lettered, and an array loses its last elements."
+)
+
+var (
+	endpointRemoved = rule{"endpoint-removed",
+		"Requests, replies and undos on their way to it stay in a queue that nobody consumes.",
+		"Move its callers away first, and remove it in a later release, once its queues are empty."}
+	topicRemoved = rule{"topic-removed",
+		"Subscribers stop hearing of it, and events in their queues may never be handled.",
+		"Publish to the old and the new topic until every subscriber has moved and its queue is empty."}
+	replyRemoved = rule{"reply-removed",
+		"Requests whose callers wait for a reply are dead-lettered.",
+		newID}
+	receivesChanged = rule{"receives-changed",
+		"Replies and failures that are on their way are read as something else.",
+		newID}
+
+	stageRemoved = rule{"stage-removed",
+		"Flows that wait for it, or are on their way to it, never continue.",
+		"Keep the stage and its handler, but stop entering it. Remove it in a later release, once those flows have finished."}
+	stageChanged = rule{"stage-changed",
+		"Flows that entered it before the change get input that its handler does not expect, or none.",
+		newStage}
+	stateRemoved = rule{"state-removed",
+		"The state that flows in flight were started with is dropped.",
+		"Stop starting flows with a state first, and remove it in a later release."}
+
+	fieldRemoved = rule{"field-removed",
+		"Messages in flight silently lose its value, and replicas that still read it get a zero value.",
+		"Stop reading it, but go on filling it in. Remove it in a later release, once no reader is left."}
+	fieldRenamed = rule{"field-renamed",
+		"Messages in flight silently arrive with a zero value, as do new ones at replicas not yet upgraded.",
+		"Keep the old name in the json tag; the Go name is free to change."}
+	fieldShadows = rule{"field-shadows",
+		"Decoding ignores case, so replicas not yet upgraded read it into the older field.",
+		"Give it a JSON name that differs in more than case."}
+	fieldRetyped  = rule{"field-retyped", undecodable, newField}
+	fieldNarrowed = rule{"field-narrowed", outOfRange, newField}
+	typeChanged   = rule{"type-changed", undecodable, newID}
+)
