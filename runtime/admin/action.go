@@ -28,6 +28,15 @@ type Action struct {
 	Progress func(Result)
 }
 
+// Check returns an error unless the letters are chosen in exactly one way.
+func (a Action) Check() error {
+	ways := slices.DeleteFunc([]bool{len(a.IDs) > 0, a.Group != "", a.All}, func(set bool) bool { return !set })
+	if len(ways) != 1 || slices.Contains(a.IDs, "") {
+		return invalid("choose letters by ids that are not empty, by a group, or all")
+	}
+	return nil
+}
+
 // A Result is how far an action has come. It is valid along with an error too.
 type Result struct {
 	// Examined counts up to Total, the size of the box, or until all IDs are found.
@@ -46,12 +55,11 @@ type mover func(*parcel) (*driver.Message, Obstacle, error)
 // act removes a letter only once the broker has confirmed its successor, so being
 // killed leaves letters in both places, and never in neither.
 func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move mover) (Result, error) {
-	choice, err := newChoice(a)
-	if err != nil {
+	if err := a.Check(); err != nil {
 		return Result{}, err
 	}
-	var result Result
-	err = c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
+	choice, result := newChoice(a), Result{}
+	err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
 		defer c.recent.forget(box)
 		result.Total = p.Len()
 		err := p.each(ctx, choice.complete, func(batch []driver.Message) error {
@@ -152,17 +160,13 @@ type choice struct {
 	unseen int
 }
 
-func newChoice(a Action) (*choice, error) {
-	ways := slices.DeleteFunc([]bool{len(a.IDs) > 0, a.Group != "", a.All}, func(set bool) bool { return !set })
-	if len(ways) != 1 || slices.Contains(a.IDs, "") {
-		return nil, invalid("choose letters by ids that are not empty, by a group, or all")
-	}
+func newChoice(a Action) *choice {
 	c := &choice{Action: a, found: make(map[string]bool, len(a.IDs))}
 	for _, id := range a.IDs {
 		c.found[id] = false
 	}
 	c.unseen = len(c.found)
-	return c, nil
+	return c
 }
 
 func (c *choice) covers(l Letter) bool {

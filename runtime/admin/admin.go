@@ -29,6 +29,9 @@ var (
 	// ErrNotFound is wrapped by the error for a dead letter or an endpoint that is
 	// not there.
 	ErrNotFound = errors.New("not found")
+	// ErrNoReply is wrapped by the error of a [Client.Call] that started its flow, and
+	// gave up waiting.
+	ErrNoReply = errors.New("no reply")
 	// ErrInvalid is wrapped by the error for an argument that can never be right.
 	ErrInvalid = errors.New("invalid argument")
 

@@ -88,7 +88,7 @@ func (c *Client) Call(ctx context.Context, r Request) (Reply, error) {
 		result.Message.To = c.app
 		return result, nil
 	case <-ctx.Done():
-		return result, fmt.Errorf("no reply to flow %s, which goes on or is dead-lettered: %w", id, ctx.Err())
+		return result, fmt.Errorf("%w to flow %s, which goes on or is dead-lettered: %w", ErrNoReply, id, ctx.Err())
 	}
 }
 

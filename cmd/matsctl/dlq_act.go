@@ -1,0 +1,179 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/matsgen/matsgen/runtime/admin"
+)
+
+const (
+	letterArgs   = "ENDPOINT [ID...]"
+	choosingHelp = `
+Choose letters by their IDs from "dlq list", by message ids from a service's log,
+with -group, or with -all. Letters that arrive meanwhile are left alone.
+`
+)
+
+var dlqReissueCommand = command{
+	name: "dlq reissue", args: letterArgs, minArgs: 1, maxArgs: many,
+	summary: "send dead letters back to their stages",
+	help: `
+Sends dead letters back to the stages that gave up on them, with a fresh set of
+attempts. If it is cut short, run it again: none is lost, and each takes effect
+once. The report of a failure cannot be reissued.
+` + choosingHelp + `
+  matsctl dlq reissue Order.place -all
+`,
+	setup: func(flags *flag.FlagSet) action {
+		box, a := boxFlag(flags), actionFlags(flags)
+		flags.BoolVar(&a.Force, "force", false, "also reissue expired flows, and letters over 7 days old, which could take effect twice")
+		return func(ctx context.Context, s *session, args []string) error {
+			return s.act(ctx, (*admin.Client).Reissue, "reissued", box(args[0]), *a, args[1:])
+		}
+	},
+}
+
+var dlqMuteCommand = command{
+	name: "dlq mute", args: letterArgs, minArgs: 1, maxArgs: many,
+	summary: "park dead letters in a queue of their own, with who and why",
+	help: `
+Moves dead letters to the endpoint's muted queue, where they wait for a fix without
+setting off alerts. The other dlq commands reach them there with -muted.
+` + choosingHelp + `
+  matsctl dlq mute Order.place -group 5f1c0e7a9b3d2c48 -why "fixed in the next release"
+`,
+	setup: func(flags *flag.FlagSet) action {
+		a := actionFlags(flags)
+		flags.StringVar(&a.Why, "why", "", "the `reason`, which is kept with each letter")
+		flags.StringVar(&a.By, "by", "", "the `name` to keep with each letter (default user@host)")
+		return func(ctx context.Context, s *session, args []string) error {
+			return s.act(ctx, (*admin.Client).Mute, "muted", boxOf(args[0], false), *a, args[1:])
+		}
+	},
+}
+
+var dlqUnmuteCommand = command{
+	name: "dlq unmute", args: letterArgs, minArgs: 1, maxArgs: many,
+	summary: "move muted letters back among the dead ones",
+	help:    "Moves muted letters back among the endpoint's dead letters.\n" + choosingHelp,
+	setup: func(flags *flag.FlagSet) action {
+		a := actionFlags(flags)
+		return func(ctx context.Context, s *session, args []string) error {
+			return s.act(ctx, (*admin.Client).Unmute, "unmuted", boxOf(args[0], true), *a, args[1:])
+		}
+	},
+}
+
+var dlqDeleteCommand = command{
+	name: "dlq delete", args: letterArgs, minArgs: 1, maxArgs: many,
+	summary: "delete dead letters, after asking",
+	help:    "Deletes dead letters for good, which ends their flows. It asks first.\n" + choosingHelp,
+	setup: func(flags *flag.FlagSet) action {
+		box, a := boxFlag(flags), actionFlags(flags)
+		yes := flags.Bool("yes", false, "do not ask")
+		return func(ctx context.Context, s *session, args []string) error {
+			do := s.deleteAfterAsking
+			if *yes {
+				do = (*admin.Client).Delete
+			} else if !isTerminal(s.stdin) {
+				return errors.New("deleting asks first, and there is no terminal to ask on; -yes deletes without asking")
+			}
+			return s.act(ctx, do, "deleted", box(args[0]), *a, args[1:])
+		}
+	},
+}
+
+func actionFlags(flags *flag.FlagSet) *admin.Action {
+	a := new(admin.Action)
+	flags.BoolVar(&a.All, "all", false, "choose every letter")
+	flags.StringVar(&a.Group, "group", "", "choose the letters of the cause with this `id`")
+	return a
+}
+
+type deed func(*admin.Client, context.Context, admin.Box, admin.Action) (admin.Result, error)
+
+func (s *session) act(ctx context.Context, do deed, done string, box admin.Box, a admin.Action, ids []string) error {
+	meter := s.meter()
+	a.IDs, a.By = ids, cmp.Or(a.By, operator())
+	a.Progress = func(r admin.Result) { meter.update(r.Examined, r.Total, fmt.Sprintf(", %d %s", r.Done, done)) }
+	if a.Check() != nil {
+		return errors.New("say which letters, in one way: by their IDs, with -group ID, or with -all")
+	}
+	client, err := s.connect(ctx, admin.Config{})
+	if err != nil {
+		return err
+	}
+	result, err := do(client, ctx, box, a)
+	meter.clear()
+	if err != nil && result.Done == 0 {
+		return err
+	}
+	shown := s.show(result, func() { s.printf("%s %s.\n", plural(result.Done, letterNoun(box)), done) })
+	return cmp.Or(err, shown, leftUndone(a, result))
+}
+
+func leftUndone(a admin.Action, result admin.Result) error {
+	var left []error
+	for _, obstacle := range slices.Sorted(maps.Keys(result.Skipped)) {
+		left = append(left, nof("%d left; reissue is %s", result.Skipped[obstacle], hindrance(obstacle)))
+	}
+	for _, id := range result.Missing {
+		left = append(left, nof("no letter has the id %q", id))
+	}
+	if a.Group != "" && result.Done == 0 && len(left) == 0 {
+		return nof("no letter is in the group %q", a.Group)
+	}
+	return errors.Join(left...)
+}
+
+// deleteAfterAsking deletes just the letters that it asked about, and holds none
+// while it waits for the answer.
+func (s *session) deleteAfterAsking(client *admin.Client, ctx context.Context, box admin.Box, a admin.Action) (admin.Result, error) {
+	var chosen []string
+	missing, examined, meter := slices.Clone(a.IDs), 0, s.meter()
+	err := client.Walk(ctx, box, func(l admin.Letter, total int) {
+		names := func(id string) bool { return id == l.ID || id == l.MessageID }
+		if a.All || l.Group == a.Group || slices.ContainsFunc(a.IDs, names) {
+			chosen, missing = append(chosen, l.ID), slices.DeleteFunc(missing, names)
+		}
+		examined++
+		meter.update(examined, total, "")
+	})
+	meter.clear()
+	if err != nil || len(chosen) == 0 {
+		return admin.Result{Examined: examined, Total: examined, Missing: missing}, err
+	}
+	if err := s.confirm(ctx, fmt.Sprintf("Delete %s of %s for good?", plural(len(chosen), letterNoun(box)), box.Endpoint)); err != nil {
+		return admin.Result{}, err
+	}
+	a.IDs, a.Group, a.All = chosen, "", false
+	result, err := client.Delete(ctx, box, a)
+	result.Missing = append(result.Missing, missing...)
+	return result, err
+}
+
+func (s *session) confirm(ctx context.Context, question string) error {
+	fmt.Fprint(s.stderr, question, " [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(s.stdin).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case answer := <-answers:
+		if answer != "y" && answer != "yes" {
+			return nof("nothing was deleted")
+		}
+		return nil
+	}
+}

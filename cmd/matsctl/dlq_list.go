@@ -1,0 +1,177 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/admin"
+)
+
+// lookTime is longer than a web page could wait.
+const lookTime = time.Minute
+
+var dlqListCommand = command{
+	name: "dlq list", args: "[ENDPOINT]", maxArgs: 1,
+	summary: "list an endpoint's dead letters by cause, or the endpoints that have any",
+	help: `
+Lists the causes of an endpoint's dead letters, and the letters, which stay where
+they are. It looks at the first 1,000 unless given -all.
+
+Without an endpoint, it counts the dead letters of each. That needs the
+management API.
+
+  matsctl dlq list Order.place
+`,
+	setup: func(flags *flag.FlagSet) action {
+		box := boxFlag(flags)
+		all := flags.Bool("all", false, "look at every letter, and list them all")
+		group := flags.String("group", "", "list only the letters of the cause with this `id`")
+		return func(ctx context.Context, s *session, args []string) error {
+			client, err := s.connect(ctx, admin.Config{Patience: lookTime})
+			if err != nil {
+				return err
+			}
+			if len(args) == 0 {
+				return s.listBoxes(ctx, client)
+			}
+			listing, err := s.look(ctx, client, box(args[0]), *all)
+			if err != nil {
+				return err
+			}
+			return s.printListing(box(args[0]), listing, *group, *all)
+		}
+	},
+}
+
+// boxFlag declares -muted, and returns how to get from an argument to a box.
+func boxFlag(flags *flag.FlagSet) func(endpoint string) admin.Box {
+	muted := flags.Bool("muted", false, "use the endpoint's muted letters")
+	return func(endpoint string) admin.Box { return boxOf(endpoint, *muted) }
+}
+
+// boxOf also takes a stage, since that is what the logs name.
+func boxOf(id string, muted bool) admin.Box {
+	endpoint, _, _ := strings.Cut(id, ":")
+	return admin.Box{Endpoint: endpoint, Muted: muted}
+}
+
+func letterNoun(box admin.Box) string {
+	if box.Muted {
+		return "muted letter"
+	}
+	return "dead letter"
+}
+
+func (s *session) look(ctx context.Context, client *admin.Client, box admin.Box, all bool) (admin.Listing, error) {
+	if !all {
+		listing, err := client.Browse(ctx, box)
+		if listing.Busy {
+			err = fmt.Errorf("%w; try again", admin.ErrBusy)
+		}
+		return listing, err
+	}
+	listing, meter := admin.Listing{Letters: []admin.Letter{}}, s.meter()
+	defer meter.clear()
+	err := client.Walk(ctx, box, func(l admin.Letter, total int) {
+		l.Error = brief(l.Error, 1000) // stacks would take too much memory
+		listing.Letters, listing.Total = append(listing.Letters, l), total
+		meter.update(len(listing.Letters), total, "")
+	})
+	return listing, err
+}
+
+// screenful is how many letters are listed, so that the causes stay in sight.
+const screenful = 25
+
+func (s *session) printListing(box admin.Box, listing admin.Listing, group string, all bool) error {
+	seen := len(listing.Letters)
+	listing.Letters = slices.DeleteFunc(listing.Letters, func(l admin.Letter) bool { return group != "" && l.Group != group })
+	groups := admin.GroupLetters(listing.Letters)
+	return s.show(struct {
+		admin.Listing
+		Groups []admin.Group `json:"groups"`
+	}{listing, groups}, func() {
+		s.printf("%s has %s.", box.Endpoint, plural(listing.Total, letterNoun(box)))
+		if listing.Partial {
+			s.printf(" This shows only %d of them; -all looks at the rest.", seen)
+		}
+		s.printf("\n")
+		if len(groups) == 0 {
+			return
+		}
+		s.printf("\n")
+		t := s.table("GROUP", "COUNT", "STAGE", "REASON", "LAST", "ERROR")
+		for _, g := range groups {
+			t.row(g.ID, g.Count, brief(g.Stage, 60), brief(g.Reason, 20), g.Last, brief(g.Pattern, 100))
+		}
+		t.Flush()
+		s.printf("\n")
+		letters := listing.Letters
+		if !all && group == "" {
+			letters = letters[:min(len(letters), screenful)]
+		}
+		s.printLetters(letters)
+		if more := len(listing.Letters) - len(letters); more > 0 {
+			s.printf("and %d more, which -all or -group lists\n", more)
+		}
+	})
+}
+
+func (s *session) printLetters(letters []admin.Letter) {
+	t := s.table("ID", "DIED", "TRACE", "ERROR")
+	for _, l := range letters {
+		text := brief(l.Error, 100)
+		if l.Obstacle != "" {
+			text = fmt.Sprintf("[%s] %s", l.Obstacle, text)
+		}
+		if l.Muting != nil {
+			text += fmt.Sprintf(" (muted by %s: %s)", brief(l.Muting.By, 40), brief(l.Muting.Why, 60))
+		}
+		t.row(l.ID, l.At, brief(l.TraceID, 40), text)
+	}
+	t.Flush()
+}
+
+func (s *session) listBoxes(ctx context.Context, client *admin.Client) error {
+	overview, err := client.Queues(ctx)
+	if errors.Is(err, admin.ErrNoListing) {
+		return fmt.Errorf("%w\nOne endpoint's letters can be listed without it: matsctl dlq list ENDPOINT", err)
+	} else if err != nil {
+		return err
+	}
+	type tally struct {
+		Endpoint string `json:"endpoint"`
+		Dead     int    `json:"dead"`
+		Muted    int    `json:"muted"`
+	}
+	tallies := []tally{}
+	for _, q := range overview.Queues {
+		if q.Depth() == 0 || q.Kind != admin.QueueDead && q.Kind != admin.QueueMuted {
+			continue
+		}
+		if len(tallies) == 0 || tallies[len(tallies)-1].Endpoint != q.Endpoint {
+			tallies = append(tallies, tally{Endpoint: q.Endpoint})
+		}
+		if last := &tallies[len(tallies)-1]; q.Kind == admin.QueueDead {
+			last.Dead = q.Depth()
+		} else {
+			last.Muted = q.Depth()
+		}
+	}
+	return s.show(tallies, func() {
+		if len(tallies) == 0 {
+			s.printf("No dead letters in the %s under the prefix %s\n", plural(len(overview.Queues), "queue"), client.Prefix())
+			return
+		}
+		t := s.table("ENDPOINT", "DEAD", "MUTED")
+		for _, each := range tallies {
+			t.row(each.Endpoint, each.Dead, each.Muted)
+		}
+		t.Flush()
+	})
+}

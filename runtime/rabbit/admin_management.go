@@ -1,0 +1,147 @@
+package rabbit
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+const (
+	queueColumns = "name,messages_ready,messages_unacknowledged,consumers,message_stats.publish_details.rate,message_stats.ack_details.rate"
+	// longestListing has room for a quarter of a million queues.
+	longestListing = 64 << 20
+
+	enableManagement = `enable RabbitMQ's management API with "rabbitmq-plugins enable rabbitmq_management", ` +
+		"or give its URL if it is elsewhere (matsctl -management)"
+)
+
+var errBadManagementURL = errors.New("malformed management URL: want http[s]://[user:password@]host:port[/path], with reserved characters percent-encoded")
+
+// management is RabbitMQ's HTTP API.
+type management struct {
+	client *http.Client
+	// servers are tried in order.
+	servers []apiServer
+}
+
+// An apiServer keeps the credentials out of base, which errors quote.
+type apiServer struct{ base, vhost, user, password string }
+
+func newManagement(b *Broker, override string) (*management, error) {
+	// No proxy is used and no redirect followed, since either would take the
+	// credentials to where they were not meant to go.
+	m := &management{client: &http.Client{
+		Timeout:       b.timeout,
+		Transport:     &http.Transport{DisableKeepAlives: true, TLSClientConfig: b.tls.Clone()},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	for _, amqpURL := range b.urls {
+		uri, err := parseURL(amqpURL)
+		if err != nil {
+			return nil, err
+		}
+		server := apiServer{"http://" + net.JoinHostPort(uri.Host, "15672"), uri.Vhost, uri.Username, uri.Password}
+		if uri.Scheme == "amqps" {
+			server.base = "https://" + net.JoinHostPort(uri.Host, "15671")
+		}
+		m.servers = append(m.servers, server)
+	}
+	if override == "" {
+		return m, nil
+	}
+	m.servers = m.servers[:1]
+	return m, m.servers[0].moveTo(override)
+}
+
+// moveTo never passes on the parser's error, which quotes the password.
+func (s *apiServer) moveTo(address string) error {
+	u, err := url.Parse(address)
+	// An @ after the host means that part of a password was taken for the host.
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		return errBadManagementURL
+	}
+	if u.User != nil {
+		s.user = u.User.Username()
+		s.password, _ = u.User.Password()
+	}
+	s.base = u.Scheme + "://" + u.Host + strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/api")
+	return nil
+}
+
+func (m *management) queues(ctx context.Context, prefix string) ([]driver.QueueStats, error) {
+	var failures []error
+	for _, server := range m.servers {
+		stats, err := m.ask(ctx, server, prefix)
+		if err == nil {
+			return stats, nil
+		} else if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		failures = append(failures, err)
+	}
+	return nil, fmt.Errorf("%w: %w", driver.ErrNoListing, errors.Join(failures...))
+}
+
+func (m *management) ask(ctx context.Context, s apiServer, prefix string) ([]driver.QueueStats, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.base+"/api/queues/"+url.PathEscape(s.vhost)+"?columns="+queueColumns, nil)
+	if err != nil {
+		return nil, errBadManagementURL
+	}
+	request.SetBasicAuth(s.user, s.password)
+	response, err := m.client.Do(request)
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
+		return nil, fmt.Errorf("%s: %w", s.base, errors.Unwrap(err))
+	} else if err != nil {
+		return nil, fmt.Errorf("no answer from %s (%w); %s", s.base, errors.Unwrap(err), enableManagement)
+	}
+	defer response.Body.Close()
+	switch code := response.StatusCode; {
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return nil, fmt.Errorf(`%s refused the user %q; check its password, and that it has the tag "management" (rabbitmqctl set_user_tags)`, s.base, s.user)
+	case code/100 == 3:
+		return nil, fmt.Errorf("%s redirects, and the credentials do not follow; give the URL that it leads to (matsctl -management)", s.base)
+	case code != http.StatusOK:
+		return nil, fmt.Errorf("%s answered with status %d for the vhost %q; %s", s.base, code, s.vhost, enableManagement)
+	}
+	stats, err := decodeQueues(io.LimitReader(response.Body, longestListing), prefix)
+	if err != nil {
+		return nil, fmt.Errorf("%s sent no list of queues (%w); %s", s.base, err, enableManagement)
+	}
+	return stats, nil
+}
+
+func decodeQueues(body io.Reader, prefix string) (stats []driver.QueueStats, err error) {
+	type details struct{ Rate float64 }
+	var rows []struct {
+		Name      string
+		Ready     int `json:"messages_ready"`
+		Unacked   int `json:"messages_unacknowledged"`
+		Consumers int
+		Rates     struct {
+			In  details `json:"publish_details"`
+			Out details `json:"ack_details"`
+		} `json:"message_stats"`
+	}
+	// The API writes a figure that it lacks in several ways, such as [] for no rates.
+	err = json.NewDecoder(body).Decode(&rows)
+	if misfit, ok := errors.AsType[*json.UnmarshalTypeError](err); err != nil && (!ok || misfit.Field == "") {
+		return nil, err
+	}
+	for _, row := range rows {
+		if name, ours := strings.CutPrefix(row.Name, prefix); ours {
+			stats = append(stats, driver.QueueStats{
+				Name: name, Ready: row.Ready, Unacked: row.Unacked, Consumers: row.Consumers, InRate: row.Rates.In.Rate, OutRate: row.Rates.Out.Rate,
+			})
+		}
+	}
+	return stats, nil
+}

@@ -1,0 +1,236 @@
+package rabbit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
+)
+
+const (
+	// The broker loads a whole window at once, whatever its bytes. So windows start
+	// small, and grow only as far as the messages so far suggest that they fit.
+	windowGrowth = 32
+	widestWindow = 2000
+	windowBytes  = 8 << 20
+	// overflowBytes is the size at which a window turns out to be misjudged.
+	overflowBytes = 48 << 20
+	// starvedAfter is how long a window waits before it asks whether more will come.
+	starvedAfter = time.Second
+)
+
+var errOverflow = errors.New("the window holds too many bytes")
+
+// A reader takes a queue's messages in windows, since a consumer's prefetch cannot
+// be raised. Each has a channel of its own, and closing that gives its messages back
+// in order, which a nack of many does not.
+type reader struct {
+	*visit
+	from driver.Queue
+	// length is the queue's at the start, and taken counts up to it.
+	length, taken int
+	width         int
+	// windows are those that hold messages, and the latest.
+	windows []*readWindow
+	// first is what Open took, until Next returns it.
+	first []driver.Message
+}
+
+type readWindow struct {
+	channel *amqp.Channel
+	tags    []uint64
+	held    int
+}
+
+func (a *admin) Open(ctx context.Context, queue string) (driver.Reader, error) {
+	v, err := a.visit(ctx, queue)
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{visit: v, from: driver.Queue{Name: queue}, width: 1}
+	if err := v.do(ctx, r.begin); err != nil && !missing(err) {
+		_ = r.Close(ctx)
+		if errors.Is(err, driver.ErrBusy) {
+			err = fmt.Errorf("%w %s", driver.ErrBusy, v.queue)
+		}
+		return nil, err
+	}
+	return r, nil
+}
+
+// begin takes the first message, so that others see a consumer and keep away.
+func (r *reader) begin() error {
+	found, err := r.count(0)
+	if err == nil && found.Messages == 0 {
+		found, err = r.confirmEmpty()
+	}
+	if err != nil || found.Messages == 0 {
+		return err
+	}
+	r.length = found.Messages
+	if r.first, err = r.take(1); err != nil {
+		return err
+	}
+	// Another reader may have begun at the same moment.
+	if found, err = r.count(len(r.first)); found.Consumers > 0 {
+		r.length = found.Messages + len(r.first)
+	}
+	return err
+}
+
+// count fails if the queue has more consumers than our own.
+func (r *reader) count(own int) (amqp.Queue, error) {
+	found, err := r.inspect(r.channel)
+	if err == nil && found.Consumers > own {
+		err = driver.ErrBusy
+	}
+	return found, err
+}
+
+// confirmEmpty is needed since a quorum queue that is slow to answer counts as empty.
+func (r *reader) confirmEmpty() (amqp.Queue, error) {
+	for {
+		d, got, err := r.channel.Get(r.queue, false)
+		if err == nil && got {
+			err = d.Nack(false, true)
+		}
+		if err != nil {
+			return amqp.Queue{}, err
+		}
+		if found, err := r.count(0); err != nil || !got || found.Messages > 0 {
+			return found, err
+		}
+	}
+}
+
+func (r *reader) Len() int { return r.length }
+
+func (r *reader) Next(ctx context.Context, limit int) (batch []driver.Message, err error) {
+	if batch, r.first = r.first, nil; batch != nil || r.taken >= r.length {
+		return batch, nil
+	}
+	for {
+		err = r.do(ctx, func() error {
+			batch, err = r.take(min(limit, r.width, r.length-r.taken))
+			return err
+		})
+		if !errors.Is(err, errOverflow) {
+			return batch, err
+		}
+	}
+}
+
+// take opens a window of n messages, and sets the width of the next.
+func (r *reader) take(n int) ([]driver.Message, error) {
+	w, err := r.newWindow()
+	if err != nil {
+		return nil, err
+	}
+	if err := w.channel.Qos(n, 0, false); err != nil {
+		return nil, err
+	}
+	deliveries, err := w.channel.Consume(r.queue, consumerTag, false, false, false, false, nil)
+	if err != nil {
+		return nil, err
+	}
+	var batch []driver.Message
+	bytes, largest := 0, 1
+	err = r.receive(w.channel, deliveries, n, func(d *amqp.Delivery) {
+		m := decode(r.from, d).Message
+		size := len(m.Body) + brokerlimit.HeaderSize(m.Headers)
+		if bytes, largest = bytes+size, max(largest, size); bytes <= overflowBytes || n == 1 {
+			batch, w.tags = append(batch, m), append(w.tags, d.DeliveryTag)
+		}
+	})
+	r.width = max(1, min(n*windowGrowth, widestWindow, windowBytes/largest))
+	if err == nil && bytes > overflowBytes && n > 1 {
+		r.windows = r.windows[:len(r.windows)-1]
+		return nil, errors.Join(errOverflow, r.giveBack(w))
+	}
+	w.held, r.taken = len(batch), r.taken+len(batch)
+	return batch, err
+}
+
+// newWindow uses the latest one again if all of it has been removed.
+func (r *reader) newWindow() (*readWindow, error) {
+	if n := len(r.windows); n > 1 && r.windows[n-1].held == 0 {
+		r.windows[n-1].tags = nil
+		return r.windows[n-1], nil
+	}
+	channel, err := r.conn.Channel()
+	if err != nil {
+		return nil, err
+	}
+	r.windows = append(r.windows, &readWindow{channel: channel})
+	// In a transaction, a window's acks reach the queue as one command. Of many
+	// commands, the last can be lost when the channel closes.
+	return r.windows[len(r.windows)-1], channel.Tx()
+}
+
+// receive passes on n deliveries, or as many as the queue had, and cancels the consumer.
+func (r *reader) receive(channel *amqp.Channel, deliveries <-chan amqp.Delivery, n int, use func(*amqp.Delivery)) error {
+	for starved := 0; n > 0 && starved < 2; {
+		select {
+		case d, open := <-deliveries:
+			if !open {
+				return errors.New("the queue was deleted, or the connection lost")
+			}
+			use(&d)
+			n, starved = n-1, 0
+		case <-time.After(starvedAfter):
+			// On this channel, the answer comes after whatever is on its way.
+			found, err := r.inspect(channel)
+			if err != nil {
+				return err
+			}
+			if found.Messages == 0 && found.Consumers > 0 {
+				starved++
+			}
+		}
+	}
+	if err := channel.Cancel(consumerTag, false); err != nil {
+		return err
+	}
+	for d := range deliveries {
+		use(&d)
+	}
+	return nil
+}
+
+func (r *reader) Remove(ctx context.Context, indexes []int) error {
+	if len(indexes) == 0 {
+		return nil
+	}
+	w := r.windows[len(r.windows)-1]
+	w.held -= len(indexes)
+	return r.do(ctx, func() error {
+		if w.held == 0 {
+			return errors.Join(w.channel.Ack(w.tags[len(w.tags)-1], true), w.channel.TxCommit())
+		}
+		for _, i := range indexes {
+			if err := w.channel.Ack(w.tags[i], false); err != nil {
+				return err
+			}
+		}
+		return w.channel.TxCommit()
+	})
+}
+
+func (r *reader) Close(ctx context.Context) error {
+	defer r.leave(ctx)
+	for ; len(r.windows) > 0 && !r.conn.IsClosed(); r.windows = r.windows[1:] {
+		if err := r.do(ctx, func() error { return r.giveBack(r.windows[0]) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) giveBack(w *readWindow) error {
+	return w.channel.Close()
+}
