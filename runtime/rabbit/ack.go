@@ -10,6 +10,10 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
+// ackLinger is the longest that an acknowledgement waits for company. Each write
+// of them costs a quorum queue a sync, in the way of the flow's next message.
+const ackLinger = 20 * time.Millisecond
+
 // acker gathers the acknowledgements of all consumers and sends them in one write.
 type acker struct {
 	wake    chan struct{} // some are waiting
@@ -25,7 +29,7 @@ func newAcker() *acker {
 }
 
 func (a *acker) run(ctx context.Context, l *link) {
-	timer := time.NewTimer(linger)
+	timer := time.NewTimer(ackLinger)
 	defer timer.Stop()
 	for {
 		select {
@@ -33,7 +37,7 @@ func (a *acker) run(ctx context.Context, l *link) {
 		case <-ctx.Done():
 			return
 		}
-		timer.Reset(linger)
+		timer.Reset(ackLinger)
 		select {
 		case <-timer.C:
 		case <-a.urgent:

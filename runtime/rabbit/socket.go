@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// linger is the longest that a write or an acknowledgement waits for company.
+	// linger is the longest that a write waits for company.
 	linger       = 2 * time.Millisecond
 	socketBuffer = 64 << 10
-	// writePatience is how long a write waits for room in the kernel's buffer
-	// before it leaves the rest to a goroutine.
-	writePatience = 500 * time.Microsecond
+	// writePatience is the longest that a write waits for room in the kernel's
+	// buffer before it leaves the rest to a goroutine.
+	writePatience = 20 * time.Millisecond
 )
 
 // A socket joins small writes while there is a backlog. The library flushes
@@ -37,6 +37,7 @@ type socket struct {
 	held     []byte
 	timer    *time.Timer
 	draining chan struct{} // non-nil while a goroutine is writing
+	deadline time.Time     // for writes; it belongs to whoever is writing
 }
 
 func newSocket(raw net.Conn, timeout time.Duration, busy, blocked func() bool) *socket {
@@ -55,6 +56,9 @@ func (s *socket) Read(p []byte) (int, error) {
 	}
 	return n, nil
 }
+
+// SetDeadline keeps the library from changing the deadline for writes.
+func (s *socket) SetDeadline(t time.Time) error { return s.SetReadDeadline(t) }
 
 func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
@@ -130,7 +134,11 @@ func (s *socket) congestion() <-chan struct{} {
 }
 
 func (s *socket) writeWithin(limit time.Duration, p []byte) (int, error) {
-	_ = s.SetWriteDeadline(time.Now().Add(limit)) // fails only if Write will
+	// Setting a deadline wakes the network poller, so writes share one while they can.
+	if left := time.Until(s.deadline); left < limit/2 || left > limit {
+		s.deadline = time.Now().Add(limit)
+		_ = s.SetWriteDeadline(s.deadline) // fails only if Write will
+	}
 	return s.Conn.Write(p)
 }
 
