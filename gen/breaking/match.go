@@ -109,8 +109,8 @@ func (m *matcher) addOtherLocks(ctx context.Context) error {
 }
 
 // successor returns what old has become, or nil. If it has left its directory,
-// that is the most similar of the contracts that have newly taken its name, or
-// one that had the name before and can stand in for it.
+// that is the most similar of the contracts that have newly taken its name. One
+// that had the name before is another program's.
 func (m *matcher) successor(old *contract) *contract {
 	best := m.now.in(old.dir, old.name)
 	if best != nil {
@@ -118,8 +118,10 @@ func (m *matcher) successor(old *contract) *contract {
 	}
 	fewest := 0
 	for _, now := range m.now.byName[old.name] {
-		breaks := countBreaks(old, now)
-		if (breaks == 0 || m.old.in(now.dir, now.name) == nil) && (best == nil || breaks < fewest) {
+		if m.old.in(now.dir, now.name) != nil {
+			continue
+		}
+		if breaks := countBreaks(old, now); best == nil || breaks < fewest {
 			best, fewest = now, breaks
 		}
 	}
