@@ -23,6 +23,12 @@ var stores = map[string]func(*testing.T) closableStore{
 	"postgres": func(t *testing.T) closableStore { return must(postgres.Open(testserver.Postgres(t))) },
 }
 
+func (f *fabric) restore(dump string) {
+	for statement := range strings.SplitSeq(strings.TrimSuffix(string(must(os.ReadFile(dump))), ";\n"), ";\n") {
+		must(f.store.DB().ExecContext(f.ctx, statement))
+	}
+}
+
 // The files in testdata/v1 stand for what users have in their queues and
 // databases. They are never edited: every later version must take them as they are.
 func TestVersion1MessagesAndTablesStillWork(t *testing.T) {
@@ -32,9 +38,7 @@ func TestVersion1MessagesAndTablesStillWork(t *testing.T) {
 			t.Parallel()
 			f := newFabric(t, memory.New(), open(t))
 			f.prefix = "v1."
-			for statement := range strings.SplitSeq(strings.TrimSuffix(string(must(os.ReadFile("testdata/v1/"+name+".sql"))), ";\n"), ";\n") {
-				must(f.store.DB().ExecContext(f.ctx, statement))
-			}
+			f.restore("testdata/v1/" + name + ".sql")
 			message := func(file, queue string, headers map[string]string) driver.Message {
 				return driver.Message{To: driver.Queue{Name: queue}, Headers: headers, Body: must(os.ReadFile("testdata/v1/" + file + ".msg"))}
 			}
