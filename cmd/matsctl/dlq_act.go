@@ -83,7 +83,7 @@ var dlqDeleteCommand = command{
 			do := s.deleteAfterAsking
 			if *yes {
 				do = (*admin.Client).Delete
-			} else if !isTerminal(s.stdin) {
+			} else if !s.attended {
 				return errors.New("deleting asks first, and there is no terminal to ask on; -yes deletes without asking")
 			}
 			return s.act(ctx, do, "deleted", box(args[0]), *a, args[1:])

@@ -29,7 +29,7 @@ management API.
 `,
 	setup: func(flags *flag.FlagSet) action {
 		box := boxFlag(flags)
-		all := flags.Bool("all", false, "look at every letter, and list them all")
+		all := flags.Bool("all", false, "list every letter, with only the first line of its error")
 		group := flags.String("group", "", "list only the letters of the cause with this `id`")
 		return func(ctx context.Context, s *session, args []string) error {
 			client, err := s.connect(ctx, admin.Config{Patience: lookTime})
@@ -78,7 +78,8 @@ func (s *session) look(ctx context.Context, client *admin.Client, box admin.Box,
 	listing, meter := admin.Listing{Letters: []admin.Letter{}}, s.meter()
 	defer meter.clear()
 	err := client.Walk(ctx, box, func(l admin.Letter, total int) {
-		l.Error = brief(l.Error, 1000) // stacks would take too much memory
+		first, _, _ := strings.Cut(l.Error, "\n") // stacks would take too much memory
+		l.Error = strings.Clone(first)
 		listing.Letters, listing.Total = append(listing.Letters, l), total
 		meter.update(len(listing.Letters), total, "")
 	})

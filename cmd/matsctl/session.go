@@ -23,6 +23,8 @@ type session struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	getenv         func(string) string
+	// attended says that stdin is a terminal.
+	attended bool
 
 	amqp, management, prefix string
 	connectTimeout           time.Duration

@@ -45,7 +45,11 @@ summaries, and count only while someone is watching.
 					}
 				case <-ticks:
 				}
-				if err := s.printGraph(watcher.Graph(), only); err != nil || *period > 0 {
+				graph := watcher.Graph()
+				err := s.printGraph(graph, only)
+				if *period > 0 && graph.Replicas == 0 {
+					return nof("no replica answered under the prefix %q", client.Prefix())
+				} else if err != nil || *period > 0 {
 					return err
 				}
 			}

@@ -40,11 +40,14 @@ func RabbitConfig(lines ...string) RabbitOption {
 }
 
 // RabbitManagement enables the management plugin, on a private loopback port. Its
-// figures are renewed twice a second.
+// figures are renewed about every second.
 func RabbitManagement() RabbitOption {
 	return func(s *RabbitServer) {
 		s.managed = true
-		s.config = append(s.config, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+s.management.number, "collect_statistics_interval = 500")
+		s.config = append(s.config, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+s.management.number, "collect_statistics_interval = 500",
+			"management.sample_retention_policies.global.minute = 1", "management.sample_retention_policies.basic.minute = 1",
+			"management.sample_retention_policies.detailed.10 = 1")
+		s.box.env = append(s.box.env, "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-rabbit quorum_tick_interval 1000")
 	}
 }
 

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,10 +64,8 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 		defer c.recent.forget(box)
 		result.Total = p.Len()
 		err := p.each(ctx, choice.complete, func(batch []driver.Message) error {
-			moved, err := c.moveBatch(ctx, box, batch, choice, move, &result)
-			tidy, cancel := tidying(ctx)
-			defer cancel()
-			if failed := p.Remove(tidy, moved); failed != nil {
+			moved, err := c.moveBatch(p.steady, box, batch, choice, move, &result)
+			if failed := p.Remove(p.steady, moved); failed != nil {
 				return errors.Join(err, failed)
 			}
 			result.Examined, result.Done = p.examined, result.Done+len(moved)
@@ -115,10 +114,13 @@ func (c *Client) moveBatch(ctx context.Context, box Box, batch []driver.Message,
 		}
 	}
 	for range awaited {
-		if answer := <-confirms; answer.err == nil {
-			moved = append(moved, answer.index)
-		} else {
-			err = answer.err
+		select {
+		case answer := <-confirms:
+			if err = cmp.Or(err, answer.err); answer.err == nil {
+				moved = append(moved, answer.index)
+			}
+		case <-ctx.Done():
+			return moved, context.Cause(ctx)
 		}
 	}
 	return moved, err

@@ -73,7 +73,7 @@ type Client struct {
 
 	// life ends with Close, which waits for the work in the background.
 	life       context.Context
-	end        context.CancelFunc
+	end        context.CancelCauseFunc
 	mu         sync.Mutex
 	background sync.WaitGroup
 }
@@ -101,7 +101,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	if c.conn, err = broker.Connect(ctx, client); err != nil {
 		return nil, err
 	}
-	c.life, c.end = context.WithCancel(context.Background())
+	c.life, c.end = context.WithCancelCause(context.Background())
 	return c, nil
 }
 
@@ -114,7 +114,7 @@ func (c *Client) Health() error { return c.conn.Health() }
 // Close ends the calls in progress and all watchers, and disconnects.
 func (c *Client) Close(ctx context.Context) error {
 	c.mu.Lock()
-	c.end()
+	c.end(errClosed)
 	c.mu.Unlock()
 	c.background.Wait()
 	return c.conn.Close(ctx)

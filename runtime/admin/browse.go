@@ -11,6 +11,8 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
+const screenful = 25
+
 // A Listing is what one look into a box showed.
 type Listing struct {
 	// Letters are in the queue's order. [GroupLetters] sorts them by cause.
@@ -24,8 +26,8 @@ type Listing struct {
 }
 
 // Browse looks at the first 1,000 letters of a box, or at about 16 MiB of them, and
-// leaves them there. After [Config.Patience] it returns as soon as it has any. A box
-// that does not exist is empty.
+// leaves them there. After [Config.Patience] it returns as soon as it has a screenful. A
+// box that does not exist is empty.
 func (c *Client) Browse(ctx context.Context, box Box) (Listing, error) {
 	deadline := time.Now().Add(c.patience)
 	look, err := c.startLook(box)
@@ -44,14 +46,18 @@ func (c *Client) Browse(ctx context.Context, box Box) (Listing, error) {
 			if !more {
 				return look.finish(listing)
 			}
-			listing.Total, enough = look.total, time.After(time.Until(deadline))
+			// Bodies can be made to take long to decode.
+			tooLong := time.Now().Add(max(time.Until(deadline), c.patience/4))
 			for _, m := range batch {
 				listing.Letters = append(listing.Letters, label(box, m).open(box).Letter)
-				if time.Now().After(deadline) && len(listing.Letters) < look.total {
+				listing.Total, listing.Partial = look.total, len(listing.Letters) < look.total
+				if time.Now().After(tooLong) {
 					return listing, nil
 				}
 			}
-			listing.Partial = len(listing.Letters) < listing.Total
+			if len(listing.Letters) >= screenful {
+				enough = time.After(time.Until(deadline))
+			}
 		}
 	}
 }
@@ -70,13 +76,15 @@ func (c *Client) startLook(box Box) (*look, error) {
 		defer close(l.batches)
 		l.err = c.read(c.life, box, c.patience, func(ctx context.Context, p *pass) error {
 			l.total = p.Len()
-			return p.each(ctx, always, func(batch []driver.Message) error {
-				if l.total > lookCount {
-					c.recent.add(box, batch)
-				}
+			err := p.each(ctx, always, func(batch []driver.Message) error {
+				c.recent.add(box, batch)
 				l.batches <- batch
 				return nil
 			})
+			if p.examined == l.total {
+				c.recent.forget(box) // Get can afford to look for itself
+			}
+			return err
 		})
 	})
 }
@@ -106,14 +114,6 @@ func (c *Client) Walk(ctx context.Context, box Box, visit func(letter Letter, to
 		}
 		return err
 	})
-}
-
-// shortfall is for a pass that has come to the end.
-func (p *pass) shortfall() error {
-	if p.examined < p.Len() {
-		return fmt.Errorf("someone else took %d of the %d letters meanwhile; try again", p.Len()-p.examined, p.Len())
-	}
-	return nil
 }
 
 // Get returns the first letter that has this ID or MessageID, and leaves it in its

@@ -115,16 +115,19 @@ func messageOf(e *flow.Envelope) *Message {
 	f := e.Flow
 	m := &Message{
 		ID: e.ID.String(), From: e.From, To: e.To, Event: e.Event, SentAt: timeOf(e.SentAt),
-		Data: e.Data, Failure: (*Failure)(e.Failure), State: e.State, Undos: undosOf(e.Context), Properties: e.Properties,
+		Data: valid(e.Data), Failure: (*Failure)(e.Failure), State: valid(e.State), Undos: undosOf(e.Context), Properties: e.Properties,
 		Flow: Flow{
 			ID: f.ID.String(), TraceID: f.TraceID, App: f.App, AppVersion: f.AppVersion, Initiator: f.Initiator,
 			StartedAt: timeOf(f.StartedAt), Interactive: f.Interactive, ExpiresAt: timeOf(f.ExpiresAt),
 		},
 	}
+	for name, value := range m.Properties {
+		m.Properties[name] = valid(value)
+	}
 	for _, caller := range e.Stack {
 		app, _, _ := strings.Cut(caller.To, "~")
 		m.Stack = append(m.Stack, Frame{
-			To: app, Topic: caller.Topic, Caller: caller.Private, State: caller.State, Undos: undosOf(caller.Context),
+			To: app, Topic: caller.Topic, Caller: caller.Private, State: valid(caller.State), Undos: undosOf(caller.Context),
 			Waiting: caller.Return.Wait != uuid.Nil, Parked: caller.Parked,
 		})
 	}
@@ -132,7 +135,7 @@ func messageOf(e *flow.Envelope) *Message {
 		step := Step{Stage: stage}
 		if at := i + len(e.History) - len(e.Path); at >= 0 { // the two end together
 			past := e.History[at]
-			step.SentAt, step.Data, step.State, step.Failure = timeOf(past.SentAt), past.Data, past.State, (*Failure)(past.Failure)
+			step.SentAt, step.Data, step.State, step.Failure = timeOf(past.SentAt), valid(past.Data), valid(past.State), (*Failure)(past.Failure)
 		}
 		m.Path = append(m.Path, step)
 	}
@@ -140,6 +143,14 @@ func messageOf(e *flow.Envelope) *Message {
 		m.Attachments = append(m.Attachments, Attachment{Name: a.Name, Size: a.Size, Blob: a.Blob})
 	}
 	return m
+}
+
+// valid turns what only the envelope's lenient decoder takes for JSON into a string.
+func valid(value json.RawMessage) json.RawMessage {
+	if len(value) > 0 && !json.Valid(value) {
+		value, _ = json.Marshal(string(value)) // a string cannot fail
+	}
+	return value
 }
 
 func undosOf(c flow.Context) (endpoints []string) {

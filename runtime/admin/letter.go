@@ -150,10 +150,10 @@ func (p *parcel) open(box Box) *parcel {
 		p.Obstacle = ObstacleReport
 	case p.home == "":
 		p.Obstacle = ObstacleNoStage
-	case e != nil && e.Expired(now.UnixMilli()):
-		p.Obstacle = ObstacleExpired
 	case now.Sub(p.knownUndoneAt()) >= relay.Retention:
 		p.Obstacle = ObstacleOld
+	case e != nil && e.Expired(now.UnixMilli()):
+		p.Obstacle = ObstacleExpired
 	}
 	return p
 }
@@ -181,5 +181,5 @@ func digest(body []byte, texts ...string) string {
 
 func headerTime(text string) time.Time {
 	t, _ := time.Parse(time.RFC3339Nano, text) // absent or garbled: zero
-	return t.UTC()
+	return timeOf(t.UnixMilli())
 }

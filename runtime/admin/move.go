@@ -75,7 +75,7 @@ func (p *parcel) reissued() (m *driver.Message, err error) {
 	m.Headers = flow.WithAttempts(m.Headers, 0) // which also has the stage look in its inbox first
 	if e != nil && e.Flow.ExpiresAt != 0 {
 		e.Repeats = true
-		if p.Obstacle == ObstacleExpired {
+		if e.Expired(time.Now().UnixMilli()) { // or the stage would drop it
 			e.Flow.ExpiresAt = 0
 		}
 		m.Body, err = flow.Encode(e)

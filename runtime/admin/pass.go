@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,8 +21,8 @@ const (
 	batchSize = 1000
 	// longestWait is for someone else to finish with a box.
 	longestWait = time.Minute
-	// tidyTime is for what must be finished even after the caller has given up.
-	tidyTime = 10 * time.Second
+	// grace is for ending in good order once the caller has given up.
+	grace = 5 * time.Second
 )
 
 // A pass goes through a box once.
@@ -31,22 +32,24 @@ const (
 // of the queue keeps its order.
 type pass struct {
 	driver.Reader
+	// steady is for the Reader, which gives letters back in any order when it is cut off.
+	steady          context.Context
 	examined, bytes int
 }
 
 // read calls use with a pass through the box, waiting up to wait for its turn.
 func (c *Client) read(ctx context.Context, box Box, wait time.Duration, use func(context.Context, *pass) error) error {
-	if err := box.check(); err != nil {
+	if err := cmp.Or(box.check(), ctx.Err(), context.Cause(c.life)); err != nil {
 		return err
 	}
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
-	reader, err := c.open(ctx, box, time.Now().Add(wait))
+	steady, stop := graceful(ctx)
+	defer stop()
+	reader, err := c.open(ctx, steady, box, time.Now().Add(wait))
 	if err == nil {
-		err = use(ctx, &pass{Reader: reader})
-		tidy, cancel := tidying(ctx)
-		defer cancel()
-		err = errors.Join(err, reader.Close(tidy))
+		err = use(ctx, &pass{Reader: reader, steady: steady})
+		err = cmp.Or(err, reader.Close(steady))
 	}
 	if err != nil && !errors.Is(err, ErrBusy) {
 		return fmt.Errorf("%s%s: %w", c.prefix, box.queue(), err)
@@ -54,9 +57,9 @@ func (c *Client) read(ctx context.Context, box Box, wait time.Duration, use func
 	return err
 }
 
-func (c *Client) open(ctx context.Context, box Box, deadline time.Time) (driver.Reader, error) {
+func (c *Client) open(ctx, steady context.Context, box Box, deadline time.Time) (driver.Reader, error) {
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		reader, err := c.admin.Open(ctx, box.queue())
+		reader, err := c.admin.Open(steady, box.queue())
 		if !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
 			return reader, err
 		}
@@ -68,32 +71,47 @@ func (c *Client) open(ctx context.Context, box Box, deadline time.Time) (driver.
 	}
 }
 
-func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), tidyTime)
+// graceful returns a context that ends some time after ctx.
+func graceful(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { cancel(ctx.Err()) }) })
+	return later, func() {
+		stop()
+		cancel(nil)
+	}
 }
 
 // looked reports whether the pass has gone as deep as a look.
 func (p *pass) looked() bool { return p.examined >= lookCount || p.bytes >= lookBytes }
 
-// each calls use with batch after batch, until the end or until a look's depth is
-// covered and enough says so.
-func (p *pass) each(ctx context.Context, enough func() bool, use func([]driver.Message) error) error {
-	for !p.looked() || !enough() {
+// each calls use with batch after batch, until the end, or until a look's depth is
+// covered and enough says so. Once use has failed or ctx has ended, it only covers
+// that depth.
+func (p *pass) each(ctx context.Context, enough func() bool, use func([]driver.Message) error) (err error) {
+	for !p.looked() || err == nil && !enough() {
 		limit := batchSize
 		if !p.looked() {
 			limit = lookCount - p.examined
 		}
-		batch, err := p.Next(ctx, limit)
-		if err != nil || len(batch) == 0 {
-			return err
+		batch, failed := p.Next(p.steady, limit)
+		if failed != nil || len(batch) == 0 {
+			return cmp.Or(err, failed)
 		}
 		for _, m := range batch {
 			p.examined++
 			p.bytes += sizeOf(m)
 		}
-		if err := use(batch); err != nil {
-			return err
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			err = use(batch)
 		}
+	}
+	return err
+}
+
+// shortfall is for a pass that has come to the end.
+func (p *pass) shortfall() error {
+	if p.examined < p.Len() {
+		return fmt.Errorf("someone else took %d of the %d letters meanwhile; try again", p.Len()-p.examined, p.Len())
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ var (
 	// mend. The error says how.
 	ErrNoListing = errors.New("cannot list the queues")
 	// ErrBusy is wrapped by the error of [Admin.Open] while the queue has another
-	// reader or a consumer.
+	// reader or a consumer, and perhaps for a moment after.
 	ErrBusy = errors.New("someone else is reading the queue")
 )
 

@@ -22,6 +22,8 @@ const (
 	overflowBytes = 48 << 20
 	// starvedAfter is how long a window waits before it asks whether more will come.
 	starvedAfter = time.Second
+	// noticeTime ends the wait for a closed channel when a new consumer hides that it has gone.
+	noticeTime = 5 * time.Second
 )
 
 var errOverflow = errors.New("the window holds too many bytes")
@@ -39,6 +41,8 @@ type reader struct {
 	windows []*readWindow
 	// first is what Open took, until Next returns it.
 	first []driver.Message
+	// firstRemoved is acted on by Close. Until then, that message keeps others away.
+	firstRemoved bool
 }
 
 type readWindow struct {
@@ -147,12 +151,12 @@ func (r *reader) take(n int) ([]driver.Message, error) {
 			batch, w.tags = append(batch, m), append(w.tags, d.DeliveryTag)
 		}
 	})
-	r.width = max(1, min(n*windowGrowth, widestWindow, windowBytes/largest))
+	w.held, r.width = len(batch), max(1, min(n*windowGrowth, widestWindow, windowBytes/largest))
 	if err == nil && bytes > overflowBytes && n > 1 {
 		r.windows = r.windows[:len(r.windows)-1]
 		return nil, errors.Join(errOverflow, r.giveBack(w))
 	}
-	w.held, r.taken = len(batch), r.taken+len(batch)
+	r.taken += len(batch)
 	return batch, err
 }
 
@@ -206,31 +210,57 @@ func (r *reader) Remove(ctx context.Context, indexes []int) error {
 	if len(indexes) == 0 {
 		return nil
 	}
-	w := r.windows[len(r.windows)-1]
-	w.held -= len(indexes)
-	return r.do(ctx, func() error {
-		if w.held == 0 {
-			return errors.Join(w.channel.Ack(w.tags[len(w.tags)-1], true), w.channel.TxCommit())
+	if len(r.windows) == 1 {
+		r.firstRemoved = true
+		return nil
+	}
+	return r.do(ctx, func() error { return r.windows[len(r.windows)-1].remove(indexes) })
+}
+
+func (w *readWindow) remove(indexes []int) error {
+	all := len(indexes) == w.held
+	if w.held -= len(indexes); all {
+		indexes = []int{len(w.tags) - 1}
+	}
+	for _, i := range indexes {
+		if err := w.channel.Ack(w.tags[i], all); err != nil {
+			return err
 		}
-		for _, i := range indexes {
-			if err := w.channel.Ack(w.tags[i], false); err != nil {
-				return err
-			}
-		}
-		return w.channel.TxCommit()
-	})
+	}
+	return w.channel.TxCommit()
 }
 
 func (r *reader) Close(ctx context.Context) error {
 	defer r.leave(ctx)
-	for ; len(r.windows) > 0 && !r.conn.IsClosed(); r.windows = r.windows[1:] {
-		if err := r.do(ctx, func() error { return r.giveBack(r.windows[0]) }); err != nil {
+	windows := r.windows
+	r.windows = nil
+	for i, w := range windows {
+		err := r.do(ctx, func() error {
+			switch {
+			case i == 0 && r.firstRemoved:
+				return w.remove([]int{0})
+			case w.held > 0 && i < len(windows)-1 && !r.conn.IsClosed():
+				return r.giveBack(w)
+			}
+			return nil // the rest goes with the connection
+		})
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// giveBack waits until the queue has noticed, or the next window could overtake this one.
 func (r *reader) giveBack(w *readWindow) error {
-	return w.channel.Close()
+	before, err := r.inspect(r.channel)
+	if err == nil {
+		err = w.channel.Close()
+	}
+	now, deadline := before, time.Now().Add(noticeTime)
+	for err == nil && now.Consumers >= max(before.Consumers, 1) && time.Now().Before(deadline) {
+		time.Sleep(time.Millisecond)
+		now, err = r.inspect(r.channel)
+	}
+	return err
 }

@@ -1,0 +1,269 @@
+package drivertest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// Admin checks that broker keeps the contract of [driver.Admin]. The subtests run
+// in parallel, each under its own prefix, and leave their queues behind.
+func Admin(t *testing.T, broker driver.Administrable, managementURL string) {
+	// Each waits more for its new queue than it works, so -parallel would be too few.
+	var tests sync.WaitGroup
+	defer tests.Wait()
+	for name, test := range map[string]func(*testing.T, *adminRig){
+		"MessageIsReadIntact":        adminReadsIntact,
+		"MissingQueueStaysMissing":   adminCreatesNothing,
+		"ReadingKeepsTheOrder":       adminKeepsOrder,
+		"ManyLooksLoseNothing":       adminOutlastsDeliveryLimit,
+		"RemovesOnlyTheChosen":       adminRemoves,
+		"LaterMessagesAreNotRead":    adminStopsAtLen,
+		"SecondReaderIsTurnedAway":   adminIsExclusive,
+		"RacingReadersSeeEverything": adminRaces,
+		"LargeMessagesComeInFew":     adminBoundsBytes,
+		"QueuesHaveTheirFigures":     adminCounts,
+	} {
+		tests.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				c := ConnectBroker(t, broker)
+				admin, err := broker.Admin(driver.Client{Name: "test", Prefix: c.Prefix}, managementURL)
+				c.must("admin", err)
+				test(t, &adminRig{c, admin})
+			})
+		})
+	}
+}
+
+var letters = driver.Queue{Name: "Order.place~dead"}
+
+type adminRig struct {
+	*BrokerClient
+	admin driver.Admin
+}
+
+// fill sends n messages, and returns their ids.
+func (r *adminRig) fill(n int) []string {
+	r.t.Helper()
+	ids := make([]string, n)
+	for i := range ids {
+		ids[i] = strconv.Itoa(i)
+	}
+	r.Send(letters, ids...)
+	return ids
+}
+
+func (r *adminRig) open() driver.Reader {
+	r.t.Helper()
+	ctx := r.patience()
+	reader, err := r.admin.Open(ctx, letters.Name)
+	for errors.Is(err, driver.ErrBusy) && ctx.Err() == nil {
+		time.Sleep(rand.N(20 * time.Millisecond))
+		reader, err = r.admin.Open(ctx, letters.Name)
+	}
+	r.must("open", err)
+	r.t.Cleanup(func() { _ = reader.Close(context.Background()) })
+	return reader
+}
+
+// read takes up to n messages, removes those that drop picks, and closes the reader.
+func (r *adminRig) read(reader driver.Reader, n int, drop func(id string) bool) (ids []string) {
+	r.t.Helper()
+	for len(ids) < n {
+		batch, err := reader.Next(r.patience(), n-len(ids))
+		r.must("next", err)
+		if len(batch) == 0 {
+			break
+		}
+		var dropped []int
+		for i, m := range batch {
+			if ids = append(ids, m.ID); drop != nil && drop(m.ID) {
+				dropped = append(dropped, i)
+			}
+		}
+		r.must("remove", reader.Remove(r.patience(), dropped))
+	}
+	r.must("close", reader.Close(r.patience()))
+	return ids
+}
+
+// expect reads up to n messages, and wants these.
+func (r *adminRig) expect(n int, want []string) {
+	r.t.Helper()
+	if got := r.read(r.open(), n, nil); !slices.Equal(got, want) {
+		same := 0
+		for same < min(len(got), len(want)) && got[same] == want[same] {
+			same++
+		}
+		r.t.Fatalf("read %d messages, want %d; from place %d got %.5s, want %.5s", len(got), len(want), same, got[same:min(len(got), same+5)], want[same:min(len(want), same+5)])
+	}
+}
+
+func adminReadsIntact(t *testing.T, r *adminRig) {
+	sent := driver.Message{To: letters, ID: "\x1b[2J", Headers: map[string]string{"mats-error": "a\nb"}, Body: []byte{0, 0xff}}
+	r.must("publish", Await(t, r.Post(sent)))
+	for range 2 {
+		reader := r.open()
+		got, err := reader.Next(r.patience(), 10)
+		r.must("next", err)
+		if len(got) != 1 || reader.Len() != 1 || got[0].ID != sent.ID || !maps.Equal(got[0].Headers, sent.Headers) || !bytes.Equal(got[0].Body, sent.Body) {
+			t.Fatalf("read %+v of %d, want %+v", got, reader.Len(), sent)
+		}
+		r.must("close", reader.Close(r.patience()))
+	}
+}
+
+func adminCreatesNothing(t *testing.T, r *adminRig) {
+	exists := func() bool {
+		found, err := r.admin.Exists(r.patience(), letters.Name)
+		r.must("exists", err)
+		return found
+	}
+	r.expect(10, nil)
+	if exists() {
+		t.Fatal("reading created the queue")
+	}
+	r.must("declare", r.Declare(r.patience(), []driver.Queue{letters}, nil))
+	r.expect(10, nil)
+	if !exists() {
+		t.Fatal("a declared queue does not exist")
+	}
+}
+
+func adminKeepsOrder(_ *testing.T, r *adminRig) {
+	ids := r.fill(4500) // more than a quorum queue hands one consumer
+	for range 3 {
+		r.expect(100, ids[:100])
+	}
+	for range 2 {
+		r.expect(len(ids)+1, ids)
+	}
+}
+
+func adminOutlastsDeliveryLimit(_ *testing.T, r *adminRig) {
+	ids := r.fill(40)
+	for range 25 {
+		r.expect(50, ids)
+	}
+}
+
+func adminRemoves(_ *testing.T, r *adminRig) {
+	ids := r.fill(1500)
+	odd := func(id string) bool { return id[len(id)-1]%2 == 1 }
+	r.read(r.open(), len(ids), odd)
+	r.expect(len(ids), slices.DeleteFunc(ids, odd))
+	r.read(r.open(), len(ids), func(id string) bool { return id != "1498" })
+	r.expect(len(ids), []string{"1498"})
+}
+
+func adminStopsAtLen(t *testing.T, r *adminRig) {
+	ids := r.fill(3)
+	reader := r.open()
+	r.Send(letters, "later")
+	if got := r.read(reader, 10, nil); !slices.Equal(got, ids) {
+		t.Fatalf("read %v, want %v", got, ids)
+	}
+	r.expect(10, append(ids, "later"))
+}
+
+func adminIsExclusive(t *testing.T, r *adminRig) {
+	ids := r.fill(5)
+	first := r.open()
+	for {
+		if _, err := r.admin.Open(r.patience(), letters.Name); !errors.Is(err, driver.ErrBusy) {
+			t.Fatalf("a second Open gave %v, want ErrBusy", err)
+		}
+		batch, err := first.Next(r.patience(), 2)
+		if r.must("next", err); len(batch) == 0 {
+			break
+		}
+	}
+	r.must("close", first.Close(r.patience()))
+	r.expect(10, ids)
+}
+
+func adminRaces(t *testing.T, r *adminRig) {
+	ids := r.fill(50)
+	slices.Sort(ids)
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	for range 3 {
+		readers.Go(func() {
+			t.Run("reader", func(t *testing.T) {
+				client := *r.BrokerClient
+				client.t = t
+				r := &adminRig{&client, r.admin}
+				for range 3 {
+					if got := slices.Sorted(slices.Values(r.read(r.open(), 100, nil))); !slices.Equal(got, ids) {
+						t.Errorf("saw %d messages, want all %d", len(got), len(ids))
+					}
+				}
+			})
+		})
+	}
+}
+
+func adminBoundsBytes(t *testing.T, r *adminRig) {
+	const large, bound = 5 << 20, 50 << 20
+	ids := r.fill(1) // a small one first, to mislead
+	body := make([]byte, large)
+	for i := range bound/large + 1 {
+		ids = append(ids, "large"+strconv.Itoa(i))
+		r.must("publish", Await(t, r.Post(driver.Message{To: letters, ID: ids[len(ids)-1], Body: body})))
+	}
+	reader := r.open()
+	var got []string
+	for len(got) < len(ids) {
+		batch, err := reader.Next(r.patience(), 100)
+		if r.must("next", err); len(batch) == 0 || len(batch)*large > bound {
+			t.Fatalf("after %v came a batch of %d", got, len(batch))
+		}
+		for _, m := range batch {
+			got = append(got, m.ID)
+		}
+	}
+	if !slices.Equal(got, ids) {
+		t.Fatalf("read %v, want %v", got, ids)
+	}
+}
+
+func adminCounts(t *testing.T, r *adminRig) {
+	other := ConnectBroker(t, r.broker)
+	other.Listen(driver.Queue{Name: "other", Kind: driver.Private}, 1)
+	r.fill(5)
+	deliveries, _ := r.Listen(letters, 2)
+	Await(t, deliveries)
+	held := Await(t, deliveries)
+	r.awaitFigures(func(s driver.QueueStats) bool {
+		return s.Name == letters.Name && s.Ready == 3 && s.Unacked == 2 && s.Consumers == 1
+	})
+	r.awaitFigures(func(s driver.QueueStats) bool {
+		r.Send(letters, "more")
+		held.Ack()
+		held = Await(t, deliveries)
+		return s.InRate > 0 && s.OutRate > 0
+	})
+}
+
+// awaitFigures polls until there is one queue, with the right figures.
+func (r *adminRig) awaitFigures(right func(driver.QueueStats) bool) {
+	r.t.Helper()
+	for ctx := r.patience(); ; time.Sleep(50 * time.Millisecond) {
+		stats, err := r.admin.Queues(ctx)
+		if err != nil || ctx.Err() != nil {
+			r.t.Fatalf("the figures never came right: %+v, %v", stats, err)
+		}
+		if len(stats) == 1 && right(stats[0]) {
+			return
+		}
+	}
+}
