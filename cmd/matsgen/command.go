@@ -10,10 +10,8 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/gen"
+	"github.com/matsgen/matsgen/gen/output"
 )
-
-// errFindings ends a command that has printed its findings.
-var errFindings = errors.New("findings")
 
 // A command is one thing that matsgen does.
 type command struct {
@@ -62,13 +60,26 @@ func analyze(ctx context.Context, config gen.Config) (*gen.Result, error) {
 	return result, report(result.Diagnostics)
 }
 
-// report prints the diagnostics, and returns errFindings if there are any.
-func report(diagnostics []gen.Diagnostic) error {
-	for _, d := range diagnostics {
-		fmt.Fprintln(os.Stderr, d)
+// analyzeAndWarn is analyze for the commands that are run after each edit.
+func analyzeAndWarn(ctx context.Context, config gen.Config) (*gen.Result, error) {
+	result, err := analyze(ctx, config)
+	if err != nil {
+		return nil, err
 	}
-	if len(diagnostics) > 0 {
-		return errFindings
+	warnings, err := result.Warnings(ctx)
+	for _, w := range warnings {
+		fmt.Fprintln(os.Stderr, printable(w.Pos.String()+": warning: "+w.Message))
+	}
+	return result, err
+}
+
+// create writes new files for the user to edit, and lists them.
+func create(files []gen.File) error {
+	if err := output.Create(files); err != nil {
+		return err
+	}
+	for _, file := range files {
+		fmt.Println(printable(relative(file.Path)))
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func generateCommand() command {
 }
 
 func generate(ctx context.Context, config gen.Config) error {
-	result, err := analyze(ctx, config)
+	result, err := analyzeAndWarn(ctx, config)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ const (
 )
 
 // commands are chosen by the first argument. Any other runs generateCommand.
-var commands = []command{breakingCommand, asyncapiCommand}
+var commands = []command{checkCommand, breakingCommand, graphCommand, asyncapiCommand, initCommand, stubsCommand}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -40,7 +40,14 @@ func run(ctx context.Context, args []string) error {
 			return c.run(ctx, args[1:])
 		}
 	}
-	return generateCommand().run(ctx, args)
+	if len(args) > 0 && args[0] == "help" {
+		return run(ctx, append(args[1:], "-h"))
+	}
+	err := generateCommand().run(ctx, args)
+	if err != nil && !errors.Is(err, errFindings) && len(args) > 0 && !strings.ContainsAny(args[0], `-./\`) {
+		return fmt.Errorf("%w; if %s was meant as a command, see matsgen -h", err, args[0])
+	}
+	return err
 }
 
 func exitCode(err error) int {
@@ -50,7 +57,7 @@ func exitCode(err error) int {
 	case errors.Is(err, errFindings):
 		return exitFindings
 	default:
-		fmt.Fprintln(os.Stderr, "matsgen:", strings.TrimSpace(err.Error()))
+		fmt.Fprintln(os.Stderr, "matsgen:", printable(strings.TrimSpace(err.Error())))
 		return exitTrouble
 	}
 }

@@ -2,7 +2,6 @@
 package output
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -17,6 +16,10 @@ import (
 // touched. Each is replaced whole or not at all, and none is replaced until
 // all have been written out, so a full disk or a read-only directory changes nothing.
 func Write(files []gen.File) error {
+	changes, err := Changes(files)
+	if err != nil {
+		return err
+	}
 	staged := make(map[string]string) // temporary path by final path
 	defer func() {
 		for _, temp := range staged {
@@ -24,15 +27,8 @@ func Write(files []gen.File) error {
 		}
 	}()
 
-	for _, file := range files {
+	for _, file := range changes {
 		if file.Content == nil {
-			continue
-		}
-		old, err := os.ReadFile(file.Path)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		if err == nil && bytes.Equal(old, file.Content) {
 			continue
 		}
 		// Beside its target, since a rename cannot cross file systems;
@@ -44,16 +40,14 @@ func Write(files []gen.File) error {
 		}
 	}
 
-	for _, file := range files {
+	for _, file := range changes {
 		if temp, ok := staged[file.Path]; ok {
 			if err := os.Rename(temp, file.Path); err != nil {
 				return err
 			}
 			delete(staged, file.Path)
-		} else if file.Content == nil {
-			if err := os.Remove(file.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
+		} else if err := os.Remove(file.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 	}
 	return nil

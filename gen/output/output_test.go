@@ -1,6 +1,8 @@
 package output_test
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
@@ -12,13 +14,13 @@ import (
 )
 
 func TestWrite(t *testing.T) {
-	before := map[string]string{"equal": "same", "stale": "old", "orphan": "old"}
+	before := map[string]string{"equal": "same\r\n", "stale": "old", "orphan": "old"}
 	tests := map[string]struct {
 		last    string
 		wantErr bool
 		want    map[string]string
 	}{
-		"creates, replaces and removes":    {"missing", false, map[string]string{"equal": "same", "stale": "new", "missing": "new"}},
+		"creates, replaces and removes":    {"missing", false, map[string]string{"equal": "same\r\n", "stale": "new", "missing": "new"}},
 		"a failure midway changes nothing": {"no/such/directory", true, before},
 	}
 	for name, test := range tests {
@@ -33,7 +35,7 @@ func TestWrite(t *testing.T) {
 			equal := stat(t, "equal")
 
 			err := output.Write([]gen.File{
-				{Path: "equal", Content: []byte("same")},
+				{Path: "equal", Content: []byte("same\n")},
 				{Path: "stale", Content: []byte("new")},
 				{Path: "orphan"},
 				{Path: test.last, Content: []byte("new")},
@@ -49,6 +51,20 @@ func TestWrite(t *testing.T) {
 				t.Error("the file that was already right was rewritten")
 			}
 		})
+	}
+}
+
+func TestCreateReplacesNothingAndLeavesNoPart(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := output.Create([]gen.File{{Path: "mine", Content: []byte("old")}}); err != nil {
+		t.Fatal(err)
+	}
+	err := output.Create([]gen.File{{Path: "other", Content: []byte("new")}, {Path: "mine", Content: []byte("new")}})
+	if !errors.Is(err, fs.ErrExist) {
+		t.Errorf("got error %v, want %v", err, fs.ErrExist)
+	}
+	if diff := cmp.Diff(map[string]string{"mine": "old"}, contents(t)); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
 	}
 }
 

@@ -3,7 +3,6 @@ package directive
 import (
 	"go/token"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
@@ -19,7 +18,7 @@ var attempt = regexp.MustCompile(`/[/*]+` + gap + `(?i:(?:go:|[@+])?mat(?:s|sgen
 // Mentioned reports whether src might hold a directive. It is far cheaper than parsing.
 func Mentioned(src []byte) bool {
 	for _, match := range attempt.FindAllSubmatch(src, -1) {
-		if len(match[1]) > 0 || slices.Contains(verbs(), strings.ToLower(string(match[2]))) {
+		if len(match[1]) > 0 || diag.Nearest(string(match[2]), verbs()) != "" {
 			return true
 		}
 	}

@@ -2,11 +2,16 @@ package directive
 
 import (
 	"go/token"
+	"go/types"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"golang.org/x/tools/go/packages"
+
 	"github.com/matsgen/matsgen/gen/internal/diag"
+	"github.com/matsgen/matsgen/gen/model"
 )
 
 func TestLengthLimitsCountBytes(t *testing.T) {
@@ -42,7 +47,7 @@ func FuzzParse(f *testing.F) {
 		"", "request A.b as=C", "request A.b as=", "reply A.b", "state A.b receives C.d",
 		"stage X calls A.b", "stage\tX takes T ", `import "a/b"`, `import "a`, "request-x",
 		"topic A.b as=C", "goto X A.b", "stage X gathers A.b undo=C.d catch timeout=30d", "stage X awaits T timeout",
-		"Request A.b",
+		"Request A.b", "breaks A.b it's gone", "breaks A.b", "reply A.b // it's `it",
 	} {
 		f.Add(seed)
 	}
@@ -60,4 +65,33 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Packages that do not mention directives are never parsed, so that test must miss nothing.
+func FuzzMentionedMissesNoReport(f *testing.F) {
+	for _, seed := range []string{
+		"//mats:", "// Mats : Request A.b", "/* mats:reply A.b */", "//\u200bmats.topic A.b", "//go:mats state A.b", "// mats reqest A.b", "// prose",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, comment string) {
+		var problems diag.List
+		_, ok := Parse(token.Position{}, comment, &problems)
+		if (ok || len(problems) > 0) && !Mentioned([]byte("package p\n"+comment+"\n")) {
+			t.Errorf("%q gave %v, but is not mentioned", comment, problems)
+		}
+	})
+}
+
+func TestEveryMethodOfTheRuntimesStageIsReserved(t *testing.T) {
+	pkgs, err := packages.Load(&packages.Config{Context: t.Context(), Mode: packages.NeedTypes}, model.RuntimePath)
+	if err != nil || packages.PrintErrors(pkgs) > 0 {
+		t.Fatalf("loading the runtime: %v", err)
+	}
+	stage := pkgs[0].Types.Scope().Lookup("Stage").Type()
+	for m := range types.NewMethodSet(types.NewPointer(stage)).Methods() {
+		if name := m.Obj().Name(); m.Obj().Exported() && !slices.Contains(reservedStageNames, name) {
+			t.Errorf("a stage named %s would hide the runtime's method", name)
+		}
+	}
 }

@@ -18,14 +18,14 @@ const versionGuard = "SupportsGeneratedCodeV1"
 // A file is a generated file under construction.
 type file struct {
 	pkg     *model.Package
-	imports *imports
+	imports *Imports
 	decls   []jen.Code
 	err     error // the first from a template
 }
 
 // Package returns the formatted source for pkg, without its header.
 func Package(pkg *model.Package) ([]byte, error) {
-	f := &file{pkg: pkg, imports: newImports(pkg)}
+	f := &file{pkg: pkg, imports: NewImports(pkg.Declared)}
 	f.add(f.doc("version", nil).Const().Id("_").Op("=").Add(f.mats(versionGuard)))
 	for _, service := range pkg.Services() {
 		f.client(service)

@@ -153,6 +153,13 @@ func (c *checker) check(path string) *packages.Package {
 		p.Name = p.Syntax[0].Name.Name
 	}
 	p.Types = types.NewPackage(path, p.Name)
+	if c.bodies[path] {
+		p.TypesInfo = &types.Info{
+			Types: make(map[ast.Expr]types.TypeAndValue),
+			Defs:  make(map[*ast.Ident]types.Object),
+			Uses:  make(map[*ast.Ident]types.Object),
+		}
+	}
 	if len(p.Syntax) > 0 {
 		c.checkSource(p)
 	} else if !c.fromSource(path) && c.err == nil {
@@ -169,13 +176,6 @@ func (c *checker) checkSource(p *packages.Package) {
 	p.Imports = make(map[string]*packages.Package)
 	for _, path := range importPaths(p.Syntax) {
 		p.Imports[path] = c.check(path)
-	}
-	if c.bodies[p.PkgPath] {
-		p.TypesInfo = &types.Info{
-			Types: make(map[ast.Expr]types.TypeAndValue),
-			Defs:  make(map[*ast.Ident]types.Object),
-			Uses:  make(map[*ast.Ident]types.Object),
-		}
 	}
 	config := &types.Config{
 		Importer:         importer(p.Imports),

@@ -33,6 +33,8 @@ type Package struct {
 	Incomplete bool
 	// Syntax is the hand-written files, if they may have directives or use the runtime.
 	Syntax []*ast.File
+	// SyntaxErrors are those of the files that Syntax lacks.
+	SyntaxErrors diag.List
 	// UsesRuntime is set if one of them seems to import the runtime.
 	UsesRuntime bool
 
@@ -47,9 +49,8 @@ type Package struct {
 	// since the generated symbols that its declarations use are hidden.
 	Checked *packages.Package
 
-	listing      *listing
-	fset         *token.FileSet
-	syntaxErrors diag.List
+	listing *listing
+	fset    *token.FileSet
 }
 
 // OutputPath returns where the package's generated file belongs.
@@ -98,7 +99,7 @@ func (p *Package) read() error {
 	if err := p.parse(); err != nil {
 		return err
 	}
-	p.Problems, p.Incomplete = slices.Clone(p.syntaxErrors), len(p.syntaxErrors) > 0
+	p.Problems, p.Incomplete = slices.Clone(p.SyntaxErrors), len(p.SyntaxErrors) > 0
 	for _, file := range p.Syntax {
 		p.Scan(p.fset, file)
 	}
@@ -131,7 +132,7 @@ func (p *Package) parse() error {
 		file, err := p.parseFile(name, nil)
 		if syntax, ok := errors.AsType[scanner.ErrorList](err); ok {
 			// The errors after a file's first are mostly its echoes.
-			p.syntaxErrors.Addf(syntax[0].Pos, "syntax error: %s", syntax[0].Msg)
+			p.SyntaxErrors.Addf(syntax[0].Pos, "syntax error: %s", syntax[0].Msg)
 			continue
 		} else if err != nil {
 			return err

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/rogpeppe/go-internal/diff"
+
+	"github.com/matsgen/matsgen/gen"
+	"github.com/matsgen/matsgen/gen/output"
+)
+
+var checkCommand = command{
+	name:    "check",
+	args:    "[flags] [packages]",
+	summary: "print a diff if the generated files are not up to date",
+	help: `
+Check writes nothing. For each generated file that is stale, missing or orphaned,
+it prints a diff to standard output and a line to standard error.
+
+The exit code is 0 if all are up to date, 1 if any is not or the source has
+mistakes, and 2 if it could not run.`,
+	setup: func(*flag.FlagSet) action { return check },
+}
+
+func check(ctx context.Context, config gen.Config) error {
+	result, err := analyzeAndWarn(ctx, config)
+	if err != nil {
+		return err
+	}
+	changes, err := output.Changes(result.Files)
+	if err != nil || len(changes) == 0 {
+		return err
+	}
+	for _, change := range changes {
+		name := filepath.ToSlash(relative(change.Path))
+		from, to, what := "a/"+name, "b/"+name, "is stale; run matsgen, and commit the change"
+		switch {
+		case change.Old == nil:
+			from, what = "/dev/null", "is missing; run matsgen, and commit the new file"
+		case change.Content == nil:
+			to, what = "/dev/null", "is orphaned; run matsgen, and commit the removal"
+		}
+		fmt.Print(printable(string(diff.Diff(from, change.Old, to, change.Content))))
+		fmt.Fprintln(os.Stderr, printable(name), what)
+	}
+	return errFindings
+}

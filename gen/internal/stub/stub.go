@@ -1,0 +1,175 @@
+// Package stub writes skeletons for the handlers that packages still lack.
+package stub
+
+import (
+	"go/types"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/matsgen/matsgen/gen/internal/load"
+	"github.com/matsgen/matsgen/gen/internal/usage"
+	"github.com/matsgen/matsgen/gen/model"
+)
+
+// A Package is one in which to look for handlers.
+type Package struct {
+	Source *load.Package
+	Model  *model.Package // nil if it has no directives
+	Types  *types.Package // with its generated code
+}
+
+// A File is one that does not exist yet.
+type File struct {
+	Path    string
+	Content []byte
+}
+
+// Missing returns a file for each endpoint that lacks handlers.
+func Missing(pkgs []Package, index *usage.Index) ([]File, error) {
+	s := &search{pkgs: pkgs, hosts: make(map[string][]usage.Use), staged: make(map[string]bool)}
+	for _, use := range index.Uses {
+		if use.Role == usage.Host {
+			s.hosts[use.ID] = append(s.hosts[use.ID], use)
+		}
+	}
+	annotated := slices.DeleteFunc(slices.Clone(pkgs), func(pkg Package) bool { return pkg.Model == nil })
+	for _, pkg := range annotated {
+		for _, flow := range pkg.Model.Flows {
+			s.staged[flow.Endpoint.ID] = true
+			if err := s.stages(pkg, flow); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, pkg := range annotated {
+		// A package of bare contracts is for callers to import; its handlers belong elsewhere.
+		if pkg.Model.Name != "main" && len(pkg.Model.Flows) == 0 && !pkg.Source.UsesRuntime {
+			continue
+		}
+		for _, e := range pkg.Model.OneStage() {
+			if err := s.function(pkg, e); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return s.files, nil
+}
+
+type search struct {
+	pkgs   []Package
+	hosts  map[string][]usage.Use // by id
+	staged map[string]bool        // by id
+	files  []File
+}
+
+// function adds the handler of an endpoint with one stage, unless that is provided for.
+func (s *search) function(pkg Package, e *model.Endpoint) error {
+	name := "handle" + e.Name
+	if _, declared := pkg.Source.Declared[name]; declared || s.staged[e.ID] || s.isHosted(e) {
+		return nil
+	}
+	host := pkg.Types.Scope().Lookup(e.HostName()).Type().(*types.Signature)
+	handle := host.Params().At(1).Type().(*types.Signature)
+	f := newFile(pkg, e)
+	f.Name = name
+	f.Request = f.typeString(handle.Params().At(2).Type())
+	if e.Reply != nil {
+		f.Reply = f.typeString(handle.Results().At(0).Type())
+	}
+	return s.add(f, "handler")
+}
+
+// isHosted reports whether the endpoint's Host function is given a handler that exists.
+func (s *search) isHosted(e *model.Endpoint) bool {
+	return slices.ContainsFunc(s.hosts[e.ID], func(use usage.Use) bool { return len(use.Args) < 2 || handlerType(use) != nil })
+}
+
+// stages adds the methods that the flow's implementation lacks, and that type too if there is none.
+func (s *search) stages(pkg Package, flow *model.Flow) error {
+	handlers := pkg.Types.Scope().Lookup(flow.InterfaceName()).Type().Underlying().(*types.Interface)
+	home, existing := s.implementation(pkg, flow, handlers)
+	if existing == nil && s.isHosted(flow.Endpoint) {
+		return nil // by a type of some other package
+	}
+	f := newFile(home, flow.Endpoint)
+	f.Flow = flow
+	if existing == nil {
+		f.Name = firstFree(defaultTypeName(flow), func(name string) bool { return pkg.Types.Scope().Lookup(name) == nil })
+		f.Receiver = f.Name
+	} else {
+		f.Receiver = receiver(existing)
+	}
+	// The interface sorts its methods by name, but declares them in the order of the flow.
+	for _, m := range slices.SortedFunc(handlers.Methods(), func(a, b *types.Func) int { return int(a.Pos() - b.Pos()) }) {
+		if existing == nil || member(existing, m.Name()) == nil {
+			f.addMethod(m)
+		}
+	}
+	if len(f.Methods) == 0 {
+		return nil
+	}
+	return s.add(f, "stages")
+}
+
+// implementation returns the type that is meant to have a flow's handlers, and
+// its package: the one that is hosted, or has most of them, or has the default
+// name. Without one, it returns the flow's package and nil.
+func (s *search) implementation(pkg Package, flow *model.Flow, handlers *types.Interface) (Package, *types.Named) {
+	flowType := pkg.Types.Scope().Lookup(flow.TypeName())
+	home, best, bestScore := pkg, (*types.Named)(nil), 0
+	for _, candidate := range s.pkgs {
+		scope := candidate.Types.Scope()
+		for _, name := range scope.Names() {
+			named, ok := scope.Lookup(name).Type().(*types.Named)
+			if !ok || named.Obj() != scope.Lookup(name) || types.IsInterface(named) {
+				continue
+			}
+			score := 2 * countHandlers(named, handlers, flowType)
+			if candidate.Types == pkg.Types && name == defaultTypeName(flow) {
+				score++
+			}
+			if slices.ContainsFunc(s.hosts[flow.Endpoint.ID], func(use usage.Use) bool {
+				return use.Flow == flow && usage.TypeName(handlerType(use)) == named.Obj()
+			}) {
+				return candidate, named
+			}
+			if score > bestScore {
+				home, best, bestScore = candidate, named, score
+			}
+		}
+	}
+	return home, best
+}
+
+func countHandlers(named *types.Named, handlers *types.Interface, flowType types.Object) (n int) {
+	for handler := range handlers.Methods() {
+		if m, ok := member(named, handler.Name()).(*types.Func); ok {
+			if params := m.Signature().Params(); params.Len() > 1 && usage.TypeName(params.At(1).Type()) == flowType {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// handlerType returns the type of what a Host function is given, or nil if that does not compile.
+func handlerType(use usage.Use) types.Type {
+	if len(use.Args) < 2 {
+		return nil
+	}
+	if t := use.Package.TypesInfo.TypeOf(use.Args[1]); t != types.Typ[types.Invalid] {
+		return t
+	}
+	return nil
+}
+
+func member(named *types.Named, name string) types.Object {
+	obj, _, _ := types.LookupFieldOrMethod(named, true, nil, name)
+	return obj
+}
+
+func defaultTypeName(flow *model.Flow) string {
+	first, size := utf8.DecodeRuneInString(flow.InterfaceName())
+	return string(unicode.ToLower(first)) + flow.InterfaceName()[size:]
+}

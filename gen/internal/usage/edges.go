@@ -1,0 +1,130 @@
+package usage
+
+import (
+	"cmp"
+	"go/ast"
+	"go/constant"
+	"go/types"
+
+	"github.com/matsgen/matsgen/gen/graph"
+	"github.com/matsgen/matsgen/gen/model"
+)
+
+// Graph returns who calls whom, by the directives of pkgs and by the uses.
+func (x *Index) Graph(pkgs []*model.Package) *graph.Graph {
+	g := graph.New()
+	for _, pkg := range pkgs {
+		addDeclared(g, pkg)
+	}
+	handlers := x.handlers()
+	for _, use := range x.Uses {
+		edge := graph.Edge{From: x.sender(use, handlers), To: endpoint(use.ID), Label: cmp.Or(use.Method, "uses"), Starts: true}
+		switch use.Role {
+		case Sender:
+		case Publisher:
+			edge.To = topic(use.ID)
+		case Resume:
+			edge.Label, edge.Starts = "Resume", false
+		case ReplyTo:
+			if use.Flow.Receives != nil {
+				edge.From, edge.Label = endpoint(use.Flow.Receives.ID), "reply"
+			}
+		case Subscribe:
+			edge.From, edge.To, edge.Label = topic(use.ID), subscription(use), "Subscribe"
+		case Listen:
+			edge.From, edge.To, edge.Label = topic(use.ID), code(use), "Listen"
+		default:
+			continue
+		}
+		g.AddEdge(edge)
+	}
+	return g
+}
+
+func addDeclared(g *graph.Graph, pkg *model.Package) {
+	for _, e := range pkg.Endpoints {
+		g.AddNode(endpoint(e.ID))
+	}
+	for _, t := range pkg.Topics {
+		g.AddNode(topic(t.ID))
+	}
+	for _, flow := range pkg.Flows {
+		from := endpoint(flow.Endpoint.ID)
+		g.AddNode(from)
+		add := func(to *model.Endpoint, verb, name string) {
+			if to != nil {
+				g.AddEdge(graph.Edge{From: from, To: endpoint(to.ID), Label: name + " " + verb, Starts: true})
+			}
+		}
+		for _, stage := range flow.Stages {
+			add(stage.Callee, string(stage.Kind), stage.Name)
+			add(stage.Undo, "is undone by", stage.Name)
+		}
+		for _, tail := range flow.Gotos {
+			add(tail.Target, "goes to", tail.Name)
+		}
+	}
+}
+
+// handlers returns whom each function that is given to a Host or Subscribe
+// function works for. A key is a literal, or the object of a declared function.
+func (x *Index) handlers() map[any]graph.Node {
+	handlers := make(map[any]graph.Node)
+	for _, use := range x.Uses {
+		var handler ast.Expr
+		node := endpoint(use.ID)
+		switch {
+		case use.Role == Host && len(use.Args) > 1:
+			handler = use.Args[1]
+		case use.Role == Subscribe && len(use.Args) > 2:
+			handler, node = use.Args[2], subscription(use)
+		}
+		switch handler := handler.(type) {
+		case *ast.FuncLit:
+			handlers[handler] = node
+		case *ast.Ident:
+			handlers[use.Package.TypesInfo.Uses[handler]] = node
+		case *ast.SelectorExpr:
+			handlers[use.Package.TypesInfo.Uses[handler.Sel]] = node
+		}
+	}
+	return handlers
+}
+
+// sender returns the endpoint or subscription whose handler has the use, or else its package.
+func (x *Index) sender(use Use, handlers map[any]graph.Node) graph.Node {
+	sender, info := code(use), use.Package.TypesInfo
+	for _, fn := range use.Within {
+		var handler any = fn
+		if decl, ok := fn.(*ast.FuncDecl); ok {
+			handler = info.Defs[decl.Name]
+		}
+		if node, ok := handlers[handler]; ok {
+			sender = node
+		}
+		signature, _ := Function(info, fn)
+		for param := range signature.Params().Variables() {
+			if symbol := x.Symbol(use.Package.Fset, TypeName(param.Type())); symbol.Role == Flow {
+				sender = endpoint(symbol.ID)
+			}
+		}
+	}
+	return sender
+}
+
+// subscription returns the node for a use of a Subscribe function. Without a
+// constant id, that is its package.
+func subscription(use Use) graph.Node {
+	var id types.TypeAndValue
+	if len(use.Args) > 1 {
+		id = use.Package.TypesInfo.Types[use.Args[1]]
+	}
+	if id.Value == nil || id.Value.Kind() != constant.String {
+		return code(use)
+	}
+	return graph.Node{Kind: graph.Subscription, Name: constant.StringVal(id.Value)}
+}
+
+func code(use Use) graph.Node       { return graph.Node{Kind: graph.Package, Name: use.Package.PkgPath} }
+func endpoint(id string) graph.Node { return graph.Node{Kind: graph.Endpoint, Name: id} }
+func topic(id string) graph.Node    { return graph.Node{Kind: graph.Topic, Name: id} }
