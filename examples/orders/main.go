@@ -7,6 +7,9 @@
 //
 //	orders -amqp URL -db URL -serve stock    (likewise order and payment)
 //	orders -amqp URL -db URL -client
+//
+// With -monitor it keeps placing orders, of which a few go wrong, and serves the
+// monitor to watch and mend them in.
 package main
 
 import (
@@ -34,6 +37,8 @@ type options struct {
 	serve          string
 	clientOnly     bool
 	orders         int
+	monitor        bool
+	port           int
 }
 
 func main() {
@@ -43,6 +48,8 @@ func main() {
 	flag.StringVar(&o.serve, "serve", "", "run only the service with this `name` (order, stock or payment), until interrupted")
 	flag.BoolVar(&o.clientOnly, "client", false, "run no service, and only place orders")
 	flag.IntVar(&o.orders, "orders", 4, "how many orders to place")
+	flag.BoolVar(&o.monitor, "monitor", false, "keep placing orders, with some mishaps, and serve the monitor until interrupted")
+	flag.IntVar(&o.port, "port", 8080, "the monitor's `port` on 127.0.0.1")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -57,6 +64,9 @@ func main() {
 func run(ctx context.Context, o options, out io.Writer) error {
 	if (o.serve != "" || o.clientOnly) && (o.amqpURL == "" || o.dbURL == "") {
 		return errors.New("separate processes need servers to share: give -amqp and -db")
+	}
+	if o.monitor && (o.serve != "" || o.clientOnly) {
+		return errors.New("-monitor runs the whole shop; to watch separate processes, use matsctl monitor")
 	}
 	var broker driver.Broker = memory.New()
 	if o.amqpURL != "" {
@@ -87,6 +97,10 @@ func run(ctx context.Context, o options, out io.Writer) error {
 		}
 		s.host(node)
 		nodes = append(nodes, node)
+	}
+
+	if o.monitor {
+		return runMonitored(ctx, broker, nodes, o.port, out)
 	}
 
 	ctx, finish := context.WithCancel(ctx)

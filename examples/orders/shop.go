@@ -46,30 +46,44 @@ func (d done) report(ctx context.Context, f *DoneFlow, result string) (mats.Outc
 	}
 }
 
+// A shop places orders, and hears their answers.
+type shop struct {
+	node    *mats.Node
+	answers done
+	// visit sets these orders apart from those of earlier runs.
+	visit string
+}
+
+func openShop(ctx context.Context, broker driver.Broker) (*shop, error) {
+	node, err := mats.New(mats.Config{App: "shop", Broker: broker})
+	if err != nil {
+		return nil, err
+	}
+	s := &shop{node: node, answers: make(done, 1024), visit: rand.Text()[:5]}
+	HostDone(node, s.answers, mats.AtLeastOnce()) // the shop has no database
+	return s, node.Start(ctx)
+}
+
+func (s *shop) place(ctx context.Context, i int) error {
+	order := orderapi.Order{
+		ID:       fmt.Sprintf("%s-%04d", s.visit, i),
+		Account:  fmt.Sprintf("account-%d", i%7),
+		SKU:      []string{"kettle", "mug", "teapot"}[i%3],
+		Quantity: 1 + i%5,
+	}
+	orders := orderapi.NewOrderClient(s.node)
+	return orders.Place.Request(ctx, order, ReplyToDone(doneState{OrderID: order.ID}), mats.TraceID("shop.order["+order.ID+"]"))
+}
+
 // goShopping places orders, and prints what became of them.
 func goShopping(ctx context.Context, broker driver.Broker, services []*service, count int, out io.Writer) (err error) {
-	node, err := mats.New(mats.Config{App: "shop", Broker: broker})
+	shop, err := openShop(ctx, broker)
 	if err != nil {
 		return err
 	}
-	answers := make(done, 1024)
-	HostDone(node, answers, mats.AtLeastOnce()) // the shop has no database
-	if err := node.Start(ctx); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, node.Stop(ctx)) }()
-
-	visit := rand.Text()[:5] // sets these orders apart from those of earlier runs
-	orders := orderapi.NewOrderClient(node)
+	defer func() { err = errors.Join(err, shop.node.Stop(ctx)) }()
 	for i := range count {
-		order := orderapi.Order{
-			ID:       fmt.Sprintf("%s-%04d", visit, i),
-			Account:  fmt.Sprintf("account-%d", i%7),
-			SKU:      []string{"kettle", "mug", "teapot"}[i%3],
-			Quantity: 1 + i%5,
-		}
-		err := orders.Place.Request(ctx, order, ReplyToDone(doneState{OrderID: order.ID}), mats.TraceID("shop.order["+order.ID+"]"))
-		if err != nil {
+		if err := shop.place(ctx, i); err != nil {
 			return err
 		}
 	}
@@ -77,8 +91,8 @@ func goShopping(ctx context.Context, broker driver.Broker, services []*service, 
 	results := map[string]string{}
 	for len(results) < count {
 		select {
-		case a := <-answers:
-			if strings.HasPrefix(a.orderID, visit) {
+		case a := <-shop.answers:
+			if strings.HasPrefix(a.orderID, shop.visit) {
 				results[a.orderID] = a.text
 			}
 		case <-ctx.Done():
@@ -89,7 +103,7 @@ func goShopping(ctx context.Context, broker driver.Broker, services []*service, 
 		fmt.Fprintf(out, "%s: %s\n", id, results[id])
 	}
 	for _, s := range services {
-		if err := printRows(ctx, s, visit, out); err != nil {
+		if err := printRows(ctx, s, shop.visit, out); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,122 @@
+package monitor
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// A drawing is a graph's shape for Graphviz, and its words apart from that. DOT holds
+// only numbers and placeholders, so no name is ever parsed as DOT or SVG, and it stays
+// the same while only counts change.
+type drawing struct {
+	DOT string `json:"dot"`
+	// Marks are by the ids of the SVG's elements.
+	Marks map[string]mark `json:"marks"`
+}
+
+// A mark is what the browser writes on a node, an edge or a cluster.
+type mark struct {
+	Lines []string `json:"lines,omitempty"`
+	Title string   `json:"title"`
+	Class string   `json:"class"`
+	Link  string   `json:"link,omitempty"`
+}
+
+const (
+	dotPreamble = `digraph {
+graph [newrank=true nodesep=0.3 ranksep=0.22 pad=0.1 bgcolor=transparent fontname=Courier fontsize=12 labeljust=l]
+node [shape=box height=0.36 margin="0.12,0.04" fontname=Courier fontsize=12]
+edge [arrowsize=0.7 fontname=Courier fontsize=11]
+`
+	// edgeLabel has room for the two lines of counts.
+	edgeLabel = `xxxxxxxxxxxxxxxxxxxxxxxx\lx\l`
+	maxName   = 48
+)
+
+var dotShapes = map[placeKind]string{placeApp: "style=rounded", placeTopic: "shape=cds height=0.5"}
+
+type pen struct {
+	dot   strings.Builder
+	marks map[string]mark
+	nodes map[place]string
+}
+
+// mark returns the id of a new element.
+func (p *pen) mark(m mark) string {
+	id := fmt.Sprint("g", len(p.marks))
+	p.marks[id] = m
+	return id
+}
+
+// named returns the id and the attributes of a new element that shows a name.
+func (p *pen) named(name, class, link string) (id, attributes string) {
+	label := shorten(firstLine(name), maxName)
+	id = p.mark(mark{Lines: []string{label}, Title: visible(name), Class: class, Link: link})
+	return id, fmt.Sprintf(`id=%s href="#" label="%s"`, id, strings.Repeat("x", max(1, utf8.RuneCountInString(label))))
+}
+
+func draw(v view) drawing {
+	if len(v.Hops.Items) == 0 {
+		return drawing{}
+	}
+	p := &pen{marks: map[string]mark{}, nodes: map[place]string{}}
+	p.dot.WriteString(dotPreamble)
+	clusters := map[string]string{}
+	for _, h := range v.Hops.Items {
+		for _, at := range []place{h.From, h.Topic, h.To} {
+			if at.Kind == "" || p.nodes[at] != "" {
+				continue
+			}
+			id, attributes := p.named(at.Name, string(at.Kind), at.Link())
+			p.nodes[at] = id
+			node := fmt.Sprintf("%s [%s %s]", id, attributes, dotShapes[at.Kind])
+			if service := serviceOf(at.Name); at.Kind == placeStage {
+				if clusters[service] == "" {
+					id, attributes := p.named(service, "", focusLink(service))
+					clusters[service] = fmt.Sprintf("subgraph cluster_%s { graph [%s]", id, attributes)
+				}
+				node = clusters[service] + " " + node + " }"
+			}
+			fmt.Fprintln(&p.dot, node)
+		}
+	}
+	published := map[route]bool{}
+	for _, h := range v.Hops.Items {
+		from := h.From
+		if h.Topic.Kind != "" {
+			// Only subscribers count events, so this edge has no figures.
+			if r := (route{From: h.From, Topic: h.Topic}); !published[r] {
+				published[r] = true
+				id := p.mark(mark{Title: visible(h.From.Name + " publishes " + h.Topic.Name)})
+				fmt.Fprintf(&p.dot, "%s -> %s [id=%s]\n", p.nodes[h.From], p.nodes[h.Topic], id)
+			}
+			from = h.Topic
+		}
+		fmt.Fprintf(&p.dot, "%s -> %s [id=%s label=\"%s\"]\n", p.nodes[from], p.nodes[h.To], p.mark(markOf(h)), edgeLabel)
+	}
+	return drawing{p.dot.String() + "}\n", p.marks}
+}
+
+func markOf(h hop) mark {
+	counts, errs, class := []string{compact(h.Runs), rate(h.Rate) + "/s"}, []string{}, []string{}
+	if h.Failed > 0 {
+		counts = append(counts, compact(h.Failed)+" failed")
+	}
+	if h.Retried > 0 {
+		errs, class = append(errs, compact(h.Retried)+" retried"), []string{"warn"}
+	}
+	if h.Dead > 0 {
+		errs, class = append(errs, compact(h.Dead)+" dead"), []string{"bad"}
+	}
+	if h.Rate == 0 {
+		class = append(class, "idle")
+	} else if h.ErrorRate > 0 {
+		class = append(class, "erring")
+	}
+	return mark{
+		// The spaces keep the words off the line.
+		Lines: []string{"\u00a0" + strings.Join(counts, " · "), "\u00a0" + strings.Join(errs, " · ")},
+		Title: visible(h.From.Name + " → " + h.To.Name), Class: strings.Join(class, " "),
+	}
+}

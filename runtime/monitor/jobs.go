@@ -1,0 +1,178 @@
+package monitor
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/admin"
+)
+
+const (
+	maxRunning    = 8
+	maxRemembered = 100
+)
+
+// An outcome is what has become of an action so far.
+type outcome struct {
+	ID, Title, Cause, Why string
+	Action                Action
+	Endpoint, By          string
+	At                    time.Time
+	// Back is the page that shows its effect.
+	Back string
+
+	// Result is set for dead letters, and Report once replicas have answered a command.
+	Result           *admin.Result
+	Report           *admin.Report
+	Running, Stopped bool
+	Error            string
+}
+
+// Level is the CSS class that says how it went.
+func (o outcome) Level() string {
+	switch {
+	case o.Running:
+		return ""
+	case o.Error != "", o.Report != nil && !o.Report.OK():
+		return "bad"
+	case o.Stopped, o.Result != nil && (o.Result.Done == 0 || len(o.Result.Skipped) > 0 || len(o.Result.Missing) > 0):
+		return "warn"
+	}
+	return "good"
+}
+
+// Participle is for "3 letters reissued".
+func (o outcome) Participle() string { return string(o.Action) + "d" }
+
+// A job is an action that goes on if the browser leaves.
+type job struct {
+	stop context.CancelFunc
+	done chan struct{}
+
+	mu      sync.Mutex
+	outcome outcome
+}
+
+func (j *job) update(change func(*outcome)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	change(&j.outcome)
+}
+
+func (j *job) snapshot() outcome {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.outcome
+}
+
+// jobs are the latest actions, newest first.
+type jobs struct {
+	mu  sync.Mutex
+	all []*job
+}
+
+func (s *jobs) list() []*job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.all)
+}
+
+func (s *jobs) find(id string) *job {
+	for _, j := range s.list() {
+		if j.snapshot().ID == id {
+			return j
+		}
+	}
+	return nil
+}
+
+// start runs an action, and sends the browser to watch it.
+func (m *Monitor) start(planned outcome, run func(context.Context, *job) error) (page, error) {
+	s := &m.jobs
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var kept []*job
+	running := 0
+	for i, j := range s.all {
+		if j.snapshot().Running {
+			running++
+		} else if i >= maxRemembered-1 {
+			continue
+		}
+		kept = append(kept, j)
+	}
+	if running >= maxRunning {
+		return page{}, refusal{http.StatusTooManyRequests, "Too many actions are running. Wait for one to end, or stop one under Actions."}
+	}
+
+	planned.ID, planned.At, planned.Running = rand.Text(), time.Now(), true
+	ctx, stop := context.WithCancel(m.background.ctx)
+	j := &job{stop: stop, done: make(chan struct{}), outcome: planned}
+	err := m.background.start(func(context.Context) {
+		defer close(j.done)
+		defer stop()
+		err := run(ctx, j)
+		j.update(func(o *outcome) {
+			if o.Running, o.Stopped = false, err != nil && ctx.Err() != nil; err != nil && !o.Stopped {
+				o.Error = err.Error()
+			}
+		})
+	})
+	if err != nil {
+		stop()
+		return page{}, err
+	}
+	s.all = append([]*job{j}, kept...)
+	return page{redirect: "progress?id=" + planned.ID}, nil
+}
+
+var errNoSuchJob = refusal{http.StatusNotFound, "This monitor does not remember that action. It may have restarted; its log has every action."}
+
+// progress shows an action while it runs, and then leads back to where it was taken.
+func (m *Monitor) progress(r *http.Request) (page, error) {
+	j := m.jobs.find(r.Form.Get("id"))
+	if j == nil {
+		return page{}, errNoSuchJob
+	}
+	select {
+	case <-j.done:
+		o := j.snapshot()
+		return page{redirect: o.Back + "&did=" + o.ID}, nil
+	case <-r.Context().Done():
+		o := j.snapshot()
+		return page{Template: "progress", Title: o.Title, Tab: "actions", Live: true, Body: o}, nil
+	}
+}
+
+func (m *Monitor) stop(r *http.Request) (page, error) {
+	j := m.jobs.find(r.PostForm.Get("id"))
+	if j == nil {
+		return page{}, errNoSuchJob
+	}
+	o := j.snapshot()
+	who, err := m.permit(r, o.Action, o.Endpoint)
+	if err != nil {
+		return page{}, err
+	}
+	if o.Running {
+		m.logger.Info("action stopped", "action", string(o.Action), "endpoint", o.Endpoint, "by", who)
+		j.stop()
+	}
+	return page{redirect: "progress?id=" + o.ID}, nil
+}
+
+func (m *Monitor) actions(r *http.Request) (page, error) {
+	var outcomes []outcome
+	for _, j := range m.jobs.list() {
+		o := j.snapshot()
+		if _, ok := m.ask(r, Read, o.Endpoint); !ok {
+			o.Cause, o.Why = "", ""
+		}
+		outcomes = append(outcomes, o)
+	}
+	return page{Template: "actions", Title: "Actions", Tab: "actions", Live: true, Body: outcomes}, nil
+}

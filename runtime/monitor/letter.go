@@ -1,0 +1,184 @@
+package monitor
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+const (
+	// The message's own input and state get maxValue bytes each, and others maxOtherValue.
+	maxValue      = 64 << 10
+	maxOtherValue = 4 << 10
+	// maxEntries bounds the lists of a message, which anyone may have written.
+	maxEntries = flow.MaxDepth
+	// keptPath is how much of its path a flow carries.
+	keptPath = 32
+)
+
+// A letterPage holds only excerpts, so the message need not stay in memory.
+type letterPage struct {
+	Box admin.Box
+	admin.Letter
+	// Headline is the error's first line, and Details the rest, such as a panic's stack.
+	Headline, Details string
+	Headers           part[named]
+	// Contents is nil if Undecodable says why the body cannot be read.
+	Contents         *contents
+	Undecodable, Raw string
+	May              permissions
+}
+
+type contents struct {
+	Flow        admin.Flow
+	From        string
+	Topic       string
+	SentAt      time.Time
+	Data, State excerpt
+	Failure     *admin.Failure
+	Undos       part[string]
+	// Callers are innermost first.
+	Callers     part[caller]
+	History     []past
+	Properties  part[named]
+	Attachments part[admin.Attachment]
+	Sequence    sequence
+	// PathCut says that the flow went through stages before those of Sequence.
+	PathCut bool
+}
+
+type caller struct {
+	To                     string
+	Topic, Caller, Waiting bool
+	Parked                 int
+	State                  excerpt
+	Undos                  part[string]
+}
+
+type past struct {
+	Stage       string
+	SentAt      time.Time
+	Data, State excerpt
+	Failure     *admin.Failure
+}
+
+type named struct{ Name, Value string }
+
+var errGone = refusal{http.StatusNotFound, "This letter is not there any more. Someone may have reissued, muted or deleted it; one that died again has a new id."}
+
+func (m *Monitor) letter(r *http.Request) (page, error) {
+	box, _, err := m.boxOf(r, Read)
+	if err != nil {
+		return page{}, err
+	}
+	id := r.Form.Get("id")
+	p, ready, err := lookUp(m, r, func(ctx context.Context) (letterPage, error) {
+		detail, err := m.client.Get(ctx, box, id)
+		if err != nil {
+			return letterPage{}, err
+		}
+		return newLetterPage(box, detail), nil
+	})
+	switch {
+	case errors.Is(err, admin.ErrNotFound):
+		return page{}, errGone
+	case err != nil:
+		return page{}, err
+	case !ready:
+		return waiting(box, "The letter is far back in the queue, or someone else is reading it."), nil
+	}
+	p.May = m.boxPermissions(r, box)
+	return page{Template: "letter", Title: "Dead letter of " + box.Endpoint, Tab: "dead", Body: p}, nil
+}
+
+// download gives a letter whole, however long it takes to find.
+func (m *Monitor) download(w http.ResponseWriter, r *http.Request) {
+	box, _, err := m.boxOf(r, Read)
+	var detail *admin.Detail
+	if err == nil {
+		detail, err = m.client.Get(r.Context(), box, r.FormValue("id"))
+	}
+	if err != nil {
+		http.Error(w, err.Error(), statusOf(err))
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Disposition", `attachment; filename="letter-`+detail.ID+`.json"`)
+	_ = json.NewEncoder(w).Encode(detail) // the reader has gone
+}
+
+func newLetterPage(box admin.Box, d *admin.Detail) letterPage {
+	p := letterPage{Box: box, Letter: d.Letter, Headers: sortedEntries(d.Headers), Undecodable: d.Undecodable}
+	p.Headline = firstLine(d.Error)
+	if p.Headline != d.Error {
+		p.Details = d.Error[len(p.Headline)+1:]
+	}
+	if d.Message == nil {
+		p.Raw = shorten(string(d.Raw[:min(len(d.Raw), maxOtherValue+4)]), maxOtherValue)
+		return p
+	}
+	m := d.Message
+	c := &contents{
+		Flow: m.Flow, From: m.From, SentAt: m.SentAt, Failure: m.Failure,
+		Data: excerptOf(m.Data, maxValue), State: excerptOf(m.State, maxValue), Undos: firstOf(m.Undos, maxEntries),
+		Properties: sortedEntries(m.Properties), Attachments: firstOf(m.Attachments, maxEntries),
+	}
+	if m.Event {
+		c.Topic = m.To
+	}
+	slices.Reverse(m.Stack)
+	frames := firstOf(m.Stack, maxEntries)
+	c.Callers.Omitted = frames.Omitted
+	for _, f := range frames.Items {
+		c.Callers.Items = append(c.Callers.Items, caller{f.To, f.Topic, f.Caller, f.Waiting, f.Parked, excerptOf(f.State, maxOtherValue), firstOf(f.Undos, maxEntries)})
+	}
+	path := m.Path[max(0, len(m.Path)-keptPath):]
+	for _, s := range path {
+		if !s.SentAt.IsZero() {
+			c.History = append(c.History, past{s.Stage, s.SentAt, excerptOf(s.Data, maxOtherValue), excerptOf(s.State, maxOtherValue), s.Failure})
+		}
+	}
+	c.PathCut = len(path) == keptPath
+	origin := m.Flow.App
+	if len(path) == 0 {
+		origin = m.From
+	} else if c.PathCut {
+		origin, path = path[0].Stage, path[1:]
+	}
+	c.Sequence = drawSequence(origin, stepsOf(d, path, frames.Items))
+	p.Contents = c
+	return p
+}
+
+// stepsOf follows a flow to where it died, and on through the callers that wait for it.
+func stepsOf(d *admin.Detail, path []admin.Step, callers []admin.Frame) []step {
+	if d.Obstacle == admin.ObstacleReport && len(path) > 0 {
+		path = path[:len(path)-1] // a report is written after its stage has run
+	}
+	var steps []step
+	for _, s := range path {
+		steps = append(steps, step{s.Stage, stepDone})
+	}
+	steps = append(steps, step{cmp.Or(d.Stage, d.Message.To), stepFailed})
+	for _, f := range callers {
+		steps = append(steps, step{f.To, stepAhead})
+	}
+	return steps
+}
+
+func sortedEntries[V ~string | ~[]byte](entries map[string]V) part[named] {
+	names := firstOf(slices.Sorted(maps.Keys(entries)), maxEntries)
+	p := part[named]{Omitted: names.Omitted}
+	for _, name := range names.Items {
+		p.Items = append(p.Items, named{shorten(name, maxOtherValue), shorten(string(entries[name]), maxOtherValue)})
+	}
+	return p
+}

@@ -1,0 +1,88 @@
+package monitor
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/matsgen/matsgen/runtime/admin"
+)
+
+var errNoSuchAction = refusal{http.StatusBadRequest, "The form names no action that the monitor knows. Reload the page that it came from."}
+
+// force is a reissue that overcomes obstacles. It needs no permission of its own.
+const force = "force"
+
+// A move is an action on some letters of a box.
+type move struct {
+	Action Action
+	Box    admin.Box
+	Choice admin.Action
+	// Cause describes Choice.Group to the reader.
+	Cause string
+	// Form is what to post again once it is confirmed.
+	Form url.Values
+}
+
+func (m move) Verb() string { return strings.ToUpper(string(m.Action[:1])) + string(m.Action[1:]) }
+
+func (m move) Title() string {
+	noun := "dead letter"
+	if m.Box.Muted {
+		noun = "muted letter"
+	}
+	letters := count(len(m.Choice.IDs), noun)
+	if m.Choice.All {
+		letters = "all " + noun + "s"
+	} else if m.Choice.Group != "" {
+		letters = "one cause's " + noun + "s"
+	}
+	title := m.Verb() + " " + letters + " of " + m.Box.Endpoint
+	if m.Choice.Force {
+		title += " by force"
+	}
+	return title
+}
+
+// needsConfirming is true of what cannot be taken back, and of muting, which asks why.
+func (m move) needsConfirming() bool {
+	return m.Action == Delete || m.Action == Mute || m.Choice.Force || m.Choice.All
+}
+
+func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
+	form := r.PostForm
+	mv := move{Action: Action(form.Get("action")), Cause: form.Get("cause"), Form: form, Choice: admin.Action{
+		IDs: form["id"], Group: form.Get("group"), All: form.Has("all"), Why: form.Get("why"),
+	}}
+	if mv.Action == force {
+		mv.Action, mv.Choice.Force = Reissue, true
+	}
+	act := map[Action]func(context.Context, admin.Box, admin.Action) (admin.Result, error){
+		Reissue: m.client.Reissue, Mute: m.client.Mute, Unmute: m.client.Unmute, Delete: m.client.Delete,
+	}[mv.Action]
+	if act == nil {
+		return page{}, errNoSuchAction
+	}
+	var err error
+	if mv.Box, mv.Choice.By, err = m.boxOf(r, mv.Action); err != nil {
+		return page{}, err
+	}
+	if len(mv.Choice.IDs) == 0 && mv.Choice.Group == "" && !mv.Choice.All {
+		return page{}, refusal{http.StatusBadRequest, "No letter was selected. Go back and tick at least one."}
+	}
+	if mv.needsConfirming() && !form.Has("confirmed") {
+		return page{Template: "confirm", Title: mv.Title() + "?", Tab: "dead", Body: mv}, nil
+	}
+	planned := outcome{
+		Title: mv.Title(), Cause: shorten(mv.Cause, 400), Why: shorten(mv.Choice.Why, 400),
+		Action: mv.Action, Endpoint: mv.Box.Endpoint, By: mv.Choice.By, Back: boxLink("dead", mv.Box), Result: &admin.Result{},
+	}
+	return m.start(planned, func(ctx context.Context, j *job) error {
+		defer m.queues.expire()
+		mv.Choice.Progress = func(result admin.Result) { j.update(func(o *outcome) { o.Result = &result }) }
+		result, err := act(ctx, mv.Box, mv.Choice)
+		mv.Choice.Progress(result)
+		return err
+	})
+}

@@ -1,0 +1,65 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/matsgen/matsgen/runtime/admin"
+)
+
+// maxTroubles bounds each kind, so that none pushes another out of sight.
+const maxTroubles = 6
+
+// A trouble is a line of "Needs attention". One with no Subject stands for those of
+// its kind that are left out.
+type trouble struct {
+	// Level is the CSS class: bad or warn.
+	Level, Kind         string
+	Subject, Link, Text string
+	size                int
+}
+
+func troubles(f fabric) []trouble {
+	var abandoned, orphans, dead, sick, paused []trouble
+	for _, e := range f.endpoints {
+		if e.Dead > 0 {
+			dead = append(dead, trouble{"bad", "Dead letters", e.ID, boxLink("dead", e.Box()), count(e.Dead, "message") + " could not be handled.", e.Dead})
+		}
+		for _, s := range e.Stages {
+			switch {
+			case s.Paused > 0:
+				text := fmt.Sprintf("Paused on %d of %s.", s.Paused, count(len(s.Hosts), "replica"))
+				if s.Depth > 0 {
+					text += " " + count(s.Depth, "message waits/messages wait") + "."
+				}
+				paused = append(paused, trouble{"warn", "Paused", s.ID, endpointLink(e.ID), text, s.Depth})
+			case s.Abandoned():
+				text := count(s.Unattended, "message waits/messages wait") + ", and no replica is taking any. Is its service running?"
+				abandoned = append(abandoned, trouble{"bad", "No consumer", s.ID, endpointLink(e.ID), text, s.Unattended})
+			}
+		}
+	}
+	for _, q := range f.others {
+		if q.Kind == admin.QueueOrphan {
+			text := count(q.Depth(), "retry/retries") + " fell due for a queue that had been deleted, and will stay here until moved."
+			orphans = append(orphans, trouble{"bad", "Orphaned retries", q.Name, "", text, q.Depth()})
+		}
+	}
+	for _, d := range f.replicas {
+		if d.Trouble != "" {
+			sick = append(sick, trouble{"bad", "Unhealthy", d.App + " on " + d.Replica, "", d.Trouble, 0})
+		}
+	}
+
+	var all []trouble
+	for _, kind := range [][]trouble{abandoned, orphans, sick, dead, paused} {
+		slices.SortStableFunc(kind, func(a, b trouble) int { return cmp.Compare(b.size, a.size) })
+		shown := firstOf(kind, maxTroubles)
+		all = append(all, shown.Items...)
+		if shown.Omitted > 0 {
+			all = append(all, trouble{Level: kind[0].Level, Kind: kind[0].Kind, Text: "and " + number(shown.Omitted) + " more"})
+		}
+	}
+	return all
+}

@@ -1,0 +1,138 @@
+package monitor
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+// maxHops is about as many as a reader can follow.
+const maxHops = 60
+
+// A placeKind is also the CSS class of its node.
+type placeKind string
+
+const (
+	placeApp     placeKind = "app"
+	placeStage   placeKind = "stage"
+	placeTopic   placeKind = "topic"
+	placeService placeKind = "service"
+)
+
+// A place is where messages come from or go to.
+type place struct {
+	Kind placeKind
+	Name string
+}
+
+func (p place) compare(other place) int {
+	return cmp.Or(cmp.Compare(p.Name, other.Name), cmp.Compare(p.Kind, other.Kind))
+}
+
+// within reports whether focus names the place, its endpoint or its service.
+func (p place) within(focus string) bool {
+	return strings.EqualFold(flow.EndpointOf(p.Name), focus) || p.Kind != placeApp && strings.EqualFold(serviceOf(p.Name), focus)
+}
+
+func (p place) Link() string {
+	if p.Kind == placeStage {
+		return endpointLink(flow.EndpointOf(p.Name))
+	}
+	return focusLink(p.Name)
+}
+
+func focusLink(name string) string { return "traffic?focus=" + url.QueryEscape(name) }
+
+// A route has a Topic only if its messages go by way of one.
+type route struct{ From, Topic, To place }
+
+func (r route) compare(other route) int {
+	return cmp.Or(r.From.compare(other.From), r.To.compare(other.To), r.Topic.compare(other.Topic))
+}
+
+// A hop is a route with the runs that it led to.
+type hop struct {
+	route
+	Runs, Failed, Retried, Dead int64
+	Rate, ErrorRate             float64
+}
+
+func (h hop) gravity() int64 { return 2*min(h.Dead, 1) + min(h.Retried, 1) }
+
+// A view is as much of the traffic as one graph can show.
+type view struct {
+	// Hops are those with errors and then the busiest, sorted by route.
+	Hops part[hop]
+	// Folded says that each service is one place.
+	Folded   bool
+	Services part[string]
+}
+
+func newView(edges []admin.Edge, focus string) view {
+	stages, services := map[string]bool{}, map[string]bool{}
+	for _, e := range edges {
+		if !e.Caller {
+			stages[e.To], services[serviceOf(e.To)] = true, true
+		}
+	}
+	var hops []hop
+	for _, e := range edges {
+		h := hop{route: routeOf(e, stages), Runs: e.Succeeded + e.Failed + e.Retried + e.DeadLettered,
+			Failed: e.Failed, Retried: e.Retried, Dead: e.DeadLettered, Rate: e.Rate, ErrorRate: e.ErrorRate}
+		if focus == "" || h.From.within(focus) || h.Topic.within(focus) || h.To.within(focus) {
+			hops = append(hops, h)
+		}
+	}
+	v := view{Folded: focus == "" && len(hops) > maxHops && len(services) > 1, Services: firstOf(slices.Sorted(maps.Keys(services)), maxRows)}
+	if v.Folded {
+		hops = fold(hops)
+	}
+	slices.SortFunc(hops, func(a, b hop) int {
+		return cmp.Or(cmp.Compare(b.gravity(), a.gravity()), cmp.Compare(magnitude(b.Runs), magnitude(a.Runs)), a.compare(b.route))
+	})
+	v.Hops = firstOf(hops, maxHops)
+	slices.SortFunc(v.Hops.Items, func(a, b hop) int { return a.compare(b.route) })
+	return v
+}
+
+// magnitude ranks hops coarsely, or those that are about as busy would keep
+// displacing each other, and the graph would never hold still.
+func magnitude(runs int64) int { return len(strconv.FormatInt(runs, 10)) }
+
+func routeOf(e admin.Edge, stages map[string]bool) route {
+	r := route{From: place{placeApp, cmp.Or(e.From, "(unreadable)")}, To: place{placeStage, e.To}}
+	// An app's name may look like an endpoint's.
+	if stages[e.From] || strings.Contains(e.From, ":") {
+		r.From.Kind = placeStage
+	}
+	if e.Caller {
+		r.To.Kind = placeApp
+	}
+	if e.Topic != "" {
+		r.Topic = place{placeTopic, e.Topic}
+	}
+	return r
+}
+
+// fold sums hops by service.
+func fold(hops []hop) []hop {
+	owner := func(p place) place {
+		if p.Kind == placeStage {
+			return place{placeService, serviceOf(p.Name)}
+		}
+		return p
+	}
+	sums := map[route]hop{}
+	for _, h := range hops {
+		r := route{From: owner(h.From), To: owner(h.To)}
+		s := sums[r]
+		sums[r] = hop{r, s.Runs + h.Runs, s.Failed + h.Failed, s.Retried + h.Retried, s.Dead + h.Dead, s.Rate + h.Rate, s.ErrorRate + h.ErrorRate}
+	}
+	return slices.Collect(maps.Values(sums))
+}
