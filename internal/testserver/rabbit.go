@@ -39,16 +39,19 @@ func RabbitConfig(lines ...string) RabbitOption {
 	return func(s *RabbitServer) { s.config = append(s.config, lines...) }
 }
 
-// RabbitManagement enables the management plugin, on a private loopback port. Its
-// figures are renewed about every second.
+// RabbitManagement enables the management plugin, on a private loopback port.
 func RabbitManagement() RabbitOption {
 	return func(s *RabbitServer) {
 		s.managed = true
-		s.config = append(s.config, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+s.management.number, "collect_statistics_interval = 500",
-			"management.sample_retention_policies.global.minute = 1", "management.sample_retention_policies.basic.minute = 1",
-			"management.sample_retention_policies.detailed.10 = 1")
-		s.box.env = append(s.box.env, "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-rabbit quorum_tick_interval 1000")
+		s.config = append(s.config, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+s.management.number)
 	}
+}
+
+// freshFigures has the management plugin renew them every second, not every five.
+func freshFigures(s *RabbitServer) {
+	s.config = append(s.config, "collect_statistics_interval = 500", "management.sample_retention_policies.global.minute = 1",
+		"management.sample_retention_policies.basic.minute = 1", "management.sample_retention_policies.detailed.10 = 1")
+	s.box.env = append(s.box.env, "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-rabbit quorum_tick_interval 1000")
 }
 
 // StartRabbit starts a broker and waits until it takes connections. The

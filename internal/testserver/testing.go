@@ -60,10 +60,13 @@ func Rabbit(t testing.TB) *RabbitServer {
 }
 
 // ManagedRabbit is like Rabbit, for another shared broker that has the management
-// plugin. A test binary saves a start by using only one of the two.
+// plugin, with figures about a second old. A test binary saves a start by using
+// only one of the two.
 func ManagedRabbit(t testing.TB) *RabbitServer {
 	t.Helper()
-	return sharedManaged.get(t, func(ctx context.Context) (*RabbitServer, error) { return StartRabbit(ctx, RabbitManagement()) })
+	return sharedManaged.get(t, func(ctx context.Context) (*RabbitServer, error) {
+		return StartRabbit(ctx, RabbitManagement(), freshFigures)
+	})
 }
 
 // Postgres returns the URL of a fresh database on the server that this test

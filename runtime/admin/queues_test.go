@@ -1,0 +1,74 @@
+package admin
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/memory"
+)
+
+func TestClassify(t *testing.T) {
+	for _, want := range []Queue{
+		{Name: "Order.place", Kind: QueueOrdinary, Service: "Order", Endpoint: "Order.place", Stage: "Order.place"},
+		{Name: "Order.v2.place:Pay~interactive", Kind: QueueInteractive, Service: "Order", Endpoint: "Order.v2.place", Stage: "Order.v2.place:Pay"},
+		{Name: "Order.place~transient", Kind: QueueTransient, Service: "Order", Endpoint: "Order.place", Stage: "Order.place"},
+		{Name: "Order.place~dead", Kind: QueueDead, Service: "Order", Endpoint: "Order.place"},
+		{Name: "Order.place~muted", Kind: QueueMuted, Service: "Order", Endpoint: "Order.place"},
+		{Name: "~delay.1000ms", Kind: QueueDelay},
+		{Name: "~orphan", Kind: QueueOrphan},
+		{Name: "~lock.Order.place", Kind: QueuePrivate},
+		{Name: "web.eu~replies.1", Kind: QueuePrivate},
+		{Name: "web~listens.1", Kind: QueuePrivate},
+		{Name: "Order.place:Pay~dead", Kind: QueueOther},
+		{Name: "Order.<b>", Kind: QueueOther},
+		{Name: "", Kind: QueueOther},
+	} {
+		if got := classify(want.Name); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	}
+}
+
+// slowListing answers when it is given a name to list.
+type slowListing struct {
+	driver.Admin
+	names chan string
+}
+
+func (s slowListing) Queues(ctx context.Context) ([]driver.QueueStats, error) {
+	select {
+	case name := <-s.names:
+		return []driver.QueueStats{{Name: name}}, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func TestSlowListingGivesTheEarlierOne(t *testing.T) {
+	c, err := Connect(t.Context(), Config{Broker: memory.New(), Patience: time.Millisecond})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close(t.Context())
+	names := make(chan string, 1)
+	c.admin = slowListing{names: names}
+	list := func() string {
+		overview, err := c.Queues(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		return overview.Queues[0].Name
+	}
+	names <- "first"
+	if got := list() + list(); got != "firstfirst" {
+		t.Fatalf("got %s, want the first twice", got)
+	}
+	running, _ := c.countQueues()
+	names <- "second"
+	<-running.done
+	if got := list(); got != "second" {
+		t.Fatalf("got %s, want the second", got)
+	}
+}

@@ -1,0 +1,95 @@
+package rabbit
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// The conformance suite for Admin runs in package admin, whose broker has the
+// management plugin.
+
+func TestManagementAddress(t *testing.T) {
+	for _, c := range []struct {
+		amqp, override string
+		want           apiServer
+	}{
+		{"amqp://ann:p%40ss@mq:5673/shop", "", apiServer{"http://mq:15672", "shop", "ann", "p@ss"}},
+		{"amqps://ann:pw@[::1]", "", apiServer{"https://[::1]:15671", "/", "ann", "pw"}},
+		{"amqp://ann:pw@mq", "https://admin/mq/api/", apiServer{"https://admin/mq", "/", "ann", "pw"}},
+		{"amqp://ann:pw@mq", "http://bob:other@admin:81", apiServer{"http://admin:81", "/", "bob", "other"}},
+	} {
+		m, err := newManagement(New(c.amqp), c.override)
+		if err != nil || !slices.Equal(m.servers, []apiServer{c.want}) {
+			t.Errorf("%s and %q gave %+v, %v; want %+v", c.amqp, c.override, m, err, c.want)
+		}
+	}
+	for _, override := range []string{"admin:15672", "amqp://admin", "http://bob:sec ret@admin", "http://bob:123/secret@admin", "http://bob:1#secret@admin"} {
+		if _, err := newManagement(New("amqp://mq"), override); !errors.Is(err, errBadManagementURL) {
+			t.Errorf("%q gave %v, want it refused as malformed", override, err)
+		}
+	}
+}
+
+func listFrom(t *testing.T, managementURL string) ([]driver.QueueStats, error) {
+	t.Helper()
+	a, err := New("amqp://ann:secret@unused/").Admin(driver.Client{Prefix: "mats."}, managementURL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return a.Queues(t.Context())
+}
+
+func TestManagementListing(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if user, password, _ := r.BasicAuth(); user != "ann" || password != "secret" || r.URL.EscapedPath() != "/api/queues/%2F" {
+			t.Errorf("%s asked for %s", user, r.URL)
+		}
+		_, _ = io.WriteString(w, `[{"name": "mats.new", "message_stats": []}, {"name": "foreign"},
+			{"name": "mats.busy", "messages_ready": 3, "messages_unacknowledged": 2, "consumers": 1,
+			 "message_stats": {"publish_details": {"rate": 1.5}, "ack_details": {"rate": 0.5}}}]`)
+	}))
+	defer server.Close()
+	got, err := listFrom(t, server.URL)
+	want := []driver.QueueStats{{Name: "new"}, {Name: "busy", Ready: 3, Unacked: 2, Consumers: 1, InRate: 1.5, OutRate: 0.5}}
+	if err != nil || !slices.Equal(got, want) {
+		t.Fatalf("got %+v, %v; want %+v", got, err, want)
+	}
+}
+
+func TestManagementErrorsSayWhatToDo(t *testing.T) {
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") }))
+	defer elsewhere.Close()
+	answer := func(code int, body string) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Location", elsewhere.URL)
+			w.WriteHeader(code)
+			_, _ = io.WriteString(w, body)
+		}
+	}
+	const enable = "rabbitmq-plugins enable rabbitmq_management"
+	for name, c := range map[string]struct {
+		handler http.HandlerFunc
+		want    string
+	}{
+		"hangs up":      {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, enable},
+		"not found":     {answer(http.StatusNotFound, ""), enable},
+		"a web page":    {answer(http.StatusOK, "<html>"), enable},
+		"other JSON":    {answer(http.StatusOK, `{"a": 1}`), enable},
+		"user sans tag": {answer(http.StatusUnauthorized, ""), "set_user_tags"},
+		"redirect":      {answer(http.StatusTemporaryRedirect, ""), "redirects"},
+	} {
+		server := httptest.NewServer(c.handler)
+		_, err := listFrom(t, strings.Replace(server.URL, "://", "://bob:secret@", 1))
+		server.Close()
+		if !errors.Is(err, driver.ErrNoListing) || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: got %v, want ErrNoListing with %q and no password", name, err, c.want)
+		}
+	}
+}
