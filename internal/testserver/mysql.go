@@ -36,7 +36,8 @@ func OwnMySQL(t testing.TB) *MySQLServer {
 }
 
 // MySQLServer is a private MariaDB with default settings and room for 300
-// connections. It is safe for concurrent use.
+// connections, or the MySQL whose mysqld is named by MATSGEN_MYSQL_SERVER. It is
+// safe for concurrent use.
 type MySQLServer struct {
 	program   string
 	box       *sandbox
@@ -50,7 +51,7 @@ type MySQLServer struct {
 // StartMySQL starts a server and waits until it answers queries. The context
 // bounds the start only; the server runs until Close.
 func StartMySQL(ctx context.Context) (*MySQLServer, error) {
-	program, installer, err := findMariaDB()
+	program, install, err := findMySQL()
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +61,7 @@ func StartMySQL(ctx context.Context) (*MySQLServer, error) {
 	}
 	box.env = append(box.env, "PATH="+os.Getenv("PATH"), "TMPDIR="+box.dir, "TZ=UTC")
 	s := &MySQLServer{program: program, box: box}
-	if _, err = box.run(ctx, installer, s.options("--auth-root-authentication-method=normal", "--skip-test-db")...); err == nil {
+	if _, err = box.run(ctx, install[0], s.options(install[1:]...)...); err == nil {
 		err = s.Restart(ctx)
 	}
 	if err == nil {
@@ -73,16 +74,20 @@ func StartMySQL(ctx context.Context) (*MySQLServer, error) {
 	return s, nil
 }
 
-func findMariaDB() (server, installer string, err error) {
+// findMySQL also returns the command that makes the server's data directory.
+func findMySQL() (server string, install []string, err error) {
+	if named := os.Getenv("MATSGEN_MYSQL_SERVER"); named != "" {
+		return named, []string{named, "--initialize-insecure"}, nil
+	}
 	for _, dir := range []string{"", "/usr/sbin", "/usr/libexec", "/opt/homebrew/bin", "/usr/local/bin"} {
 		if server, err = exec.LookPath(filepath.Join(dir, "mariadbd")); err != nil {
 			continue
 		}
-		if installer, err = exec.LookPath(filepath.Join(filepath.Dir(server), "../bin/mariadb-install-db")); err == nil {
-			return server, installer, nil
+		if installer, err := exec.LookPath(filepath.Join(filepath.Dir(server), "../bin/mariadb-install-db")); err == nil {
+			return server, []string{installer, "--auth-root-authentication-method=normal", "--skip-test-db"}, nil
 		}
 	}
-	return "", "", fmt.Errorf("MariaDB is %w (Debian: mariadb-server, Homebrew: mariadb)", ErrNotInstalled)
+	return "", nil, fmt.Errorf("MariaDB is %w (Debian: mariadb-server, Homebrew: mariadb)", ErrNotInstalled)
 }
 
 // options keep a program away from the settings and data of the system's own server.
@@ -146,8 +151,8 @@ func (s *MySQLServer) Restart(ctx context.Context) (err error) {
 	s.daemon, err = s.box.start("KILL", s.program, s.options(
 		"--bind-address=127.0.0.1",
 		"--port="+s.box.ports[0].number,
-		"--socket=socket", // in the data directory, whose full path may be too long for one
-		"--skip-name-resolve",
+		"--socket=socket",    // in the data directory, whose full path may be too long for one
+		"--loose-mysqlx=off", // MySQL's second listener
 		"--max-connections=300",
 		"--character-set-server=utf8mb4",
 	)...)

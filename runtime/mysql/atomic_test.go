@@ -2,6 +2,7 @@ package mysql_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -36,9 +37,9 @@ func TestImplicitCommits(t *testing.T) {
 		c.WantItems()
 	}
 	c.Exec(c.DB(), "INSERT INTO items VALUES (1)")
-	var open int
-	c.Must(c.DB().Get(&open, "SELECT @@in_transaction"))
-	if open != 0 {
+	var autocommit bool
+	c.Must(c.DB().Get(&autocommit, "SELECT @@autocommit"))
+	if !autocommit {
 		t.Error("a connection went back to the pool with autocommit off")
 	}
 }
@@ -85,6 +86,10 @@ func TestSwallowedLockTimeout(t *testing.T) {
 
 func TestSwallowedSnapshotConflict(t *testing.T) {
 	t.Parallel()
+	var version string
+	if use(t, "").DB().Get(&version, "SELECT version()") == nil && !strings.Contains(version, "MariaDB") {
+		t.Skip("only MariaDB has snapshot isolation")
+	}
 	c := use(t, "?innodb_snapshot_isolation=ON")
 	c.Must(c.Add(c.DB(), 2))
 	tx, loan := c.Borrow()

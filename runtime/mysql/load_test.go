@@ -64,10 +64,13 @@ func TestCommandsPerStage(t *testing.T) {
 	t.Parallel()
 	c := use(t, "")
 	c.DB().SetMaxOpenConns(1) // the counters belong to a connection
-	commands := func() (n int) {
-		c.Must(c.DB().Get(&n, `SELECT sum(variable_value) FROM information_schema.session_status
-			WHERE variable_name IN ('QUESTIONS', 'COM_STMT_PREPARE')`))
-		return n
+	commands := func() int {
+		var counters []struct {
+			Name  string `db:"Variable_name"`
+			Value int    `db:"Value"`
+		}
+		c.Must(c.DB().Select(&counters, `SHOW SESSION STATUS WHERE variable_name IN ('Questions', 'Com_stmt_prepare')`))
+		return counters[0].Value + counters[1].Value
 	}
 	before := commands()
 	c.Must(c.Write(drivertest.StoreChanges(3, 3)))
