@@ -43,6 +43,8 @@ var cases = []benchCase{
 	{"features", featuresCase},
 	{"interactive", interactiveCase(50_000)},
 	{"non-persistent", nonPersistentCase},
+	{"observed", observedCase("default")},
+	{"observed-batch", observedCase("batch")},
 	{"timers-1M", pendingTimersCase(1_000_000)},
 	{"inbox-5M", fullInboxCase(5_000_000)},
 }

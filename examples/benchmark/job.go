@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"os"
 	"runtime/pprof"
@@ -83,6 +84,7 @@ type env struct {
 	fail    func(error)  // ends the job from a goroutine
 	effects []*sqlx.DB   // every database that has the table
 	nodes   []*mats.Node // of the order flow
+	logger  *slog.Logger // of the nodes, or nil
 }
 
 func (e *env) runVariant(ctx context.Context) (result, error) {

@@ -20,6 +20,8 @@ type deployment struct {
 	newStore func(context.Context) (matsdriver.Store, error)
 	work     flows.Work
 	options  []mats.HostOption
+	// install, if set, gets each node before it starts.
+	install func(*mats.Node) error
 }
 
 func setUpMats(ctx context.Context, e *env) (starter, error) {
@@ -69,13 +71,18 @@ func (e *env) deploy(ctx context.Context, d deployment) (starter, error) {
 			return nil, err
 		}
 		service.host(nodes[i], d.work, d.options...)
+		if d.install != nil {
+			if err := d.install(nodes[i]); err != nil {
+				return nil, err
+			}
+		}
 	}
 	e.nodes = nodes[:]
 	return flows.Placer(nodes[shopService]), startNodes(ctx, e.nodes)
 }
 
 func (e *env) newNode(app string, broker matsdriver.Broker, store matsdriver.Store) (*mats.Node, error) {
-	return mats.New(mats.Config{App: app, Broker: broker, Store: store, Prefix: e.Run + "."})
+	return mats.New(mats.Config{App: app, Broker: broker, Store: store, Prefix: e.Run + ".", Logger: e.logger})
 }
 
 // startNodes starts them side by side, since each waits for its new queues.
