@@ -125,8 +125,8 @@ func leftUndone(a admin.Action, result admin.Result) error {
 	for _, obstacle := range slices.Sorted(maps.Keys(result.Skipped)) {
 		left = append(left, nof("%d left; reissue is %s", result.Skipped[obstacle], hindrance(obstacle)))
 	}
-	for _, id := range result.Missing {
-		left = append(left, nof("no letter has the id %q", id))
+	if n := len(result.Missing); n > 0 {
+		left = append(left, nof("no letter found for %s: %s", plural(n, "id"), brief(strings.Join(result.Missing, " "), 200)))
 	}
 	if a.Group != "" && result.Done == 0 && len(left) == 0 {
 		return nof("no letter is in the group %q", a.Group)
@@ -137,27 +137,25 @@ func leftUndone(a admin.Action, result admin.Result) error {
 // deleteAfterAsking deletes just the letters that it asked about, and holds none
 // while it waits for the answer.
 func (s *session) deleteAfterAsking(client *admin.Client, ctx context.Context, box admin.Box, a admin.Action) (admin.Result, error) {
-	var chosen []string
-	missing, examined, meter := slices.Clone(a.IDs), 0, s.meter()
-	err := client.Walk(ctx, box, func(l admin.Letter, total int) {
-		names := func(id string) bool { return id == l.ID || id == l.MessageID }
-		if a.All || l.Group == a.Group || slices.ContainsFunc(a.IDs, names) {
-			chosen, missing = append(chosen, l.ID), slices.DeleteFunc(missing, names)
+	what := fmt.Sprintf("the %ss with %s", letterNoun(box), plural(len(a.IDs), "id"))
+	if len(a.IDs) == 1 {
+		what = "the " + letterNoun(box) + " " + line(a.IDs[0])
+	} else if len(a.IDs) == 0 {
+		listing, err := s.look(ctx, client, box, true)
+		for _, l := range listing.Letters {
+			if a.All || l.Group == a.Group {
+				a.IDs = append(a.IDs, l.ID)
+			}
 		}
-		examined++
-		meter.update(examined, total, "")
-	})
-	meter.clear()
-	if err != nil || len(chosen) == 0 {
-		return admin.Result{Examined: examined, Total: examined, Missing: missing}, err
+		if err != nil || len(a.IDs) == 0 {
+			return admin.Result{Examined: listing.Total, Total: listing.Total}, err
+		}
+		a.Group, a.All, what = "", false, plural(len(a.IDs), letterNoun(box))
 	}
-	if err := s.confirm(ctx, fmt.Sprintf("Delete %s of %s for good?", plural(len(chosen), letterNoun(box)), box.Endpoint)); err != nil {
+	if err := s.confirm(ctx, fmt.Sprintf("Delete %s of %s for good?", what, line(box.Endpoint))); err != nil {
 		return admin.Result{}, err
 	}
-	a.IDs, a.Group, a.All = chosen, "", false
-	result, err := client.Delete(ctx, box, a)
-	result.Missing = append(result.Missing, missing...)
-	return result, err
+	return client.Delete(ctx, box, a)
 }
 
 func (s *session) confirm(ctx context.Context, question string) error {

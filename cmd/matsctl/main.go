@@ -38,8 +38,7 @@ var commands = []command{
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
-	s := &session{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, attended: isTerminal(os.Stdin)}
-	os.Exit(s.main(ctx, os.Args[1:]))
+	os.Exit(newSession().main(ctx, os.Args[1:]))
 }
 
 // credentials finds those of a URL that was typed in the wrong place.
@@ -53,8 +52,8 @@ func (s *session) main(ctx context.Context, args []string) int {
 		return exitOK
 	}
 	text := credentials.ReplaceAllString(strings.TrimSpace(err.Error()), "://…@")
-	if errors.Is(err, context.Canceled) {
-		text = "interrupted"
+	if ctx.Err() != nil {
+		text = strings.Replace(text, context.Canceled.Error(), "interrupted", 1)
 	}
 	fmt.Fprintln(s.stderr, "matsctl:", block(text))
 	if errors.As(err, new(no)) || errors.Is(err, admin.ErrNotFound) {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
@@ -25,12 +26,21 @@ type session struct {
 	getenv         func(string) string
 	// attended says that stdin is a terminal.
 	attended bool
+	// broker returns the one at a URL.
+	broker func(url string) driver.Broker
 
 	amqp, management, prefix string
 	connectTimeout           time.Duration
 	json                     bool
 
 	client *admin.Client
+}
+
+func newSession() *session {
+	return &session{
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, attended: isTerminal(os.Stdin),
+		broker: func(url string) driver.Broker { return rabbit.New(url) },
+	}
 }
 
 // declareFlags keeps the environment out of the defaults, which -h prints.
@@ -49,7 +59,7 @@ func (s *session) connect(ctx context.Context, config admin.Config) (*admin.Clie
 	if url == "" {
 		return nil, errors.New("no broker: set MATS_AMQP or -amqp to a URL such as amqp://user:password@host/vhost")
 	}
-	config.Broker = rabbit.New(url)
+	config.Broker = s.broker(url)
 	config.Prefix = cmp.Or(s.prefix, s.getenv("MATS_PREFIX"))
 	config.ManagementURL = cmp.Or(s.management, s.getenv("MATS_MANAGEMENT"))
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
