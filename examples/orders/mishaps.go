@@ -47,7 +47,7 @@ type mishaps struct{ died sync.Map }
 
 func (m *mishaps) handle(ctx context.Context, s *mats.Stage, next func(context.Context) error) error {
 	info := s.Info()
-	due := mishapOf(strings.TrimSuffix(s.TraceID(), "]"))
+	due := mishapOf(strings.TrimSuffix(strings.TrimPrefix(s.TraceID(), "shop.order["), "]"))
 	if _, reissued := m.died.Load(info.MessageID); reissued || due.stage != info.Stage || info.Attempt > due.attempts {
 		return next(ctx)
 	}

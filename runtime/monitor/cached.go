@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// An answer is asked for anew after renewAfter, and until staleAfter it is shown
+	// An answer is asked for anew after renewAfter. For staleAfter more, it is shown
 	// without waiting for the next.
 	renewAfter = time.Second
 	staleAfter = 15 * time.Second
@@ -82,7 +82,9 @@ func (c *cached[T]) renew(ctx context.Context, done chan struct{}) {
 	if c.fetching == done {
 		now := time.Now()
 		c.latest, c.fetching = reading[T]{value, err, began}, nil
-		c.renewAt, c.staleAt = now.Add(renewAfter), now.Add(staleAfter)
+		// A broker that is slow to answer gets to rest for longer.
+		c.renewAt = now.Add(max(renewAfter, min(2*now.Sub(began), staleAfter)))
+		c.staleAt = c.renewAt.Add(staleAfter)
 	}
 }
 

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	maxCauses = 50
+	maxCauses    = 50
+	maxCauseText = 300
 	// lettersPerCause are listed while several causes share the page.
 	lettersPerCause = 5
 )
@@ -36,6 +37,8 @@ type boxPage struct {
 
 type cause struct {
 	admin.Group
+	// Text is what the letters' errors have in common.
+	Text    string
 	Letters part[admin.Letter]
 	// Reissuable says that some letter has no obstacle, and Forcible that force would help.
 	Reissuable, Forcible bool
@@ -114,7 +117,7 @@ func newBoxPage(box admin.Box, listing admin.Listing, filter, group string) boxP
 	for _, g := range admin.GroupLetters(letters) {
 		own := byGroup[g.ID]
 		causes = append(causes, cause{
-			Group: g, Letters: firstOf(own, each),
+			Group: g, Text: shorten(commonText(own), maxCauseText), Letters: firstOf(own, each),
 			Reissuable: slices.ContainsFunc(own, func(l admin.Letter) bool { return l.Obstacle == "" }),
 			Forcible:   slices.ContainsFunc(own, func(l admin.Letter) bool { return l.Obstacle.Forcible() }),
 		})
@@ -123,4 +126,19 @@ func newBoxPage(box admin.Box, listing admin.Listing, filter, group string) boxP
 		Box: box, Filter: filter, Group: group, Causes: firstOf(causes, maxCauses),
 		Seen: len(listing.Letters), Total: listing.Total, Matching: len(letters), Partial: listing.Partial,
 	}
+}
+
+// commonText puts … for the words that differ. A group's pattern would also hide the
+// numbers that all its letters share, such as a status code.
+func commonText(letters []admin.Letter) string {
+	common := strings.Fields(firstLine(letters[0].Error))
+	for _, l := range letters[1:] {
+		words := strings.Fields(firstLine(l.Error))
+		for i := range common {
+			if i >= len(words) || words[i] != common[i] {
+				common[i] = "…"
+			}
+		}
+	}
+	return strings.Join(common, " ")
 }

@@ -2,6 +2,8 @@ package monitor
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -25,7 +27,7 @@ type mark struct {
 
 const (
 	dotPreamble = `digraph {
-graph [newrank=true nodesep=0.3 ranksep=0.22 pad=0.1 bgcolor=transparent fontname=Courier fontsize=12 labeljust=l]
+graph [newrank=true nodesep=0.3 ranksep=0.22 pad=0.1 bgcolor=transparent]
 node [shape=box height=0.36 margin="0.12,0.04" fontname=Courier fontsize=12]
 edge [arrowsize=0.7 fontname=Courier fontsize=11]
 `
@@ -49,40 +51,46 @@ func (p *pen) mark(m mark) string {
 	return id
 }
 
-// named returns the id and the attributes of a new element that shows a name.
-func (p *pen) named(name, class, link string) (id, attributes string) {
-	label := shorten(firstLine(name), maxName)
-	id = p.mark(mark{Lines: []string{label}, Title: visible(name), Class: class, Link: link})
-	return id, fmt.Sprintf(`id=%s href="#" label="%s"`, id, strings.Repeat("x", max(1, utf8.RuneCountInString(label))))
-}
-
 func draw(v view) drawing {
 	if len(v.Hops.Items) == 0 {
 		return drawing{}
 	}
 	p := &pen{marks: map[string]mark{}, nodes: map[place]string{}}
 	p.dot.WriteString(dotPreamble)
-	clusters := map[string]string{}
-	for _, h := range v.Hops.Items {
+	p.drawPlaces(v.Hops.Items)
+	p.drawHops(v.Hops.Items)
+	return drawing{p.dot.String() + "}\n", p.marks}
+}
+
+// drawPlaces keeps the stages of a service together.
+func (p *pen) drawPlaces(hops []hop) {
+	stages := map[string][]string{}
+	for _, h := range hops {
 		for _, at := range []place{h.From, h.Topic, h.To} {
 			if at.Kind == "" || p.nodes[at] != "" {
 				continue
 			}
-			id, attributes := p.named(at.Name, string(at.Kind), at.Link())
+			label := shorten(firstLine(at.Name), maxName)
+			id := p.mark(mark{Lines: []string{label}, Title: visible(at.Name), Class: string(at.Kind), Link: at.Link()})
 			p.nodes[at] = id
-			node := fmt.Sprintf("%s [%s %s]", id, attributes, dotShapes[at.Kind])
+			placeholder := strings.Repeat("x", max(1, utf8.RuneCountInString(label)))
+			fmt.Fprintf(&p.dot, "%s [id=%[1]s href=\"#\" label=%s %s]\n", id, placeholder, dotShapes[at.Kind])
 			if service := serviceOf(at.Name); at.Kind == placeStage {
-				if clusters[service] == "" {
-					id, attributes := p.named(service, "", focusLink(service))
-					clusters[service] = fmt.Sprintf("subgraph cluster_%s { graph [%s]", id, attributes)
-				}
-				node = clusters[service] + " " + node + " }"
+				stages[service] = append(stages[service], id)
 			}
-			fmt.Fprintln(&p.dot, node)
 		}
 	}
+	for _, service := range slices.Sorted(maps.Keys(stages)) {
+		if ids := stages[service]; len(ids) > 1 {
+			id := p.mark(mark{Title: visible(service), Link: focusLink(service)})
+			fmt.Fprintf(&p.dot, "subgraph cluster_%s { graph [id=%[1]s href=\"#\"] %s }\n", id, strings.Join(ids, " "))
+		}
+	}
+}
+
+func (p *pen) drawHops(hops []hop) {
 	published := map[route]bool{}
-	for _, h := range v.Hops.Items {
+	for _, h := range hops {
 		from := h.From
 		if h.Topic.Kind != "" {
 			// Only subscribers count events, so this edge has no figures.
@@ -95,7 +103,6 @@ func draw(v view) drawing {
 		}
 		fmt.Fprintf(&p.dot, "%s -> %s [id=%s label=\"%s\"]\n", p.nodes[from], p.nodes[h.To], p.mark(markOf(h)), edgeLabel)
 	}
-	return drawing{p.dot.String() + "}\n", p.marks}
 }
 
 func markOf(h hop) mark {

@@ -1,6 +1,9 @@
 package monitor
 
-import "strings"
+import (
+	"bytes"
+	"strings"
+)
 
 // An excerpt is the start of a JSON value, indented.
 type excerpt struct {
@@ -40,7 +43,7 @@ func excerptOf(value []byte, limit int) excerpt {
 		case c == ',':
 			newline()
 		case c == '{', c == '[':
-			if depth++; i+1 < len(value) && value[i+1] != c+2 {
+			if depth++; !bytes.HasPrefix(bytes.TrimLeft(value[i+1:], " \t\r\n"), []byte{c + 2}) {
 				newline()
 			}
 		}

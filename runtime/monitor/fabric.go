@@ -37,7 +37,7 @@ type sources struct {
 }
 
 // Old figures come from a broker that is slow to list its queues.
-func (s sources) Old() bool { return s.Counted && time.Since(s.At) > 2*staleAfter }
+func (s sources) Old() bool { return s.Counted && time.Since(s.At) > 3*staleAfter }
 
 type endpoint struct {
 	ID string
@@ -77,6 +77,13 @@ type host struct {
 
 // Abandoned leaves out the stages whose messages wait because someone said so.
 func (s *stage) Abandoned() bool { return s.Unattended > 0 && s.Paused == 0 }
+
+// InUse returns its ordinary queue, and the others unless they are idle.
+func (s *stage) InUse() []admin.Queue {
+	return slices.DeleteFunc(slices.Clone(s.Queues), func(q admin.Queue) bool {
+		return q.Kind != admin.QueueOrdinary && q.Depth() == 0 && q.InRate+q.OutRate == 0
+	})
+}
 
 func (e *endpoint) Service() string { return serviceOf(e.ID) }
 func (e *endpoint) Box() admin.Box  { return admin.Box{Endpoint: e.ID} }

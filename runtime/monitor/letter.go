@@ -72,7 +72,10 @@ type past struct {
 
 type named struct{ Name, Value string }
 
-var errGone = refusal{http.StatusNotFound, "This letter is not there any more. Someone may have reissued, muted or deleted it; one that died again has a new id."}
+var (
+	errGone    error = refusal{http.StatusNotFound, "This letter is not there any more. Someone may have reissued, muted or deleted it; one that died again has a new id."}
+	errCrowded error = refusal{http.StatusServiceUnavailable, "Too many letters are being looked for. Try again in a moment."}
+)
 
 func (m *Monitor) letter(r *http.Request) (page, error) {
 	box, _, err := m.boxOf(r, Read)
@@ -102,11 +105,14 @@ func (m *Monitor) letter(r *http.Request) (page, error) {
 // download gives a letter whole, however long it takes to find.
 func (m *Monitor) download(w http.ResponseWriter, r *http.Request) {
 	box, _, err := m.boxOf(r, Read)
-	var detail *admin.Detail
-	if err == nil {
-		detail, err = m.client.Get(r.Context(), box, r.FormValue("id"))
-	}
 	if err != nil {
+		http.Error(w, err.Error(), statusOf(err))
+		return
+	}
+	id := r.FormValue("id")
+	detail, ready, err := lookUp(m, r, func(ctx context.Context) (*admin.Detail, error) { return m.client.Get(ctx, box, id) })
+	if !ready || err != nil {
+		err = cmp.Or(err, errCrowded)
 		http.Error(w, err.Error(), statusOf(err))
 		return
 	}
@@ -165,11 +171,11 @@ func stepsOf(d *admin.Detail, path []admin.Step, callers []admin.Frame) []step {
 	}
 	var steps []step
 	for _, s := range path {
-		steps = append(steps, step{s.Stage, stepDone})
+		steps = append(steps, step{Stage: s.Stage, Kind: stepDone})
 	}
-	steps = append(steps, step{cmp.Or(d.Stage, d.Message.To), stepFailed})
+	steps = append(steps, step{Stage: cmp.Or(d.Stage, d.Message.To), Kind: stepFailed, Event: d.Message.Event})
 	for _, f := range callers {
-		steps = append(steps, step{f.To, stepAhead})
+		steps = append(steps, step{Stage: f.To, Kind: stepAhead})
 	}
 	return steps
 }

@@ -75,7 +75,7 @@ func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
 		return page{Template: "confirm", Title: mv.Title() + "?", Tab: "dead", Body: mv}, nil
 	}
 	planned := outcome{
-		Title: mv.Title(), Cause: shorten(mv.Cause, 400), Why: shorten(mv.Choice.Why, 400),
+		Title: mv.Title(), Cause: shorten(mv.Cause, 2*maxCauseText), Why: shorten(mv.Choice.Why, 1000),
 		Action: mv.Action, Endpoint: mv.Box.Endpoint, By: mv.Choice.By, Back: boxLink("dead", mv.Box), Result: &admin.Result{},
 	}
 	return m.start(planned, func(ctx context.Context, j *job) error {

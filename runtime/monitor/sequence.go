@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"cmp"
 	"slices"
 	"unicode/utf8"
 
@@ -32,6 +31,7 @@ const (
 type step struct {
 	Stage string
 	Kind  stepKind
+	Event bool
 }
 
 // A sequence is a flow's path, laid out with a lane for each endpoint.
@@ -40,6 +40,9 @@ type sequence struct {
 	Lanes         []lane
 	Arrows        []arrow
 }
+
+// Wide diagrams do not fit beside the message's contents.
+func (s sequence) Wide() bool { return s.Width > 660 }
 
 type lane struct {
 	Name, Label string
@@ -77,7 +80,7 @@ func drawSequence(origin string, steps []step) sequence {
 		if name := flow.EndpointOf(s.Stage); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
-		gap = max(gap, textWidth(stepLabel(s, false))+loopWidth+laneGap)
+		gap = max(gap, textWidth(s.label())+loopWidth+laneGap)
 	}
 
 	var d sequence
@@ -98,7 +101,7 @@ func drawSequence(origin string, steps []step) sequence {
 		a := arrow{step: s, From: from, To: x[flow.EndpointOf(s.Stage)], Y: headHeight + (i+1)*rowHeight}
 		_, name := flow.SplitStage(s.Stage)
 		a.Answer = s.Kind == stepAhead || name != "" && !a.Loop()
-		a.Label = stepLabel(s, a.Answer)
+		a.Label = s.label()
 		if a.Loop() {
 			d.Width = max(d.Width, a.LabelX()+textWidth(a.Label))
 		}
@@ -108,13 +111,17 @@ func drawSequence(origin string, steps []step) sequence {
 	return d
 }
 
-// stepLabel names the function that the message is for.
-func stepLabel(s step, answer bool) string {
-	_, name := flow.SplitStage(s.Stage)
-	if answer {
-		name = cmp.Or(name, "reply")
+// label names the method that a message is for, if its endpoint has several.
+func (s step) label() string {
+	label := "request"
+	switch _, name := flow.SplitStage(s.Stage); {
+	case name != "":
+		label = "On" + shorten(name, maxLabel)
+	case s.Event:
+		label = "event"
+	case s.Kind == stepAhead:
+		label = "reply"
 	}
-	label := shorten(cmp.Or(name, "start"), maxLabel)
 	if s.Kind == stepFailed {
 		label += " ✕"
 	}

@@ -15,6 +15,7 @@ function patch(node, fresh) {
   children.slice(wanted.length).forEach((child) => child.remove());
 }
 
+const { frameFrom } = document.body.dataset;
 let shownAt = new Date(), latest;
 
 async function refresh() {
@@ -23,7 +24,8 @@ async function refresh() {
   try {
     const signal = AbortSignal.any([own.signal, AbortSignal.timeout(10000)]);
     // Not location.href: fetch refuses an address that holds a password.
-    const response = await fetch(location.origin + location.pathname + location.search, { redirect: "manual", signal });
+    const here = location.origin + location.pathname + location.search;
+    const response = await fetch(new URL(frameFrom ?? here, here), { redirect: "manual", signal });
     if (response.type === "opaqueredirect") return location.reload(); // an action has ended, or a login has
     if (!response.ok) throw new Error(response.statusText);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -39,12 +41,12 @@ async function refresh() {
 }
 
 const live = document.getElementById("live");
-if (live) {
-  live.parentElement.hidden = false;
+if (live) live.parentElement.hidden = false;
+if (live || frameFrom) {
   // The server holds back a page of progress until there is news.
   const pause = document.getElementById("progress") ? 100 : 2000;
   const tick = async () => {
-    if (live.checked && !document.hidden) await refresh();
+    if ((frameFrom || live.checked) && !document.hidden) await refresh();
     setTimeout(tick, pause);
   };
   setTimeout(tick, pause);
@@ -75,7 +77,10 @@ if (selected) {
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.matches("input:not([type=checkbox]), select")) {
-    if (event.key === "Escape") event.target.blur();
+    if (event.key === "Escape") {
+      event.preventDefault(); // which would empty the filter
+      event.target.blur();
+    }
     return;
   }
   const rows = all("[data-row]:has(a)"), row = event.target.closest("[data-row]");

@@ -1,0 +1,112 @@
+package monitor_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/rabbit"
+)
+
+// BenchmarkLargeFabric asks for each page of a system on RabbitMQ that has 1,000
+// running endpoints and 50,000 dead letters, 40,000 of them in one queue:
+//
+//	go test ./runtime/monitor -run '^$' -bench LargeFabric -benchtime 20x -timeout 10m
+//
+// max-ms is the slowest answer, the first included. unready counts the answers that
+// asked the browser to come back. grown-MiB is the live heap beyond that of the nodes,
+// which share the process.
+func BenchmarkLargeFabric(b *testing.B) {
+	const services, endpoints, letters, inOneQueue = 20, 1000, 50_000, 40_000
+	name := func(i int) string { return fmt.Sprintf("Service%02d.endpoint%03d", i%services, i) }
+	server := testserver.OwnRabbit(b, testserver.RabbitManagement(), testserver.RabbitConfig("collect_statistics_interval = 5000")) // the default
+	r := newRig(b, admin.Config{Broker: rabbit.New(server.URL()), ManagementURL: server.ManagementURL()}, anyone)
+	began := time.Now()
+	for service := range services {
+		r.shop = r.start(fmt.Sprint("app", service), func(node *mats.Node) {
+			for i := service; i < endpoints; i += services {
+				mats.HostTerminator(node, name(i), func(_ context.Context, _ *mats.Stage, o order) error { return mats.Refuse(errors.New(o.Error)) }, noDatabase)
+			}
+		})
+	}
+	b.Logf("the endpoints ran after %v", time.Since(began).Round(time.Second))
+
+	watcher := r.client.Watch(b.Context(), 0) // has the nodes count for the graph
+	testserver.Eventually(b, "the nodes count", func() bool { return watcher.Graph().Replicas == services })
+	var senders errgroup.Group
+	senders.SetLimit(256)
+	for i := range letters {
+		to := name(0)
+		if i >= inOneQueue {
+			to = name(i % endpoints)
+		}
+		o := order{fmt.Sprint("order-", i), fmt.Sprintf("card %d: cause %c; %s", i, 'a'+i%20, strings.Repeat("and so on, ", 20))}
+		senders.Go(func() error {
+			return mats.NewEndpoint[order, string](r.shop, to).Send(b.Context(), o, mats.TraceID(o.ID))
+		})
+	}
+	r.check(senders.Wait())
+	testserver.Eventually(b, "all are dead", func() bool {
+		overview, _ := r.client.Queues(b.Context())
+		dead := 0
+		for _, q := range overview.Queues {
+			if q.Kind == admin.QueueDead {
+				dead += q.Ready
+			}
+		}
+		return dead == letters
+	})
+	b.Logf("the letters were dead after %v", time.Since(began).Round(time.Second))
+
+	box, listing := "?endpoint="+name(0), r.letters(admin.Box{Endpoint: name(0)})
+	last := listing.Letters[len(listing.Letters)-1]
+	baseline := liveHeap()
+	for _, c := range []struct{ name, path, says string }{
+		{"overview", "", "This is only a part: 700 endpoints"},
+		{"service", "./?q=Service07.", "50 endpoints"},
+		{"endpoint", "endpoint?id=" + name(0), "40,010 dead letters"},
+		{"boxes", "dead", "700 more are not shown"},
+		{"causes", "dead" + box, "of 40,010 letters"},
+		{"cause", "dead" + box + "&group=" + last.Group, "have this cause"},
+		{"letter", "letter" + box + "&id=" + last.ID, last.TraceID},
+		{"traffic", "traffic", "each box is a service"},
+		{"focus", "traffic?focus=Service07", name(7)},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			r.t = b
+			var slowest time.Duration
+			unready := 0
+			for b.Loop() {
+				asked := time.Now()
+				page := r.do(c.path, nil)
+				slowest = max(slowest, time.Since(asked))
+				if page.StatusCode == http.StatusAccepted || strings.Contains(page.html, "still listing") {
+					unready++
+				} else if page.StatusCode != http.StatusOK {
+					b.Fatal(page.text())
+				}
+			}
+			b.ReportMetric(float64(slowest.Milliseconds()), "max-ms")
+			b.ReportMetric(float64(unready), "unready")
+			b.ReportMetric(float64(len(r.await(c.path, c.says).html)>>10), "page-KiB")
+			b.ReportMetric(liveHeap()-baseline, "grown-MiB")
+		})
+	}
+}
+
+func liveHeap() (mebibytes float64) {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc >> 20)
+}
