@@ -13,8 +13,8 @@ import (
 
 // checkContracts examines the types that travel in the messages of pkg, the
 // model of root, and sets their shapes.
-func checkContracts(_ context.Context, loader *load.Loader, root *load.Package, pkg *model.Package) (diag.List, error) {
-	return shape.Assign(loader, root.Checked, pkg.Carried()), nil
+func checkContracts(ctx context.Context, loader *load.Loader, root *load.Package, pkg *model.Package) (diag.List, error) {
+	return shape.Assign(loader, root.Checked, pkg.Carried()), ctx.Err()
 }
 
 // ShapeForeign sets the shapes of the endpoints that the packages' flows use but

@@ -44,7 +44,7 @@ func (r *reader) marshaled(s *model.Shape, t types.Type) bool {
 		r.refuse(s, "is decoded by "+methodName(reader)+", which has a value receiver and so fills in only a copy", "give that method a pointer receiver")
 	case writer.exists() && reader.exists():
 		r.opaque(s, writer)
-	case writer.exists() && (isBasic || writer.Name() == "MarshalText" || !hasExportedForm(t)):
+	case writer.exists() && !r.adornsOrdinary(writer):
 		r.refuse(s, "is encoded by "+methodName(writer)+", but has no method to decode it", "add Unm"+writer.Name()[1:])
 	case reader.exists() && reader.Name() == "UnmarshalText" && (!isBasic || basic.Info()&types.IsString == 0):
 		r.refuse(s, "is decoded by "+methodName(reader)+", but is not encoded as text", "add MarshalText")
@@ -56,20 +56,8 @@ func (r *reader) marshaled(s *model.Shape, t types.Type) bool {
 		r.refuse(s, "has the type "+s.Name+", which is defined from "+base+" and so drops its marshaler",
 			"make it an alias, or a struct that embeds only "+base+", or give it methods of its own")
 	default:
-		// Half a pair is commonly there to add a computed field, or defaults, to
-		// the ordinary encoding. What arrives is what the other half knows.
+		// What is left of half pairs adds to the ordinary encoding, or checks it.
 		return false
-	}
-	return true
-}
-
-// hasExportedForm reports whether decoding could fill in anything without a method.
-func hasExportedForm(t types.Type) bool {
-	switch t := t.Underlying().(type) {
-	case *types.Signature, *types.Chan:
-		return false
-	case *types.Struct:
-		return holdsNothing(t) || slices.ContainsFunc(slices.Collect(t.Fields()), func(v *types.Var) bool { return v.Exported() || v.Embedded() })
 	}
 	return true
 }

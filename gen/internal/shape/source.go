@@ -35,12 +35,13 @@ type site struct {
 	name string
 }
 
-// A declaration is that of a type or a field.
+// A declaration is that of a type, a field or a MarshalJSON method.
 type declaration struct {
 	name *ast.Ident
 	doc  *ast.CommentGroup
 	base ast.Expr // what a type is defined from
 	file *ast.File
+	body *ast.BlockStmt
 }
 
 func newSource(loader *load.Loader, root *packages.Package) *source {
@@ -123,6 +124,9 @@ func (s *source) index(name string, file *ast.File) {
 	ast.Inspect(file, func(node ast.Node) bool {
 		switch node := node.(type) {
 		case *ast.FuncDecl:
+			if node.Name.Name == "MarshalJSON" && node.Body != nil {
+				add(declaration{name: node.Name, body: node.Body})
+			}
 			return false
 		case *ast.GenDecl:
 			if groupDoc = nil; len(node.Specs) == 1 {

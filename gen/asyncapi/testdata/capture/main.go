@@ -55,7 +55,7 @@ func full() catalog.Article {
 		Discount: catalog.Some(money.Amount{Cents: 5, Currency: money.Euro}),
 		Variants: []*catalog.Article{nil}, Tree: catalog.Tree{"a": {"b": nil}},
 	}
-	a.Cost, a.Size.W = 3, 4
+	a.Cost, a.Size.W, a.Box.Side = 3, 4, 5
 	return a
 }
 

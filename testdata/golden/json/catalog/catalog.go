@@ -58,6 +58,7 @@ type Article struct {
 	Discount  Optional[money.Amount]
 	Variants  []*Article
 	Tree      Tree
+	Box       Box
 
 	Cache  map[string]any `json:"-"`
 	notify func()         `json:"-"`
@@ -76,6 +77,17 @@ type secrets struct{ Cost int }
 
 // A Date keeps the marshaler of the one field that it embeds.
 type Date struct{ time.Time }
+
+// A Box adds a computed field to its ordinary encoding.
+type Box struct{ Side int }
+
+func (b Box) MarshalJSON() ([]byte, error) {
+	type plain Box
+	return json.Marshal(struct {
+		plain
+		Area int
+	}{plain(b), b.Side * b.Side})
+}
 
 type Tree map[string]Tree
 
