@@ -113,6 +113,9 @@ func (s *session) act(ctx context.Context, do deed, done string, box admin.Box, 
 	}
 	result, err := do(client, ctx, box, a)
 	meter.clear()
+	if err == nil && result.Total == 0 {
+		err = client.CheckEndpoint(ctx, box.Endpoint)
+	}
 	if err != nil && result.Done == 0 {
 		return err
 	}

@@ -40,6 +40,9 @@ management API.
 				return s.listBoxes(ctx, client)
 			}
 			listing, err := s.look(ctx, client, box(args[0]), *all)
+			if err == nil && listing.Total == 0 {
+				err = client.CheckEndpoint(ctx, box(args[0]).Endpoint)
+			}
 			if err != nil {
 				return err
 			}

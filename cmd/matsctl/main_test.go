@@ -111,10 +111,10 @@ func (s *shop) expect(commandLine string, code int, patterns ...string) string {
 	return output
 }
 
-func (s *shop) letters(flags ...string) []admin.Letter {
+func (s *shop) letters() []admin.Letter {
 	s.Helper()
 	var listing admin.Listing
-	_, stdout, stderr := s.run(append(flags, "-json", "dlq", "list", "Order.place", "-all")...)
+	_, stdout, stderr := s.run("-json", "dlq", "list", "Order.place", "-all")
 	if err := json.Unmarshal([]byte(stdout), &listing); err != nil {
 		s.Fatal(err, stderr)
 	}
@@ -182,6 +182,9 @@ func TestThereIsNoDefaultBroker(t *testing.T) {
 func TestDeadLetters(t *testing.T) {
 	s := memoryShop(t)
 	s.expect("dlq list", exitOK, "No dead letters")
+	s.expect("dlq list Order.place", exitOK, "has 0 dead letters")
+	s.expect("dlq list Order.plaec", exitNo, "check the id and the prefix")
+	s.expect("dlq reissue Order.plaec -all", exitNo, "check the id and the prefix")
 	letters := s.refuse("item1", "item2", "pear")
 	first, pear := letters[0], letters[2]
 	s.expect("dlq list Order.place", exitOK, "has 3 dead letters", first.Group+" +2 +Order.place +refused .* no price for #$", pear.ID+" .* web:pear +no price for pear$")

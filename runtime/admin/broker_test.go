@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
@@ -24,6 +27,29 @@ func TestRabbitAdminConformance(t *testing.T) {
 	t.Parallel()
 	server := testserver.ManagedRabbit(t)
 	drivertest.Admin(t, rabbit.New(server.URL()), server.ManagementURL())
+}
+
+func TestBrokerTroubleDuringAnAction(t *testing.T) {
+	t.Parallel()
+	r, server := onRabbit(t), testserver.ManagedRabbit(t)
+	r.bury(letters(100)...)
+	proxy := must(testserver.NewProxy(server.Addr()))
+	defer proxy.Close()
+	r.config.Broker = rabbit.New(strings.Replace(server.URL(), server.Addr(), proxy.Addr(), 1))
+	r.Client = r.connect(patience)
+
+	_, err := r.Delete(r.ctx, dead, admin.Action{Group: "none", Progress: func(admin.Result) { proxy.Cut() }})
+	if err == nil {
+		t.Fatal("an action outlasted its connection")
+	}
+	r.equal(len(r.browse(dead).Letters), 100)
+
+	operator := must(amqp.Dial(server.URL()))
+	defer operator.Close()
+	purge := func(admin.Result) { must(must(operator.Channel()).QueuePurge(r.Prefix()+endpoint+"~dead", false)) }
+	if _, err := r.Delete(r.ctx, dead, admin.Action{Group: "none", Progress: purge}); err == nil || !strings.Contains(err.Error(), "took 99 of the 100") {
+		t.Fatalf("an action on a queue that was purged gave %v", err)
+	}
 }
 
 func TestOnEachBroker(t *testing.T) {
@@ -111,7 +137,7 @@ func reissueContinuesTheFlow(r *rig) {
 		handled <- text
 		return nil
 	}
-	node := r.node("order", func(n *mats.Node) {
+	node := r.node(func(n *mats.Node) {
 		mats.HostTerminator(n, endpoint, handle, nil)
 		mats.Subscribe(n, "Order.placed", "Mail.confirm", handle, nil)
 	})
@@ -137,7 +163,7 @@ func reissueContinuesTheFlow(r *rig) {
 
 func reissueEndsIfAllDieAgain(r *rig) {
 	var runs atomic.Int64
-	r.node("order", func(n *mats.Node) {
+	r.node(func(n *mats.Node) {
 		mats.HostTerminator(n, endpoint, func(context.Context, *mats.Stage, int) error {
 			runs.Add(1)
 			return mats.Refuse(errors.New("again"))
@@ -155,7 +181,7 @@ func reissueEndsIfAllDieAgain(r *rig) {
 func steerAndWatch(r *rig) {
 	double := func(_ context.Context, _ *mats.Stage, n int) (int, error) { return 2 * n, nil }
 	host := func(n *mats.Node) { mats.HostFunc(n, endpoint, double, nil) }
-	one, two := r.node("order", host), r.node("order", host)
+	one, two := r.node(host), r.node(host)
 	both := admin.Audience{Expect: 2}
 	state := func(n *mats.Node) string {
 		stage := n.Describe().Stages[0]

@@ -95,19 +95,12 @@ func (c *Client) Call(ctx context.Context, r Request) (Reply, error) {
 // vet keeps a mistyped id from creating a queue, and a terminator from being asked
 // for a reply.
 func (c *Client) vet(ctx context.Context, r *Request) error {
-	if err := flow.CheckEndpointID(r.Endpoint); err != nil {
-		return invalid("%w", err)
-	}
 	if err := json.Unmarshal(r.Data, new(json.RawMessage)); err != nil {
 		return invalid("the request is not JSON: %w", err)
 	} else if !utf8.Valid(r.Data) {
 		return invalid("the request is not UTF-8")
 	}
-	exists, err := c.admin.Exists(ctx, r.Endpoint)
-	if err == nil && !exists {
-		err = fmt.Errorf("endpoint %s %w: there is no queue %s%[1]s; check the id and the prefix", r.Endpoint, ErrNotFound, c.prefix)
-	}
-	if err != nil || r.NoReply {
+	if err := c.CheckEndpoint(ctx, r.Endpoint); err != nil || r.NoReply {
 		return err
 	}
 	p, err := c.startPoll(ctx, control.Command{Action: control.Describe, Target: r.Endpoint})

@@ -52,7 +52,7 @@ func TestReportNamesWhoDidNotObey(t *testing.T) {
 func TestCall(t *testing.T) {
 	r := inMemory(t)
 	noted := make(chan int, 1)
-	r.node("order", func(n *mats.Node) {
+	r.node(func(n *mats.Node) {
 		mats.HostFunc(n, endpoint, func(_ context.Context, _ *mats.Stage, n int) (int, error) {
 			if n < 0 {
 				return 0, mats.Refuse(errors.New("negative"))

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -84,6 +85,19 @@ func (c *Client) Queues(ctx context.Context) (Overview, error) {
 		return Overview{}, ctx.Err()
 	}
 	return Overview{slices.Clone(current.Queues), current.At}, current.err
+}
+
+// CheckEndpoint gives [ErrNotFound] unless the endpoint has a queue, which tells a
+// mistyped id from one without dead letters. It needs no management API.
+func (c *Client) CheckEndpoint(ctx context.Context, id string) error {
+	if err := (Box{Endpoint: id}).check(); err != nil {
+		return err
+	}
+	exists, err := c.admin.Exists(ctx, id)
+	if err == nil && !exists {
+		return fmt.Errorf("endpoint %s %w: there is no queue %s%[1]s; check the id and the prefix", id, ErrNotFound, c.prefix)
+	}
+	return err
 }
 
 // census shares listings among callers, since they cost the broker much.

@@ -107,9 +107,9 @@ func must[T any](value T, err error) T {
 }
 
 // node starts a replica with its own database.
-func (r *rig) node(app string, host func(*mats.Node)) *mats.Node {
+func (r *rig) node(host func(*mats.Node)) *mats.Node {
 	store := must(sqlite.Open(filepath.Join(r.TempDir(), "db")))
-	node := must(mats.New(mats.Config{App: app, Broker: r.config.Broker, Store: store, Prefix: r.config.Prefix, Logger: quiet}))
+	node := must(mats.New(mats.Config{App: "order", Broker: r.config.Broker, Store: store, Prefix: r.config.Prefix, Logger: quiet}))
 	host(node)
 	r.check(node.Start(r.ctx))
 	r.Cleanup(func() {
