@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 )
 
@@ -28,6 +29,9 @@ const (
 var commands = []command{checkCommand, breakingCommand, graphCommand, asyncapiCommand, initCommand, stubsCommand}
 
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300) // a run is short, and keeps most of what it allocates
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Args[1:])
 	stop()

@@ -20,7 +20,7 @@ type listing struct {
 	ImportPath, Name, Dir string
 	Standard, DepOnly     bool
 
-	GoFiles, CgoFiles, IgnoredGoFiles, TestGoFiles, XTestGoFiles []string
+	GoFiles, CgoFiles, InvalidGoFiles, IgnoredGoFiles, TestGoFiles, XTestGoFiles []string
 
 	Module *struct {
 		Main             bool
@@ -36,7 +36,7 @@ type listing struct {
 }
 
 // Leaving fields out spares the go command much of its work.
-const listingFields = "-json=ImportPath,Name,Dir,Standard,DepOnly,GoFiles,CgoFiles,IgnoredGoFiles,TestGoFiles,XTestGoFiles,Module,Error"
+const listingFields = "-json=ImportPath,Name,Dir,Standard,DepOnly,GoFiles,CgoFiles,InvalidGoFiles,IgnoredGoFiles,TestGoFiles,XTestGoFiles,Module,Error"
 
 // find lists packages without following their imports or compiling them.
 func (l *Loader) find(ctx context.Context, patterns ...string) ([]*listing, error) {
@@ -95,11 +95,15 @@ func (l *Loader) goCommand(ctx context.Context, args ...string) ([]byte, error) 
 	return out, nil
 }
 
+// sources includes the files that the go command gave up on, or their directives
+// would seem to be gone. A name may occur twice.
+func (p *listing) sources() []string { return slices.Concat(p.GoFiles, p.CgoFiles, p.InvalidGoFiles) }
+
 func (p *listing) inWorkspace() bool { return p.Module != nil && p.Module.Main }
 
 // mentionsDirectives also holds if a file cannot be read, so that parsing reports it.
 func (p *listing) mentionsDirectives() bool {
-	return slices.ContainsFunc(slices.Concat(p.GoFiles, p.CgoFiles), func(name string) bool {
+	return slices.ContainsFunc(p.sources(), func(name string) bool {
 		src, err := os.ReadFile(filepath.Join(p.Dir, name))
 		return err != nil || directive.Mentioned(src)
 	})
@@ -108,7 +112,7 @@ func (p *listing) mentionsDirectives() bool {
 // missing returns the go command's complaint about a package without files.
 // Its other complaints may be about the old output, and so are ignored.
 func (p *listing) missing() error {
-	if len(p.GoFiles)+len(p.CgoFiles)+len(p.IgnoredGoFiles)+len(p.TestGoFiles)+len(p.XTestGoFiles) == 0 && p.Error != nil {
+	if len(p.sources())+len(p.IgnoredGoFiles)+len(p.TestGoFiles)+len(p.XTestGoFiles) == 0 && p.Error != nil {
 		return errors.New(p.Error.Err)
 	}
 	return nil

@@ -85,7 +85,7 @@ func (l *Loader) readAll(listed []*listing, read func(*Package) error) ([]*Packa
 // read finds the package's directives. Most packages need no parsing for that.
 func (p *Package) read() error {
 	mentioned := false
-	for _, name := range p.handWritten(p.listing.GoFiles, p.listing.CgoFiles) {
+	for _, name := range p.handWritten(p.listing.sources()) {
 		src, err := os.ReadFile(name)
 		if err != nil {
 			return err
@@ -128,7 +128,7 @@ func (p *Package) parse() error {
 		return nil
 	}
 	p.Syntax = []*ast.File{}
-	for _, name := range p.handWritten(p.listing.GoFiles, p.listing.CgoFiles) {
+	for _, name := range p.handWritten(p.listing.sources()) {
 		file, err := p.parseFile(name, nil)
 		if syntax, ok := errors.AsType[scanner.ErrorList](err); ok {
 			// The errors after a file's first are mostly its echoes.
@@ -209,7 +209,7 @@ func (p *Package) handWritten(lists ...[]string) []string {
 		}
 	}
 	slices.Sort(paths)
-	return paths
+	return slices.Compact(paths)
 }
 
 // importPaths returns the packages that the files import, sorted.
