@@ -39,4 +39,4 @@ generate:
 	$(call each,go generate ./...)
 
 generate-check:
-	@.ci/check-generated
+	$(call each,go tool matsgen check ./...)
