@@ -59,6 +59,8 @@ func (h *hostedStage) admitBatch(delivery driver.Delivery, rest <-chan driver.De
 	}
 }
 
+var errBatchUndone = errors.New("its batch was rolled back, so it runs again alone")
+
 // processAll tries the fresh jobs together. Those with a past, which are likely
 // to spoil a batch, and those of a batch that fails, run one at a time.
 func (h *hostedStage) processAll(jobs []*job) {
@@ -80,7 +82,7 @@ func (h *hostedStage) processAll(jobs []*job) {
 		}
 		for _, j := range together {
 			j.maybeDone = true
-			j.conclude(Aborted, err)
+			j.conclude(Aborted, errBatchUndone)
 		}
 	}
 	for _, j := range append(together, apart...) {

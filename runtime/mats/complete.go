@@ -23,20 +23,22 @@ func (e *ending) finish() {
 	if e.finished.Add(1) < 2 {
 		return
 	}
-	for _, j := range e.jobs {
-		j.Ack()
-	}
 	if first := e.jobs[0].watch; first != nil {
-		first.node.relay.Background(e.report) // this may be the broker's goroutine
+		first.node.relay.Background(e.acknowledge) // this may be the broker's goroutine
+	} else {
+		e.acknowledge()
 	}
 }
 
-func (e *ending) report() {
+// acknowledge waits for the interceptors, so that slow ones slow the stage rather
+// than pile up.
+func (e *ending) acknowledge() {
 	for _, j := range e.jobs {
 		if w := j.watch; w != nil {
 			w.Commit, w.Publish = e.committed.Sub(e.committing), max(0, e.confirmed.Sub(e.committed))
 			w.complete()
 		}
+		j.Ack()
 	}
 }
 

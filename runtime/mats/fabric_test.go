@@ -136,6 +136,16 @@ func (f *fabric) node(adjust ...func(*mats.Config)) *mats.Node {
 	return node
 }
 
+// longLeases keeps a slow machine from making the sweeper send a row twice, for
+// tests that count runs. A row that fails to be sent waits a minute.
+func longLeases(config *mats.Config) { config.Store = patientStore{config.Store} }
+
+type patientStore struct{ driver.Store }
+
+func (s patientStore) Claim(ctx context.Context, fabric string, now time.Time, _ func(int) time.Duration) ([]driver.OutboxRow, error) {
+	return s.Store.Claim(ctx, fabric, now, func(int) time.Duration { return time.Minute })
+}
+
 func withoutStore(config *mats.Config) { config.Store = nil }
 
 func (f *fabric) start(nodes ...*mats.Node) {

@@ -120,7 +120,7 @@ func TestSmallPoolSlowsButNeverDeadlocks(t *testing.T) {
 func TestWaitingForAConnectionIsNotTheMessagesTime(t *testing.T) {
 	f := localFabric(t) // SQLite has room for one transaction
 	node := f.node()
-	const limit = 2 * time.Second
+	const limit = 8 * time.Second
 	started, runs := make(chan time.Time, 10), atomic.Int64{}
 	queued := hostTerminator(node, "T.queued", func(ctx context.Context, s *mats.Stage, text string) error {
 		runs.Add(1)

@@ -14,20 +14,23 @@ import (
 //
 // An error or a panic refuses. In a stage it counts as the stage's own, so
 // [Refuse] dead-letters at once, and a *[Failure] from Receive or Handle goes to
-// the caller. In an initiation it is returned, and nothing is sent.
+// the caller; one for a single reply of a gather dead-letters that. In an
+// initiation it is returned, and nothing is sent.
 type Interceptor struct {
 	// Initiate comes first in a send from outside a transaction, and in Transact.
 	Initiate func(context.Context, Initiation) (context.Context, error)
 	// Receive comes first in each run of a stage, even one that ends before the
-	// application's code, as with all but the last reply of a gather.
+	// application's code, as with all but the last reply of a gather. It is outside
+	// the transaction and the time limit, so leave sends and slow work to Handle.
 	Receive func(context.Context, *Message) (context.Context, error)
 	// Handle wraps the application's code, in the stage's transaction and within its
 	// time limit. It calls next once or refuses, and cannot take back next's error.
 	Handle func(ctx context.Context, s *Stage, next func(context.Context) error) error
 	// Send sees each outgoing message before it is encoded and committed.
 	Send func(context.Context, *Message) error
-	// Complete comes last, once: for a stage that commits, when the broker has what
-	// it sent. It also comes alone, for a message that is dead-lettered without a
+	// Complete comes last, once, unless the node stops first. For a stage that
+	// commits, that is when the broker has what it sent, or the sweeper is left to
+	// send it. It also comes alone, for a message that is dead-lettered without a
 	// run. It must not change the Completion.
 	Complete func(context.Context, *Completion)
 }

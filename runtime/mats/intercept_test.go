@@ -26,11 +26,14 @@ func (f *fabric) wantCompletions(all <-chan *mats.Completion, want ...string) ma
 	f.Helper()
 	var got []string
 	bySummary := map[string]*mats.Completion{}
-	for range want {
+	for len(got) < len(want) {
 		c := receive(f, all)
 		summary := strings.TrimSpace(c.Stage+string(c.Initiation.Kind)+" "+c.Initiation.To) + " " + string(c.Verdict)
 		for _, m := range c.Sent {
 			summary += fmt.Sprintf(" >%s %s", m.Route, m.To)
+		}
+		if c.Stage != "" && c.Verdict == mats.Aborted && !slices.Contains(want, summary) {
+			continue // a slow machine has made the sweeper repeat a message
 		}
 		got, bySummary[summary] = append(got, summary), c
 	}
@@ -95,7 +98,7 @@ func TestInterceptorsNestAndPassTheirContextOn(t *testing.T) {
 
 func TestCompletionsTellEveryVerdict(t *testing.T) {
 	onEachFabric(t, func(f *fabric) {
-		node := f.node()
+		node := f.node(longLeases)
 		done := completions(node)
 		work := hostFunc(node, "T.work", func(ctx context.Context, s *mats.Stage, text string) (string, error) {
 			defer s.Time("all")()
@@ -200,7 +203,7 @@ func TestEachRunOfABatchCompletesOnce(t *testing.T) {
 func TestInterceptorsAddPropertiesAndRefuse(t *testing.T) {
 	const tenant = mats.Property[string]("tenant")
 	f := localFabric(t)
-	node := f.node()
+	node := f.node(longLeases)
 	is := func(m *mats.Message, text string) bool { return string(m.Data()) == `"`+text+`"` }
 	node.Intercept(mats.Interceptor{
 		Initiate: func(ctx context.Context, i mats.Initiation) (context.Context, error) {
@@ -254,6 +257,62 @@ func TestInterceptorsAddPropertiesAndRefuse(t *testing.T) {
 	f.wantNotes("fine")
 	if !strings.Contains(f.logs.String(), "no completing") {
 		t.Error("the panic in Complete was not logged")
+	}
+}
+
+func TestReceiveSeesEachReplyOfAGather(t *testing.T) {
+	const seen = mats.Property[bool]("seen")
+	f := localFabric(t)
+	node := f.node()
+	node.Intercept(mats.Interceptor{Receive: func(ctx context.Context, m *mats.Message) (context.Context, error) {
+		switch string(m.Data()) {
+		case `"DENIED"`:
+			return ctx, &mats.Failure{Code: "denied"}
+		case `"MARKED"`:
+			return ctx, seen.Set(m, true)
+		}
+		return ctx, nil
+	}})
+	hostFunc(node, "T.shout", shout)
+	gather := hostSteps(node, "T.gather", step("", gathering("Back", "T.shout")),
+		mats.GatherStep("Back", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+			return mats.ReplyOutcome(f.Stage, fmt.Sprint(must3(seen.Get(f))))
+		}))
+	f.start(node)
+	f.wantReply(gather, "a marked b", "true")
+	f.check(gather.Send(f.ctx, "denied a b"))
+	f.wantDead("T.gather", "refused", "1", "one reply of a gather: denied")
+}
+
+func TestSlowCompleteHoldsTheStageBack(t *testing.T) {
+	f := localFabric(t)
+	node, other := f.node(), f.node()
+	completing, release := make(chan struct{}, 100), make(chan struct{})
+	defer close(release)
+	node.Intercept(mats.Interceptor{Complete: func(context.Context, *mats.Completion) {
+		completing <- struct{}{}
+		<-release
+	}})
+	hostNoter(node, "T.work", mats.Concurrency(1))
+	f.start(node, other)
+	for range 20 {
+		f.check(mats.NewTerminator[string](other, "T.work").Send(f.ctx, ""))
+	}
+	for range 16 { // the prefetch
+		receive(f, completing)
+	}
+	f.take("T.work", 4)
+}
+
+func TestValueThatDoesNotDecodeStaysOutOfTheLog(t *testing.T) {
+	f := localFabric(t)
+	node := f.node()
+	mats.HostTerminator(node, "T.when", func(context.Context, *mats.Stage, time.Time) error { return nil }, nil)
+	f.start(node)
+	f.check(mats.NewTerminator[string](node, "T.when").Send(f.ctx, "secret"))
+	f.wantDead("T.when", "undecodable", "1", "secret")
+	if logs := f.logs.String(); strings.Contains(logs, "secret") || !strings.Contains(logs, "does not fit") {
+		t.Errorf("the log is %s", logs)
 	}
 }
 

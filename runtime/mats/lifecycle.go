@@ -96,6 +96,7 @@ func (n *Node) start(ctx context.Context) error {
 			queues.Go(func() error { return schedule.setNext(queueCtx, n.clock.Now()) })
 		}
 	}
+	queues.Go(func() error { return n.listenForCommands(queueCtx) })
 	for _, l := range n.listeners {
 		queues.Go(func() error { return n.startListener(queueCtx, l) })
 	}
@@ -106,9 +107,9 @@ func (n *Node) start(ctx context.Context) error {
 		stage.staff(stage.concurrency, false)
 	}
 	n.mu.Lock()
+	defer n.mu.Unlock()
 	n.receiving = true
-	n.mu.Unlock()
-	return n.listenForCommands(ctx)
+	return nil
 }
 
 func (n *Node) migrate(ctx context.Context) error {

@@ -73,9 +73,7 @@ func TestOutageUsesNoAttemptsAndLogsLittle(t *testing.T) {
 			// Long enough for every pause to reach its cap, and for ten setbacks.
 			began := time.Now()
 			f.eventually("the outage has lasted", func() bool {
-				if node.Health() == nil {
-					t.Fatal("the node claims to be healthy during the outage")
-				}
+				f.wantHealth(node, away)
 				return time.Since(began) > 12*time.Second
 			})
 			proxy.Refuse(false)

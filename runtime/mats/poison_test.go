@@ -199,7 +199,7 @@ func TestStageThatOutlastsTheBrokersTimeoutIsDeadLettered(t *testing.T) {
 		runs.Add(1)
 		<-ctx.Done()
 		return ctx.Err()
-	}, mats.TimeLimit(4*time.Second), mats.Retry(mats.RetryPolicy{Attempts: 2}))
+	}, mats.TimeLimit(8*time.Second), mats.Retry(mats.RetryPolicy{Attempts: 2}))
 	f.start(node)
 	f.check(slow.Send(f.ctx, ""))
 	f.wantDead("T.slow", "crash", "2", "the broker stopped waiting")

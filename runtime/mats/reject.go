@@ -44,6 +44,9 @@ func (h *hostedStage) deadLetter(j *job, trouble *fault) {
 	if j.in != nil {
 		cause.TraceID = j.in.Flow.TraceID
 	}
+	if trouble.reason == flow.ReasonUndecodable && j.in != nil { // the decoder may quote a value
+		trouble = faultf(trouble.reason, "the message does not fit the stage's types; its dead letter says how")
+	}
 	m := j.Message
 	m.Headers, m.To = cause.Headers(m.Headers), driver.Queue{Name: flow.DeadLetterQueue(h.id)}
 	n.logger.Error("stage failed; message dead-lettered", append(h.troubleAttrs(j, trouble), "queue", n.prefix+m.To.Name)...)

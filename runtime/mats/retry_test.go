@@ -14,7 +14,7 @@ import (
 
 func TestFailedRunsLeaveNothingBehind(t *testing.T) {
 	onEachFabric(t, func(f *fabric) {
-		node := f.node()
+		node := f.node(longLeases)
 		noter := hostNoter(node, "T.note")
 		keys := make(chan string, 3)
 		flaky := hostFunc(node, "T.flaky", func(ctx context.Context, s *mats.Stage, _ string) (string, error) {
@@ -42,7 +42,7 @@ func TestFailedRunsLeaveNothingBehind(t *testing.T) {
 
 func TestDeadLetterKeepsItsCauseAndContinuesWhenReissued(t *testing.T) {
 	onEachFabric(t, func(f *fabric) {
-		node := f.node()
+		node := f.node(longLeases)
 		var mended atomic.Bool
 		var runs atomic.Int32
 		hostFunc(node, "T.leaf", func(_ context.Context, s *mats.Stage, text string) (string, error) {

@@ -32,7 +32,8 @@ func (n *Node) Resume(ctx context.Context, target string) error {
 }
 
 // SetConcurrency replaces the [Concurrency] of a target, as for [Node.Pause], until
-// the node's next start.
+// the node's next start. After a large change it subscribes anew, which can drop
+// a message of a non-persistent flow.
 func (n *Node) SetConcurrency(ctx context.Context, target string, concurrency int) error {
 	if err := checkConcurrency(concurrency); err != nil {
 		return fmt.Errorf("mats: %w", err)
@@ -106,6 +107,19 @@ func (h *hostedStage) giveBack() {
 			}
 		}
 	}
+}
+
+var errPaused = errors.New("the stage is paused")
+
+// giveBackIfPaused is for a job that waits outside the lanes.
+func (h *hostedStage) giveBackIfPaused(j *job) bool {
+	h.steering.Lock()
+	defer h.steering.Unlock()
+	_, paused := h.crew.settings()
+	if paused {
+		j.GiveBack()
+	}
+	return paused
 }
 
 func (h *hostedStage) unpause(ctx context.Context) error {

@@ -94,11 +94,17 @@ func (t *transaction) rejoin(j *job) (in *flow.Envelope, late bool, err error) {
 	if t.sql == nil {
 		return nil, false, faultf(flow.ReasonRefused, "the flow is parked in a database, and this node has none")
 	}
+	part := j.Body
+	if j.watch != nil && j.in.Return.Branches > 0 { // it may have got properties
+		if part, err = flow.Encode(j.in); err != nil {
+			return nil, false, blame(err)
+		}
+	}
 	var wait *driver.Wait
 	err = t.use(func(ctx context.Context, tx driver.Querier) error {
 		ret, store := j.in.Return, t.node.store
 		if ret.Branches > 0 {
-			parts, size, err := store.AddPart(ctx, tx, ret.Wait, ret.Branch, j.Body, int64(max(len(j.Body), len(j.in.Data))))
+			parts, size, err := store.AddPart(ctx, tx, ret.Wait, ret.Branch, part, int64(max(len(part), len(j.in.Data))))
 			if size > flow.MaxSize {
 				return faultf(flow.ReasonRefused, "the replies of a gather may hold %d bytes together", flow.MaxSize)
 			}

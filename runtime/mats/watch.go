@@ -71,9 +71,13 @@ func (h *hostedStage) receive(j *job) error {
 	if j.watch = h.newWatch(j); j.watch == nil {
 		return nil
 	}
-	return classify(begin(j.watch, j.watch.Received, func(i *Interceptor) func(context.Context, *Message) (context.Context, error) {
+	err := classify(begin(j.watch, j.watch.Received, func(i *Interceptor) func(context.Context, *Message) (context.Context, error) {
 		return i.Receive
 	}))
+	if failure, ok := err.(*Failure); ok && j.in.Return.Branches > 0 { //nolint:errorlint // classify has unwrapped it
+		return faultf(flow.ReasonRefused, "an interceptor refused one reply of a gather: %s", failure.Code)
+	}
+	return err
 }
 
 // conclude ends a run that did not commit, unless that has been done.

@@ -3,10 +3,10 @@ groups:
   - name: matsgen
     rules:
       - alert: MatsDeadLetter
-        expr: sum by (app, stage) (increase(mats_stage_runs_total{verdict="dead-lettered"}[15m])) > 0
+        expr: sum by (app, stage) (increase(mats_dead_letters_total[15m])) > 0
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.stage }} gave up on a message. See matsctl dlq list."
+          summary: "{{ $labels.stage }} made a dead letter. See matsctl dlq list."
       - alert: MatsNodeUnhealthy
         expr: mats_healthy == 0
         for: 2m

@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // outboxPatience lets a scrape finish while the database hangs.
@@ -41,7 +39,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 		gauge(busy, float64(stage.Busy), stage.ID)
 		gauge(paused, number(stage.Paused), stage.ID)
 		// An alert sees the first dead letter only as a rise from zero.
-		c.runs.WithLabelValues(stage.ID, string(mats.DeadLettered))
+		c.dead.WithLabelValues(stage.ID)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), outboxPatience)
 	defer cancel()

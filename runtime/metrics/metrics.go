@@ -28,7 +28,7 @@ func Install(node *mats.Node, registerer prometheus.Registerer) error {
 
 type collector struct {
 	node                             *mats.Node
-	runs, bytes, initiations         *prometheus.CounterVec
+	runs, dead, bytes, initiations   *prometheus.CounterVec
 	phases, initiationTimes, timings *prometheus.HistogramVec
 	figures                          *prometheus.SummaryVec
 	targets, names                   bounded
@@ -44,6 +44,7 @@ func newCollector(node *mats.Node) *collector {
 	return &collector{
 		node:            node,
 		runs:            counter("mats_stage_runs_total", "Runs of a stage, by how they ended.", "stage", "verdict"),
+		dead:            counter("mats_dead_letters_total", "Dead letters that a stage has made, reports of failures included.", "stage"),
 		bytes:           counter("mats_stage_bytes_total", "Bytes that a stage has received and sent.", "stage", "direction"),
 		phases:          histogram("mats_stage_duration_seconds", "Time that a run spent in queue, handler, commit and publish.", "stage", "phase"),
 		initiations:     counter("mats_initiations_total", "Sends, calls and transactions from outside any stage.", "kind", "to", "verdict"),
@@ -54,7 +55,7 @@ func newCollector(node *mats.Node) *collector {
 }
 
 func (c *collector) vectors() []prometheus.Collector {
-	return []prometheus.Collector{c.runs, c.bytes, c.phases, c.initiations, c.initiationTimes, c.timings, c.figures}
+	return []prometheus.Collector{c.runs, c.dead, c.bytes, c.phases, c.initiations, c.initiationTimes, c.timings, c.figures}
 }
 
 func (c *collector) observe(_ context.Context, done *mats.Completion) {
@@ -67,6 +68,9 @@ func (c *collector) observe(_ context.Context, done *mats.Completion) {
 	}
 	stage := done.Stage
 	c.runs.WithLabelValues(stage, string(done.Verdict)).Inc()
+	if done.Verdict == mats.DeadLettered {
+		c.dead.WithLabelValues(stage).Inc()
+	}
 	if done.Received == nil || done.Verdict == mats.Aborted {
 		return
 	}
@@ -79,7 +83,9 @@ func (c *collector) observe(_ context.Context, done *mats.Completion) {
 	if len(done.Sent) > 0 {
 		size := 0
 		for _, m := range done.Sent {
-			size += m.Size
+			if size += m.Size; m.Route == mats.ToDeadLetters {
+				c.dead.WithLabelValues(stage).Inc()
+			}
 		}
 		c.bytes.WithLabelValues(stage, "out").Add(float64(size))
 		c.phases.WithLabelValues(stage, "publish").Observe(done.Publish.Seconds())

@@ -55,8 +55,11 @@ func shop(t *testing.T) (*matstest.Fabric, mats.Endpoint[string, string], *prome
 	mats.HostFunc(node, "Shop.price", func(_ context.Context, s *mats.Stage, text string) (string, error) {
 		defer s.Time("lookup")()
 		s.Measure(text, 2)
-		if text == "bad" {
+		switch text {
+		case "bad":
 			return "", errors.New(text)
+		case "failure":
+			return "", &mats.Failure{Code: text}
 		}
 		return text, nil
 	}, []mats.HostOption{mats.Retry(mats.RetryPolicy{Attempts: 1})})
@@ -66,7 +69,7 @@ func shop(t *testing.T) (*matstest.Fabric, mats.Endpoint[string, string], *prome
 
 func TestCountsAndTimesStagesAndInitiations(t *testing.T) {
 	f, price, registry := shop(t)
-	awaitSeries(t, registry, `mats_stage_runs_total{stage="Shop.price",verdict="dead-lettered"} 0`)
+	awaitSeries(t, registry, `mats_dead_letters_total{stage="Shop.price"} 0`)
 	_, err := price.Call(t.Context(), "items")
 	check(t, errors.Join(err, price.Send(t.Context(), "bad")))
 	awaitSeries(t, registry,
@@ -79,6 +82,8 @@ func TestCountsAndTimesStagesAndInitiations(t *testing.T) {
 		`mats_timed_seconds_count{name="lookup",stage="Shop.price"} 2`,
 		`mats_stage_concurrency{stage="Shop.price"} 8`,
 		`mats_healthy 1`)
+	check(t, price.Send(t.Context(), "failure"))
+	awaitSeries(t, registry, `mats_dead_letters_total{stage="Shop.price"} 2`)
 	f.DeadLetters()
 
 	if problems, err := testutil.GatherAndLint(registry); err != nil || len(problems) > 0 {
@@ -87,9 +92,7 @@ func TestCountsAndTimesStagesAndInitiations(t *testing.T) {
 	rules, err := os.ReadFile("alerts.yml")
 	check(t, err)
 	for _, name := range regexp.MustCompile(`mats_\w+`).FindAllString(string(rules), -1) {
-		if !strings.Contains(scrape(registry), "\n"+name) {
-			t.Errorf("the alerts use %s, which is not exported", name)
-		}
+		testserver.Eventually(t, "the alerts' "+name+" is exported", func() bool { return strings.Contains(scrape(registry), "\n"+name) })
 	}
 	check(t, metrics.Install(f.Node("another"), registry))
 }

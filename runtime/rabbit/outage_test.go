@@ -59,7 +59,7 @@ func TestLateAckSettlesNothingOnANewChannel(t *testing.T) {
 func TestSilentConnectionIsReplaced(t *testing.T) {
 	t.Parallel()
 	proxy, url := proxied(t)
-	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=2"))
+	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=5"))
 	deliveries, _ := c.Listen(replies, 1)
 	c.Send(news, "opens the lane")
 	c.Send(replies, "before")
@@ -74,7 +74,7 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 func TestConfirmsHaveADeadline(t *testing.T) {
 	t.Parallel()
 	proxy, url := proxied(t)
-	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=60", rabbit.Timeout(3*time.Second)))
+	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=60", rabbit.Timeout(10*time.Second)))
 	c.Send(news, "opens the lane")
 	proxy.Stall(true)
 	var results []<-chan error

@@ -1,6 +1,7 @@
 package rabbit_test
 
 import (
+	"log/slog"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/driver/drivertest"
+	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
 const settleTime = 1500 * time.Millisecond
@@ -85,13 +87,27 @@ func TestNoMessageForAMissingQueueIsConfirmedAndLost(t *testing.T) {
 	}
 }
 
+type lines chan string
+
+func (l lines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
+}
+
 func TestConsumerResumesAfterItsQueueIsDeleted(t *testing.T) {
 	t.Parallel()
-	c := connect(t)
+	c, logged := connect(t), make(lines, 10)
+	var err error
+	// The trouble is too brief to poll for, and Health and the log share their source.
+	c.Conn, err = rabbit.New(testserver.Rabbit(t).URL()).Connect(t.Context(), driver.Client{Prefix: c.Prefix, Logger: slog.New(slog.NewTextHandler(logged, nil))})
+	must(t, err)
+	defer c.Close(t.Context())
 	deliveries, _ := c.Listen(work, 1)
 	deleted := time.Now()
 	deleteQueue(t, c.Prefix+work.Name)
-	awaitUnhealthy(t, c, work.Name)
+	if line := drivertest.Await(t, logged); !strings.Contains(line, work.Name) {
+		t.Errorf("it logged %s", line)
+	}
 	awaitHealthy(t, c)
 	wantSettled(t, deleted)
 	c.Send(work, "m")
