@@ -1,12 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/gen"
 	"github.com/matsgen/matsgen/gen/breaking"
@@ -48,12 +51,14 @@ func compare(ctx context.Context, config gen.Config, ref, format string) error {
 	if ref == "" {
 		return errors.New("-against is missing; name what is deployed, as in matsgen breaking -against v1.4.0 ./... or -against origin/main")
 	}
-	baseline, err := breaking.Open(ctx, config.Dir, ref)
-	if err != nil {
+	var baseline *breaking.Baseline
+	var opening errgroup.Group
+	opening.Go(func() (err error) {
+		baseline, err = breaking.Open(ctx, config.Dir, ref)
 		return err
-	}
+	})
 	result, err := analyze(ctx, config)
-	if err != nil {
+	if err := cmp.Or(opening.Wait(), err); err != nil {
 		return err
 	}
 	breaks, err := baseline.Compare(ctx, config.Patterns, result)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"go/ast"
 	"go/types"
-	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -78,7 +77,7 @@ func (c *checker) require(ctx context.Context, paths []string) error {
 		}
 		for _, path := range queue {
 			if c.built[path] == nil { // it is no import path
-				c.built[path] = &listing{ImportPath: path}
+				c.built[path] = &listing{Package: &packages.Package{PkgPath: path}}
 			}
 		}
 	}
@@ -91,7 +90,10 @@ func (c *checker) require(ctx context.Context, paths []string) error {
 func (l *Loader) fromSource(path string) bool {
 	source, known := l.source[path]
 	if p := l.built[path]; !known && p != nil && path != "unsafe" {
-		source = p.Export == "" || slices.Contains(p.GoFiles, OutputName) || slices.ContainsFunc(p.Imports, l.fromSource) || p.inWorkspace() && p.mentionsDirectives()
+		source = p.ExportFile == "" || p.hasOutput() || p.inWorkspace() && p.mentionsDirectives()
+		for _, imported := range p.Imports {
+			source = source || l.fromSource(imported.PkgPath)
+		}
 		l.source[path] = source
 	}
 	return source
@@ -108,13 +110,13 @@ func (c *checker) gatherFiles(ctx context.Context, path string) error {
 		return err
 	}
 	files := slices.Clip(pkg.Syntax)
-	if len(pkg.listing.CgoFiles) > 0 {
+	if slices.ContainsFunc(files, importsC) {
 		if files, err = c.runCgo(ctx, pkg); err != nil {
 			return err
 		}
 	}
 	src, fresh := c.output[pkg.OutputPath()]
-	if src != nil || c.output != nil && !fresh && slices.Contains(pkg.listing.GoFiles, OutputName) {
+	if src != nil || c.output != nil && !fresh && pkg.listing.hasOutput() {
 		if file, err := pkg.parseFile(pkg.OutputPath(), src); err == nil {
 			files = append(files, file)
 		}
@@ -123,17 +125,18 @@ func (c *checker) gatherFiles(ctx context.Context, path string) error {
 	return nil
 }
 
+func importsC(file *ast.File) bool {
+	return slices.ContainsFunc(file.Imports, func(spec *ast.ImportSpec) bool { return spec.Path.Value == `"C"` })
+}
+
 // runCgo returns the hand-written files as cgo rewrites them, or as they are if it cannot.
 func (c *checker) runCgo(ctx context.Context, pkg *Package) ([]*ast.File, error) {
-	listed, err := c.list(ctx, []string{"-compiled", "-json=CompiledGoFiles"}, []string{pkg.Path})
+	listed, err := c.list(ctx, packages.NeedCompiledGoFiles, pkg.Path)
 	if err != nil || len(listed) != 1 || len(listed[0].CompiledGoFiles) == 0 {
 		return slices.Clip(pkg.Syntax), err
 	}
 	var files []*ast.File
 	for _, name := range listed[0].CompiledGoFiles {
-		if !filepath.IsAbs(name) {
-			name = filepath.Join(pkg.Dir, name)
-		}
 		if file, err := pkg.parseFile(name, nil); err == nil && name != pkg.OutputPath() {
 			files = append(files, file)
 		}

@@ -67,7 +67,7 @@ func when(constraint string) string {
 // hidden returns what is declared by the files that another build would include.
 func (p *Package) hidden() (directive.Set, error) {
 	var set directive.Set
-	for _, name := range p.handWritten(p.listing.IgnoredGoFiles) {
+	for _, name := range handWritten(p.listing.IgnoredFiles) {
 		src, err := os.ReadFile(name)
 		if err != nil {
 			return set, err

@@ -3,7 +3,6 @@ package load
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -12,67 +11,92 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/tools/go/packages"
+
 	"github.com/matsgen/matsgen/gen/internal/directive"
 )
 
-// A listing is what go list says about a package. File names are relative to Dir.
+// A listing is a package without its syntax and types. If it was built, it has
+// Imports, and an ExportFile unless it does not compile.
 type listing struct {
-	ImportPath, Name, Dir string
-	Standard, DepOnly     bool
-
-	GoFiles, CgoFiles, InvalidGoFiles, IgnoredGoFiles, TestGoFiles, XTestGoFiles []string
-
-	Module *struct {
-		Main             bool
-		GoMod, GoVersion string
-	}
-	Error *struct{ Err string }
-
-	// These are set only for a package that was built.
-	Imports []string
-	Export  string // empty if it does not compile
-
-	CompiledGoFiles []string // only if asked for
+	*packages.Package
+	// sources are GoFiles, and the files that the go command gave up on, whose
+	// directives would otherwise seem to be gone.
+	sources []string
+	tests   []string
 }
 
-// Leaving fields out spares the go command much of its work.
-const listingFields = "-json=ImportPath,Name,Dir,Standard,DepOnly,GoFiles,CgoFiles,InvalidGoFiles,IgnoredGoFiles,TestGoFiles,XTestGoFiles,Module,Error"
+const listMode = packages.NeedName | packages.NeedFiles | packages.NeedModule
 
 // find lists packages without following their imports or compiling them.
 func (l *Loader) find(ctx context.Context, patterns ...string) ([]*listing, error) {
-	return l.list(ctx, []string{"-find", listingFields}, patterns)
+	pkgs, err := l.list(ctx, listMode, patterns...)
+	listed := make([]*listing, len(pkgs))
+	for i, p := range pkgs {
+		listed[i] = newListing(p)
+	}
+	return listed, err
 }
 
 // build lists packages, and compiles them and their dependencies to export data.
 func (l *Loader) build(ctx context.Context, patterns ...string) ([]*listing, error) {
-	listed, err := l.list(ctx, []string{"-deps", "-export", listingFields + ",Imports,Export"}, patterns)
-	for _, p := range listed {
-		if l.built[p.ImportPath] == nil {
-			l.built[p.ImportPath] = p
+	pkgs, err := l.list(ctx, listMode|packages.NeedImports|packages.NeedDeps|packages.NeedExportFile, patterns...)
+	if err == nil && len(pkgs) == 0 { // while it builds, go/packages overlooks the go command's failure
+		_, err = l.find(ctx, patterns...)
+	}
+	for p := range packages.Postorder(pkgs) {
+		if l.built[p.PkgPath] == nil {
+			l.built[p.PkgPath] = newListing(p)
 		}
 	}
-	return slices.DeleteFunc(listed, func(p *listing) bool { return p.DepOnly }), err
+	listed := make([]*listing, len(pkgs))
+	for i, p := range pkgs {
+		listed[i] = l.built[p.PkgPath]
+	}
+	return listed, err
 }
 
-func (l *Loader) list(ctx context.Context, flags, patterns []string) ([]*listing, error) {
-	out, err := l.goCommand(ctx, slices.Concat([]string{"list", "-e", "-pgo=off", "-buildvcs=false"}, flags, l.tagsFlag, []string{"--"}, patterns)...)
+func (l *Loader) list(ctx context.Context, mode packages.LoadMode, patterns ...string) ([]*packages.Package, error) {
+	pkgs, err := packages.Load(&packages.Config{Context: ctx, Mode: mode, Dir: l.dir, BuildFlags: l.tagsFlag}, patterns...)
 	if err != nil {
-		return nil, err
-	}
-	var listed []*listing
-	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
-		p := new(listing)
-		if err := decoder.Decode(p); err != nil {
-			return nil, fmt.Errorf("reading the output of go list: %w", err)
+		_, complaint, _ := strings.Cut(err.Error(), "stderr: ")
+		if complaint != "" {
+			return nil, fmt.Errorf("go list: %s", strings.TrimPrefix(complaint, "go: "))
 		}
-		listed = append(listed, p)
+		return nil, fmt.Errorf("loading packages: %w", err)
 	}
-	return listed, nil
+	return pkgs, nil
+}
+
+func newListing(p *packages.Package) *listing {
+	listed := &listing{Package: p, sources: slices.Clip(p.GoFiles)}
+	if !listed.inWorkspace() {
+		return listed
+	}
+	entries, _ := os.ReadDir(p.Dir) // the go command has reported any trouble
+	for _, entry := range entries {
+		name, path := entry.Name(), filepath.Join(p.Dir, entry.Name())
+		switch {
+		case entry.IsDir() || filepath.Ext(name) != ".go" || name[0] == '.' || name[0] == '_' || slices.Contains(p.IgnoredFiles, path):
+		case strings.HasSuffix(name, "_test.go"):
+			listed.tests = append(listed.tests, path)
+		case len(p.Errors) > 0 && !slices.Contains(p.GoFiles, path):
+			listed.sources = append(listed.sources, path)
+		}
+	}
+	return listed
 }
 
 // addTags merges tags with those in GOFLAGS, which a -tags flag would replace.
 func (l *Loader) addTags(ctx context.Context, tags []string) error {
-	out, err := l.goCommand(ctx, "env", "GOFLAGS")
+	cmd := exec.CommandContext(ctx, "go", "env", "GOFLAGS")
+	cmd.Dir = l.dir
+	out, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return fmt.Errorf("go env: %w: %s", err, bytes.TrimPrefix(exit.Stderr, []byte("go: ")))
+	} else if err != nil {
+		return fmt.Errorf("go env: %w", err)
+	}
 	var inherited []string
 	for flag := range strings.FieldsSeq(string(out)) {
 		if list, ok := strings.CutPrefix(strings.TrimLeft(flag, "-"), "tags="); ok {
@@ -80,31 +104,22 @@ func (l *Loader) addTags(ctx context.Context, tags []string) error {
 		}
 	}
 	l.tagsFlag = []string{"-tags=" + strings.Join(append(inherited, tags...), ",")}
-	return err
+	return nil
 }
-
-func (l *Loader) goCommand(ctx context.Context, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Dir = l.dir
-	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && len(exit.Stderr) > 0 {
-		return nil, fmt.Errorf("go %s: %s", args[0], bytes.TrimPrefix(exit.Stderr, []byte("go: ")))
-	} else if err != nil {
-		return nil, fmt.Errorf("go %s: %w", args[0], err)
-	}
-	return out, nil
-}
-
-// sources includes the files that the go command gave up on, or their directives
-// would seem to be gone. A name may occur twice.
-func (p *listing) sources() []string { return slices.Concat(p.GoFiles, p.CgoFiles, p.InvalidGoFiles) }
 
 func (p *listing) inWorkspace() bool { return p.Module != nil && p.Module.Main }
 
+func (p *listing) standard() bool { return p.Module == nil && p.Dir != "" }
+
+// hasOutput reports whether a generated file is among those that are compiled.
+func (p *listing) hasOutput() bool {
+	return slices.ContainsFunc(p.GoFiles, func(path string) bool { return filepath.Base(path) == OutputName })
+}
+
 // mentionsDirectives also holds if a file cannot be read, so that parsing reports it.
 func (p *listing) mentionsDirectives() bool {
-	return slices.ContainsFunc(p.sources(), func(name string) bool {
-		src, err := os.ReadFile(filepath.Join(p.Dir, name))
+	return slices.ContainsFunc(p.sources, func(path string) bool {
+		src, err := os.ReadFile(path)
 		return err != nil || directive.Mentioned(src)
 	})
 }
@@ -112,8 +127,8 @@ func (p *listing) mentionsDirectives() bool {
 // missing returns the go command's complaint about a package without files.
 // Its other complaints may be about the old output, and so are ignored.
 func (p *listing) missing() error {
-	if len(p.sources())+len(p.IgnoredGoFiles)+len(p.TestGoFiles)+len(p.XTestGoFiles) == 0 && p.Error != nil {
-		return errors.New(p.Error.Err)
+	if len(p.sources)+len(p.IgnoredFiles)+len(p.tests) == 0 && len(p.Errors) > 0 {
+		return errors.New(p.Errors[0].Msg)
 	}
 	return nil
 }

@@ -23,9 +23,8 @@ func (l *Loader) Home(path string) Home {
 	if p == nil {
 		return Home{}
 	}
-	home := Home{Name: p.Name, Dir: p.Dir, Standard: p.Standard}
-	home.Files = (&Package{Dir: p.Dir}).handWritten(p.GoFiles, p.CgoFiles)
-	if p.Module != nil && p.Module.Main {
+	home := Home{Name: p.Name, Dir: p.Dir, Files: handWritten(p.GoFiles), Standard: p.standard()}
+	if p.inWorkspace() {
 		home.GoMod = p.Module.GoMod
 	}
 	return home

@@ -1,10 +1,11 @@
 // Package load finds packages and reads their directives and types.
 //
-// It drives go list itself. go/packages can hide old output only by a build tag
-// or an overlay: with the first, every package that uses generated symbols
-// fails to compile, again on each run, and the second forgoes export data.
-// Here the packages that generation concerns are checked from their
-// hand-written files, without function bodies, and the rest come from the build cache.
+// go/packages finds and builds them, but does not check their types, since it can
+// hide old output only by a build tag or an overlay: with the first, every package
+// that uses generated symbols fails to compile, again on each run, and the second
+// forgoes export data. Here the packages that generation concerns are checked from
+// their hand-written files, without function bodies, and the rest come from the
+// build cache.
 package load
 
 import (
@@ -77,13 +78,13 @@ func (l *Loader) Roots(ctx context.Context, patterns []string) ([]*Package, erro
 		if err := p.missing(); err != nil {
 			return nil, err
 		}
-		if p.ImportPath == "command-line-arguments" {
+		if p.PkgPath == "command-line-arguments" {
 			return nil, errors.New("the arguments are files; name their package, as in . or ./api")
 		}
 		if !p.inWorkspace() {
-			return nil, fmt.Errorf("%s is outside the current module or workspace; run matsgen in its own", p.ImportPath)
+			return nil, fmt.Errorf("%s is outside the current module or workspace; run matsgen in its own", p.PkgPath)
 		}
-		l.source[p.ImportPath] = true
+		l.source[p.PkgPath] = true
 	}
 	roots, err := l.readAll(listed, (*Package).readAsRoot)
 	if err != nil {
@@ -108,7 +109,7 @@ func (l *Loader) Imports(ctx context.Context, pkg *Package) ([]*Package, error) 
 	}
 	var listed []*listing
 	for _, path := range paths {
-		if p := l.listing(path); !p.Standard && p.Dir != "" {
+		if p := l.listing(path); !p.standard() && p.Dir != "" {
 			listed = append(listed, p)
 		}
 	}

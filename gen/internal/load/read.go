@@ -71,9 +71,9 @@ func (l *Loader) readAll(listed []*listing, read func(*Package) error) ([]*Packa
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	pkgs := make([]*Package, len(listed))
 	for i, p := range listed {
-		if pkgs[i] = l.read[p.ImportPath]; pkgs[i] == nil {
-			pkgs[i] = &Package{Path: p.ImportPath, Name: p.Name, Dir: p.Dir, listing: p, fset: l.fset}
-			l.read[p.ImportPath] = pkgs[i]
+		if pkgs[i] = l.read[p.PkgPath]; pkgs[i] == nil {
+			pkgs[i] = &Package{Path: p.PkgPath, Name: p.Name, Dir: p.Dir, listing: p, fset: l.fset}
+			l.read[p.PkgPath] = pkgs[i]
 			group.Go(func() error { return read(pkgs[i]) })
 		}
 	}
@@ -85,7 +85,7 @@ func (l *Loader) readAll(listed []*listing, read func(*Package) error) ([]*Packa
 // read finds the package's directives. Most packages need no parsing for that.
 func (p *Package) read() error {
 	mentioned := false
-	for _, name := range p.handWritten(p.listing.sources()) {
+	for _, name := range handWritten(p.listing.sources) {
 		src, err := os.ReadFile(name)
 		if err != nil {
 			return err
@@ -128,7 +128,7 @@ func (p *Package) parse() error {
 		return nil
 	}
 	p.Syntax = []*ast.File{}
-	for _, name := range p.handWritten(p.listing.sources()) {
+	for _, name := range handWritten(p.listing.sources) {
 		file, err := p.parseFile(name, nil)
 		if syntax, ok := errors.AsType[scanner.ErrorList](err); ok {
 			// The errors after a file's first are mostly its echoes.
@@ -157,8 +157,7 @@ func (p *Package) parseFile(name string, src []byte) (file *ast.File, err error)
 // readTests reports directives in test files, and notes the names that they take.
 func (p *Package) readTests() error {
 	annotated := p.Annotated()
-	for _, name := range slices.Concat(p.listing.TestGoFiles, p.listing.XTestGoFiles) {
-		name = filepath.Join(p.Dir, name)
+	for _, name := range p.listing.tests {
 		src, err := os.ReadFile(name)
 		if err != nil {
 			return err
@@ -200,16 +199,11 @@ func (p *Package) declare(file *ast.File) {
 	}
 }
 
-// handWritten returns the sorted paths of the files that are neither output nor tests.
-func (p *Package) handWritten(lists ...[]string) []string {
-	var paths []string
-	for _, name := range slices.Concat(lists...) {
-		if name != OutputName && !strings.HasSuffix(name, "_test.go") {
-			paths = append(paths, filepath.Join(p.Dir, name))
-		}
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
+// handWritten returns, sorted, the Go files that are neither output nor tests.
+func handWritten(paths []string) []string {
+	return slices.DeleteFunc(slices.Sorted(slices.Values(paths)), func(path string) bool {
+		return filepath.Ext(path) != ".go" || filepath.Base(path) == OutputName || strings.HasSuffix(path, "_test.go")
+	})
 }
 
 // importPaths returns the packages that the files import, sorted.

@@ -20,7 +20,7 @@ func (l *Loader) readExportData(path string) (*types.Package, error) {
 	if pkg := l.exported[path]; pkg != nil && pkg.Complete() {
 		return pkg, nil
 	}
-	file, err := os.Open(l.built[path].Export)
+	file, err := os.Open(l.built[path].ExportFile)
 	if err != nil {
 		return nil, err
 	}
