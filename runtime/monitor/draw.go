@@ -31,12 +31,12 @@ graph [newrank=true nodesep=0.3 ranksep=0.22 pad=0.1 bgcolor=transparent]
 node [shape=box height=0.36 margin="0.12,0.04" fontname=Courier fontsize=12]
 edge [arrowsize=0.7 fontname=Courier fontsize=11]
 `
-	// edgeLabel has room for the two lines of counts.
+	// edgeLabel has room for a line of errors and, next to the arrow, one of counts.
 	edgeLabel = `xxxxxxxxxxxxxxxxxxxxxxxx\lx\l`
 	maxName   = 48
 )
 
-var dotShapes = map[placeKind]string{placeApp: "style=rounded", placeTopic: "shape=cds height=0.5"}
+var dotShapes = map[placeKind]string{placeApp: "style=rounded", placeTopic: "shape=ellipse margin=0"}
 
 type pen struct {
 	dot   strings.Builder
@@ -123,7 +123,7 @@ func markOf(h hop) mark {
 	}
 	return mark{
 		// The spaces keep the words off the line.
-		Lines: []string{"\u00a0" + strings.Join(counts, " · "), "\u00a0" + strings.Join(errs, " · ")},
+		Lines: []string{"\u00a0" + strings.Join(errs, " · "), "\u00a0" + strings.Join(counts, " · ")},
 		Title: visible(h.From.Name + " → " + h.To.Name), Class: strings.Join(class, " "),
 	}
 }

@@ -58,6 +58,8 @@ type stage struct {
 	Paused int
 	// Unattended counts the messages in its queues that have no consumer.
 	Unattended int
+	// backlog counts the messages that no replica has fetched.
+	backlog int
 }
 
 type load struct {
@@ -71,12 +73,17 @@ func (l *load) add(more load) {
 
 // A host is a stage on one replica.
 type host struct {
+	// Name is empty for the first stage.
+	Name string
 	Node *mats.Description
 	*mats.StageDescription
 }
 
 // Abandoned leaves out the stages whose messages wait because someone said so.
 func (s *stage) Abandoned() bool { return s.Unattended > 0 && s.Paused == 0 }
+
+// Stalled stages have consumers, which hold all that they can take and finish none.
+func (s *stage) Stalled() bool { return s.backlog > 0 && s.Unattended == 0 && s.OutRate == 0 }
 
 // InUse returns its ordinary queue, and the others unless they are idle.
 func (s *stage) InUse() []admin.Queue {
@@ -89,7 +96,7 @@ func (e *endpoint) Service() string { return serviceOf(e.ID) }
 func (e *endpoint) Box() admin.Box  { return admin.Box{Endpoint: e.ID} }
 
 func (e *endpoint) troubled() bool {
-	return e.Dead > 0 || slices.ContainsFunc(e.Stages, func(s *stage) bool { return s.Unattended > 0 || s.Paused > 0 })
+	return e.Dead > 0 || slices.ContainsFunc(e.Stages, func(s *stage) bool { return s.Abandoned() || s.Stalled() || s.Paused > 0 })
 }
 
 func (e *endpoint) matches(filter string) bool {
@@ -139,7 +146,7 @@ func newFabric(queues reading[admin.Overview], replicas reading[[]mats.Descripti
 		node := &f.replicas[i]
 		for j, hosted := range node.Stages {
 			s := named(hosted.Endpoint).stage(hosted.ID)
-			s.Hosts = append(s.Hosts, host{node, &node.Stages[j]})
+			s.Hosts = append(s.Hosts, host{s.Name, node, &node.Stages[j]})
 			if hosted.Paused {
 				s.Paused++
 			}
@@ -168,6 +175,7 @@ func newFabric(queues reading[admin.Overview], replicas reading[[]mats.Descripti
 
 func (s *stage) addQueue(q admin.Queue) {
 	s.Queues = append(s.Queues, q)
+	s.backlog += q.Ready
 	s.add(load{q.Depth(), q.InRate, q.OutRate})
 	if q.Kind == admin.QueueOrdinary {
 		s.Consumers = q.Consumers

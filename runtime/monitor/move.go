@@ -32,13 +32,12 @@ func (m move) Title() string {
 	if m.Box.Muted {
 		noun = "muted letter"
 	}
-	letters := count(len(m.Choice.IDs), noun)
-	if m.Choice.All {
-		letters = "all " + noun + "s"
+	title := m.Verb() + " all " + noun + "s of " + m.Box.Endpoint
+	if len(m.Choice.IDs) > 0 {
+		title = m.Verb() + " " + count(len(m.Choice.IDs), noun) + " of " + m.Box.Endpoint
 	} else if m.Choice.Group != "" {
-		letters = "one cause's " + noun + "s"
+		title = m.Verb() + " the " + noun + "s of " + m.Box.Endpoint + " that have one cause"
 	}
-	title := m.Verb() + " " + letters + " of " + m.Box.Endpoint
 	if m.Choice.Force {
 		title += " by force"
 	}

@@ -29,6 +29,7 @@ type service struct {
 	Dead, Muted int
 	Count       int
 	Endpoints   part[*endpoint]
+	rows        int
 	troubled    bool
 }
 
@@ -37,6 +38,7 @@ func (s *service) include(e *endpoint) {
 	s.Endpoints.Items = append(s.Endpoints.Items, e)
 	for _, stage := range e.Stages {
 		s.add(stage.load)
+		s.rows++
 	}
 }
 
@@ -64,14 +66,17 @@ func newOverview(f fabric, filter string) overviewPage {
 	troubleFirst(services, func(s *service) bool { return s.troubled })
 	p.Services = firstOf(services, maxRows)
 
+	// With too many for a page, one line a service shows more than the first few in full.
+	onlyTrouble := p.Total.rows > maxRows && len(services) > 1
 	room := maxRows
 	for _, s := range p.Services.Items {
-		troubleFirst(s.Endpoints.Items, (*endpoint).troubled)
+		all := s.Endpoints.Items
+		troubleFirst(all, (*endpoint).troubled)
 		fit := 0
-		for ; fit < s.Count && room > 0; fit++ {
-			room -= len(s.Endpoints.Items[fit].Stages)
+		for ; fit < len(all) && room > 0 && (!onlyTrouble || all[fit].troubled()); fit++ {
+			room -= len(all[fit].Stages)
 		}
-		s.Endpoints = firstOf(s.Endpoints.Items, fit)
+		s.Endpoints = firstOf(all, fit)
 		p.Folded += s.Endpoints.Omitted
 	}
 	return p

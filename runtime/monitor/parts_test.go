@@ -16,7 +16,11 @@ import (
 )
 
 func TestLargeOverviewKeepsEveryKindOfTrouble(t *testing.T) {
-	queues := []admin.Queue{{Name: "~orphan", Kind: admin.QueueOrphan, Ready: 2}}
+	queues := []admin.Queue{
+		{Name: "~orphan", Kind: admin.QueueOrphan, Ready: 2},
+		{Kind: admin.QueueOrdinary, Endpoint: "Z.busy", Stage: "Z.busy", Ready: 9, Consumers: 1, OutRate: 1},
+		{Kind: admin.QueueOrdinary, Endpoint: "Z.stuck", Stage: "Z.stuck", Ready: 9, Consumers: 1},
+	}
 	for i := range 1000 {
 		id := fmt.Sprintf("S%02d.e%03d", i/20, i)
 		queues = append(queues, admin.Queue{Kind: admin.QueueOrdinary, Endpoint: id, Stage: id, Consumers: 1})
@@ -36,10 +40,10 @@ func TestLargeOverviewKeepsEveryKindOfTrouble(t *testing.T) {
 	for i := range maxTroubles {
 		want = append(want, fmt.Sprint("Dead letters S49.e", 999-i))
 	}
-	if diff := cmp.Diff(append(want, "Dead letters "), got); diff != "" {
+	if diff := cmp.Diff(append(want, "Dead letters ", "Not moving Z.stuck"), got); diff != "" {
 		t.Errorf("troubles (-want +got):\n%s", diff)
 	}
-	if first := p.Services.Items[0].Endpoints.Items[0].ID; first != "S49.e990" || p.Folded != 1000-maxRows || p.Total.Count != 1000 {
+	if first := p.Services.Items[0].Endpoints.Items[0].ID; first != "S49.e990" || p.Folded != 991 || p.Total.Count != 1002 {
 		t.Errorf("%s is first, and %d of %d endpoints are folded", first, p.Folded, p.Total.Count)
 	}
 }
@@ -91,7 +95,7 @@ func TestDOTHoldsOnlyTheShape(t *testing.T) {
 	if after.DOT != before.DOT {
 		t.Errorf("new counts changed the DOT:\n%s", cmp.Diff(before.DOT, after.DOT))
 	}
-	if marks := fmt.Sprint(after.Marks); !strings.Contains(marks, "1.23M · 3.5/s · 40 failed \u00a012 retried · 2 dead") {
+	if marks := fmt.Sprint(after.Marks); !strings.Contains(marks, "12 retried · 2 dead \u00a01.23M · 3.5/s · 40 failed") {
 		t.Errorf("the marks are %s", marks)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"html/template"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
 )
@@ -45,6 +46,7 @@ type frame struct {
 	ReadOnly bool
 	Outage   error
 	Dead     int
+	Now      time.Time
 	// Did is the action that led here, if one did.
 	Did *outcome
 }
@@ -96,7 +98,7 @@ func (m *Monitor) serve(handle func(*http.Request) (page, error)) http.Handler {
 }
 
 func (m *Monitor) render(w http.ResponseWriter, r *http.Request, p page) {
-	f := frame{page: p, Prefix: m.client.Prefix(), ReadOnly: m.authorize == nil, Outage: m.client.Health()}
+	f := frame{page: p, Now: time.Now(), Prefix: m.client.Prefix(), ReadOnly: m.authorize == nil, Outage: m.client.Health()}
 	for _, q := range m.queues.peek().Value.Queues {
 		if q.Kind == admin.QueueDead {
 			f.Dead += q.Depth()

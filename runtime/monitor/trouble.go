@@ -21,7 +21,7 @@ type trouble struct {
 }
 
 func troubles(f fabric) []trouble {
-	var abandoned, orphans, dead, sick, paused []trouble
+	var abandoned, orphans, dead, sick, stalled, paused []trouble
 	for _, e := range f.endpoints {
 		if e.Dead > 0 {
 			dead = append(dead, trouble{"bad", "Dead letters", e.ID, boxLink("dead", e.Box()), count(e.Dead, "message") + " could not be handled.", e.Dead})
@@ -37,6 +37,9 @@ func troubles(f fabric) []trouble {
 			case s.Abandoned():
 				text := count(s.Unattended, "message waits/messages wait") + ", and no replica is taking any. Is its service running?"
 				abandoned = append(abandoned, trouble{"bad", "No consumer", s.ID, endpointLink(e.ID), text, s.Unattended})
+			case s.Stalled():
+				text := count(s.Depth, "message waits/messages wait") + ", and none was finished in the last few seconds. Is its database away, or its work slow?"
+				stalled = append(stalled, trouble{"warn", "Not moving", s.ID, endpointLink(e.ID), text, s.Depth})
 			}
 		}
 	}
@@ -53,7 +56,7 @@ func troubles(f fabric) []trouble {
 	}
 
 	var all []trouble
-	for _, kind := range [][]trouble{abandoned, orphans, sick, dead, paused} {
+	for _, kind := range [][]trouble{abandoned, orphans, sick, dead, stalled, paused} {
 		slices.SortStableFunc(kind, func(a, b trouble) int { return cmp.Compare(b.size, a.size) })
 		shown := firstOf(kind, maxTroubles)
 		all = append(all, shown.Items...)

@@ -8,7 +8,9 @@
 
   function write(marks) {
     for (const [id, mark] of Object.entries(marks)) {
-      const element = graph.querySelector("#" + id), link = element.querySelector("a");
+      const element = graph.querySelector("#" + id);
+      if (!element) continue; // Graphviz has given up on it
+      const link = element.querySelector("a");
       element.setAttribute("class", `${element.classList[0]} ${mark.class}`);
       element.querySelector("title").textContent = mark.title;
       element.querySelectorAll("text").forEach((text, i) => (text.textContent = mark.lines[i]));
@@ -26,20 +28,23 @@
     else if (dot && !drawing) worker.postMessage((drawing = { dot, marks }).dot);
   }
 
-  function fail(why) {
-    graph.textContent = `The graph cannot be laid out: ${why}. The table has the same figures.`;
-    graph.hidden = false;
-    document.removeEventListener("refreshed", update);
-  }
-
-  worker.onerror = (event) => fail(event.message ?? "Graphviz did not load");
-  worker.onmessage = ({ data }) => {
-    if (data.error) return fail(data.error);
-    const svg = new DOMParser().parseFromString(data.svg, "image/svg+xml").documentElement;
+  function parse(text) {
+    const svg = new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
     // A point becomes a pixel, so that the text is as large as the page's.
     for (const size of ["width", "height"]) svg.setAttribute(size, parseFloat(svg.getAttribute(size)));
     svg.querySelector(".graph > title")?.remove();
-    graph.replaceChildren(svg);
+    return svg;
+  }
+
+  const apology = (why) => `The graph cannot be laid out: ${why}. The table has the same figures.`;
+
+  worker.onerror = (event) => {
+    graph.replaceChildren(apology(event.message ?? "Graphviz did not load"));
+    graph.hidden = false;
+    document.removeEventListener("refreshed", update);
+  };
+  worker.onmessage = ({ data }) => {
+    graph.replaceChildren(data.error ? apology(data.error) : parse(data.svg));
     write(drawing.marks);
     [drawn, drawing] = [drawing.dot, null];
     update();
