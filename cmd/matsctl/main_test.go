@@ -91,7 +91,7 @@ func (s *shop) run(args ...string) (code int, stdout, stderr string) {
 		getenv: func(name string) string { return map[string]string{"MATS_AMQP": "amqp://ann:secret@unused"}[name] },
 		broker: func(string) driver.Broker { return s.broker },
 	}
-	code = session.main(s.Context(), args)
+	code = session.main(s.Context(), append([]string{"-connect-timeout", "3m"}, args...))
 	return code, out.String(), errs.String()
 }
 

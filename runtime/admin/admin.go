@@ -52,7 +52,7 @@ type Config struct {
 	// 15671 with amqps. The AMQP credentials are used unless it has its own.
 	ManagementURL string
 	// Patience is how long Browse and Queues work, and nodes have to answer, before
-	// a call returns what it has. The default, 700 ms, suits a web page.
+	// a call returns what it has. The default, 500 ms, suits a web page.
 	Patience time.Duration
 	// Logger gets a line for each action. It defaults to [slog.Default].
 	Logger *slog.Logger
@@ -83,7 +83,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	c := &Client{
 		app:      cmp.Or(config.App, "matsctl"),
 		prefix:   cmp.Or(config.Prefix, "mats."),
-		patience: cmp.Or(config.Patience, 700*time.Millisecond),
+		patience: cmp.Or(config.Patience, 500*time.Millisecond),
 		logger:   cmp.Or(config.Logger, slog.Default()),
 	}
 	if err := errors.Join(flow.CheckName("the app", c.app), flow.CheckName("the prefix", c.prefix)); err != nil {
