@@ -69,7 +69,7 @@ func compare(ctx context.Context, config gen.Config, ref, format string) error {
 		return err
 	}
 	for _, note := range breaks.Notes {
-		fmt.Fprintln(os.Stderr, "matsgen: note:", note)
+		fmt.Fprintln(os.Stderr, "matsgen: note:", printable(note))
 	}
 	if len(breaks.Findings) > 0 {
 		return errFindings

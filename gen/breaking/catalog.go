@@ -68,6 +68,11 @@ func (c *catalog) in(dir string, n name) *contract {
 	return nil
 }
 
+// isWithin reports whether other has each contract too, in the same directory.
+func (c *catalog) isWithin(other *catalog) bool {
+	return !slices.ContainsFunc(c.all, func(k *contract) bool { return other.in(k.dir, k.name) == nil })
+}
+
 // addLockIn adds what the lock on disk says, unless it has outlived its package.
 // One that cannot be read is left to the run that covers it.
 func (c *catalog) addLockIn(dir string) {

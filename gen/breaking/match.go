@@ -17,6 +17,8 @@ type matcher struct {
 	repo  *repository
 	scope *scope
 	old   catalog
+	// judged has the directories whose old contracts this run answers for.
+	judged map[string]bool
 	// now comes from source in the examined directories, and from locks elsewhere.
 	now      catalog
 	examined map[string]bool
@@ -24,7 +26,7 @@ type matcher struct {
 }
 
 func newMatcher(ctx context.Context, b *Baseline, patterns []string, result *gen.Result) (*matcher, error) {
-	m := &matcher{repo: b.repo, scope: newScope(b.repo.dir, patterns), examined: make(map[string]bool)}
+	m := &matcher{repo: b.repo, scope: newScope(b.repo.dir, patterns), judged: make(map[string]bool), examined: make(map[string]bool)}
 	packages := result.Packages
 	for _, file := range result.Files {
 		if filepath.Base(file.Path) != lock.FileName {
@@ -39,31 +41,41 @@ func newMatcher(ctx context.Context, b *Baseline, patterns []string, result *gen
 			packages = packages[1:]
 		}
 	}
-
-	for _, dir := range slices.Sorted(maps.Keys(b.locks)) {
-		pkg, unreadable := lock.Parse(b.locks[dir])
-		if unreadable == nil {
-			m.old.add(dir, pkg)
-		} else if judged, err := m.judges(ctx, dir); err != nil {
-			return nil, err
-		} else if judged && (m.examined[dir] || bytes.Contains(b.locks[dir], []byte(lock.Signature))) {
-			return nil, fmt.Errorf("cannot read %s at %s: %w", relative(b.repo.dir, filepath.Join(dir, lock.FileName)), b.ref, unreadable)
-		}
-	}
-	return m, nil
+	return m, m.readOld(ctx, b)
 }
 
-// judges reports whether this run answers for the contracts that dir had.
-func (m *matcher) judges(ctx context.Context, dir string) (bool, error) {
-	if m.examined[dir] {
-		return true, nil
+// readOld reads the locks that this run judges, and the others only if a
+// contract may have moved.
+func (m *matcher) readOld(ctx context.Context, b *Baseline) (err error) {
+	var others []string
+	for _, dir := range slices.Sorted(maps.Keys(b.locks)) {
+		if m.judged[dir] = m.examined[dir]; !m.judged[dir] {
+			if m.judged[dir], err = m.scope.covers(ctx, dir); err != nil {
+				return err
+			}
+		}
+		if !m.judged[dir] {
+			others = append(others, dir)
+		} else if pkg, err := lock.Parse(b.locks[dir]); err == nil {
+			m.old.add(dir, pkg)
+		} else if m.examined[dir] || bytes.Contains(b.locks[dir], []byte(lock.Signature)) {
+			name := relative(b.repo.dir, filepath.Join(dir, lock.FileName))
+			return fmt.Errorf("cannot read %s at %s: %w; or else compare with another commit", name, b.ref, err)
+		}
 	}
-	return m.scope.covers(ctx, dir)
+	if m.old.isWithin(&m.now) && m.now.isWithin(&m.old) {
+		return nil
+	}
+	for _, dir := range others {
+		if pkg, err := lock.Parse(b.locks[dir]); err == nil {
+			m.old.add(dir, pkg)
+		}
+	}
+	return nil
 }
 
 func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
 	c := newComparison()
-	judged := make(map[string]bool)
 	for _, old := range m.old.all {
 		if now := m.now.in(old.dir, old.name); now != nil {
 			if m.examined[now.dir] {
@@ -71,13 +83,7 @@ func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
 			}
 			continue
 		}
-		if _, known := judged[old.dir]; !known {
-			var err error
-			if judged[old.dir], err = m.judges(ctx, old.dir); err != nil {
-				return nil, err
-			}
-		}
-		if !judged[old.dir] && len(m.now.byName[old.name]) == 0 {
+		if !m.judged[old.dir] && len(m.now.byName[old.name]) == 0 {
 			continue
 		}
 		if err := m.addOtherLocks(ctx); err != nil {
@@ -86,7 +92,7 @@ func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
 		switch now := m.successor(old); {
 		case now != nil && m.examined[now.dir]:
 			c.contracts(old, now)
-		case now == nil && judged[old.dir] && !m.goesWithEndpoint(old):
+		case now == nil && m.judged[old.dir] && !m.goesWithEndpoint(old):
 			c.removed(old, m.renamed(old))
 		}
 	}

@@ -44,7 +44,7 @@ func newScope(dir string, patterns []string) *scope {
 		case build.IsLocalImport(filepath.ToSlash(text)):
 			p.ofDirs, text = true, filepath.Join(dir, text)
 		}
-		text = filepath.ToSlash(text)
+		text = strings.ToValidUTF8(filepath.ToSlash(text), "\uFFFD") // as a regexp reads it
 		p.fixed, _, _ = strings.Cut(text, "...")
 		// As for the go command, x/... matches x itself.
 		expr := strings.NewReplacer(`/\.\.\.$`, `(/.*)?$`, `\.\.\.`, `.*`).Replace("^" + regexp.QuoteMeta(text) + "$")
@@ -56,25 +56,9 @@ func newScope(dir string, patterns []string) *scope {
 
 // covers reports whether a package in dir would be one of those generated for.
 func (s *scope) covers(ctx context.Context, dir string) (bool, error) {
-	moduleDir, module := moduleOf(dir)
-	if module == nil || module.Module == nil {
+	if !slices.ContainsFunc(s.patterns, func(p pattern) bool { return p.matches(dir) }) {
 		return false, nil
 	}
-	rel := filepath.ToSlash(strings.TrimPrefix(dir, moduleDir))
-	if !slices.ContainsFunc(s.patterns, func(p pattern) bool {
-		name := path.Join(module.Module.Mod.Path, rel)
-		if p.ofDirs {
-			name = filepath.ToSlash(dir)
-		}
-		if !p.MatchString(name) {
-			return false
-		}
-		wild := min(len(rel), len(name)-len(path.Dir(p.fixed+"x")))
-		return name == p.fixed || !skipped(rel[len(rel)-wild:]) && !ignored(module, rel)
-	}) {
-		return false, nil
-	}
-
 	if s.modules == nil {
 		cmd := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}")
 		cmd.Dir = s.dir
@@ -86,7 +70,28 @@ func (s *scope) covers(ctx context.Context, dir string) (bool, error) {
 			s.modules = append(s.modules, realPath(strings.TrimRight(line, "\r\n")))
 		}
 	}
+	moduleDir, _ := moduleOf(dir)
 	return slices.Contains(s.modules, moduleDir), nil
+}
+
+func (p pattern) matches(dir string) bool {
+	name := filepath.ToSlash(dir)
+	if p.ofDirs && !p.MatchString(name) {
+		return false
+	}
+	moduleDir, module := moduleOf(dir)
+	if module == nil || module.Module == nil {
+		return false
+	}
+	rel := filepath.ToSlash(strings.TrimPrefix(dir, moduleDir))
+	if !p.ofDirs {
+		if name = path.Join(module.Module.Mod.Path, rel); !p.MatchString(name) {
+			return false
+		}
+	}
+	// Only the part that the wildcard stands for can be skipped: ./testdata/... is allowed.
+	wild := min(len(rel), len(name)-len(path.Dir(p.fixed+"x")))
+	return name == p.fixed || !skipped(rel[len(rel)-wild:]) && !ignored(module, rel)
 }
 
 // skipped reports whether a wildcard refuses to stand for a relative path.
