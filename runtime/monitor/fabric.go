@@ -34,6 +34,8 @@ type sources struct {
 	// Heard says that the nodes have been asked.
 	Heard       bool
 	ReplicasErr error
+	// Outage explains all the errors, whose own advice would then mislead.
+	Outage bool
 }
 
 // Old figures come from a broker that is slow to list its queues.
@@ -121,7 +123,9 @@ func serviceOf(id string) string {
 
 func (m *Monitor) survey(ctx context.Context) fabric {
 	m.replicas.peek() // so that both are asked at once
-	return newFabric(m.queues.get(ctx), m.replicas.get(ctx))
+	f := newFabric(m.queues.get(ctx), m.replicas.get(ctx))
+	f.Outage = m.client.Health() != nil
+	return f
 }
 
 func newFabric(queues reading[admin.Overview], replicas reading[[]mats.Description]) fabric {

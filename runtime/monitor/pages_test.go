@@ -5,15 +5,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
+	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
 func TestOverviewPutsTroubleFirst(t *testing.T) {
@@ -152,6 +155,27 @@ func TestSlowWorkShowsProgressAndCanBeStopped(t *testing.T) {
 	r.checkLogged("action stopped", "by=on-call")
 	release()
 	r.await(letter, "card declined")
+}
+
+func TestOutageIsToldAndOutlasted(t *testing.T) {
+	t.Parallel()
+	server := testserver.ManagedRabbit(t)
+	proxy, err := testserver.NewProxy(server.Addr())
+	testserver.Require(t, err)
+	t.Cleanup(proxy.Close)
+	absent := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(absent.Close)
+	r := newRig(t, admin.Config{Broker: rabbit.New(strings.Replace(server.URL(), server.Addr(), proxy.Addr(), 1)), ManagementURL: absent.URL}, anyone)
+	r.await("", "rabbitmq-plugins enable")
+
+	proxy.Refuse(true)
+	proxy.Cut()
+	r.await("actions", "The broker cannot be reached")
+	if text := r.await("", "The broker cannot be reached").text(); strings.Contains(text, "rabbitmq-plugins") {
+		t.Errorf("an outage is blamed on the plugin: %s", text)
+	}
+	proxy.Refuse(false)
+	r.await("dead?endpoint=Bank.charge", "has no dead letters")
 }
 
 func TestBadRequestsSayWhatIsWrong(t *testing.T) {
