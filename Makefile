@@ -19,10 +19,11 @@ test-rabbit4: servers
 	@test -x "$(RABBIT4)/bin/rabbitmq-server" || \
 		micromamba create --yes --quiet --prefix "$(RABBIT4)" --override-channels --channel conda-forge rabbitmq-server=4.2.5
 	MATSGEN_REQUIRE_SERVERS=1 MATSGEN_RABBITMQ_SERVER="$(RABBIT4)/bin/rabbitmq-server" \
-		go test -race -parallel 6 -timeout 15m ./runtime/rabbit ./runtime/mats -run 'Conformance|Queue|Broker|Orphan|Alarm|Limit'
+		go test -race -parallel 6 -timeout 15m ./runtime/rabbit ./runtime/mats ./runtime/admin ./cmd/matsctl -run 'Conformance|Queue|Broker|Orphan|Alarm|Limit'
 
 servers:
 	@.ci/install-servers
+	@.ci/install-asyncapi
 
 vet:
 	$(call each,go vet ./...)
@@ -36,7 +37,7 @@ tidy-check:
 	$(call each,go mod tidy -diff)
 
 generate:
-	$(call each,go generate ./...)
+	$(call each,go tool matsgen ./...)
 
 generate-check:
 	$(call each,go tool matsgen check ./...)
