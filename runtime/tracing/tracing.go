@@ -46,9 +46,10 @@ func (t *tracer) start(ctx context.Context, name string, options ...trace.SpanSt
 
 func (t *tracer) initiate(ctx context.Context, i mats.Initiation) (context.Context, error) {
 	kind := trace.SpanKindProducer
-	if i.Kind == mats.ByTransact {
+	switch i.Kind {
+	case mats.ByTransact:
 		return t.start(ctx, string(i.Kind), trace.WithAttributes(system)), nil
-	} else if i.Kind == mats.ByCall {
+	case mats.ByCall:
 		kind = trace.SpanKindClient
 	}
 	return t.start(ctx, string(i.Kind)+" "+i.To, trace.WithSpanKind(kind), trace.WithAttributes(
