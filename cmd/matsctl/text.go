@@ -9,40 +9,17 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/matsgen/matsgen/internal/printable"
 )
 
-// escaped spells out each rune that a terminal might act on or hide: controls,
-// bidirectional and other format characters, and what is not UTF-8.
-func escaped(text string, keep func(rune) bool, spell func(rune) string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) || keep(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(spell(r))
-		}
-	}
-	return out.String()
-}
-
-func spellGo(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") }
-
-func spellJSON(r rune) (text string) {
-	for _, unit := range utf16.Encode([]rune{r}) {
-		text += fmt.Sprintf(`\u%04x`, unit)
-	}
-	return text
-}
-
 // line makes any text safe to print, on one line.
-func line(text string) string { return escaped(text, func(rune) bool { return false }, spellGo) }
+func line(text string) string { return printable.Escape(text, "", printable.Go) }
 
 // block keeps line breaks and tabs, and indents so that no line can pass for one of ours.
 func block(text string) string {
-	text = escaped(strings.TrimRight(text, "\n"), func(r rune) bool { return r == '\n' || r == '\t' }, spellGo)
+	text = printable.Escape(strings.TrimRight(text, "\n"), "\n\t", printable.Go)
 	return strings.ReplaceAll(text, "\n", "\n  ")
 }
 
@@ -64,7 +41,7 @@ func (s *session) printJSON(value any, indent string) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	_, err := io.WriteString(s.stdout, escaped(out.String(), func(r rune) bool { return r == '\n' }, spellJSON))
+	_, err := io.WriteString(s.stdout, printable.Escape(out.String(), "\n", printable.JSON))
 	return err
 }
 

@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/matsgen/matsgen/internal/printable"
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
@@ -62,17 +62,7 @@ func compact(n int64) string {
 
 // visible spells out the characters that would hide or reorder a message's text.
 // Markup is the templates' to escape.
-func visible(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			fmt.Fprintf(&out, `\u%04x`, r)
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
+func visible(text string) string { return printable.Escape(text, "\n\t", printable.JSON) }
 
 func shorten(text string, limit int) string { return visible(flow.Cut(text, limit)) }
 

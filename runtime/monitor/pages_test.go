@@ -106,6 +106,12 @@ func TestOldLetterNeedsForce(t *testing.T) {
 	r.act("letters", "action=force&endpoint=Bank.charge&confirmed=1&id="+id, "1 letter reissued")
 }
 
+func TestHiddenCharactersAreSpelledOut(t *testing.T) {
+	r := inMemory(t, anyone).openShop()
+	r.kill(order{"o1", "pay\u200bee\u202e\U000e0041"})
+	r.await("dead?endpoint=Bank.charge", `pay\u200bee\u202e\udb40\udc41`)
+}
+
 func TestLargeLetterIsCutButDownloadsWhole(t *testing.T) {
 	r := inMemory(t, anyone).openShop()
 	large := order{"o1", "too large\n" + strings.Repeat("x", 1<<20)}

@@ -1,0 +1,35 @@
+// Package printable makes a message's text safe to show, in a terminal or on a page.
+package printable
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+)
+
+// Escape spells out each rune that could act on a terminal, hide, or reorder its
+// neighbors, except those in keep. What is not UTF-8 becomes U+FFFD.
+func Escape(text, keep string, spell func(rune) string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) || strings.ContainsRune(keep, r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(spell(r))
+		}
+	}
+	return out.String()
+}
+
+// Go spells a rune as a Go string does.
+func Go(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") }
+
+// JSON spells a rune as a JSON string does.
+func JSON(r rune) (text string) {
+	for _, unit := range utf16.Encode([]rune{r}) {
+		text += fmt.Sprintf(`\u%04x`, unit)
+	}
+	return text
+}
