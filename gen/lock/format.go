@@ -31,7 +31,14 @@ const (
 // Format returns the lock of a package whose shapes are set. Everything in it is
 // sorted, so reordering the source changes nothing.
 func Format(pkg *model.Package) []byte {
-	w := &writer{pkgName: pkg.Name, names: make(map[*model.Shape]string), types: make(map[string]string), anonymous: make(map[string]string), uses: make(map[string]int)}
+	w := &writer{
+		pkgName:   pkg.Name,
+		names:     make(map[*model.Shape]string),
+		types:     make(map[string]string),
+		anonymous: make(map[string]string),
+		entered:   make(map[*model.Shape]string),
+		uses:      make(map[string]int),
+	}
 	out := fmt.Appendf(nil, "%s, for \"matsgen breaking\". Commit it, and do not edit it.\nformat %d\n", Signature, version)
 	member := func(role string, t model.Type) {
 		out = fmt.Appendf(out, "\t%s %s\n", role, w.expr(t.Shape, t.Name))
@@ -71,9 +78,10 @@ func Format(pkg *model.Package) []byte {
 type writer struct {
 	pkgName   string
 	names     map[*model.Shape]string
-	types     map[string]string // definitions by name
-	anonymous map[string]string // names by definition
-	uses      map[string]int    // how often a name was asked for
+	types     map[string]string       // definitions by name
+	anonymous map[string]string       // names by definition
+	entered   map[*model.Shape]string // the hints of anonymous structs
+	uses      map[string]int          // how often a name was asked for
 }
 
 // expr returns the text that stands for s. An anonymous struct is named after hint.
@@ -91,18 +99,28 @@ func (w *writer) expr(s *model.Shape, hint string) string {
 		w.names[s] = name // first, since the definition may come back to it
 		w.types[name] = w.definition(s, hint)
 	case s.Kind == model.Object:
-		// Whether equal anonymous structs share a shape depends on how their
-		// package was loaded, and the lock must not.
-		definition := w.definition(s, hint)
-		if _, ok := w.anonymous[definition]; !ok {
-			w.anonymous[definition] = w.unique(hint)
-			w.types[w.anonymous[definition]] = definition
-		}
-		w.names[s] = w.anonymous[definition]
+		w.anonymousStruct(s, hint)
 	default:
 		return spell(s, func(part *model.Shape) string { return w.expr(part, hint) })
 	}
 	return w.names[s]
+}
+
+// anonymousStruct names s. Whether equal ones share a shape depends on how their
+// package was loaded, and the lock must not, so the name goes by the definition.
+func (w *writer) anonymousStruct(s *model.Shape, hint string) {
+	if first, ok := w.entered[s]; ok {
+		// It contains itself through an embedded type, so its definition needs the name.
+		w.names[s] = w.unique(first)
+		return
+	}
+	w.entered[s] = hint
+	definition := w.definition(s, hint)
+	name := cmp.Or(w.names[s], w.anonymous[definition])
+	if name == "" {
+		name = w.unique(hint)
+	}
+	w.names[s], w.anonymous[definition], w.types[name] = name, name, definition
 }
 
 func (w *writer) unique(name string) string {
@@ -124,7 +142,7 @@ func (w *writer) definition(s *model.Shape, hint string) string {
 		if strings.Contains(name, " ") {
 			name = strconv.Quote(name)
 		}
-		fmt.Fprintf(&text, "\n\t%s %s", name, w.expr(f.Shape, f.GoName))
+		fmt.Fprintf(&text, "\n\t%s %s", name, w.expr(f.Shape, cmp.Or(f.GoName, hint)))
 	}
 	return text.String()
 }

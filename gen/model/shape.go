@@ -21,7 +21,8 @@ type Shape struct {
 	Bits int   // of an Int, Uint or Float; int and uint count as 64
 	Len  int64 // of an Array
 	// Elem is what a Quoted, Pointer, Slice, Array or Map holds. A generic Custom
-	// has one if it wraps a value, as Optional[T] does.
+	// has one if it wraps a value, as Optional[T] does. If it wraps several, as
+	// Pair[K, V] does, they are the fields "1", "2" and so on of an Object, and have no GoName.
 	Elem   *Shape
 	Key    *Shape  // of a Map: a String, Int, Uint, Text, Time or UUID
 	Fields []Field // of an Object, in the order written, promoted ones included

@@ -1,52 +1,83 @@
 package shape
 
 import (
+	"cmp"
 	"go/ast"
 	"go/types"
+	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 )
 
-// adornsOrdinary reports whether m is a MarshalJSON that seems to write the
-// ordinary encoding of its type T, and something more such as a computed field.
-// That needs no method to decode it. There are two idioms: "type plain T", and a
-// struct that repeats the fields of T.
-func (s *source) adornsOrdinary(m method) bool {
-	owner, ok := m.owner().(*types.Named)
+// adornments reports whether m is a MarshalJSON that seems to write the ordinary
+// encoding of its type T, and returns the JSON names that it adds, such as that of
+// a computed field. There are two idioms: "type plain T", and a struct that repeats
+// the fields of T.
+func (s *source) adornments(m method) (added []string, ok bool) {
+	owner, isNamed := m.owner().(*types.Named)
 	method, _ := s.declaration(m.Func)
-	if !ok || method.body == nil {
-		return false
+	if !isNamed || method.body == nil {
+		return nil, false
 	}
 	decl, _ := s.declaration(owner.Obj())
 	own, isStruct := decl.base.(*ast.StructType)
+	var plain []string // the types defined from T
 	for node := range ast.Preorder(method.body) {
 		switch node := node.(type) {
 		case *ast.TypeSpec:
-			if pkg, name := typeNameIn(node.Type); pkg == "" && name != nil && name.Name == owner.Obj().Name() {
-				return true
+			if localName(node.Type) == owner.Obj().Name() {
+				plain, ok = append(plain, node.Name.Name), true
 			}
 		case *ast.StructType:
-			written := spellFields(node)
-			if isStruct && !slices.ContainsFunc(spellFields(own), func(field string) bool { return !slices.Contains(written, field) }) {
-				return true
+			written := fieldsOf(node)
+			if slices.ContainsFunc(node.Fields.List, func(f *ast.Field) bool { return len(f.Names) == 0 && slices.Contains(plain, localName(f.Type)) }) {
+				added = append(added, jsonNames(written, nil)...)
+			} else if isStruct && !slices.ContainsFunc(fieldsOf(own), func(f spelledField) bool { return !slices.Contains(written, f) }) {
+				added, ok = append(added, jsonNames(written, fieldsOf(own))...), true
 			}
 		}
 	}
-	return false
+	return added, ok
 }
 
-func spellFields(t *ast.StructType) []string {
-	var fields []string
+// localName returns the name of the type in expr, unless it is another package's.
+func localName(expr ast.Expr) string {
+	if pkg, name := typeNameIn(expr); pkg == "" && name != nil {
+		return name.Name
+	}
+	return ""
+}
+
+// A spelledField is a field as the source has it. An embedded one has no name.
+type spelledField struct{ name, typ, tag string }
+
+func fieldsOf(t *ast.StructType) []spelledField {
+	var fields []spelledField
 	for _, field := range t.Fields.List {
-		text := types.ExprString(field.Type)
+		f := spelledField{typ: types.ExprString(field.Type)}
 		if field.Tag != nil {
-			text += " " + field.Tag.Value
+			f.tag, _ = strconv.Unquote(field.Tag.Value) // the parser has checked it
 		}
 		if len(field.Names) == 0 {
-			fields = append(fields, text)
+			fields = append(fields, f)
 		}
 		for _, name := range field.Names {
-			fields = append(fields, name.Name+" "+text)
+			fields = append(fields, spelledField{name.Name, f.typ, f.tag})
 		}
 	}
 	return fields
+}
+
+// jsonNames returns the names under which the fields are written, apart from those in except.
+func jsonNames(fields, except []spelledField) []string {
+	var names []string
+	for _, f := range fields {
+		tag := reflect.StructTag(f.tag).Get("json")
+		if tag != "-" && (f.name == "" || ast.IsExported(f.name)) && !slices.Contains(except, f) {
+			name, _, _ := strings.Cut(tag, ",")
+			names = append(names, cmp.Or(name, f.name))
+		}
+	}
+	return names
 }

@@ -3,6 +3,7 @@ package shape
 import (
 	"go/types"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/model"
@@ -44,11 +45,11 @@ func (r *reader) marshaled(s *model.Shape, t types.Type) bool {
 		r.refuse(s, "is decoded by "+methodName(reader)+", which has a value receiver and so fills in only a copy", "give that method a pointer receiver")
 	case writer.exists() && reader.exists():
 		r.opaque(s, writer)
-	case writer.exists() && !r.adornsOrdinary(writer):
-		r.refuse(s, "is encoded by "+methodName(writer)+", but has no method to decode it", "add Unm"+writer.Name()[1:])
+	case writer.exists():
+		r.oneWay(s, t, writer)
 	case reader.exists() && reader.Name() == "UnmarshalText" && (!isBasic || basic.Info()&types.IsString == 0):
 		r.refuse(s, "is decoded by "+methodName(reader)+", but is not encoded as text", "add MarshalText")
-	case named != nil && !writer.exists():
+	case named != nil:
 		base := r.marshalingBase(named)
 		if base == "" {
 			return false
@@ -56,10 +57,27 @@ func (r *reader) marshaled(s *model.Shape, t types.Type) bool {
 		r.refuse(s, "has the type "+s.Name+", which is defined from "+base+" and so drops its marshaler",
 			"make it an alias, or a struct that embeds only "+base+", or give it methods of its own")
 	default:
-		// What is left of half pairs adds to the ordinary encoding, or checks it.
 		return false
 	}
 	return true
+}
+
+// oneWay fills in the shape of a type that has a writer but no reader. It is
+// decoded by its structure, so the writer may only add to that.
+func (r *reader) oneWay(s *model.Shape, t types.Type, writer method) {
+	added, ok := r.adornments(writer)
+	if !ok {
+		r.refuse(s, "is encoded by "+methodName(writer)+", but has no method to decode it", "add Unm"+writer.Name()[1:])
+		return
+	}
+	r.plain(s, t)
+	for _, field := range s.Fields {
+		// Decoding ignores case.
+		if slices.ContainsFunc(added, func(name string) bool { return strings.EqualFold(name, field.Name) }) {
+			r.refuse(s, "is encoded by "+methodName(writer)+", which adds a value under the JSON name of "+field.GoName+", so that field is lost",
+				"give that value another JSON name, or add UnmarshalJSON")
+		}
+	}
 }
 
 func methodName(m method) string { return typeName(m.owner()) + "." + m.Name() }
@@ -113,23 +131,43 @@ func (r *reader) opaque(s *model.Shape, writer method) {
 	}
 	if writer.Name() == "MarshalText" {
 		s.Kind = model.Text
-	} else if owner.TypeArgs().Len() == 1 && holdsParameter(owner.Origin().Underlying()) {
-		s.Elem = r.shape(owner.TypeArgs().At(0))
+	} else {
+		s.Elem = r.held(owner)
 	}
 }
 
-// holdsParameter tells a wrapper such as Optional[T] from a type such as ID[T],
-// whose parameter only keeps ids apart.
-func holdsParameter(t types.Type) bool {
+// held returns the shape of the type argument that t wraps, or nil. Several make
+// an object, whose fields are named by position.
+func (r *reader) held(t *types.Named) *model.Shape {
+	var fields []model.Field
+	for param := range t.Origin().TypeParams().TypeParams() {
+		if holds(t.Origin().Underlying(), param) {
+			fields = append(fields, model.Field{Name: strconv.Itoa(len(fields) + 1), Shape: r.shape(t.TypeArgs().At(param.Index()))})
+		}
+	}
+	switch len(fields) {
+	case 0:
+		return nil
+	case 1:
+		return fields[0].Shape
+	}
+	return &model.Shape{Kind: model.Object, PkgName: t.Obj().Pkg().Name(), Name: shortName(t) + ".args", Fields: fields}
+}
+
+// holds tells a wrapper such as Optional[T] from a type such as ID[T], whose
+// parameter only keeps ids apart.
+func holds(t types.Type, param *types.TypeParam) bool {
 	switch t := types.Unalias(t).(type) {
 	case *types.TypeParam:
-		return true
+		return t == param
 	case *types.Named:
-		return t.TypeArgs().Len() == 1 && holdsParameter(t.TypeArgs().At(0))
+		return slices.ContainsFunc(slices.Collect(t.TypeArgs().Types()), func(arg types.Type) bool { return holds(arg, param) })
 	case *types.Struct:
-		return slices.ContainsFunc(slices.Collect(t.Fields()), func(v *types.Var) bool { return v.Name() != "_" && holdsParameter(v.Type()) })
+		return slices.ContainsFunc(slices.Collect(t.Fields()), func(v *types.Var) bool { return v.Name() != "_" && holds(v.Type(), param) })
+	case *types.Map:
+		return holds(t.Key(), param) || holds(t.Elem(), param)
 	case interface{ Elem() types.Type }:
-		return holdsParameter(t.Elem())
+		return holds(t.Elem(), param)
 	}
 	return false
 }
@@ -172,6 +210,8 @@ func (r *reader) key(s *model.Shape, t types.Type) *model.Shape {
 	case isBasic && basic.Kind() == types.Invalid:
 		r.flaws[s] = append(r.flaws[s], flaw{invalid: true})
 	case isBasic && basic.Info()&types.IsString != 0:
+		// JSON writes such a key as it is, even if it has MarshalText, yet reads it with
+		// UnmarshalText. That suits the usual enum, whose text is its value, so it is trusted.
 	case isBasic && basic.Info()&types.IsInteger != 0 && !writer.onValue && !reader.exists():
 		key.Kind, key.Bits = basicKind(basic)
 	case writer.onValue && reader.exists() && !reader.onValue:

@@ -35,6 +35,9 @@ type place struct {
 }
 
 func (p place) field(name string, pos token.Position) place {
+	if name == "" { // a type argument
+		return p
+	}
 	return place{p.path + "." + name, cmp.Or(pos, p.pos), !pos.IsValid()}
 }
 

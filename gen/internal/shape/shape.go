@@ -4,6 +4,7 @@ package shape
 
 import (
 	"go/types"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/packages"
@@ -39,7 +40,7 @@ type reader struct {
 	*source
 	shapes    map[types.Type]*model.Shape
 	flaws     map[*model.Shape][]flaw
-	instances typeutil.Map              // the first of each set of identical instances
+	instances typeutil.Map              // the first of each set of identical instances or embedding literals
 	nesting   map[*types.Named]int      // how many instances of a generic type are being read
 	byAddress map[types.Type]types.Type // the results of needsAddress
 }
@@ -51,7 +52,7 @@ const maxNesting = 200
 func (r *reader) shape(t types.Type) *model.Shape {
 	t = types.Unalias(t)
 	named, _ := t.(*types.Named)
-	if named != nil && named.TypeArgs().Len() > 0 {
+	if named != nil && named.TypeArgs().Len() > 0 || isEmbeddingLiteral(t) {
 		if first, ok := r.instances.At(t).(types.Type); ok {
 			t = first
 		} else {
@@ -84,6 +85,13 @@ func (r *reader) shape(t types.Type) *model.Shape {
 		r.plain(s, t)
 	}
 	return s
+}
+
+// isEmbeddingLiteral reports whether t is an anonymous struct that embeds a type.
+// It may then contain itself, and must have one shape however it was loaded.
+func isEmbeddingLiteral(t types.Type) bool {
+	literal, ok := t.(*types.Struct)
+	return ok && slices.ContainsFunc(slices.Collect(literal.Fields()), (*types.Var).Embedded)
 }
 
 // unencodable refuses the types that JSON has no form for. Their shapes get no

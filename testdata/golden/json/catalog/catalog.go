@@ -59,6 +59,9 @@ type Article struct {
 	Variants  []*Article
 	Tree      Tree
 	Box       Box
+	Outline   Node
+	Offer     Pair[string, money.Amount]
+	ByGrade   map[Grade]int
 
 	Cache  map[string]any `json:"-"`
 	notify func()         `json:"-"`
@@ -90,6 +93,37 @@ func (b Box) MarshalJSON() ([]byte, error) {
 }
 
 type Tree map[string]Tree
+
+// A Node's children have an anonymous type that contains itself.
+type Node struct {
+	Name     string
+	Children []struct {
+		Node
+		Weight int
+	}
+}
+
+// A Grade is its own text, so it does not matter that map keys skip MarshalText.
+type Grade string
+
+func (g Grade) MarshalText() ([]byte, error) { return []byte(g), nil }
+
+func (g *Grade) UnmarshalText(text []byte) error {
+	*g = Grade(text)
+	return nil
+}
+
+// A Pair is written as an array.
+type Pair[K, V any] struct {
+	Key   K
+	Value V
+}
+
+func (p Pair[K, V]) MarshalJSON() ([]byte, error) { return json.Marshal([]any{p.Key, p.Value}) }
+
+func (p *Pair[K, V]) UnmarshalJSON(data []byte) error {
+	return json.Unmarshal(data, &[]any{&p.Key, &p.Value})
+}
 
 type Optional[T any] struct{ value *T }
 
