@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"github.com/matsgen/matsgen/gen/internal/check"
 	"github.com/matsgen/matsgen/gen/internal/diag"
@@ -75,7 +76,37 @@ func (a *analysis) addModel(ctx context.Context, root *load.Package) error {
 	if err != nil {
 		return err
 	}
+	dotted, err := a.dotImports(ctx, root)
+	if err != nil {
+		return err
+	}
 	a.models[root] = pkg
-	a.problems = append(a.problems, slices.Concat(unresolved, cycles, mismatches, unsafe, check.Names(pkg))...)
+	a.problems = append(a.problems, slices.Concat(unresolved, cycles, mismatches, unsafe, check.Names(pkg, dotted), root.Occupied())...)
 	return nil
+}
+
+// dotImports returns what a root's dot imports declare. Their generated names
+// come from their directives, since their output may be missing or stale.
+func (a *analysis) dotImports(ctx context.Context, root *load.Package) ([]check.DotImport, error) {
+	var imports []check.DotImport
+	for _, file := range root.Syntax {
+		for _, spec := range file.Imports {
+			path, _ := strconv.Unquote(spec.Path.Value)
+			imported := root.Checked.Imports[path]
+			if spec.Name == nil || spec.Name.Name != "." || imported == nil || !imported.Types.Complete() {
+				continue
+			}
+			source, err := a.loader.Import(ctx, path)
+			if err != nil {
+				return nil, err
+			}
+			pkg, _, err := a.resolver.Package(ctx, source) // its mistakes are for its own run to report
+			if err != nil {
+				return nil, err
+			}
+			names := slices.Concat(imported.Types.Scope().Names(), check.Generated(pkg))
+			imports = append(imports, check.DotImport{Pos: root.Checked.Fset.Position(spec.Pos()), Names: names})
+		}
+	}
+	return imports, nil
 }

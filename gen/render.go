@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/emit"
 	"github.com/matsgen/matsgen/gen/internal/load"
@@ -45,10 +44,9 @@ func render(roots []*load.Package, models map[*load.Package]*model.Package) (*Re
 // file that matsgen did not write is not output, and a package whose directives
 // need other build tags has not lost them.
 func orphans(pkg *load.Package) ([]File, error) {
-	codeSignature, _, _ := strings.Cut(load.Header, "\n")
 	var files []File
 	for _, output := range []struct{ path, signature string }{
-		{pkg.OutputPath(), codeSignature},
+		{pkg.OutputPath(), load.Signature},
 		{filepath.Join(pkg.Dir, lock.FileName), lock.Signature},
 	} {
 		old, err := os.ReadFile(output.path)

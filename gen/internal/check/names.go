@@ -3,14 +3,39 @@ package check
 
 import (
 	"go/token"
+	"maps"
+	"slices"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/model"
 )
 
+// A DotImport is a package whose exported names are in the scope of a file.
+type DotImport struct {
+	Pos   token.Position
+	Names []string
+}
+
 // Names reports generated names that would be declared twice.
-func Names(pkg *model.Package) diag.List {
-	n := namespace{declared: pkg.Declared, owners: make(map[string]string)}
+func Names(pkg *model.Package, imports []DotImport) diag.List {
+	dotted := make(map[string]token.Position)
+	for _, imported := range imports {
+		for _, name := range imported.Names {
+			if token.IsExported(name) {
+				dotted[name] = imported.Pos
+			}
+		}
+	}
+	return claimAll(pkg, dotted).problems
+}
+
+// Generated returns the package-level names that the package's directives generate.
+func Generated(pkg *model.Package) []string {
+	return slices.Sorted(maps.Keys(claimAll(pkg, nil).owners))
+}
+
+func claimAll(pkg *model.Package, dotted map[string]token.Position) *namespace {
+	n := &namespace{declared: pkg.Declared, dotted: dotted, owners: make(map[string]string)}
 	const renameEndpoint = "rename one with as=GoName on its //mats:request"
 	for _, service := range pkg.Services() {
 		n.service(service)
@@ -31,12 +56,13 @@ func Names(pkg *model.Package) diag.List {
 		n.claim(flow.Endpoint.ID, flow.Pos, fix, names...)
 		n.stages(flow)
 	}
-	return n.problems
+	return n
 }
 
 // A namespace is a scope of generated names, which hand-written code may share.
 type namespace struct {
 	declared map[string]token.Position
+	dotted   map[string]token.Position // the dot import that brings each name in
 	owners   map[string]string
 	problems diag.List
 }
@@ -51,6 +77,10 @@ func (n *namespace) claim(owner string, pos token.Position, fix string, names ..
 		}
 		if at, ok := n.declared[name]; ok {
 			n.problems.Addf(pos, "%s generates %s, which is already declared at %s; rename that declaration", owner, name, diag.Nearby(at))
+			return
+		}
+		if at, ok := n.dotted[name]; ok {
+			n.problems.Addf(pos, "%s generates %s, which is already declared through the dot import at %s; import that package by name", owner, name, diag.Nearby(at))
 			return
 		}
 		n.owners[name] = owner

@@ -56,6 +56,19 @@ type Package struct {
 // OutputPath returns where the package's generated file belongs.
 func (p *Package) OutputPath() string { return filepath.Join(p.Dir, OutputName) }
 
+// Occupied reports a hand-written file at the output's path. One that does not
+// parse, or declares nothing, is taken for damaged output.
+func (p *Package) Occupied() (problems diag.List) {
+	src, err := os.ReadFile(p.OutputPath())
+	if err != nil || bytes.Contains(src, []byte(Signature)) {
+		return nil
+	}
+	if file, err := p.parseFile(p.OutputPath(), src); err == nil && len(file.Decls) > 0 {
+		problems.Addf(p.fset.Position(file.Package), "%s lacks matsgen's header, and generating would replace its code; rename the file, or delete it", OutputName)
+	}
+	return problems
+}
+
 // InWorkspace reports whether the package is of the current module or workspace.
 func (p *Package) InWorkspace() bool { return p.listing.inWorkspace() }
 
