@@ -13,6 +13,7 @@ import (
 
 	"github.com/matsgen/matsgen/gen"
 	"github.com/matsgen/matsgen/gen/breaking"
+	"github.com/matsgen/matsgen/gen/display"
 )
 
 var breakingCommand = command{
@@ -69,7 +70,7 @@ func compare(ctx context.Context, config gen.Config, ref, format string) error {
 		return err
 	}
 	for _, note := range breaks.Notes {
-		fmt.Fprintln(os.Stderr, "matsgen: note:", printable(note))
+		fmt.Fprintln(os.Stderr, "matsgen: note:", display.Printable(note))
 	}
 	if len(breaks.Findings) > 0 {
 		return errFindings

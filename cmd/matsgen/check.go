@@ -10,6 +10,7 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/matsgen/matsgen/gen"
+	"github.com/matsgen/matsgen/gen/display"
 	"github.com/matsgen/matsgen/gen/output"
 )
 
@@ -36,7 +37,7 @@ func check(ctx context.Context, config gen.Config) error {
 		return err
 	}
 	for _, change := range changes {
-		name := filepath.ToSlash(relative(change.Path))
+		name := filepath.ToSlash(display.Relative(".", change.Path))
 		from, to, what := "a/"+name, "b/"+name, "is stale; run matsgen, and commit the change"
 		switch {
 		case change.Old == nil:
@@ -44,8 +45,8 @@ func check(ctx context.Context, config gen.Config) error {
 		case change.Content == nil:
 			to, what = "/dev/null", "is orphaned; run matsgen, and commit the removal"
 		}
-		fmt.Print(printable(string(diff.Diff(from, change.Old, to, change.Content))))
-		fmt.Fprintln(os.Stderr, printable(name), what)
+		fmt.Print(display.Printable(string(diff.Diff(from, change.Old, to, change.Content))))
+		fmt.Fprintln(os.Stderr, display.Printable(name), what)
 	}
 	return errFindings
 }

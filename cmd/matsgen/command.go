@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/gen"
+	"github.com/matsgen/matsgen/gen/display"
 	"github.com/matsgen/matsgen/gen/output"
 )
 
@@ -68,7 +69,7 @@ func analyzeAndWarn(ctx context.Context, config gen.Config) (*gen.Result, error)
 	}
 	warnings, err := result.Warnings(ctx)
 	for _, w := range warnings {
-		fmt.Fprintln(os.Stderr, printable(w.Pos.String()+": warning: "+w.Message))
+		fmt.Fprintln(os.Stderr, display.Printable(w.Pos.String()+": warning: "+w.Message))
 	}
 	return result, err
 }
@@ -79,7 +80,7 @@ func create(files []gen.File) error {
 		return err
 	}
 	for _, file := range files {
-		fmt.Println(printable(relative(file.Path)))
+		fmt.Println(display.Printable(display.Relative(".", file.Path)))
 	}
 	return nil
 }

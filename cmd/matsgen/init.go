@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/matsgen/matsgen/gen"
+	"github.com/matsgen/matsgen/gen/display"
 )
 
 var initCommand = command{
@@ -45,10 +46,10 @@ func scaffold(ctx context.Context, config gen.Config, service string) error {
 	if err := generate(ctx, config); err != nil {
 		return err
 	}
-	pkg := relative(dir)
+	pkg := display.Relative(".", dir)
 	if filepath.IsLocal(pkg) && pkg != "." {
 		pkg = "./" + pkg
 	}
-	fmt.Printf("\nNext:\n  go mod tidy\n  go test %s\n  go run %[1]s\n", printable(pkg))
+	fmt.Printf("\nNext:\n  go mod tidy\n  go test %s\n  go run %[1]s\n", display.Printable(pkg))
 	return nil
 }

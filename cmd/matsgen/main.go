@@ -17,6 +17,8 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"strings"
+
+	"github.com/matsgen/matsgen/gen/display"
 )
 
 const (
@@ -61,7 +63,7 @@ func exitCode(err error) int {
 	case errors.Is(err, errFindings):
 		return exitFindings
 	default:
-		fmt.Fprintln(os.Stderr, "matsgen:", printable(strings.TrimSpace(err.Error())))
+		fmt.Fprintln(os.Stderr, "matsgen:", display.Printable(strings.TrimSpace(err.Error())))
 		return exitTrouble
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/matsgen/matsgen/gen"
+	"github.com/matsgen/matsgen/gen/display"
 	"github.com/matsgen/matsgen/gen/lock"
 )
 
@@ -59,7 +60,7 @@ func (m *matcher) readOld(ctx context.Context, b *Baseline) (err error) {
 		} else if pkg, err := lock.Parse(b.locks[dir]); err == nil {
 			m.old.add(dir, pkg)
 		} else if m.examined[dir] || bytes.Contains(b.locks[dir], []byte(lock.Signature)) {
-			name := relative(b.repo.dir, filepath.Join(dir, lock.FileName))
+			name := display.Relative(b.repo.dir, filepath.Join(dir, lock.FileName))
 			return fmt.Errorf("cannot read %s at %s: %w; or else compare with another commit", name, b.ref, err)
 		}
 	}

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"strconv"
 	"strings"
+
+	"github.com/matsgen/matsgen/gen/display"
 )
 
 // Acknowledgement returns the directive that accepts the break, once REASON is filled in.
@@ -20,7 +21,7 @@ func (f Finding) details() []string {
 	}
 	lines = append(lines, "Consequence: "+f.Consequence, "Safe way: "+f.SafeWay, "If it is intended, add: "+f.Acknowledgement())
 	for i := range lines {
-		lines[i] = printable(lines[i])
+		lines[i] = display.Printable(lines[i])
 	}
 	return lines
 }
@@ -29,8 +30,8 @@ func (f Finding) details() []string {
 func (r *Report) WriteText(w io.Writer) error {
 	var out strings.Builder
 	for _, f := range r.Findings {
-		f.Pos.Filename = relative(r.dir, f.Pos.Filename)
-		fmt.Fprintf(&out, "%s\n\t%s\n", printable(f.Pos.String()+": "+f.Change), strings.Join(f.details(), "\n\t"))
+		f.Pos.Filename = display.Relative(r.dir, f.Pos.Filename)
+		fmt.Fprintf(&out, "%s\n\t%s\n", display.Printable(f.Pos.String()+": "+f.Change), strings.Join(f.details(), "\n\t"))
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
@@ -52,7 +53,7 @@ func (r *Report) WriteJSON(w io.Writer) error {
 	}
 	findings := []finding{}
 	for _, f := range r.Findings {
-		file := filepath.ToSlash(relative(r.dir, f.Pos.Filename))
+		file := filepath.ToSlash(display.Relative(r.dir, f.Pos.Filename))
 		findings = append(findings, finding{file, f.Pos.Line, f.Pos.Column, f.Rule, f.Key, f.Also, f.Change, f.Consequence, f.SafeWay, f.Acknowledgement()})
 	}
 	encoder := json.NewEncoder(w)
@@ -71,32 +72,12 @@ var (
 func (r *Report) WriteGitHub(w io.Writer) error {
 	var out strings.Builder
 	for _, f := range r.Findings {
-		file := filepath.ToSlash(relative(r.top, f.Pos.Filename))
-		message := printable(f.Change) + "\n" + strings.Join(f.details(), "\n")
+		file := filepath.ToSlash(display.Relative(r.top, f.Pos.Filename))
+		message := display.Printable(f.Change) + "\n" + strings.Join(f.details(), "\n")
 		fmt.Fprintf(&out, "::error file=%s,line=%d,col=%d,title=%s::%s\n",
-			propertyEscaper.Replace(printable(file)), f.Pos.Line, max(f.Pos.Column, 1),
+			propertyEscaper.Replace(display.Printable(file)), f.Pos.Line, max(f.Pos.Column, 1),
 			propertyEscaper.Replace("Breaking change: "+f.Rule), messageEscaper.Replace(message))
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
-}
-
-func relative(base, path string) string {
-	if rel, err := filepath.Rel(base, path); err == nil {
-		return rel
-	}
-	return path
-}
-
-// printable keeps a file's name, or text from an old lock, from steering a terminal.
-func printable(s string) string {
-	var out strings.Builder
-	for _, r := range s {
-		if strconv.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }
