@@ -23,7 +23,7 @@ func (r *Result) ShapeForeign(ctx context.Context) error {
 	missing := make(map[string][]*model.Type) // by package path
 	for _, pkg := range r.Packages {
 		for _, flow := range pkg.Flows {
-			for _, e := range flow.Uses() {
+			for _, e := range flow.Names() {
 				for _, t := range []*model.Type{&e.Request, e.Reply} {
 					if t != nil && t.Shape == nil {
 						missing[t.PkgPath] = append(missing[t.PkgPath], t)

@@ -6,7 +6,6 @@ package gen
 
 import (
 	"context"
-	"go/token"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/model"
@@ -31,22 +30,11 @@ type File struct {
 	Content []byte // nil if the file is an orphan, and should be removed
 }
 
-// An Acknowledgement is a //mats:breaks directive: it says that one break of a
-// contract is intended.
-type Acknowledgement struct {
-	Key    string
-	Reason string
-	Pos    token.Position // of the key; its file name is absolute, as in the model
-}
-
 // A Result holds either diagnostics, or all the rest.
 type Result struct {
 	Diagnostics []Diagnostic     // sorted by position
 	Packages    []*model.Package // those with directives, sorted by path
 	Files       []File
-
-	// Acknowledgements are those of all the packages, by package path and position.
-	Acknowledgements []Acknowledgement
 
 	analysis *analysis
 }
@@ -67,10 +55,5 @@ func Generate(ctx context.Context, config Config) (*Result, error) {
 		return nil, err
 	}
 	result.analysis = a
-	for _, root := range a.roots {
-		for _, d := range root.Breaks {
-			result.Acknowledgements = append(result.Acknowledgements, Acknowledgement{Key: d.Subject.Text, Reason: d.Reason, Pos: d.Subject.Pos})
-		}
-	}
 	return result, nil
 }

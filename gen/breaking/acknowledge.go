@@ -3,29 +3,41 @@ package breaking
 import (
 	"context"
 	"fmt"
-	"regexp"
+	"go/scanner"
+	"go/token"
 	"slices"
-	"strings"
 
-	"github.com/matsgen/matsgen/gen"
+	"github.com/matsgen/matsgen/gen/internal/diag"
+	"github.com/matsgen/matsgen/gen/internal/directive"
 )
 
-const directive = "//mats:breaks"
-
-// directiveLine is for files that have not been parsed. It passes over mentions
-// in strings and in other comments.
-var directiveLine = regexp.MustCompile("(?m)^(?:[^/\"`\n]|\"[^\"\n]*\"|`[^`\n]*`)*" + directive + `[ \t]+(\S+)[ \t]+(\S.*)$`)
+const breaks = "//mats:breaks"
 
 // reasons maps the keys of acknowledgements to their reasons.
 type reasons map[string][]string
 
-func (r *repository) reasons(ctx context.Context, source string) (reasons, error) {
-	lines, err := r.grep(ctx, directive, source)
+func (r *repository) reasons(ctx context.Context, commit string) (reasons, error) {
+	sources, err := r.sourcesWith(ctx, breaks, commit)
 	found := make(reasons)
-	for _, match := range directiveLine.FindAllStringSubmatch(lines, -1) {
-		found[match[1]] = append(found[match[1]], strings.Join(strings.Fields(match[2]), " "))
+	for _, src := range sources {
+		found.addFrom(src)
 	}
 	return found, err
+}
+
+// addFrom needs only tokens, so it also reads a file that does not parse.
+func (r reasons) addFrom(src []byte) {
+	var s scanner.Scanner
+	s.Init(token.NewFileSet().AddFile("", -1, len(src)), src, nil, scanner.ScanComments)
+	for _, tok, text := s.Scan(); tok != token.EOF; _, tok, text = s.Scan() {
+		if tok != token.COMMENT {
+			continue
+		}
+		var problems diag.List // generating reports them
+		if d, ok := directive.Parse(token.Position{}, text, &problems); ok && d.Verb == directive.Breaks && d.Reason != "" {
+			r[d.Subject.Text] = append(r[d.Subject.Text], d.Reason)
+		}
+	}
 }
 
 // addUnacknowledged adds the findings that no directive accepts.
@@ -33,7 +45,7 @@ func (r *repository) reasons(ctx context.Context, source string) (reasons, error
 // A directive counts wherever in the repository it is, so that the patterns of a
 // run do not matter. One that the baseline already has was for an earlier break,
 // and does not excuse the next one with its key.
-func (b *Baseline) addUnacknowledged(ctx context.Context, report *Report, findings []Finding, parsed []gen.Acknowledgement) error {
+func (b *Baseline) addUnacknowledged(ctx context.Context, report *Report, findings []Finding) error {
 	if len(findings) == 0 {
 		return nil
 	}
@@ -41,12 +53,9 @@ func (b *Baseline) addUnacknowledged(ctx context.Context, report *Report, findin
 	if err != nil {
 		return err
 	}
-	given, err := b.repo.reasons(ctx, "--untracked")
+	given, err := b.repo.reasons(ctx, workingTree)
 	if err != nil {
 		return err
-	}
-	for _, a := range parsed {
-		given[a.Key] = append(given[a.Key], a.Reason)
 	}
 	acknowledged := func(key string) bool {
 		return slices.ContainsFunc(given[key], func(reason string) bool { return !slices.Contains(spent[key], reason) })
@@ -57,7 +66,7 @@ func (b *Baseline) addUnacknowledged(ctx context.Context, report *Report, findin
 		}
 		report.Findings = append(report.Findings, f)
 		if len(given[f.Key]) > 0 {
-			report.Notes = append(report.Notes, fmt.Sprintf("%s %s was already in %s, so it is taken to be for an earlier break; give it a new reason", directive, f.Key, b.ref))
+			report.Notes = append(report.Notes, fmt.Sprintf("%s %s was already in %s, so it is taken to be for an earlier break; give it a new reason", breaks, f.Key, b.ref))
 		}
 	}
 	return nil

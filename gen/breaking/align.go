@@ -13,7 +13,8 @@ type pair struct{ old, now *model.Shape }
 type fit int
 
 const (
-	fits fit = iota
+	fits   fit = iota
+	longer     // an array, of which an old reader keeps only the beginning
 	narrower
 	different
 )
@@ -56,8 +57,8 @@ func fitOf(old, now *model.Shape) fit {
 		return narrowerIf(now.Bits <= old.Bits)
 	case from == model.Int && to == model.Uint, from == model.Slice && to == model.Array:
 		return narrower
-	case from == model.Array && to == model.Slice:
-		return fits
+	case from == model.Array && to == model.Slice, from == model.Array && to == model.Array && now.Len > old.Len:
+		return longer
 	case from != to, (old.Elem == nil) != (now.Elem == nil), !sameMarshaler(old.Marshaler, now.Marshaler):
 		return different
 	case from == model.Map:

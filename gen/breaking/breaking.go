@@ -45,6 +45,7 @@ type Baseline struct {
 	repo        *repository
 	ref, commit string
 	locks       map[string][]byte // by absolute directory
+	modules     map[string]module // likewise
 }
 
 // Open reads the locks at ref, in the git repository that holds dir.
@@ -53,12 +54,16 @@ func Open(ctx context.Context, dir, ref string) (*Baseline, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Baseline{repo: repo, ref: ref}
+	b := &Baseline{repo: repo, ref: ref, modules: make(map[string]module)}
 	if b.commit, err = repo.resolve(ctx, ref); err != nil {
 		return nil, err
 	}
-	if b.locks, err = repo.locksAt(ctx, b.commit); err != nil {
+	var goMods map[string][]byte
+	if b.locks, goMods, err = repo.locksAt(ctx, b.commit); err != nil {
 		return nil, err
+	}
+	for dir, goMod := range goMods {
+		b.modules[dir] = parseModule(dir, goMod)
 	}
 	return b, nil
 }
@@ -78,7 +83,7 @@ func (b *Baseline) Compare(ctx context.Context, patterns []string, result *gen.R
 	if len(b.locks) == 0 {
 		report.Notes = append(report.Notes, fmt.Sprintf("%s has no lock files, so there is nothing to compare with", b.ref))
 	}
-	if err := b.addUnacknowledged(ctx, report, findings, result.Acknowledgements); err != nil {
+	if err := b.addUnacknowledged(ctx, report, findings); err != nil {
 		return nil, err
 	}
 	if len(report.Findings) > 0 && b.repo.hasDivergedFrom(ctx, b.commit) {

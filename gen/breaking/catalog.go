@@ -22,6 +22,7 @@ type name struct {
 type contract struct {
 	name
 	dir string
+	pkg *model.Package
 	pos token.Position
 
 	endpoint *model.Endpoint
@@ -41,7 +42,7 @@ func (c *catalog) add(dir string, pkg *model.Package) {
 		c.byName = make(map[name][]*contract)
 	}
 	add := func(k contract) {
-		k.dir = dir
+		k.dir, k.pkg = dir, pkg
 		if k.pos.Filename == "" {
 			k.pos.Filename = filepath.Join(dir, lock.FileName)
 		}

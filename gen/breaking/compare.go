@@ -15,12 +15,13 @@ import (
 // decides where a failure is handled, and a reply that nobody awaits is dropped.
 type comparison struct {
 	findings []Finding
+	compared map[[2]*model.Endpoint]bool
 	intact   map[pair]bool // objects with no break at any depth
 	reported map[field]int // indexes into findings
 }
 
 func newComparison() *comparison {
-	return &comparison{intact: make(map[pair]bool), reported: make(map[field]int)}
+	return &comparison{compared: make(map[[2]*model.Endpoint]bool), intact: make(map[pair]bool), reported: make(map[field]int)}
 }
 
 func countBreaks(old, now *contract) int {
@@ -43,12 +44,22 @@ func (c *comparison) contracts(old, now *contract) {
 	case old.flow != nil:
 		c.flows(old.flow, now.flow)
 	default:
-		c.messages(old.id, "request", old.endpoint.Request, now.endpoint.Request)
-		if old.endpoint.Reply != nil && now.endpoint.Reply != nil {
-			c.messages(old.id, "reply", *old.endpoint.Reply, *now.endpoint.Reply)
-		} else if old.endpoint.Reply != nil {
-			c.add(replyRemoved, now.pos, old.id+"/reply", "%s no longer replies", old.id)
-		}
+		c.endpoints(old.endpoint, now.endpoint)
+	}
+}
+
+// endpoints compares a pair once, however many flows lead to it.
+func (c *comparison) endpoints(old, now *model.Endpoint) {
+	key := [2]*model.Endpoint{old, now}
+	if c.compared[key] {
+		return
+	}
+	c.compared[key] = true
+	c.messages(old.ID, "request", old.Request, now.Request)
+	if old.Reply != nil && now.Reply != nil {
+		c.messages(old.ID, "reply", *old.Reply, *now.Reply)
+	} else if old.Reply != nil {
+		c.add(replyRemoved, now.Pos, old.ID+"/reply", "%s no longer replies", old.ID)
 	}
 }
 

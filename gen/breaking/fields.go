@@ -80,6 +80,8 @@ func (w *walk) objects(v visit) {
 			if objects.old != nil {
 				w.enqueue(visit{objects, append(slices.Clip(v.path), old.Name), pos})
 			}
+		case longer:
+			w.report(fieldLengthened, v, old.Name, pos, "was lengthened from %s to %s", lock.Spell(old.Shape), lock.Spell(now.Shape))
 		case narrower:
 			w.report(fieldNarrowed, v, old.Name, pos, "was narrowed from %s to %s", lock.Spell(old.Shape), lock.Spell(now.Shape))
 		case different:

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -83,35 +84,53 @@ func (r *repository) lockDir(name string) (string, bool) {
 	return filepath.Join(r.top, filepath.FromSlash(dir)), path.Base(name) == lock.FileName && !strings.Contains("/"+dir, "/vendor/")
 }
 
-// locksAt returns the contents of a commit's locks, by directory.
-func (r *repository) locksAt(ctx context.Context, commit string) (map[string][]byte, error) {
+// locksAt returns the contents of a commit's locks and go.mod files, by directory.
+func (r *repository) locksAt(ctx context.Context, commit string) (locks, goMods map[string][]byte, err error) {
 	tree, err := r.git(ctx, "", "ls-tree", "-r", "-z", commit)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var dirs []string
-	var ids strings.Builder
+	var names []string
 	for entry := range strings.SplitSeq(tree, "\x00") {
 		info, name, _ := strings.Cut(entry, "\t") // MODE TYPE ID, tab, NAME
-		if dir, ok := r.lockDir(name); ok && strings.HasPrefix(info, "100") {
-			dirs = append(dirs, dir)
-			fmt.Fprintln(&ids, info[strings.LastIndex(info, " ")+1:])
+		if _, ok := r.lockDir(name); (ok || path.Base(name) == "go.mod") && strings.HasPrefix(info, "100") {
+			names = append(names, name)
 		}
 	}
-	blobs, err := r.git(ctx, ids.String(), "cat-file", "--batch=%(objectsize)")
+	files, err := r.filesAt(ctx, commit, names)
+	locks, goMods = make(map[string][]byte), make(map[string][]byte)
+	for name, content := range files {
+		if dir, ok := r.lockDir(name); ok {
+			locks[dir] = content
+		} else {
+			goMods[dir] = content
+		}
+	}
+	return locks, goMods, err
+}
+
+// filesAt returns the contents of a commit's files, by name.
+func (r *repository) filesAt(ctx context.Context, commit string, names []string) (map[string][]byte, error) {
+	// The request has a line for each, and no import path has a line break.
+	names = slices.DeleteFunc(names, func(name string) bool { return strings.Contains(name, "\n") })
+	var request strings.Builder
+	for _, name := range names {
+		fmt.Fprintf(&request, "%s:%s\n", commit, name)
+	}
+	blobs, err := r.git(ctx, request.String(), "cat-file", "--batch=%(objectsize)")
 	if err != nil {
 		return nil, err
 	}
-	locks := make(map[string][]byte, len(dirs))
-	for _, dir := range dirs {
+	files := make(map[string][]byte, len(names))
+	for _, name := range names {
 		header, rest, _ := strings.Cut(blobs, "\n")
 		size, err := strconv.Atoi(header)
 		if err != nil || size >= len(rest) {
-			return nil, fmt.Errorf("git cannot read %s at %s (%s); fetch that commit in full", filepath.Join(dir, lock.FileName), commit, header)
+			return nil, fmt.Errorf("git cannot read %s at %s (%s); fetch that commit in full", name, commit, header)
 		}
-		locks[dir], blobs = []byte(rest[:size]), rest[size+1:]
+		files[name], blobs = []byte(rest[:size]), rest[size+1:]
 	}
-	return locks, nil
+	return files, nil
 }
 
 // lockDirs returns the directories of the working tree that may have a lock.
@@ -126,15 +145,29 @@ func (r *repository) lockDirs(ctx context.Context) ([]string, error) {
 	return dirs, err
 }
 
-// grep returns the lines of Go files that contain text. The source is a commit,
-// or --untracked for the working tree.
-func (r *repository) grep(ctx context.Context, text, source string) (string, error) {
-	lines, err := r.git(ctx, "", "grep", "-h", "--no-color", "--no-line-number", "--no-column", "-F", "-e", text, source,
+// workingTree stands for the files on disk, in place of a commit.
+const workingTree = "--untracked"
+
+// sourcesWith returns the Go files of a commit that contain text, by name.
+func (r *repository) sourcesWith(ctx context.Context, text, commit string) (map[string][]byte, error) {
+	out, err := r.git(ctx, "", "grep", "-l", "-z", "--no-color", "-F", "-e", text, commit,
 		"--", "*.go", ":!*_test.go", ":(exclude,glob)**/vendor/*/**")
 	if errors.Is(err, errNo) {
-		return "", nil
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return lines, err
+	names := strings.Split(strings.TrimSuffix(strings.ReplaceAll(out, commit+":", ""), "\x00"), "\x00")
+	if commit != workingTree {
+		return r.filesAt(ctx, commit, names)
+	}
+	files := make(map[string][]byte, len(names))
+	for _, name := range names {
+		if files[name], err = os.ReadFile(filepath.Join(r.top, filepath.FromSlash(name))); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
 }
 
 // holds reports whether dir is in this repository, and not in one within it.

@@ -2,32 +2,39 @@ package breaking
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/matsgen/matsgen/gen"
 	"github.com/matsgen/matsgen/gen/display"
 	"github.com/matsgen/matsgen/gen/lock"
+	"github.com/matsgen/matsgen/gen/model"
 )
 
 // A matcher finds what has become of each old contract.
 type matcher struct {
-	repo  *repository
-	scope *scope
-	old   catalog
+	base   *Baseline
+	result *gen.Result
+	scope  *scope
+	old    catalog
+	unread []string // the directories whose locks old lacks yet
 	// judged has the directories whose old contracts this run answers for.
 	judged map[string]bool
 	// now comes from source in the examined directories, and from locks elsewhere.
 	now      catalog
 	examined map[string]bool
 	complete bool // whether now has those locks yet
+
+	added map[group][]*contract // the contracts with new names, once needed
 }
 
 func newMatcher(ctx context.Context, b *Baseline, patterns []string, result *gen.Result) (*matcher, error) {
-	m := &matcher{repo: b.repo, scope: newScope(b.repo.dir, patterns), judged: make(map[string]bool), examined: make(map[string]bool)}
+	m := &matcher{base: b, result: result, scope: newScope(b.repo.dir, patterns), judged: make(map[string]bool), examined: make(map[string]bool)}
 	packages := result.Packages
 	for _, file := range result.Files {
 		if filepath.Base(file.Path) != lock.FileName {
@@ -48,15 +55,14 @@ func newMatcher(ctx context.Context, b *Baseline, patterns []string, result *gen
 // readOld reads the locks that this run judges, and the others only if a
 // contract may have moved.
 func (m *matcher) readOld(ctx context.Context, b *Baseline) (err error) {
-	var others []string
 	for _, dir := range slices.Sorted(maps.Keys(b.locks)) {
 		if m.judged[dir] = m.examined[dir]; !m.judged[dir] {
-			if m.judged[dir], err = m.scope.covers(ctx, dir); err != nil {
+			if m.judged[dir], err = m.scope.covers(ctx, dir, b.moduleOf(dir)); err != nil {
 				return err
 			}
 		}
 		if !m.judged[dir] {
-			others = append(others, dir)
+			m.unread = append(m.unread, dir)
 		} else if pkg, err := lock.Parse(b.locks[dir]); err == nil {
 			m.old.add(dir, pkg)
 		} else if m.examined[dir] || bytes.Contains(b.locks[dir], []byte(lock.Signature)) {
@@ -64,40 +70,74 @@ func (m *matcher) readOld(ctx context.Context, b *Baseline) (err error) {
 			return fmt.Errorf("cannot read %s at %s: %w; or else compare with another commit", name, b.ref, err)
 		}
 	}
-	if m.old.isWithin(&m.now) && m.now.isWithin(&m.old) {
-		return nil
-	}
-	for _, dir := range others {
-		if pkg, err := lock.Parse(b.locks[dir]); err == nil {
-			m.old.add(dir, pkg)
-		}
+	if !m.old.isWithin(&m.now) || !m.now.isWithin(&m.old) {
+		m.readOtherOld()
 	}
 	return nil
 }
 
+func (m *matcher) readOtherOld() {
+	for _, dir := range m.unread {
+		if pkg, err := lock.Parse(m.base.locks[dir]); err == nil {
+			m.old.add(dir, pkg)
+		}
+	}
+	m.unread = nil
+}
+
 func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
 	c := newComparison()
+	var switched [][2]*model.Endpoint
 	for _, old := range m.old.all {
-		if now := m.now.in(old.dir, old.name); now != nil {
-			if m.examined[now.dir] {
-				c.contracts(old, now)
+		now := m.now.in(old.dir, old.name)
+		if now == nil && (m.judged[old.dir] || len(m.now.byName[old.name]) > 0) {
+			if err := m.addOtherLocks(ctx); err != nil {
+				return nil, err
 			}
-			continue
+			now = m.successor(old)
 		}
-		if !m.judged[old.dir] && len(m.now.byName[old.name]) == 0 {
-			continue
-		}
-		if err := m.addOtherLocks(ctx); err != nil {
-			return nil, err
-		}
-		switch now := m.successor(old); {
+		switch {
 		case now != nil && m.examined[now.dir]:
 			c.contracts(old, now)
+			switched = append(switched, m.switched(old, now)...)
 		case now == nil && m.judged[old.dir] && !m.goesWithEndpoint(old):
 			c.removed(old, m.renamed(old))
 		}
 	}
+	if len(switched) > 0 {
+		if err := m.result.ShapeForeign(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, pair := range switched {
+		c.endpoints(pair[0], pair[1])
+	}
 	return c.findings, nil
+}
+
+// switched returns the endpoints that a flow now takes from another package, as
+// they were and as they are. The old package may remain, and show no change.
+func (m *matcher) switched(old, now *contract) (pairs [][2]*model.Endpoint) {
+	if now.flow == nil {
+		return nil
+	}
+	for _, e := range now.flow.Names() {
+		if old.pkg.Imported[e.ID] == now.pkg.Imported[e.ID] {
+			continue
+		}
+		m.readOtherOld()
+		from := cmp.Or(old.pkg.Imported[e.ID], m.oldImportPath(old))
+		for _, was := range m.old.byName[name{"endpoint", e.ID}] {
+			if m.oldImportPath(was) == from {
+				pairs = append(pairs, [2]*model.Endpoint{was.endpoint, e})
+			}
+		}
+	}
+	return pairs
+}
+
+func (m *matcher) oldImportPath(old *contract) string {
+	return m.base.moduleOf(old.dir).importPath(old.dir)
 }
 
 // addOtherLocks makes it possible to tell a move from a removal.
@@ -106,7 +146,7 @@ func (m *matcher) addOtherLocks(ctx context.Context) error {
 		return nil
 	}
 	m.complete = true
-	dirs, err := m.repo.lockDirs(ctx)
+	dirs, err := m.base.repo.lockDirs(ctx)
 	for _, dir := range dirs {
 		if !m.examined[dir] {
 			m.now.addLockIn(dir)
@@ -128,8 +168,8 @@ func (m *matcher) successor(old *contract) *contract {
 		if m.old.in(now.dir, now.name) != nil {
 			continue
 		}
-		if breaks := countBreaks(old, now); best == nil || breaks < fewest {
-			best, fewest = now, breaks
+		if n := countBreaks(old, now); best == nil || n < fewest {
+			best, fewest = now, n
 		}
 	}
 	return best
@@ -143,11 +183,35 @@ func (m *matcher) goesWithEndpoint(old *contract) bool {
 		slices.ContainsFunc(endpoints, func(e *contract) bool { return m.successor(e) == nil })
 }
 
+// A group is a package's contracts of one kind. If operation is set, it has only
+// those whose ids end in that after the service.
+type group struct{ dir, kind, operation string }
+
+func groupsOf(k *contract) (all, sameOperation group) {
+	_, operation, _ := strings.Cut(k.id, ".")
+	return group{k.dir, k.kind, ""}, group{k.dir, k.kind, "." + operation}
+}
+
+// maxCandidates keeps the search for new ids linear. It only makes a finding more helpful.
+const maxCandidates = 20
+
 // renamed returns the one new contract of old's package that differs only in its id, or nil.
 func (m *matcher) renamed(old *contract) *contract {
-	return only(m.now.all, func(now *contract) bool {
-		return now.dir == old.dir && now.kind == old.kind && m.old.byName[now.name] == nil && countBreaks(old, now) == 0
-	})
+	if m.added == nil {
+		m.added = make(map[group][]*contract)
+		for _, now := range m.now.all {
+			if all, same := groupsOf(now); m.old.byName[now.name] == nil {
+				m.added[all], m.added[same] = append(m.added[all], now), append(m.added[same], now)
+			}
+		}
+	}
+	all, same := groupsOf(old)
+	for _, candidates := range [][]*contract{m.added[all], m.added[same]} {
+		if len(candidates) <= maxCandidates {
+			return only(candidates, func(now *contract) bool { return countBreaks(old, now) == 0 })
+		}
+	}
+	return nil
 }
 
 // only returns the element that satisfies match, or the zero value unless there is just one.

@@ -11,7 +11,7 @@ import (
 )
 
 // Acknowledgement returns the directive that accepts the break, once REASON is filled in.
-func (f Finding) Acknowledgement() string { return directive + " " + f.Key + " REASON" }
+func (f Finding) Acknowledgement() string { return breaks + " " + f.Key + " REASON" }
 
 // details returns the lines that follow the change.
 func (f Finding) details() []string {

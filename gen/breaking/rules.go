@@ -47,6 +47,9 @@ var (
 	fieldShadows = rule{"field-shadows",
 		"Decoding ignores case, so replicas not yet upgraded read it into the older field.",
 		"Give it a JSON name that differs in more than case."}
+	fieldLengthened = rule{"field-lengthened",
+		"Replicas not yet upgraded silently drop the elements beyond the old length.",
+		newField}
 	fieldRetyped  = rule{"field-retyped", undecodable, newField}
 	fieldNarrowed = rule{"field-narrowed", outOfRange, newField}
 	typeChanged   = rule{"type-changed", undecodable, newID}

@@ -4,15 +4,12 @@ import (
 	"context"
 	"fmt"
 	"go/build"
-	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-
-	"golang.org/x/mod/modfile"
 )
 
 // A scope says which directories package patterns cover. The go command cannot
@@ -54,68 +51,65 @@ func newScope(dir string, patterns []string) *scope {
 	return s
 }
 
-// covers reports whether a package in dir would be one of those generated for.
-func (s *scope) covers(ctx context.Context, dir string) (bool, error) {
-	if !slices.ContainsFunc(s.patterns, func(p pattern) bool { return p.matches(dir) }) {
+// covers reports whether a package in dir, which was in the module old, would be
+// one of those generated for.
+func (s *scope) covers(ctx context.Context, dir string, old module) (bool, error) {
+	if old.isDeleted() && s.matches(dir, func(string) module { return old }) {
+		// It has no run of its own any more, so a workspace answers for it.
+		goWork, err := s.runGo(ctx, "env", "GOWORK")
+		if err != nil || goWork != "" && goWork != "off" {
+			return err == nil, err
+		}
+	}
+	if !s.matches(dir, moduleOf) {
 		return false, nil
 	}
 	if s.modules == nil {
-		cmd := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}")
-		cmd.Dir = s.dir
-		out, err := cmd.Output()
+		dirs, err := s.runGo(ctx, "list", "-m", "-f", "{{.Dir}}")
 		if err != nil {
-			return false, fmt.Errorf("go list -m: %w", err)
+			return false, err
 		}
-		for line := range strings.Lines(string(out)) {
+		for line := range strings.Lines(dirs) {
 			s.modules = append(s.modules, realPath(strings.TrimRight(line, "\r\n")))
 		}
 	}
-	moduleDir, _ := moduleOf(dir)
-	return slices.Contains(s.modules, moduleDir), nil
+	return slices.Contains(s.modules, moduleOf(dir).dir), nil
 }
 
-func (p pattern) matches(dir string) bool {
+func (s *scope) runGo(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Dir = s.dir
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("go %s: %w", strings.Join(args, " "), err)
+	}
+	return strings.TrimRight(string(out), "\r\n"), nil
+}
+
+func (s *scope) matches(dir string, moduleOf func(dir string) module) bool {
+	return slices.ContainsFunc(s.patterns, func(p pattern) bool { return p.matches(dir, moduleOf) })
+}
+
+// matches looks for the module only if the directory does not settle it.
+func (p pattern) matches(dir string, moduleOf func(dir string) module) bool {
 	name := filepath.ToSlash(dir)
 	if p.ofDirs && !p.MatchString(name) {
 		return false
 	}
-	moduleDir, module := moduleOf(dir)
-	if module == nil || module.Module == nil {
+	m := moduleOf(dir)
+	if !p.ofDirs {
+		name = m.importPath(dir)
+	}
+	if m.path == "" || !p.MatchString(name) {
 		return false
 	}
-	rel := filepath.ToSlash(strings.TrimPrefix(dir, moduleDir))
-	if !p.ofDirs {
-		if name = path.Join(module.Module.Mod.Path, rel); !p.MatchString(name) {
-			return false
-		}
-	}
+	rel := m.rel(dir)
 	// Only the part that the wildcard stands for can be skipped: ./testdata/... is allowed.
 	wild := min(len(rel), len(name)-len(path.Dir(p.fixed+"x")))
-	return name == p.fixed || !skipped(rel[len(rel)-wild:]) && !ignored(module, rel)
+	return name == p.fixed || !skipped(rel[len(rel)-wild:]) && !m.ignores(dir)
 }
 
 // skipped reports whether a wildcard refuses to stand for a relative path.
 func skipped(rel string) bool {
 	return strings.Contains(rel, "/.") || strings.Contains(rel, "/_") || strings.Contains(rel+"/", "/testdata/")
-}
-
-// ignored applies the ignore directives of go.mod to a path that begins with a slash.
-func ignored(module *modfile.File, rel string) bool {
-	return slices.ContainsFunc(module.Ignore, func(ignore *modfile.Ignore) bool {
-		dir := path.Join("/", ignore.Path) + "/"
-		return strings.HasPrefix(rel+"/", dir) || !strings.HasPrefix(ignore.Path, "./") && strings.Contains(rel+"/", dir)
-	})
-}
-
-// moduleOf returns the module that dir would belong to today, if any.
-func moduleOf(dir string) (string, *modfile.File) {
-	for ; ; dir = filepath.Dir(dir) {
-		if content, err := os.ReadFile(filepath.Join(dir, "go.mod")); err == nil {
-			file, _ := modfile.ParseLax("go.mod", content, nil) // a module in use has been read by the go command
-			return dir, file
-		}
-		if dir == filepath.Dir(dir) {
-			return "", nil
-		}
-	}
 }

@@ -2,8 +2,8 @@
 // that a later version of it is compared with.
 //
 // A lock holds ids, stages and the shapes of the types that the package
-// declares, at any depth. Of an endpoint that a stage calls it holds only the id:
-// that contract is in the lock of its own package.
+// declares, at any depth. Of an endpoint that a stage calls it holds only the id
+// and the import path: that contract is in the lock of its own package.
 package lock
 
 import (
@@ -66,6 +66,12 @@ func Format(pkg *model.Package) []byte {
 				out = fmt.Appendf(out, "\t%s %s\n", role, s.Callee.ID)
 			}
 		}
+	}
+	if len(pkg.Imported) > 0 {
+		out = append(out, '\n')
+	}
+	for _, id := range slices.Sorted(maps.Keys(pkg.Imported)) {
+		out = fmt.Appendf(out, "import %s from %s\n", id, pkg.Imported[id])
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.types)) {
 		out = fmt.Appendf(out, "\ntype %s%s\n", name, w.types[name])

@@ -15,7 +15,7 @@ import (
 // Parse reads a lock of this or any earlier format. The package that it returns
 // has ids, stages and shapes, but no Go names. Its positions are lines of the lock.
 func Parse(content []byte) (*model.Package, error) {
-	p := &parser{types: make(map[string]*model.Shape)}
+	p := &parser{pkg: model.Package{Imported: make(map[string]string)}, types: make(map[string]*model.Shape)}
 	// Git and editors may have added CRLF or a byte order mark.
 	for i, line := range strings.Split(strings.TrimPrefix(string(content), "\uFEFF"), "\n") {
 		p.pos.Line = i + 1
@@ -97,6 +97,13 @@ func (p *parser) block(keyword, subject string) error {
 		f := &model.Flow{Endpoint: &model.Endpoint{ID: subject}, Pos: p.pos}
 		p.pkg.Flows = append(p.pkg.Flows, f)
 		p.member = func(word, rest string) error { return p.flowMember(f, word, rest) }
+	case "import":
+		id, rest := cutWord(subject)
+		from, path := cutWord(rest)
+		if from != "from" || path == "" {
+			return errSyntax
+		}
+		p.pkg.Imported[id], p.member = path, nil
 	case "type":
 		return p.define(cutWord(subject))
 	default:

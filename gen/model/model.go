@@ -26,6 +26,9 @@ type Package struct {
 	Topics []*Topic
 	// Flows are the implementations declared by //mats:state, sorted by id.
 	Flows []*Flow
+	// Imported has, by id, the import path of each endpoint that the flows name
+	// but another package declares.
+	Imported map[string]string
 	// Declared locates every package-level name in the hand-written files.
 	Declared map[string]token.Position
 }

@@ -108,3 +108,11 @@ func (f *Flow) Uses() []*Endpoint {
 	}
 	return slices.DeleteFunc(all, func(e *Endpoint) bool { return e == nil })
 }
+
+// Names returns every endpoint that the flow's directives name.
+func (f *Flow) Names() []*Endpoint {
+	if f.Receives != nil {
+		return append(f.Uses(), f.Receives)
+	}
+	return f.Uses()
+}

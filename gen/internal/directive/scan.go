@@ -21,7 +21,6 @@ type TypeDecl struct {
 type Set struct {
 	Types    []TypeDecl // all of them, since a stage may take one that has no directive
 	Imports  []Word
-	Breaks   []Directive
 	Problems diag.List
 }
 
@@ -48,8 +47,7 @@ func (s *Set) Scan(fset *token.FileSet, file *ast.File) {
 				if d.Subject.Text != "" {
 					s.Imports = append(s.Imports, d.Subject)
 				}
-			case d.Verb == Breaks:
-				s.Breaks = append(s.Breaks, d)
+			case d.Verb == Breaks: // these are read from git, in the whole repository
 			case owned:
 				s.Types[owner].Directives = append(s.Types[owner].Directives, d)
 			default:

@@ -68,7 +68,8 @@ func (r *Resolver) resolve(ctx context.Context, root *load.Package) (*scope, err
 	if err != nil {
 		return nil, err
 	}
-	pkg := &model.Package{Path: root.Path, Name: root.Name, Constraint: root.Constraint, Declared: root.Declared}
+	pkg := &model.Package{Path: root.Path, Name: root.Name, Constraint: root.Constraint, Declared: root.Declared, Imported: make(map[string]string)}
+	s.model = pkg
 	for id, e := range s.own.endpoints {
 		if !s.own.receivers[id] {
 			pkg.Endpoints = append(pkg.Endpoints, e)
@@ -80,7 +81,7 @@ func (r *Resolver) resolve(ctx context.Context, root *load.Package) (*scope, err
 	slices.SortFunc(pkg.Endpoints, func(a, b *model.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
 	pkg.Topics = slices.SortedFunc(maps.Values(s.own.topics), func(a, b *model.Topic) int { return cmp.Compare(a.ID, b.ID) })
 	slices.SortFunc(pkg.Flows, func(a, b *model.Flow) int { return cmp.Compare(a.Endpoint.ID, b.Endpoint.ID) })
-	s.model, r.resolved[root] = pkg, s
+	r.resolved[root] = s
 	return s, s.err
 }
 

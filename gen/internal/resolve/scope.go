@@ -59,6 +59,7 @@ func (s *scope) lookup(ctx context.Context, id directive.Word) (*model.Endpoint,
 		if homes[0] != s.own {
 			// A mistake there could make the contract look other than it is.
 			s.problems = append(s.problems, homes[0].problems...)
+			s.model.Imported[id.Text] = homes[0].pkg.Path
 		}
 		if homes[0].topics[id.Text] != nil {
 			s.problems.Addf(id.Pos, "%s is a topic, not an endpoint; name an endpoint here, and reach the topic with its client's Publish or with %s", id.Text, homes[0].topics[id.Text].SubscribeName())
