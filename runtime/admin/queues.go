@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -123,6 +124,10 @@ func (c *Client) countQueues() (running, latest *count) {
 	next := &count{Overview: Overview{At: time.Now()}, done: make(chan struct{})}
 	err := c.spawn(func() {
 		stats, err := c.admin.Queues(c.life)
+		// The management API goes down with the broker, and its advice would mislead.
+		if away := c.Health(); away != nil && errors.Is(err, ErrNoListing) {
+			err = fmt.Errorf("the broker is away: %w", away)
+		}
 		next.Queues, next.err = classifyAll(stats), err
 		s.mu.Lock()
 		defer s.mu.Unlock()

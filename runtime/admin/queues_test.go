@@ -2,6 +2,8 @@ package admin
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -70,5 +72,27 @@ func TestSlowListingGivesTheEarlierOne(t *testing.T) {
 	<-running.done
 	if got := list(); got != "second" {
 		t.Fatalf("got %s, want the second", got)
+	}
+}
+
+type noListing struct{ driver.Admin }
+
+func (noListing) Queues(context.Context) ([]driver.QueueStats, error) { return nil, ErrNoListing }
+
+func TestOutageIsNotBlamedOnTheListing(t *testing.T) {
+	c, err := Connect(t.Context(), Config{Broker: memory.New(), Patience: time.Hour})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close(t.Context())
+	c.admin = noListing{}
+	if _, err := c.Queues(t.Context()); !errors.Is(err, ErrNoListing) {
+		t.Errorf("with the broker there: got %v, want ErrNoListing", err)
+	}
+	if err := c.conn.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.Queues(t.Context()); err == nil || errors.Is(err, ErrNoListing) || !strings.Contains(err.Error(), "the broker is away") {
+		t.Errorf("with the broker away: got %v", err)
 	}
 }
