@@ -20,6 +20,8 @@ type Action struct {
 	// Group is a [Group.ID]. It covers the whole box, not only what Browse showed.
 	Group string
 	All   bool
+	// Within, if set, leaves alone every letter that [Client.Select] did not find.
+	Within *Selection
 
 	// Force reissues letters whose obstacle is [Obstacle.Forcible].
 	Force bool
@@ -59,6 +61,8 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 	if err := a.Check(); err != nil {
 		return Result{}, err
 	}
+	// The first line is all that a killed action leaves.
+	c.logger.Info("acting on dead letters", c.actionAttrs(verb, box, a)...)
 	choice, result := newChoice(a), Result{}
 	err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
 		defer c.recent.forget(box)
@@ -81,7 +85,11 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 		}
 		return err
 	})
-	c.logAction(verb, box, a, result, err)
+	if attrs := append(c.actionAttrs(verb, box, a), "done", result.Done); err != nil {
+		c.logger.Warn("action on dead letters failed", append(attrs, "error", err)...)
+	} else {
+		c.logger.Info("acted on dead letters", attrs...)
+	}
 	return result, err
 }
 
@@ -126,8 +134,8 @@ func (c *Client) moveBatch(ctx context.Context, box Box, batch []driver.Message,
 	return moved, err
 }
 
-func (c *Client) logAction(verb string, box Box, a Action, result Result, err error) {
-	attrs := []any{"action", verb, "queue", c.prefix + box.queue(), "by", remark(a.By), "done", result.Done}
+func (c *Client) actionAttrs(verb string, box Box, a Action) []any {
+	attrs := []any{"action", verb, "queue", c.prefix + box.queue(), "by", remark(a.By)}
 	switch {
 	case a.All:
 		attrs = append(attrs, "all", true)
@@ -142,11 +150,7 @@ func (c *Client) logAction(verb string, box Box, a Action, result Result, err er
 	if a.Force {
 		attrs = append(attrs, "force", true)
 	}
-	if err != nil {
-		c.logger.Warn("action on dead letters failed", append(attrs, "error", err)...)
-	} else {
-		c.logger.Info("acted on dead letters", attrs...)
-	}
+	return attrs
 }
 
 // remark bounds what a person wrote.
@@ -160,6 +164,8 @@ type choice struct {
 	// unseen counts the keys that no Letter.ID has matched. A message id may stand
 	// again anywhere, so finding one settles nothing.
 	unseen int
+	// left counts the copies of each letter that Within still allows.
+	left map[string]int
 }
 
 func newChoice(a Action) *choice {
@@ -168,10 +174,19 @@ func newChoice(a Action) *choice {
 		c.found[id] = false
 	}
 	c.unseen = len(c.found)
+	if a.Within != nil {
+		c.left = maps.Clone(a.Within.copies)
+	}
 	return c
 }
 
 func (c *choice) covers(l Letter) bool {
+	if c.Within != nil {
+		if c.left[l.ID] == 0 {
+			return false
+		}
+		c.left[l.ID]--
+	}
 	seen, byID := c.found[l.ID]
 	if byID && !seen {
 		c.found[l.ID] = true

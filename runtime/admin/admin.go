@@ -21,7 +21,7 @@ import (
 var (
 	// ErrNoListing is wrapped by an error of [Client.Queues] that an operator has to
 	// mend, as by enabling RabbitMQ's management plugin. Its text says how. All
-	// else works without.
+	// else works without. An outage of the broker gives another error.
 	ErrNoListing = driver.ErrNoListing
 	// ErrBusy is wrapped by the error for dead letters that someone else held for
 	// too long. Nothing was done.
@@ -54,7 +54,8 @@ type Config struct {
 	// Patience is how long Browse and Queues work, and nodes have to answer, before
 	// a call returns what it has. The default, 500 ms, suits a web page.
 	Patience time.Duration
-	// Logger gets a line for each action. It defaults to [slog.Default].
+	// Logger gets a line as each action begins, and one as it ends. It defaults
+	// to [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -63,6 +64,7 @@ type Config struct {
 type Client struct {
 	app, prefix string
 	patience    time.Duration
+	grace       time.Duration
 	logger      *slog.Logger
 	conn        driver.Conn
 	admin       driver.Admin
@@ -84,6 +86,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 		app:      cmp.Or(config.App, "matsctl"),
 		prefix:   cmp.Or(config.Prefix, "mats."),
 		patience: cmp.Or(config.Patience, 500*time.Millisecond),
+		grace:    defaultGrace,
 		logger:   cmp.Or(config.Logger, slog.Default()),
 	}
 	if err := errors.Join(flow.CheckName("the app", c.app), flow.CheckName("the prefix", c.prefix)); err != nil {

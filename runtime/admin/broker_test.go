@@ -72,6 +72,7 @@ func lookingKeepsTheOrder(r *rig) {
 	must(r.Get(r.ctx, dead, first.Letters[0].ID))
 	r.equal(r.browse(dead), first)
 
+	r.SetGrace(patience)
 	ctx, giveUp := context.WithCancel(r.ctx)
 	if err := r.Walk(ctx, dead, func(admin.Letter, int) { giveUp() }); err != nil && !errors.Is(err, context.Canceled) {
 		r.Fatalf("a cancelled walk gave %v", err)

@@ -130,6 +130,7 @@ func (c *Client) command(ctx context.Context, command control.Command, to Audien
 	if command.Concurrency > 0 {
 		attrs = append(attrs, "concurrency", command.Concurrency)
 	}
+	c.logger.Info("sending a command", attrs...)
 	p, err := c.startPoll(ctx, command)
 	if err != nil {
 		c.logger.Warn("command may not have been sent", append(attrs, "error", err)...)

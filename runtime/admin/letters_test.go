@@ -78,6 +78,34 @@ func TestMessageIDChoosesEveryCopy(t *testing.T) {
 	r.equal(byMessage, admin.Result{Examined: 1502, Total: 1502, Done: 2, Missing: []string{"gone"}})
 }
 
+func TestSelectionLeavesOutLaterLetters(t *testing.T) {
+	r := inMemory(t)
+	first, again := letter(0), letter(1)
+	again.ID = first.ID
+	r.bury(first)
+	for _, a := range []admin.Action{all, {Group: r.browse(dead).Letters[0].Group}, {IDs: []string{first.ID}}} {
+		must(r.Delete(r.ctx, dead, all))
+		r.bury(first, first)
+		a.Within = must(r.Select(r.ctx, dead, a))
+		r.equal([]any{a.Within.Count, a.Within.Pattern == "order # has no price"}, []any{2, a.Group != ""})
+		r.bury(again, first)
+		r.equal(must(r.Delete(r.ctx, dead, a)), admin.Result{Examined: 4, Total: 4, Done: 2})
+		r.equal(traces(r.browse(dead).Letters), []string{"trace1", "trace0"})
+	}
+}
+
+func TestActionIsLoggedBeforeItActs(t *testing.T) {
+	r := inMemory(t)
+	var log bytes.Buffer
+	r.config.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	r.bury(letter(0))
+	var early string
+	must(r.connect(patience).Delete(r.ctx, dead, admin.Action{All: true, By: "ann", Progress: func(admin.Result) { early = log.String() }}))
+	if !strings.Contains(early, "action=delete") || !strings.Contains(early, "by=ann") || !strings.Contains(log.String(), "done=1") {
+		t.Errorf("the log had %q during the action, and %q after it", early, &log)
+	}
+}
+
 func TestLookIsBoundedInBytes(t *testing.T) {
 	r := inMemory(t)
 	large := driver.Message{To: letter(0).To, Body: make([]byte, 1<<20)}

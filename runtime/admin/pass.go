@@ -21,8 +21,8 @@ const (
 	batchSize = 1000
 	// longestWait is for someone else to finish with a box.
 	longestWait = time.Minute
-	// grace is for ending in good order once the caller has given up.
-	grace = 5 * time.Second
+	// defaultGrace is for ending in good order once the caller has given up.
+	defaultGrace = 5 * time.Second
 )
 
 // A pass goes through a box once.
@@ -44,7 +44,7 @@ func (c *Client) read(ctx context.Context, box Box, wait time.Duration, use func
 	}
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
-	steady, stop := graceful(ctx)
+	steady, stop := graceful(ctx, c.grace)
 	defer stop()
 	reader, err := c.open(ctx, steady, box, time.Now().Add(wait))
 	if err == nil {
@@ -72,7 +72,7 @@ func (c *Client) open(ctx, steady context.Context, box Box, deadline time.Time) 
 }
 
 // graceful returns a context that ends some time after ctx.
-func graceful(ctx context.Context) (context.Context, context.CancelFunc) {
+func graceful(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	later, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { cancel(ctx.Err()) }) })
 	return later, func() {
