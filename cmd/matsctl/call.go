@@ -34,7 +34,7 @@ what each stage was given. The exit code is 1 for a failure or no reply in time.
 					return err
 				}
 			}
-			client, err := s.connect(ctx, admin.Config{Patience: min(5*time.Second, *timeout/2)})
+			client, err := s.connect(ctx, admin.Config{Patience: min(5*time.Second, *timeout/2), Logger: s.logger()})
 			if err != nil {
 				return err
 			}

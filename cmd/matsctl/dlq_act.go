@@ -55,7 +55,7 @@ setting off alerts. The other dlq commands reach them there with -muted.
 		flags.StringVar(&a.Why, "why", "", "the `reason`, which is kept with each letter")
 		flags.StringVar(&a.By, "by", "", "the `name` to keep with each letter (default user@host)")
 		return func(ctx context.Context, s *session, args []string) error {
-			return s.act(ctx, (*admin.Client).Mute, "muted", boxOf(args[0], false), *a, args[1:])
+			return s.act(ctx, (*admin.Client).Mute, "muted", admin.Box{Endpoint: args[0]}, *a, args[1:])
 		}
 	},
 }
@@ -67,7 +67,7 @@ var dlqUnmuteCommand = command{
 	setup: func(flags *flag.FlagSet) action {
 		a := actionFlags(flags)
 		return func(ctx context.Context, s *session, args []string) error {
-			return s.act(ctx, (*admin.Client).Unmute, "unmuted", boxOf(args[0], true), *a, args[1:])
+			return s.act(ctx, (*admin.Client).Unmute, "unmuted", admin.Box{Endpoint: args[0], Muted: true}, *a, args[1:])
 		}
 	},
 }
@@ -101,13 +101,17 @@ func actionFlags(flags *flag.FlagSet) *admin.Action {
 type deed func(*admin.Client, context.Context, admin.Box, admin.Action) (admin.Result, error)
 
 func (s *session) act(ctx context.Context, do deed, done string, box admin.Box, a admin.Action, ids []string) error {
+	if endpoint := endpointOf(box.Endpoint); endpoint != box.Endpoint {
+		return fmt.Errorf("%s is a stage, and an endpoint's stages keep their letters together; give %s, "+
+			"and choose the stage's letters by their IDs or with -group", box.Endpoint, endpoint)
+	}
 	meter := s.meter()
 	a.IDs, a.By = ids, cmp.Or(a.By, operator())
 	a.Progress = func(r admin.Result) { meter.update(r.Examined, r.Total, fmt.Sprintf(", %d %s", r.Done, done)) }
 	if a.Check() != nil {
 		return errors.New("say which letters, in one way: by their IDs, with -group ID, or with -all")
 	}
-	client, err := s.connect(ctx, admin.Config{})
+	client, err := s.connect(ctx, admin.Config{Logger: s.logger()})
 	if err != nil {
 		return err
 	}
@@ -140,24 +144,19 @@ func leftUndone(a admin.Action, result admin.Result) error {
 // deleteAfterAsking deletes just the letters that it asked about, and holds none
 // while it waits for the answer.
 func (s *session) deleteAfterAsking(client *admin.Client, ctx context.Context, box admin.Box, a admin.Action) (admin.Result, error) {
-	what := fmt.Sprintf("the %ss with %s", letterNoun(box), plural(len(a.IDs), "id"))
-	if len(a.IDs) == 1 {
-		what = "the " + letterNoun(box) + " " + line(a.IDs[0])
-	} else if len(a.IDs) == 0 {
-		listing, err := s.look(ctx, client, box, true)
-		for _, l := range listing.Letters {
-			if a.All || l.Group == a.Group {
-				a.IDs = append(a.IDs, l.ID)
-			}
-		}
-		if err != nil || len(a.IDs) == 0 {
-			return admin.Result{Examined: listing.Total, Total: listing.Total}, err
-		}
-		a.Group, a.All, what = "", false, plural(len(a.IDs), letterNoun(box))
+	meter, looking := s.meter(), a
+	looking.Progress = func(r admin.Result) { meter.update(r.Examined, r.Total, "") }
+	found, err := client.Select(ctx, box, looking)
+	meter.clear()
+	if err != nil {
+		return admin.Result{}, err
+	} else if found.Count == 0 {
+		return admin.Result{Examined: found.Total, Total: found.Total, Missing: found.Missing}, nil
 	}
-	if err := s.confirm(ctx, fmt.Sprintf("Delete %s of %s for good?", what, line(box.Endpoint))); err != nil {
+	if err := s.confirm(ctx, fmt.Sprintf("Delete %s of %s for good?", plural(found.Count, letterNoun(box)), line(box.Endpoint))); err != nil {
 		return admin.Result{}, err
 	}
+	a.Within = found
 	return client.Delete(ctx, box, a)
 }
 

@@ -39,14 +39,15 @@ management API.
 			if len(args) == 0 {
 				return s.listBoxes(ctx, client)
 			}
-			listing, err := s.look(ctx, client, box(args[0]), *all)
+			endpoint := endpointOf(args[0])
+			listing, err := s.look(ctx, client, box(endpoint), *all)
 			if err == nil && listing.Total == 0 {
-				err = client.CheckEndpoint(ctx, box(args[0]).Endpoint)
+				err = client.CheckEndpoint(ctx, endpoint)
 			}
 			if err != nil {
 				return err
 			}
-			return s.printListing(box(args[0]), listing, *group, *all)
+			return s.printListing(box(endpoint), listing, *group, *all)
 		}
 	},
 }
@@ -54,13 +55,13 @@ management API.
 // boxFlag declares -muted, and returns how to get from an argument to a box.
 func boxFlag(flags *flag.FlagSet) func(endpoint string) admin.Box {
 	muted := flags.Bool("muted", false, "use the endpoint's muted letters")
-	return func(endpoint string) admin.Box { return boxOf(endpoint, *muted) }
+	return func(endpoint string) admin.Box { return admin.Box{Endpoint: endpoint, Muted: *muted} }
 }
 
-// boxOf also takes a stage, since that is what the logs name.
-func boxOf(id string, muted bool) admin.Box {
+// endpointOf lets a command that only looks take a stage, since that is what the logs name.
+func endpointOf(id string) string {
 	endpoint, _, _ := strings.Cut(id, ":")
-	return admin.Box{Endpoint: endpoint, Muted: muted}
+	return endpoint
 }
 
 func letterNoun(box admin.Box) string {

@@ -27,7 +27,7 @@ message's id from a service's log. Values are cut at 16 KiB, except with -json.
 			if err != nil {
 				return err
 			}
-			d, err := client.Get(ctx, box(args[0]), args[1])
+			d, err := client.Get(ctx, box(endpointOf(args[0])), args[1])
 			if err != nil {
 				return err
 			}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -43,6 +45,8 @@ type shop struct {
 	// typed is standard input, and attended says that it is a terminal.
 	typed    string
 	attended bool
+	// meanwhile, if set, happens while the program waits for its input.
+	meanwhile func()
 }
 
 func openShop(t *testing.T, broker driver.Broker) *shop {
@@ -84,10 +88,20 @@ func (s *shop) check(err error) {
 	}
 }
 
+// A pause is an empty reader that takes as long as its function.
+type pause func()
+
+func (p pause) Read([]byte) (int, error) {
+	if p != nil {
+		p()
+	}
+	return 0, io.EOF
+}
+
 func (s *shop) run(args ...string) (code int, stdout, stderr string) {
 	var out, errs bytes.Buffer
 	session := &session{
-		stdin: strings.NewReader(s.typed), stdout: &out, stderr: &errs, attended: s.attended,
+		stdin: io.MultiReader(pause(s.meanwhile), strings.NewReader(s.typed)), stdout: &out, stderr: &errs, attended: s.attended,
 		getenv: func(name string) string { return map[string]string{"MATS_AMQP": "amqp://ann:secret@unused"}[name] },
 		broker: func(string) driver.Broker { return s.broker },
 	}
@@ -131,6 +145,19 @@ func (s *shop) refuse(names ...string) (letters []admin.Letter) {
 		})
 	}
 	return letters
+}
+
+// bury leaves a dead letter with this message id.
+func (s *shop) bury(id, cause string) error {
+	conn, err := s.broker.Connect(s.Context(), driver.Client{Prefix: "mats."})
+	if err != nil {
+		return err
+	}
+	defer conn.Close(s.Context())
+	done := make(chan error, 1)
+	m := driver.Message{To: driver.Queue{Name: "Order.place~dead"}, ID: id, Headers: map[string]string{"mats-error": cause}}
+	conn.Publish(s.Context(), m, func(err error) { done <- err })
+	return <-done
 }
 
 func (s *shop) orders() (all, distinct int) {
@@ -224,9 +251,52 @@ func TestDeletingAsksFirst(t *testing.T) {
 	}
 	s.typed = "y\n"
 	s.expect("dlq delete Order.place -group "+letters[0].Group, exitOK, "Delete 2 dead letters", "2 dead letters deleted")
-	s.expect("dlq delete Order.place "+letters[2].ID, exitOK, "Delete the dead letter "+letters[2].ID, "1 dead letter deleted")
+	s.expect("dlq delete Order.place "+letters[2].ID, exitOK, "Delete 1 dead letter of", "1 dead letter deleted")
 	s.attended = false
 	s.expect("dlq delete Order.place -all -yes", exitOK, "^1 dead letter deleted")
+}
+
+func TestDeletingByMessageIDCoversOnlyWhatItAsked(t *testing.T) {
+	s := memoryShop(t)
+	s.check(errors.Join(s.bury("m1", "first"), s.bury("m1", "second")))
+	s.attended, s.typed = true, "y\n"
+	if output := s.expect("dlq delete Order.place m2", exitNo, "no letter found for 1 id: m2"); strings.Contains(output, "y/N") {
+		t.Errorf("it asked about nothing: %s", output)
+	}
+	s.meanwhile = func() {
+		if err := s.bury("m1", "later"); err != nil {
+			t.Error(err)
+		}
+	}
+	s.expect("dlq delete Order.place m1", exitOK, "Delete 2 dead letters of", "^2 dead letters deleted")
+	if left := s.letters(); len(left) != 1 || left[0].Error != "later" {
+		t.Errorf("the letters left are %+v, want only the later one", left)
+	}
+}
+
+func TestActionsRefuseAStage(t *testing.T) {
+	s := memoryShop(t)
+	id := s.refuse("pear")[0].ID
+	for _, action := range []string{"delete -yes", "reissue", "mute", "unmute"} {
+		s.expect("dlq "+action+" Order.place:Reserve -all", exitTrouble, "Order.place:Reserve is a stage.* give Order.place,")
+	}
+	s.expect("dlq show Order.place:Reserve "+id, exitOK, "no price for pear")
+}
+
+func TestActionsAreLogged(t *testing.T) {
+	s := memoryShop(t)
+	s.refuse("pear")
+	for commandLine, want := range map[string]string{
+		"dlq delete Order.place -all -yes": `"acting on dead letters","action":"delete".*\n.*"acted on dead letters".*"done":1`,
+		"pause Stock.find -expect 1":       `"sending a command","action":"pause".*\n.*"command sent".*"obeyed":1`,
+		`call Stock.find "pear" -send`:     `"calling an endpoint","endpoint":"Stock.find"`,
+		"dlq list Order.place":             `^$`,
+	} {
+		_, stdout, stderr := s.run(strings.Fields(commandLine + " -json")...)
+		if !regexp.MustCompile(want).MatchString(stderr) || !json.Valid([]byte(stdout)) {
+			t.Errorf("matsctl %s printed %q, and logged %q", commandLine, stdout, stderr)
+		}
+	}
 }
 
 func TestMessageTextStaysText(t *testing.T) {
@@ -238,7 +308,7 @@ func TestMessageTextStaysText(t *testing.T) {
 	}
 	for _, args := range [][]string{
 		{"dlq", "list", "Order.place"}, {"dlq", "show", "Order.place", l.ID}, {"dlq", "show", "Order.place", l.ID, "-json"},
-		{"dlq", "reissue", "Order.place", "\xff" + hostile}, {"call", "Stock.find", `"\u202e\u009b"`},
+		{"dlq", "reissue", "Order.place", "\xff" + hostile}, {"dlq", "reissue", "Order.place", hostile, "-json"}, {"call", "Stock.find", `"\u202e\u009b"`},
 		{"dlq", "mute", "Order.place", "-all", "-why", hostile}, {"dlq", "list", "Order.place", "-muted"}, {"dlq", "show", "Order.place", l.ID, "-muted"},
 	} {
 		_, stdout, stderr := s.run(args...)
@@ -276,10 +346,12 @@ func TestCallAndTrace(t *testing.T) {
 	s.expect(`call Stock.fnid ""`, exitNo, "there is no queue mats.Stock.fnid")
 	s.expect(`call Stock.find pear`, exitTrouble, "not JSON")
 
+	var window time.Duration // grows until the machine is quick enough for it
 	edge := regexp.MustCompile(`(?m)^Stock.find +matsctl \(caller\) .* [1-9]\d* +0 +0 +0$`)
 	testserver.Eventually(t, "the trace to show a call", func() bool {
 		s.expect(`call Stock.find "pear"`, exitOK)
-		_, stdout, _ := s.run("trace", "Stock", "-for", "100ms")
+		window += 100 * time.Millisecond
+		_, stdout, _ := s.run("trace", "Stock", "-for", window.String())
 		return edge.MatchString(stdout)
 	})
 }

@@ -53,11 +53,7 @@ func (o *monitorOptions) serve(ctx context.Context, s *session, _ []string) erro
 		return err
 	}
 	defer listener.Close()
-	var logs slog.Handler = slog.NewTextHandler(s.stderr, nil)
-	if s.json {
-		logs = slog.NewJSONHandler(s.stderr, nil)
-	}
-	logger := slog.New(logs)
+	logger := s.logger()
 	client, err := s.connect(ctx, admin.Config{Logger: logger})
 	if err != nil {
 		return err
@@ -77,7 +73,7 @@ func (o *monitorOptions) serve(ctx context.Context, s *session, _ []string) erro
 	pages := monitor.New(client, config)
 	defer pages.Close()
 	server := &http.Server{
-		Handler: users.require(pages, logger), ErrorLog: slog.NewLogLogger(logs, slog.LevelWarn),
+		Handler: users.require(pages, logger), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()

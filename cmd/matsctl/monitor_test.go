@@ -27,7 +27,7 @@ func (s *shop) monitor(flags ...string) (url string, stop func() string) {
 	session := &session{stdout: stdout, stderr: &log, getenv: func(string) string { return "" }, broker: func(string) driver.Broker { return s.broker }}
 	exited := make(chan int)
 	go func() {
-		code := session.main(ctx, append([]string{"monitor", "-amqp", "unused", "-listen", "127.0.0.1:0"}, flags...))
+		code := session.main(ctx, append([]string{"monitor", "-amqp", "unused", "-connect-timeout", "3m", "-listen", "127.0.0.1:0"}, flags...))
 		stdout.Close()
 		exited <- code
 	}()
@@ -50,9 +50,9 @@ func (s *shop) file(text string) string {
 	return name
 }
 
-// deleteAll logs in with a name:password, unless that is empty.
-func (s *shop) deleteAll(client *http.Client, url, login string) (status int) {
-	request, err := http.NewRequestWithContext(s.Context(), http.MethodPost, url+"letters", strings.NewReader("action=delete&endpoint=Order.place&all=1&confirmed=1"))
+// deleteLetter logs in with a name:password, unless that is empty.
+func (s *shop) deleteLetter(client *http.Client, url, login string) (status int) {
+	request, err := http.NewRequestWithContext(s.Context(), http.MethodPost, url+"letters", strings.NewReader("action=delete&endpoint=Order.place&id=m1&confirmed=1"))
 	s.check(err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	if name, password, ok := strings.Cut(login, ":"); ok {
@@ -86,14 +86,14 @@ func TestMonitorRefusesUnsafeSettings(t *testing.T) {
 
 func TestMonitorOnLoopback(t *testing.T) {
 	s := memoryShop(t)
-	s.refuse("kettle")
+	s.check(s.bury("m1", "no"))
 	client := &http.Client{Transport: http.DefaultTransport}
 	url, _ := s.monitor("-read-only")
-	if got := s.deleteAll(client, url, ""); got != http.StatusForbidden {
+	if got := s.deleteLetter(client, url, ""); got != http.StatusForbidden {
 		t.Errorf("read-only, deleting gave %d", got)
 	}
 	url, stop := s.monitor()
-	s.deleteAll(client, url, "someone:else")
+	s.deleteLetter(client, url, "someone:else")
 	s.awaitNoLetters()
 	if log := stop(); !strings.Contains(log, "action=delete") || !strings.Contains(log, operator()) {
 		t.Errorf("the log does not name the operator: %s", log)
@@ -102,7 +102,7 @@ func TestMonitorOnLoopback(t *testing.T) {
 
 func TestMonitorWithUsersAndTLS(t *testing.T) {
 	s := memoryShop(t)
-	s.refuse("kettle")
+	s.check(s.bury("m1", "no"))
 	lender := httptest.NewTLSServer(nil) // of a certificate, and of a client that trusts it
 	defer lender.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
@@ -114,13 +114,13 @@ func TestMonitorWithUsersAndTLS(t *testing.T) {
 		"-tls-cert", inPEM("CERTIFICATE", lender.Certificate().Raw), "-tls-key", inPEM("PRIVATE KEY", key))
 
 	for _, login := range []string{"", "on-call:wrong", "on-call:", "other:", "other:long: and secret"} {
-		if got := s.deleteAll(lender.Client(), url, login); got != http.StatusUnauthorized {
+		if got := s.deleteLetter(lender.Client(), url, login); got != http.StatusUnauthorized {
 			t.Errorf("logging in as %q gave %d", login, got)
 		}
 	}
-	s.deleteAll(lender.Client(), url, "on-call:long: and secret")
+	s.deleteLetter(lender.Client(), url, "on-call:long: and secret")
 	s.awaitNoLetters()
-	if log := stop(); !strings.Contains(log, "by=on-call done=1") || strings.Contains(log, "secret") {
+	if log := stop(); !strings.Contains(log, "by=on-call ids=[m1] done=1") || strings.Contains(log, "secret") {
 		t.Errorf("the log must name the user, and no password: %s", log)
 	}
 }

@@ -30,8 +30,10 @@ func (m *meter) update(examined, total int, detail string) {
 	}
 }
 
+const clearLine = "\r\x1b[K"
+
 func (m *meter) clear() {
 	if m.terminal && !m.shownAt.IsZero() {
-		fmt.Fprint(m.out, "\r\x1b[K")
+		fmt.Fprint(m.out, clearLine)
 	}
 }

@@ -52,6 +52,7 @@ func steering(steer func(context.Context, *admin.Client, []string, admin.Audienc
 	return func(flags *flag.FlagSet) action {
 		to, config := audienceFlags(flags)
 		return func(ctx context.Context, s *session, args []string) error {
+			config.Logger = s.logger()
 			client, err := s.connect(ctx, *config)
 			if err != nil {
 				return err
