@@ -53,6 +53,10 @@ func isOwnAddress(host string, r *http.Request) bool {
 // isCrossSiteFetch covers the reads that CrossOriginProtection lets through, since
 // reading dead letters is work for the broker. A link in an alert still opens.
 func isCrossSiteFetch(r *http.Request) bool {
-	site := r.Header.Get("Sec-Fetch-Site")
+	site, origin := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
+	if site == "" && origin != "" { // browsers send Sec-Fetch only over HTTPS and to loopback
+		from, err := url.Parse(origin)
+		return err != nil || from.Host != r.Host
+	}
 	return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
 }
