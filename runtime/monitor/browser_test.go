@@ -182,7 +182,7 @@ func muteAndDeleteByKeyboard(browser context.Context, t *testing.T, r *rig) {
 	b.see("#total", "1")
 
 	b.click(`#all [value=delete]`)
-	b.see("h1", "Delete all dead letters of Bank.charge?")
+	b.see("h1", "Delete 1 dead letter of Bank.charge?")
 	r.awaitLetters(bank, 1)
 	release := r.hold()
 	b.click(`[name=confirmed]`)
@@ -203,6 +203,7 @@ func watchTraffic(browser context.Context, t *testing.T, r *rig) {
 	r.send("Shop.place", order{ID: "order-5"})
 	b.see("#graph .node", "shop", "Shop.place", "Bank.charge", "Shop.place:Charge")
 
+	b.until(`document.querySelectorAll("#graph .edge").length === 3`) // replicas report one by one
 	b.until(`window.drawn = document.querySelector("#graph svg")`)
 	r.kill(order{"order-6", "no"})
 	b.see("#graph .edge.bad", "1 dead", "2 · ")

@@ -116,8 +116,12 @@ func newBoxPage(box admin.Box, listing admin.Listing, filter, group string) boxP
 	var causes []cause
 	for _, g := range admin.GroupLetters(letters) {
 		own := byGroup[g.ID]
+		text := g.Pattern // letters that were not seen may have other numbers
+		if !listing.Partial {
+			text = commonText(own)
+		}
 		causes = append(causes, cause{
-			Group: g, Text: shorten(commonText(own), maxCauseText), Letters: firstOf(own, each),
+			Group: g, Text: shorten(text, maxCauseText), Letters: firstOf(own, each),
 			Reissuable: slices.ContainsFunc(own, func(l admin.Letter) bool { return l.Obstacle == "" }),
 			Forcible:   slices.ContainsFunc(own, func(l admin.Letter) bool { return l.Obstacle.Forcible() }),
 		})

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/memory"
 	"github.com/matsgen/matsgen/runtime/monitor"
@@ -33,7 +34,7 @@ func TestForeignHostsAreRefused(t *testing.T) {
 func TestOtherSitesCanOnlyLink(t *testing.T) {
 	r := inMemory(t, anyone).openShop()
 	r.kill(order{"o1", "no"})
-	deleteAll := values("action=delete&endpoint=Bank.charge&all=1&confirmed=1")
+	deleteAll := values(r.ask("action=delete&endpoint=Bank.charge&all=1"))
 	for _, headers := range [][]string{
 		{"Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document"},
 		{"Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "document"},
@@ -49,6 +50,11 @@ func TestOtherSitesCanOnlyLink(t *testing.T) {
 	for destination, want := range map[string]int{"document": 200, "image": 403, "iframe": 403, "empty": 403} {
 		if got := r.do("actions", nil, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", destination); got.StatusCode != want {
 			t.Errorf("loading as %s: %s, want %d", destination, got.Status, want)
+		}
+	}
+	for origin, want := range map[string]int{"http://ops.example.test": 200, "http://other.example.test": 403, "http://ops.example.test:81": 403, "null": 403} {
+		if got := r.do("actions", nil, "Host", "ops.example.test", "Origin", origin); got.StatusCode != want {
+			t.Errorf("loading from %s: %s, want %d", origin, got.Status, want)
 		}
 	}
 	if got := r.letters(bank).Total; got != 1 {
@@ -87,6 +93,7 @@ func TestAuthorizerDecidesByActionAndEndpoint(t *testing.T) {
 	}
 	for path, form := range map[string]string{
 		"dead?endpoint=Shop.place": "", "letter?endpoint=Shop.place&id=1": "", "letter.json?endpoint=Shop.place&id=1": "",
+		"confirm?action=delete&endpoint=Bank.charge&all=1": "",
 		"letters":                      "action=delete&endpoint=Bank.charge&all=1&confirmed=1",
 		"letters?endpoint=Bank.charge": "action=reissue&endpoint=Shop.place&all=1&confirmed=1",
 		"control":                      "action=pause&target=Shop.place:Charge",
@@ -100,6 +107,30 @@ func TestAuthorizerDecidesByActionAndEndpoint(t *testing.T) {
 		}
 	}
 	r.checkLogged("action refused", "action=delete", "endpoint=Bank.charge", "by=bank-team")
+}
+
+func TestCauseIsShownOnlyToReaders(t *testing.T) {
+	r := inMemory(t, func(r *http.Request, action monitor.Action, _ string) (string, bool) {
+		return "someone", action != monitor.Read || r.Header.Get("Who") != "guest"
+	}).openShop()
+	const cause = "card of Ann"
+	deletion := "action=delete&endpoint=Bank.charge&group=" + r.kill(order{"o1", cause})[0].Group
+	var question string
+	testserver.Eventually(t, "the question", func() bool {
+		question = r.do("confirm?"+deletion, nil, "Who", "guest").html
+		return strings.Contains(question, "Cancel")
+	})
+	if strings.Contains(question, cause) {
+		t.Error("the question shows the cause")
+	}
+	yes := r.ask(deletion, cause)
+	defer r.hold()()
+	progress := r.act("letters", yes, "Waiting for the letters", cause).Request.URL.String()
+	for _, path := range []string{progress, "actions"} {
+		if text := r.do(path, nil, "Who", "guest").text(); !strings.Contains(text, "Delete 1 dead letter") || strings.Contains(text, cause) {
+			t.Errorf("%s must show the action without its cause: %s", path, text)
+		}
+	}
 }
 
 func TestAnyPrefix(t *testing.T) {

@@ -140,12 +140,22 @@ func (m *Monitor) progress(r *http.Request) (page, error) {
 	}
 	select {
 	case <-j.done:
-		o := j.snapshot()
-		return page{redirect: o.Back + "&did=" + o.ID}, nil
 	case <-r.Context().Done():
-		o := j.snapshot()
-		return page{Template: "progress", Title: o.Title, Tab: "actions", Live: true, Body: o}, nil
 	}
+	o := m.outcomeFor(r, j)
+	if !o.Running {
+		return page{redirect: o.Back + "&did=" + o.ID}, nil
+	}
+	return page{Template: "progress", Title: o.Title, Tab: "actions", Live: true, Body: o}, nil
+}
+
+// outcomeFor leaves out what tells of the letters, unless the reader may see them.
+func (m *Monitor) outcomeFor(r *http.Request, j *job) outcome {
+	o := j.snapshot()
+	if _, ok := m.ask(r, Read, o.Endpoint); !ok {
+		o.Cause, o.Why = "", ""
+	}
+	return o
 }
 
 func (m *Monitor) stop(r *http.Request) (page, error) {
@@ -168,11 +178,7 @@ func (m *Monitor) stop(r *http.Request) (page, error) {
 func (m *Monitor) actions(r *http.Request) (page, error) {
 	var outcomes []outcome
 	for _, j := range m.jobs.list() {
-		o := j.snapshot()
-		if _, ok := m.ask(r, Read, o.Endpoint); !ok {
-			o.Cause, o.Why = "", ""
-		}
-		outcomes = append(outcomes, o)
+		outcomes = append(outcomes, m.outcomeFor(r, j))
 	}
 	return page{Template: "actions", Title: "Actions", Tab: "actions", Live: true, Body: outcomes}, nil
 }

@@ -48,6 +48,7 @@ type Monitor struct {
 	queues     *cached[admin.Overview]
 	replicas   *cached[[]mats.Description]
 	lookups    lookups
+	questions  questions
 	jobs       jobs
 	tracer     tracer
 }
@@ -69,6 +70,7 @@ func New(client *admin.Client, config Config) *Monitor {
 	mux.Handle("GET /traffic", m.serve(m.traffic))
 	mux.Handle("GET /actions", m.serve(m.actions))
 	mux.Handle("GET /progress", m.serve(m.progress))
+	mux.Handle("GET /confirm", m.serve(m.confirm))
 	mux.Handle("POST /letters", m.serve(m.actOnLetters))
 	mux.Handle("POST /control", m.serve(m.control))
 	mux.Handle("POST /stop", m.serve(m.stop))

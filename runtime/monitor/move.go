@@ -23,6 +23,8 @@ type move struct {
 	Cause string
 	// Form is what to post again once it is confirmed.
 	Form url.Values
+
+	act func(context.Context, admin.Box, admin.Action) (admin.Result, error)
 }
 
 func (m move) Verb() string { return strings.ToUpper(string(m.Action[:1])) + string(m.Action[1:]) }
@@ -32,12 +34,18 @@ func (m move) Title() string {
 	if m.Box.Muted {
 		noun = "muted letter"
 	}
-	title := m.Verb() + " all " + noun + "s of " + m.Box.Endpoint
-	if len(m.Choice.IDs) > 0 {
-		title = m.Verb() + " " + count(len(m.Choice.IDs), noun) + " of " + m.Box.Endpoint
-	} else if m.Choice.Group != "" {
-		title = m.Verb() + " the " + noun + "s of " + m.Box.Endpoint + " that have one cause"
+	var letters string
+	switch {
+	case m.Choice.Within != nil:
+		letters = count(m.Choice.Within.Count, noun)
+	case len(m.Choice.IDs) > 0:
+		letters = count(len(m.Choice.IDs), noun)
+	case m.Choice.All:
+		letters = "all " + noun + "s"
+	default:
+		letters = "one cause's " + noun + "s"
 	}
+	title := m.Verb() + " " + letters + " of " + m.Box.Endpoint
 	if m.Choice.Force {
 		title += " by force"
 	}
@@ -49,29 +57,50 @@ func (m move) needsConfirming() bool {
 	return m.Action == Delete || m.Action == Mute || m.Choice.Force || m.Choice.All
 }
 
-func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
-	form := r.PostForm
+func (m move) question() page {
+	return page{Template: "confirm", Title: m.Title() + "?", Tab: "dead", Body: m}
+}
+
+// moveOf returns the move that a form describes, if it is permitted.
+func (m *Monitor) moveOf(r *http.Request, form url.Values) (move, error) {
 	mv := move{Action: Action(form.Get("action")), Cause: form.Get("cause"), Form: form, Choice: admin.Action{
 		IDs: form["id"], Group: form.Get("group"), All: form.Has("all"), Why: form.Get("why"),
 	}}
 	if mv.Action == force {
 		mv.Action, mv.Choice.Force = Reissue, true
 	}
-	act := map[Action]func(context.Context, admin.Box, admin.Action) (admin.Result, error){
+	mv.act = map[Action]func(context.Context, admin.Box, admin.Action) (admin.Result, error){
 		Reissue: m.client.Reissue, Mute: m.client.Mute, Unmute: m.client.Unmute, Delete: m.client.Delete,
 	}[mv.Action]
-	if act == nil {
-		return page{}, errNoSuchAction
+	if mv.act == nil {
+		return move{}, errNoSuchAction
 	}
 	var err error
 	if mv.Box, mv.Choice.By, err = m.boxOf(r, mv.Action); err != nil {
-		return page{}, err
+		return move{}, err
 	}
 	if len(mv.Choice.IDs) == 0 && mv.Choice.Group == "" && !mv.Choice.All {
-		return page{}, refusal{http.StatusBadRequest, "No letter was selected. Go back and tick at least one."}
+		return move{}, refusal{http.StatusBadRequest, "No letter was selected. Go back and tick at least one."}
 	}
-	if mv.needsConfirming() && !form.Has("confirmed") {
-		return page{Template: "confirm", Title: mv.Title() + "?", Tab: "dead", Body: mv}, nil
+	return mv, nil
+}
+
+func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
+	mv, err := m.moveOf(r, r.PostForm)
+	if err != nil {
+		return page{}, err
+	}
+	switch bulk, confirmed := len(mv.Choice.IDs) == 0, mv.Form.Has("confirmed"); {
+	case !mv.needsConfirming():
+	case !confirmed && bulk:
+		return page{redirect: "confirm?" + bulkFields(mv.Form).Encode()}, nil
+	case !confirmed:
+		return mv.question(), nil
+	case bulk && (mv.Form.Has("question") || mv.Action == Delete): // a script may skip it, but not to delete
+		if mv.Choice.Within = m.questions.take(mv.Form.Get("question")); mv.Choice.Within == nil {
+			return page{}, errNoSuchQuestion
+		}
+		mv.Cause = mv.Choice.Within.Pattern
 	}
 	planned := outcome{
 		Title: mv.Title(), Cause: shorten(mv.Cause, 2*maxCauseText), Why: shorten(mv.Choice.Why, 1000),
@@ -80,7 +109,7 @@ func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
 	return m.start(planned, func(ctx context.Context, j *job) error {
 		defer m.queues.expire()
 		mv.Choice.Progress = func(result admin.Result) { j.update(func(o *outcome) { o.Result = &result }) }
-		result, err := act(ctx, mv.Box, mv.Choice)
+		result, err := mv.act(ctx, mv.Box, mv.Choice)
 		mv.Choice.Progress(result)
 		return err
 	})

@@ -3,6 +3,7 @@ package monitor_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -15,7 +16,6 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
-	"github.com/matsgen/matsgen/runtime/memory"
 	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
@@ -37,25 +37,24 @@ func TestOverviewPutsTroubleFirst(t *testing.T) {
 }
 
 func TestControlSaysWhoObeyed(t *testing.T) {
-	t.Parallel()
-	// Nodes are not waited for beyond this, however loaded the machine is.
-	r := newRig(t, admin.Config{Broker: memory.New(), Patience: 2 * time.Second}, anyone).openShop()
+	r := inMemory(t, anyone).openShop()
 	second := r.start("bank", r.hostBank)
 	replica := second.Describe().Replica
 
-	r.act("control", "action=pause&target=Bank.charge", "2 replicas obeyed", "bank "+replica+" : 1 stage")
+	r.steer("action=pause&target=Bank.charge", "2 replicas obeyed", "bank "+replica+" : 1 stage")
 	r.checkLogged("action=pause", "target=Bank.charge", "by=on-call", "obeyed=2")
 	r.send("Shop.place", order{ID: "o1"})
 	if text := r.await("", "Paused on 2 of 2 replicas. 1 message waits.").text(); strings.Contains(text, "No consumer") {
 		t.Errorf("a paused stage counts as abandoned: %s", text)
 	}
-	r.act("control", "action=resume&target=Bank.charge&node="+replica, "1 replica obeyed", "paused on 1 of 2")
+	r.steer("action=resume&target=Bank.charge&node="+replica, "1 replica obeyed")
+	r.await("endpoint?id=Bank.charge", "paused on 1 of 2")
 	r.awaitFinished("o1")
-	r.act("control", "action=concurrency&target=Bank.charge:Start&workers=3", "2 replicas obeyed")
+	r.steer("action=concurrency&target=Bank.charge:Start&workers=3", "2 replicas obeyed")
 	if got := second.Describe().Stages[0].Concurrency; got != 3 {
 		t.Errorf("the concurrency is %d, want 3", got)
 	}
-	r.act("control", "action=pause&target=Zoo.feed", "No replica that hosts it answered")
+	r.steer("action=pause&target=Zoo.feed", "No replica that hosts it answered")
 }
 
 func TestLettersAreGroupedAndMovedInBulk(t *testing.T) {
@@ -78,7 +77,7 @@ func TestLettersAreGroupedAndMovedInBulk(t *testing.T) {
 	r.checkLogged("action=reissue", "by=on-call", "done=2")
 	r.await("letter?endpoint=Bank.charge&id="+letter["o1"].ID, "not there any more")
 
-	r.act("letters", "action=mute&endpoint=Bank.charge&all=1&confirmed=1&why=asked+the+bank", "2 letters muted", "has no dead letters")
+	r.act("letters", r.ask("action=mute&endpoint=Bank.charge&all=1")+"&why=asked+the+bank", "2 letters muted", "has no dead letters")
 	r.await("dead?endpoint=Bank.charge&muted=1", "by on-call: asked the bank")
 	r.act("letters", "action=unmute&endpoint=Bank.charge&muted=1&id="+letter["o3"].ID+"&id=gone", "1 letter unmuted", "1 letter was no longer there")
 
@@ -131,19 +130,45 @@ func TestLongBoxSaysThatItShowsAPart(t *testing.T) {
 	r := inMemory(t, anyone)
 	messages := make([]driver.Message, 1200)
 	for i := range messages {
-		cause := flow.Cause{Stage: "Bank.charge", Reason: flow.ReasonError, Error: fmt.Sprint("card ", i), At: time.Now().UnixMilli()}
+		cause := flow.Cause{Stage: "Bank.charge", Reason: flow.ReasonError, Error: fmt.Sprint("issuer answered ", 503-i/1000), At: time.Now().UnixMilli()}
 		messages[i] = driver.Message{ID: fmt.Sprint(i), Headers: cause.Headers(nil)}
 	}
 	r.bury("Bank.charge~dead", messages...)
-	r.await("dead?endpoint=Bank.charge", "This is only a part: 1,000 of 1,200 letters", "700 older ones are not shown")
-	r.act("letters", "action=delete&endpoint=Bank.charge&confirmed=1&group="+r.letters(bank).Letters[0].Group, "1,200 letters deleted")
+	r.await("dead?endpoint=Bank.charge", "This is only a part: 1,000 of 1,200 letters", "issuer answered # 1,000 letters", "700 older ones are not shown")
+	deletion := "action=delete&endpoint=Bank.charge&cause=issuer+answered+503&group=" + r.letters(bank).Letters[0].Group
+	r.act("letters", r.ask(deletion, "Delete 1,200 dead letters of Bank.charge? issuer answered # "), "1,200 letters deleted")
+	r.await("actions", "issuer answered # ")
+}
+
+func TestYesCoversOnlyWhatWasAsked(t *testing.T) {
+	r := inMemory(t, anyone).openShop()
+	group := r.kill(order{"o1", "no"})[0].Group
+	for i, choice := range []string{"all=1", "group=" + group} {
+		deletion, later := "action=delete&endpoint=Bank.charge&"+choice, fmt.Sprint("later", i)
+		yes := r.ask(deletion, "Delete 1 dead letter of Bank.charge?")
+		r.kill(order{later, "no"})
+		r.act("letters", yes, "1 letter deleted")
+		for _, form := range []string{yes, deletion + "&confirmed=1"} {
+			if got := r.do("letters", values(form)); got.StatusCode != http.StatusConflict {
+				t.Errorf("%s answers no open question, yet gave %s", form, got.Status)
+			}
+		}
+		if left := r.awaitLetters(bank, 1)[0].TraceID; left != later {
+			t.Errorf("%s left %s, want %s", choice, left, later)
+		}
+	}
+	r.act("letters", "action=delete&endpoint=Bank.charge&group=gone", "not there any more")
 }
 
 // hold keeps everyone else from Bank.charge's letters.
 func (r *rig) hold() (release func()) {
 	queues, err := r.broker.(driver.Administrable).Admin(driver.Client{Prefix: r.prefix}, "")
 	r.check(err)
-	reader, err := queues.Open(r.t.Context(), "Bank.charge~dead")
+	var reader driver.Reader
+	testserver.Eventually(r.t, "the box is free", func() bool {
+		reader, err = queues.Open(r.t.Context(), "Bank.charge~dead")
+		return !errors.Is(err, driver.ErrBusy)
+	})
 	r.check(err)
 	return func() { r.check(reader.Close(context.Background())) }
 }
@@ -151,12 +176,14 @@ func (r *rig) hold() (release func()) {
 func TestSlowWorkShowsProgressAndCanBeStopped(t *testing.T) {
 	r := inMemory(t, anyone).openShop()
 	letter := "letter?endpoint=Bank.charge&id=" + r.kill(order{"o1", "card declined"})[0].ID
+	yes := r.ask("action=delete&endpoint=Bank.charge&all=1")
 	release := r.hold()
 	r.await("dead?endpoint=Bank.charge", "Someone else is reading or moving these letters")
 	if page := r.do(letter, nil); page.StatusCode != http.StatusAccepted || page.Header.Get("Refresh") == "" {
 		t.Errorf("a letter that is held: %s, %v", page.Status, page.Header)
 	}
-	job := r.act("letters", "action=delete&endpoint=Bank.charge&all=1&confirmed=1", "Waiting for the letters", "Stop").Request.URL.Query().Get("id")
+	r.act("letters", "action=mute&endpoint=Bank.charge&all=1", "The letters are being counted")
+	job := r.act("letters", yes, "Waiting for the letters", "Stop").Request.URL.Query().Get("id")
 	r.act("stop", "id="+job, "Stopped. 0 letters deleted.")
 	r.checkLogged("action stopped", "by=on-call")
 	release()

@@ -105,7 +105,7 @@ func (m *Monitor) render(w http.ResponseWriter, r *http.Request, p page) {
 		}
 	}
 	if j := m.jobs.find(r.Form.Get("did")); j != nil {
-		f.Did = new(j.snapshot())
+		f.Did = new(m.outcomeFor(r, j))
 	}
 	var content, whole bytes.Buffer
 	err := templates().ExecuteTemplate(&content, p.Template, p.Body)

@@ -263,6 +263,28 @@ func (r *rig) act(path, form string, outcome ...string) response {
 	return r.await(page.Request.URL.String(), outcome...)
 }
 
+var questionField = regexp.MustCompile(`name="question" value="(\w+)"`)
+
+// ask posts a form for a cause or a whole box, and returns the form that says yes.
+func (r *rig) ask(form string, question ...string) string {
+	r.t.Helper()
+	page := r.act("letters", form, append(question, "Cancel")...)
+	return form + "&confirmed=1&question=" + questionField.FindStringSubmatch(page.html)[1]
+}
+
+// steer repeats a command until it has the outcome, since replicas that are slow to
+// answer are not waited for.
+func (r *rig) steer(form string, outcome ...string) {
+	r.t.Helper()
+	testserver.Eventually(r.t, form+" gives "+strings.Join(outcome, " and "), func() bool {
+		page := r.do("control", values(form))
+		for strings.HasSuffix(page.Request.URL.Path, "/progress") && page.StatusCode == http.StatusOK {
+			page = r.do(page.Request.URL.String(), nil)
+		}
+		return hasAll(page.text(), outcome)
+	})
+}
+
 func values(query string) url.Values {
 	form, _ := url.ParseQuery(query)
 	return form
