@@ -52,7 +52,7 @@ func (s *shop) file(text string) string {
 
 // deleteLetter logs in with a name:password, unless that is empty.
 func (s *shop) deleteLetter(client *http.Client, url, login string) (status int) {
-	request, err := http.NewRequestWithContext(s.Context(), http.MethodPost, url+"letters", strings.NewReader("action=delete&endpoint=Order.place&id=m1&confirmed=1"))
+	request, err := http.NewRequestWithContext(s.Context(), http.MethodPost, url+"letters", strings.NewReader("action=delete&endpoint=Order.place&id=kettle&confirmed=1"))
 	s.check(err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	if name, password, ok := strings.Cut(login, ":"); ok {
@@ -86,7 +86,7 @@ func TestMonitorRefusesUnsafeSettings(t *testing.T) {
 
 func TestMonitorOnLoopback(t *testing.T) {
 	s := memoryShop(t)
-	s.check(s.bury("m1", "no"))
+	s.check(s.bury("kettle", "no"))
 	client := &http.Client{Transport: http.DefaultTransport}
 	url, _ := s.monitor("-read-only")
 	if got := s.deleteLetter(client, url, ""); got != http.StatusForbidden {
@@ -102,7 +102,7 @@ func TestMonitorOnLoopback(t *testing.T) {
 
 func TestMonitorWithUsersAndTLS(t *testing.T) {
 	s := memoryShop(t)
-	s.check(s.bury("m1", "no"))
+	s.check(s.bury("kettle", "no"))
 	lender := httptest.NewTLSServer(nil) // of a certificate, and of a client that trusts it
 	defer lender.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
@@ -120,7 +120,7 @@ func TestMonitorWithUsersAndTLS(t *testing.T) {
 	}
 	s.deleteLetter(lender.Client(), url, "on-call:long: and secret")
 	s.awaitNoLetters()
-	if log := stop(); !strings.Contains(log, "by=on-call ids=[m1] done=1") || strings.Contains(log, "secret") {
+	if log := stop(); !strings.Contains(log, "by=on-call ids=[kettle] done=1") || strings.Contains(log, "secret") {
 		t.Errorf("the log must name the user, and no password: %s", log)
 	}
 }
