@@ -37,6 +37,9 @@ func Scaffold(dir, service string) ([]File, error) {
 	if err := module.CheckImportPath(importPath); err != nil {
 		return nil, fmt.Errorf("%w; choose another directory", err)
 	}
+	if strings.Contains(importPath+"/", "/vendor/") {
+		return nil, errors.New("the packages in a vendor directory cannot import each other by their paths; choose another directory")
+	}
 	project := templates.Project{Path: importPath, Service: model.GoName(cmp.Or(service, filepath.Base(dir)))}
 	if !serviceName.MatchString(project.Service) {
 		return nil, fmt.Errorf("%q cannot name a service; give -service up to 48 ASCII letters and digits, beginning with a letter", project.Service)

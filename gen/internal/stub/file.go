@@ -34,7 +34,7 @@ type method struct {
 }
 
 func newFile(pkg Package, e *model.Endpoint) *file {
-	return &file{pkg: pkg, Imports: emit.NewImports(pkg.Source.Declared), Endpoint: e}
+	return &file{pkg: pkg, Imports: emit.NewImports(pkg.declared()), Endpoint: e}
 }
 
 func (f *file) Package() string    { return f.pkg.Source.Name }

@@ -2,7 +2,10 @@
 package stub
 
 import (
+	"fmt"
+	"go/token"
 	"go/types"
+	"maps"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -17,6 +20,16 @@ type Package struct {
 	Source *load.Package
 	Model  *model.Package // nil if it has no directives
 	Types  *types.Package // with its generated code
+}
+
+// declared returns the package-level names that are taken. The source knows those
+// of the tests, but none if it had no reason to be parsed.
+func (p Package) declared() map[string]token.Position {
+	names := maps.Clone(p.Source.Declared)
+	for _, name := range p.Types.Scope().Names() {
+		names[name] = token.Position{}
+	}
+	return names
 }
 
 // A File is one that does not exist yet.
@@ -95,7 +108,10 @@ func (s *search) stages(pkg Package, flow *model.Flow) error {
 	f := newFile(home, flow.Endpoint)
 	f.Flow = flow
 	if existing == nil {
-		f.Name = firstFree(defaultTypeName(flow), func(name string) bool { return pkg.Types.Scope().Lookup(name) == nil })
+		f.Name = firstFree(defaultTypeName(flow), func(name string) bool {
+			_, declared := pkg.Source.Declared[name]
+			return !declared
+		})
 		f.Receiver = f.Name
 	} else {
 		f.Receiver = receiver(existing)
@@ -109,7 +125,34 @@ func (s *search) stages(pkg Package, flow *model.Flow) error {
 	if len(f.Methods) == 0 {
 		return nil
 	}
+	if home.Types != pkg.Types {
+		if err := implementable(flow, pkg.Types, home.Types); err != nil {
+			return fmt.Errorf("%s cannot have the handlers of %s: %w", existing, flow.Endpoint.ID, err)
+		}
+	}
 	return s.add(f, "stages")
+}
+
+// implementable reports why the handlers of pkg's flow would not compile in home.
+func implementable(flow *model.Flow, pkg, home *types.Package) error {
+	if imports(pkg, home, make(map[*types.Package]bool)) {
+		return fmt.Errorf("they need %s, which imports their package; move the type there, or host it elsewhere", pkg.Path())
+	}
+	inputs := []model.Type{flow.Endpoint.Request}
+	for _, stage := range flow.Stages {
+		inputs = append(inputs, stage.Input)
+	}
+	for _, t := range inputs {
+		if !token.IsExported(t.Name) {
+			return fmt.Errorf("they take the unexported type %s.%s; export it", t.PkgName, t.Name)
+		}
+	}
+	return nil
+}
+
+func imports(pkg, target *types.Package, seen map[*types.Package]bool) bool {
+	seen[pkg] = true
+	return slices.ContainsFunc(pkg.Imports(), func(p *types.Package) bool { return p == target || !seen[p] && imports(p, target, seen) })
 }
 
 // implementation returns the type that is meant to have a flow's handlers, and
