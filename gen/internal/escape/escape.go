@@ -70,14 +70,18 @@ func (t transaction) visit(node ast.Node) bool {
 			}
 		}
 	case *ast.CallExpr:
+		args := node.Args
+		if fun, ok := ast.Unparen(node.Fun).(*ast.SelectorExpr); ok && t.info.Types[fun.X].IsType() && len(args) > 0 {
+			args = args[1:] // the receiver of a method expression
+		}
 		switch callee := typeutil.Callee(t.info, node); {
 		case usage.IsRuntime(callee, "AfterCommit"):
 			t.outside(node)
 			return false
-		case t.isSend(callee) && len(node.Args) > 0 && !t.derived(node.Args[0]) && !slices.ContainsFunc(node.Args, t.isInTx):
-			t.warnings.Addf(t.pkg.Fset.Position(node.Args[0].Pos()),
+		case t.isSend(callee) && len(args) > 0 && !t.derived(args[0]) && !slices.ContainsFunc(args, t.isInTx):
+			t.warnings.Addf(t.pkg.Fset.Position(args[0].Pos()),
 				"%s escapes the transaction, since %s does not come from this function's context: it happens even after a rollback, and again on a retry; pass that context, or send from AfterCommit",
-				callee.Name(), types.ExprString(node.Args[0]))
+				callee.Name(), types.ExprString(args[0]))
 		}
 	}
 	return true

@@ -55,7 +55,7 @@ func suspect(signature *ast.FuncType, body *ast.BlockStmt) bool {
 }
 
 func calleeName(call *ast.CallExpr) string {
-	switch fun := call.Fun.(type) {
+	switch fun := ast.Unparen(call.Fun).(type) {
 	case *ast.Ident:
 		return fun.Name
 	case *ast.SelectorExpr:

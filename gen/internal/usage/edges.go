@@ -79,16 +79,29 @@ func (x *Index) handlers() map[any]graph.Node {
 		case use.Role == Subscribe && len(use.Args) > 2:
 			handler, node = use.Args[2], subscription(use)
 		}
-		switch handler := handler.(type) {
-		case *ast.FuncLit:
-			handlers[handler] = node
-		case *ast.Ident:
-			handlers[use.Package.TypesInfo.Uses[handler]] = node
-		case *ast.SelectorExpr:
-			handlers[use.Package.TypesInfo.Uses[handler.Sel]] = node
+		if key := handlerKey(use.Package.TypesInfo, handler); key != nil {
+			handlers[key] = node
 		}
 	}
 	return handlers
+}
+
+func handlerKey(info *types.Info, handler ast.Expr) any {
+	switch handler := ast.Unparen(handler).(type) {
+	case *ast.FuncLit:
+		return handler
+	case *ast.Ident:
+		if fn, ok := info.Uses[handler].(*types.Func); ok {
+			return fn.Origin()
+		}
+	case *ast.SelectorExpr:
+		return handlerKey(info, handler.Sel)
+	case *ast.IndexExpr:
+		return handlerKey(info, handler.X)
+	case *ast.IndexListExpr:
+		return handlerKey(info, handler.X)
+	}
+	return nil
 }
 
 // sender returns the endpoint or subscription whose handler has the use, or else its package.
