@@ -57,7 +57,7 @@ func TestNothingOutlivesAKilledProgram(t *testing.T) {
 
 // runDoomed starts both servers, says where they are, and waits to be killed.
 func runDoomed(t *testing.T) {
-	for _, box := range []*sandbox{Rabbit(t).box, OwnPostgres(t).box} {
+	for _, box := range []*sandbox{OwnRabbit(t, RabbitManagement()).box, OwnPostgres(t).box} {
 		fmt.Print("sandbox\t", box.dir)
 		for _, p := range box.ports {
 			fmt.Print("\t", p.number)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"time"
 
 	"github.com/google/uuid"
 )
@@ -42,7 +43,7 @@ func park(id uuid.UUID, awaiting *Envelope, timeout int64) Changes {
 		Version: Version, ID: wait.Timer, Flow: awaiting.Flow, To: awaiting.To, From: awaiting.From, SentAt: awaiting.SentAt,
 		Properties: awaiting.Properties,
 		Context:    Context{Return: Return{Wait: id, Timer: wait.Timer}},
-		Failure:    &Failure{Code: CodeTimeout, Message: fmt.Sprintf("%s got no answer within %d ms", awaiting.To, due-awaiting.SentAt)},
+		Failure:    &Failure{Code: CodeTimeout, Message: fmt.Sprintf("%s got no answer within %v", awaiting.To, time.Duration(due-awaiting.SentAt)*time.Millisecond)},
 	})
 	timer.Due, timer.Timer = due, wait.Timer
 	return Changes{Wait: wait, Messages: []Outgoing{timer}}
