@@ -78,6 +78,14 @@ func TestKilledReissueTakesEffectOnceOnBroker(t *testing.T) {
 	}
 }
 
+func TestManagementURLWithoutSchemeGetsAnExample(t *testing.T) {
+	t.Parallel()
+	cmd, output := process(t, "amqp://broker.invalid", "queues", "-management", "broker.invalid:15672")
+	if cmd.Run() == nil || !strings.Contains(output.String(), "such as http://host:15672 or https://host:15671/path") {
+		t.Errorf("%s: %s", cmd.ProcessState, output)
+	}
+}
+
 func TestBrokerTroubleIsExplained(t *testing.T) {
 	t.Parallel()
 	server := testserver.Rabbit(t)

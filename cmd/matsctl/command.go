@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 )
 
 // many stands for no limit on the number of arguments.
@@ -37,8 +38,9 @@ func (s *session) run(ctx context.Context, args []string) error {
 	s.declareFlags(shared)
 	name, wantsHelp := "", false
 	for {
-		err := shared.Parse(args)
-		if args = shared.Args(); errors.Is(err, flag.ErrHelp) {
+		flags := merged(shared)
+		err := flags.Parse(args)
+		if args = flags.Args(); errors.Is(err, flag.ErrHelp) {
 			wantsHelp = true
 			continue
 		} else if err != nil {
@@ -78,13 +80,10 @@ func nextWords(start string) (words []string) {
 }
 
 func (c command) run(ctx context.Context, s *session, shared *flag.FlagSet, args []string) error {
-	own, all := newFlagSet(), newFlagSet()
+	own := newFlagSet()
 	act := c.setup(own)
-	for _, set := range []*flag.FlagSet{own, shared} {
-		set.VisitAll(func(f *flag.Flag) { all.Var(f.Value, f.Name, f.Usage) })
-	}
 	usage := strings.TrimSpace("matsctl " + c.name + " [flags] " + c.args)
-	args, err := parseMixed(all, args)
+	args, err := parseMixed(merged(own, shared), args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Fprintf(s.stdout, "usage: %s\n\n%s\n", usage, strings.TrimSpace(c.help))
@@ -104,6 +103,36 @@ func newFlagSet() *flag.FlagSet {
 	flags.SetOutput(io.Discard)
 	return flags
 }
+
+// merged returns a set that parses the flags of all the sets.
+func merged(sets ...*flag.FlagSet) *flag.FlagSet {
+	all := newFlagSet()
+	for _, set := range sets {
+		set.VisitAll(func(f *flag.Flag) {
+			value := f.Value
+			if getter, ok := value.(flag.Getter); ok {
+				if _, ok := getter.Get().(time.Duration); ok {
+					value = durationValue{value}
+				}
+			}
+			all.Var(value, f.Name, f.Usage)
+		})
+	}
+	return all
+}
+
+// A durationValue says what it wants, where package flag says only "parse error".
+type durationValue struct{ flag.Value }
+
+func (d durationValue) Set(text string) error {
+	if d.Value.Set(text) != nil {
+		return errors.New("want a number with a unit, such as 500ms, 4s or 2m")
+	}
+	return nil
+}
+
+// String allows for the zero value, on which package flag calls it.
+func (d durationValue) String() string { return fmt.Sprint(d.Value) }
 
 // parseMixed takes flags from among the arguments, up to a "--".
 func parseMixed(flags *flag.FlagSet, args []string) (positional []string, err error) {

@@ -124,19 +124,22 @@ func (s *session) act(ctx context.Context, do deed, done string, box admin.Box, 
 		return err
 	}
 	shown := s.show(result, func() { s.printf("%s %s.\n", plural(result.Done, letterNoun(box)), done) })
-	return cmp.Or(err, shown, leftUndone(a, result))
+	if err := cmp.Or(err, shown); err != nil {
+		return err
+	}
+	return leftUndone(a, result, func(id string) string { return hint(ctx, client, box, id) })
 }
 
-func leftUndone(a admin.Action, result admin.Result) error {
+func leftUndone(a admin.Action, result admin.Result, hintAt func(id string) string) error {
 	var left []error
 	for _, obstacle := range slices.Sorted(maps.Keys(result.Skipped)) {
 		left = append(left, nof("%d left; reissue is %s", result.Skipped[obstacle], hindrance(obstacle)))
 	}
 	if n := len(result.Missing); n > 0 {
-		left = append(left, nof("no letter found for %s: %s", plural(n, "id"), brief(strings.Join(result.Missing, " "), 200)))
+		left = append(left, nof("no letter found for %s: %s; %s", plural(n, "id"), brief(strings.Join(result.Missing, " "), 200), hintAt(result.Missing[0])))
 	}
 	if a.Group != "" && result.Done == 0 && len(left) == 0 {
-		return nof("no letter is in the group %q", a.Group)
+		return nof("no letter is in the group %q; %s", a.Group, hintAt(a.Group))
 	}
 	return errors.Join(left...)
 }

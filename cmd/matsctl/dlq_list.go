@@ -23,7 +23,7 @@ Lists the causes of an endpoint's dead letters, and the letters, which stay wher
 they are. It looks at the first 1,000 unless given -all.
 
 Without an endpoint, it counts the dead letters of each. That needs the
-management API.
+management API, whose counts lag by about 5 seconds.
 
   matsctl dlq list Order.place
 `,
@@ -135,7 +135,7 @@ func (s *session) printLetters(letters []admin.Letter) {
 			text = fmt.Sprintf("[%s] %s", l.Obstacle, text)
 		}
 		if l.Muting != nil {
-			text += fmt.Sprintf(" (muted by %s: %s)", brief(l.Muting.By, 40), brief(l.Muting.Why, 60))
+			text += " (muted by " + byAndWhy(brief(l.Muting.By, 40), brief(l.Muting.Why, 60)) + ")"
 		}
 		t.row(l.ID, l.At, brief(l.TraceID, 40), text)
 	}
@@ -143,7 +143,7 @@ func (s *session) printLetters(letters []admin.Letter) {
 }
 
 func (s *session) listBoxes(ctx context.Context, client *admin.Client) error {
-	overview, err := client.Queues(ctx)
+	queues, err := listQueues(ctx, client)
 	if errors.Is(err, admin.ErrNoListing) {
 		return fmt.Errorf("%w\nOne endpoint's letters can be listed without it: matsctl dlq list ENDPOINT", err)
 	} else if err != nil {
@@ -155,7 +155,7 @@ func (s *session) listBoxes(ctx context.Context, client *admin.Client) error {
 		Muted    int    `json:"muted"`
 	}
 	tallies := []tally{}
-	for _, q := range overview.Queues {
+	for _, q := range queues {
 		if q.Depth() == 0 || q.Kind != admin.QueueDead && q.Kind != admin.QueueMuted {
 			continue
 		}
@@ -170,13 +170,14 @@ func (s *session) listBoxes(ctx context.Context, client *admin.Client) error {
 	}
 	return s.show(tallies, func() {
 		if len(tallies) == 0 {
-			s.printf("No dead letters in the %s under the prefix %s\n", plural(len(overview.Queues), "queue"), client.Prefix())
-			return
+			s.printf("No dead letters in the %s under the prefix %q.\n", plural(len(queues), "queue"), client.Prefix())
+		} else {
+			t := s.table("ENDPOINT", "DEAD", "MUTED")
+			for _, each := range tallies {
+				t.row(each.Endpoint, each.Dead, each.Muted)
+			}
+			t.Flush()
 		}
-		t := s.table("ENDPOINT", "DEAD", "MUTED")
-		for _, each := range tallies {
-			t.row(each.Endpoint, each.Dead, each.Muted)
-		}
-		t.Flush()
+		s.printf("The broker's counts lag by about 5 seconds; \"dlq list ENDPOINT\" reads the queue itself.\n")
 	})
 }

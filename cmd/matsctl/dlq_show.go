@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -17,8 +18,9 @@ var dlqShowCommand = command{
 	name: "dlq show", args: "ENDPOINT ID", minArgs: 2, maxArgs: 2,
 	summary: "show one dead letter: its error, data, states, call stack and path",
 	help: `
-Shows a dead letter, which stays where it is. ID is from "dlq list", or is the
-message's id from a service's log. Values are cut at 16 KiB, except with -json.
+Shows a dead letter, which stays where it is. ID is from "dlq list", or is a
+message id or trace id from a service's log; of several letters with that id, it
+shows the first. Values are cut at 16 KiB, except with -json.
 `,
 	setup: func(flags *flag.FlagSet) action {
 		box := boxFlag(flags)
@@ -27,8 +29,14 @@ message's id from a service's log. Values are cut at 16 KiB, except with -json.
 			if err != nil {
 				return err
 			}
-			d, err := client.Get(ctx, box(endpointOf(args[0])), args[1])
-			if err != nil {
+			from, id := box(endpointOf(args[0])), args[1]
+			d, err := client.Get(ctx, from, id)
+			if errors.Is(err, admin.ErrNotFound) {
+				if err := client.CheckEndpoint(ctx, from.Endpoint); errors.Is(err, admin.ErrNotFound) {
+					return err
+				}
+				return fmt.Errorf("%w; %s", err, hint(ctx, client, from, id))
+			} else if err != nil {
 				return err
 			}
 			return s.show(d, func() { s.printDetail(d) })
@@ -50,7 +58,7 @@ func (s *session) printDetail(d *admin.Detail) {
 		t.row("Sent", fmt.Sprintf("%s from %s to %s", clock(m.SentAt), m.From, m.To))
 	}
 	if m := d.Muting; m != nil {
-		t.row("Muted", fmt.Sprintf("%s by %s: %s", clock(m.At), m.By, m.Why))
+		t.row("Muted", clock(m.At)+" by "+byAndWhy(m.By, m.Why))
 	}
 	if d.Obstacle != "" {
 		t.row("Reissue", hindrance(d.Obstacle))
@@ -63,6 +71,13 @@ func (s *session) printDetail(d *admin.Detail) {
 		return
 	}
 	s.printMessage(d.Message)
+}
+
+func byAndWhy(by, why string) string {
+	if why == "" {
+		return by
+	}
+	return by + ": " + why
 }
 
 func hindrance(o admin.Obstacle) string {

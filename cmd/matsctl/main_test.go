@@ -191,6 +191,8 @@ func TestCommandLine(t *testing.T) {
 		"concurrency Order.place few":      "whole number",
 		"concurrency Order.place 0":        "pause it",
 		"-prefix a/b queues":               "the prefix",
+		"trace -for 4":                     "-for: want a number with a unit",
+		"-connect-timeout 4 queues":        "want a number with a unit",
 		"trace -every 1h":                  "-every",
 	} {
 		s.expect(line, exitTrouble, "^matsctl: .*"+pattern)
@@ -231,6 +233,41 @@ func TestDeadLetters(t *testing.T) {
 	if left := s.letters(); len(left) != 1 || left[0].ID != first.ID {
 		t.Fatalf("the letters left are %+v, want only the first", left)
 	}
+}
+
+func TestWrongPrefixIsNoAllClear(t *testing.T) {
+	s := memoryShop(t)
+	s.expect("dlq list", exitOK, "^No dead letters", "lag by about 5 seconds")
+	s.refuse("pear")
+	for _, command := range []string{"dlq list", "dlq list -json", "queues"} {
+		s.expect(command+" -prefix mats", exitNo, `\Amatsctl: .*give -prefix "mats\."$`)
+		s.expect(command+" -prefix mats.Order.", exitNo, `\Amatsctl: .*such as mats.Order.place; check -prefix`)
+		s.expect(command+" -prefix other.", exitNo, `\Amatsctl: no queue's name starts with "other\."`)
+	}
+}
+
+func TestFailedLookupsGiveHints(t *testing.T) {
+	s := memoryShop(t)
+	letters := s.refuse("pear", "plum")
+	pear, plum := letters[0], letters[1]
+	s.expect("dlq show Order.place web:plum", exitOK, "^ID +"+plum.ID)
+	s.expect("dlq mute Order.place -by ann "+plum.ID, exitOK)
+	s.expect("dlq list Order.place -muted", exitOK, `\(muted by ann\)$`)
+	s.expect("dlq show Order.place -muted "+plum.ID, exitOK, "^Muted .* by ann$")
+	for _, command := range []string{"dlq show", "dlq reissue"} {
+		for args, pattern := range map[string]string{
+			pear.ID[:8]:         "the whole ID, such as " + pear.ID,
+			pear.Group:          "is a group.* -group " + pear.Group,
+			plum.ID:             "among the muted letters.* -muted",
+			pear.ID + " -muted": "among the dead letters",
+			"nosuch":            `"matsctl dlq list Order.place" lists the IDs`,
+		} {
+			s.expect(command+" Order.place "+args, exitNo, pattern)
+		}
+	}
+	s.expect("dlq delete Order.place -yes web:pear", exitNo, "^0 dead letters deleted", "a trace id.* "+pear.ID)
+	s.expect("dlq reissue Order.place -group "+pear.ID, exitNo, "is one letter, of the group "+pear.Group)
+	s.expect("dlq show Order.plaec "+pear.ID, exitNo, "check the id and the prefix")
 }
 
 func TestReportStays(t *testing.T) {
@@ -353,5 +390,9 @@ func TestCallAndTrace(t *testing.T) {
 		window += 100 * time.Millisecond
 		_, stdout, _ := s.run("trace", "Stock", "-for", window.String())
 		return edge.MatchString(stdout)
+	})
+	testserver.Eventually(t, "the trace to doubt a name", func() bool {
+		window += 100 * time.Millisecond
+		return strings.Contains(s.expect("trace Nope -for "+window.String(), exitNo), `saw no traffic to or from "Nope"`)
 	})
 }

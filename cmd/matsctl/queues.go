@@ -26,20 +26,41 @@ Each stage's ordinary queue is always listed, and the others when they are in us
 			if err != nil {
 				return err
 			}
-			overview, err := client.Queues(ctx)
+			queues, err := listQueues(ctx, client)
 			if err != nil {
 				return err
 			}
 			only := strings.Join(args, "")
-			queues := slices.DeleteFunc(overview.Queues, func(q admin.Queue) bool {
+			queues = slices.DeleteFunc(queues, func(q admin.Queue) bool {
 				return only != "" && only != q.Service && only != q.Endpoint && only != q.Stage
 			})
 			if len(queues) == 0 {
-				return nof("no queue's name starts with %q; check -prefix and the URL's vhost", client.Prefix()+only)
+				return noQueues(client.Prefix() + only)
 			}
 			return s.show(queues, func() { s.printQueues(queues, *all) })
 		}
 	},
+}
+
+// listQueues fails under a wrong prefix, where finding no trouble would pass for good news.
+func listQueues(ctx context.Context, client *admin.Client) ([]admin.Queue, error) {
+	overview, err := client.Queues(ctx)
+	queues, prefix := overview.Queues, client.Prefix()
+	switch {
+	case err != nil:
+		return nil, err
+	case len(queues) == 0:
+		return nil, noQueues(prefix)
+	case slices.ContainsFunc(queues, func(q admin.Queue) bool { return strings.HasPrefix(q.Name, ".") }) && !strings.HasSuffix(prefix, "."):
+		return nil, nof("the prefix %q lacks its dot; give -prefix %q", prefix, prefix+".")
+	case !slices.ContainsFunc(queues, func(q admin.Queue) bool { return q.Kind != admin.QueueOther && q.Kind != admin.QueuePrivate }):
+		return nil, nof("no queue under the prefix %q is an endpoint's, though there are such as %s; check -prefix", prefix, prefix+queues[0].Name)
+	}
+	return queues, nil
+}
+
+func noQueues(start string) error {
+	return nof("no queue's name starts with %q; check -prefix and the URL's vhost", start)
 }
 
 func (s *session) printQueues(queues []admin.Queue, all bool) {

@@ -41,29 +41,47 @@ summaries, and count only while someone is watching.
 				select {
 				case <-ctx.Done():
 					if *period == 0 {
-						return nil
+						return silence(narrowed(watcher.Graph(), only), only)
 					}
 				case <-ticks:
 				}
-				graph := watcher.Graph()
-				err := s.printGraph(graph, only)
-				if *period > 0 && graph.Replicas == 0 {
-					return nof("no replica answered under the prefix %q", client.Prefix())
-				} else if err != nil || *period > 0 {
+				graph := narrowed(watcher.Graph(), only)
+				if err := s.printGraph(graph); err != nil {
 					return err
+				}
+				switch quiet := silence(graph, only); {
+				case *period > 0 && graph.Replicas == 0:
+					return nof("no replica answered under the prefix %q", client.Prefix())
+				case *period > 0:
+					return quiet
+				case quiet != nil:
+					fmt.Fprintln(s.stderr, line(quiet.Error()))
 				}
 			}
 		}
 	},
 }
 
-func (s *session) printGraph(g admin.Graph, only string) error {
+// narrowed keeps the edges that touch a service, an endpoint or a stage.
+func narrowed(g admin.Graph, only string) admin.Graph {
 	within := func(id string) bool {
 		return id == only || strings.HasPrefix(id, only+".") || strings.HasPrefix(id, only+":")
 	}
 	g.Edges = slices.DeleteFunc(g.Edges, func(e admin.Edge) bool {
 		return only != "" && !within(e.From) && !within(e.To) && !within(e.Topic)
 	})
+	return g
+}
+
+// silence cannot tell an idle name from a wrong one, since an app or a topic need have no queue.
+func silence(g admin.Graph, only string) error {
+	if only == "" || len(g.Edges) > 0 {
+		return nil
+	}
+	return nof("saw no traffic to or from %q; either it is idle, or the name is wrong (\"matsctl nodes -stages\" lists the stages)", only)
+}
+
+func (s *session) printGraph(g admin.Graph) error {
 	if s.json {
 		return s.printJSON(g, "")
 	}
@@ -78,6 +96,9 @@ func (s *session) printGraph(g admin.Graph, only string) error {
 		s.printf("; %s", g.Trouble)
 	}
 	s.printf("\n")
+	if len(g.Edges) == 0 {
+		return nil
+	}
 	t := s.table("FROM", "TO", "RUNS/S", "ERRORS/S", "SUCCEEDED", "FAILED", "RETRIED", "DEAD")
 	for _, e := range g.Edges {
 		to := e.To

@@ -116,9 +116,9 @@ func (c *Client) Walk(ctx context.Context, box Box, visit func(letter Letter, to
 	})
 }
 
-// Get returns the first letter that has this ID or MessageID, and leaves it in its
-// box. One that Browse has just listed is found quickly. For any other it may go
-// through the whole box, until ctx ends.
+// Get returns the first letter that has this ID, MessageID or TraceID, and leaves it
+// in its box. One that Browse has just listed is found quickly by its ID. For any other
+// it may go through the whole box, until ctx ends.
 func (c *Client) Get(ctx context.Context, box Box, id string) (*Detail, error) {
 	if id == "" {
 		return nil, invalid("the id is empty")
@@ -128,7 +128,7 @@ func (c *Client) Get(ctx context.Context, box Box, id string) (*Detail, error) {
 		err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
 			err := p.each(ctx, func() bool { return found }, func(batch []driver.Message) error {
 				for _, each := range batch {
-					if !found && (each.ID == id || letterID(each) == id) {
+					if !found && (each.ID == id || each.Headers[flow.HeaderTraceID] == id || letterID(each) == id) {
 						m, found = each, true
 					}
 				}

@@ -24,7 +24,8 @@ const (
 		"or give its URL if it is elsewhere (matsctl -management)"
 )
 
-var errBadManagementURL = errors.New("malformed management URL: want http[s]://[user:password@]host:port[/path], with reserved characters percent-encoded")
+var errBadManagementURL = errors.New("malformed management URL: want one such as http://host:15672 or https://host:15671/path, " +
+	"with reserved characters percent-encoded in any user name and password")
 
 // management is RabbitMQ's HTTP API.
 type management struct {
