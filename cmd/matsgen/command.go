@@ -45,7 +45,7 @@ func (c command) run(ctx context.Context, args []string) error {
 	}
 	for _, arg := range flags.Args() {
 		if strings.HasPrefix(arg, "-") {
-			return fmt.Errorf("flag %s must come before the packages; see %s -h", arg, flags.Name())
+			return fmt.Errorf("flag %s must come before the other arguments; see %s -h", arg, flags.Name())
 		}
 	}
 	return act(ctx, gen.Config{Patterns: flags.Args(), Tags: strings.Fields(strings.ReplaceAll(*tags, ",", " "))})

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"os"
+	"os/exec"
 	"path/filepath"
 
 	"github.com/matsgen/matsgen/gen"
@@ -16,8 +18,9 @@ var initCommand = command{
 	args:    "[flags] [directory]",
 	summary: "scaffold a service that runs and has a test",
 	help: `
-Init writes a small service, with its contract, generated code and test. The
-directory is "." by default. It must be in a module, and have no Go files yet.`,
+Init writes a small service, with its contract, generated code and test, and adds
+what it imports to go.mod. The directory is "." by default. It must be in a
+module, and have no Go files yet.`,
 	setup: func(flags *flag.FlagSet) action {
 		service := flags.String("service", "", "the `name` that begins its ids (default: that of the directory)")
 		return func(ctx context.Context, config gen.Config) error { return scaffold(ctx, config, *service) }
@@ -42,6 +45,12 @@ func scaffold(ctx context.Context, config gen.Config, service string) error {
 	config.Dir, config.Patterns = dir, nil
 	for _, file := range files {
 		config.Patterns = append(config.Patterns, filepath.Dir(file.Path))
+	}
+	// The go command lists no package until go.mod has all that it imports.
+	require := exec.CommandContext(ctx, "go", append([]string{"get", "-t"}, config.Patterns...)...)
+	require.Dir, require.Stderr = dir, os.Stderr
+	if err := require.Run(); err != nil {
+		return fmt.Errorf("adding the service's imports to go.mod: %w; add them, and then run matsgen ./... to finish", err)
 	}
 	if err := generate(ctx, config); err != nil {
 		return err

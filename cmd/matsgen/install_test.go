@@ -74,6 +74,8 @@ func useInNewModule(t *testing.T, version string, env []string) {
 	if got, want := app.run(t, "go", "run", "."), "Hello, ADA! (saved: Ada)"; got != want {
 		t.Errorf("the program printed %q, want %q", got, want)
 	}
+	app.run(t, "go", "tool", "matsgen", "init", "greeter") // with imports that go.mod lacks
+	app.run(t, "go", "tool", "matsgen", "check", "./...")
 }
 
 // publish puts the working tree in a file proxy, and unpacks a copy of it.

@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/display"
@@ -50,7 +51,15 @@ func run(ctx context.Context, args []string) error {
 		return run(ctx, append(args[1:], "-h"))
 	}
 	err := generateCommand().run(ctx, args)
-	if err != nil && !errors.Is(err, errFindings) && len(args) > 0 && !strings.ContainsAny(args[0], `-./\`) {
+	if err == nil || errors.Is(err, errFindings) || len(args) == 0 {
+		return err
+	}
+	for _, c := range commands {
+		if slices.Contains(args, c.name) {
+			return fmt.Errorf("%w; a command comes first, as in matsgen %s %s", err, c.name, c.args)
+		}
+	}
+	if !strings.ContainsAny(args[0], `-./\`) {
 		return fmt.Errorf("%w; if %s was meant as a command, see matsgen -h", err, args[0])
 	}
 	return err

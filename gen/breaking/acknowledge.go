@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"go/scanner"
 	"go/token"
+	"maps"
 	"slices"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
@@ -40,6 +41,28 @@ func (r reasons) addFrom(src []byte) {
 	}
 }
 
+// maxNearMisses keeps the search, which is quadratic, to reports that a person would read.
+const maxNearMisses = 100
+
+// noteNearMisses tells of new directives that accept nothing, but nearly do.
+func (r *Report) noteNearMisses(given reasons, all []Finding, isNew func(key string) bool) {
+	used := make(map[string]bool)
+	for _, f := range all {
+		for _, key := range append([]string{f.Key}, f.Also...) {
+			used[key] = true
+		}
+	}
+	var open []string
+	for _, f := range r.Findings[:min(len(r.Findings), maxNearMisses)] {
+		open = append(open, f.Key)
+	}
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		if hint := diag.DidYouMean(key, open); hint != "" && !used[key] && isNew(key) {
+			r.Notes = append(r.Notes, fmt.Sprintf("%s %s matches no finding%s", breaks, key, hint))
+		}
+	}
+}
+
 // addUnacknowledged adds the findings that no directive accepts.
 //
 // A directive counts wherever in the repository it is, so that the patterns of a
@@ -69,5 +92,6 @@ func (b *Baseline) addUnacknowledged(ctx context.Context, report *Report, findin
 			report.Notes = append(report.Notes, fmt.Sprintf("%s %s was already in %s, so it is taken to be for an earlier break; give it a new reason", breaks, f.Key, b.ref))
 		}
 	}
+	report.noteNearMisses(given, findings, acknowledged)
 	return nil
 }

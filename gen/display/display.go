@@ -3,22 +3,13 @@ package display
 
 import (
 	"path/filepath"
-	"strconv"
-	"strings"
-	"unicode"
+
+	"github.com/matsgen/matsgen/internal/printable"
 )
 
 // Printable escapes what a terminal would obey rather than show, apart from tabs and line feeds.
 func Printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if r != '\t' && r != '\n' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
+	return printable.Escape(text, "\t\n", printable.Go)
 }
 
 // Relative returns an absolute path as seen from dir, if it can.

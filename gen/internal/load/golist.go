@@ -128,6 +128,9 @@ func (p *listing) mentionsDirectives() bool {
 // Its other complaints may be about the old output, and so are ignored.
 func (p *listing) missing() error {
 	if len(p.sources)+len(p.IgnoredFiles)+len(p.tests) == 0 && len(p.Errors) > 0 {
+		if complaint := p.Errors[0].Msg; strings.HasPrefix(complaint, "no Go files") {
+			return fmt.Errorf("%s; for the packages below it, use ./... as the pattern", complaint)
+		}
 		return errors.New(p.Errors[0].Msg)
 	}
 	return nil
