@@ -140,6 +140,24 @@ func TestLongBoxSaysThatItShowsAPart(t *testing.T) {
 	r.await("actions", "issuer answered # ")
 }
 
+func TestQuestionCountsALongBox(t *testing.T) {
+	r := inMemory(t, anyone)
+	messages := make([]driver.Message, 50_000)
+	for i := range messages {
+		messages[i] = driver.Message{ID: fmt.Sprint(i)}
+	}
+	r.bury("Bank.charge~dead", messages...)
+	release := r.hold()
+	const question = "confirm?action=delete&endpoint=Bank.charge&all=1"
+	if page := r.do(question, nil); page.StatusCode != http.StatusAccepted || page.Header.Get("Refresh") == "" {
+		t.Errorf("before the count has ended: %s, %v", page.Status, page.Header)
+	}
+	release()
+	if page := r.await(question, "Delete 50,000 dead letters"); len(page.html) > 16<<10 {
+		t.Errorf("the question has %d bytes", len(page.html))
+	}
+}
+
 func TestYesCoversOnlyWhatWasAsked(t *testing.T) {
 	r := inMemory(t, anyone).openShop()
 	group := r.kill(order{"o1", "no"})[0].Group

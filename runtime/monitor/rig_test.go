@@ -50,7 +50,7 @@ func anyone(*http.Request, monitor.Action, string) (string, bool) { return "on-c
 
 func newRig(t testing.TB, system admin.Config, authorize monitor.Authorizer) *rig {
 	t.Helper()
-	r := &rig{t: t, broker: system.Broker, prefix: "t" + rand.Text()[:6] + "."}
+	r := &rig{t: t, broker: system.Broker, prefix: cmp.Or(system.Prefix, "t"+rand.Text()[:6]+".")}
 	logger := slog.New(slog.NewTextHandler(&r.log, nil))
 	system.Prefix, system.Logger = r.prefix, logger
 	var err error

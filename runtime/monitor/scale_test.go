@@ -1,6 +1,7 @@
 package monitor_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,9 +24,10 @@ import (
 //
 //	go test ./runtime/monitor -run '^$' -bench LargeFabric -benchtime 20x -timeout 10m
 //
-// max-ms is the slowest answer, the first included. unready counts the answers that
-// asked the browser to come back. grown-MiB is the live heap beyond that of the nodes,
-// which share the process.
+// first-ms is the first answer, which for the overview is the first of a new monitor
+// and admin client. max-ms is the slowest. unready counts the answers that asked the
+// browser to come back. grown-MiB is the live heap beyond that of the nodes, which
+// share the process.
 func BenchmarkLargeFabric(b *testing.B) {
 	const services, endpoints, letters, inOneQueue = 20, 1000, 50_000, 40_000
 	name := func(i int) string { return fmt.Sprintf("Service%02d.endpoint%03d", i%services, i) }
@@ -71,6 +73,7 @@ func BenchmarkLargeFabric(b *testing.B) {
 	box, listing := "?endpoint="+name(0), r.letters(admin.Box{Endpoint: name(0)})
 	last := listing.Letters[len(listing.Letters)-1]
 	baseline := liveHeap()
+	cold := newRig(b, admin.Config{Broker: rabbit.New(server.URL()), ManagementURL: server.ManagementURL(), Prefix: r.prefix}, anyone)
 	for _, c := range []struct{ name, path, says string }{
 		{"overview", "", "This is only a part: 700 endpoints"},
 		{"service", "./?q=Service07.", "50 endpoints"},
@@ -81,24 +84,28 @@ func BenchmarkLargeFabric(b *testing.B) {
 		{"letter", "letter" + box + "&id=" + last.ID, last.TraceID},
 		{"traffic", "traffic", "each box is a service"},
 		{"focus", "traffic?focus=Service07", name(7)},
+		// Last, since reading a long queue to its end changes what later looks see.
+		{"question", "confirm" + box + "&action=delete&all=1", "Delete 40,010 dead letters"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			r.t = b
-			var slowest time.Duration
+			cold.t = b
+			var first, slowest time.Duration
 			unready := 0
 			for b.Loop() {
 				asked := time.Now()
-				page := r.do(c.path, nil)
+				page := cold.do(c.path, nil)
 				slowest = max(slowest, time.Since(asked))
+				first = cmp.Or(first, slowest)
 				if page.StatusCode == http.StatusAccepted || strings.Contains(page.html, "still listing") {
 					unready++
 				} else if page.StatusCode != http.StatusOK {
 					b.Fatal(page.text())
 				}
 			}
+			b.ReportMetric(float64(first.Milliseconds()), "first-ms")
 			b.ReportMetric(float64(slowest.Milliseconds()), "max-ms")
 			b.ReportMetric(float64(unready), "unready")
-			b.ReportMetric(float64(len(r.await(c.path, c.says).html)>>10), "page-KiB")
+			b.ReportMetric(float64(len(cold.await(c.path, c.says).html)>>10), "page-KiB")
 			b.ReportMetric(liveHeap()-baseline, "grown-MiB")
 		})
 	}
