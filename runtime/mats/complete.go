@@ -2,6 +2,7 @@ package mats
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -9,6 +10,7 @@ import (
 // An ending is what is left to do for jobs that have committed. They are done
 // when both the relay and the AfterCommit functions are.
 type ending struct {
+	stage                            *hostedStage
 	jobs                             []*job
 	committing, committed, confirmed time.Time
 	finished                         atomic.Int32
@@ -23,11 +25,43 @@ func (e *ending) finish() {
 	if e.finished.Add(1) < 2 {
 		return
 	}
-	if first := e.jobs[0].watch; first != nil {
-		first.node.relay.Background(e.acknowledge) // this may be the broker's goroutine
-	} else {
+	if e.jobs[0].watch == nil {
 		e.acknowledge()
+	} else if r := &e.stage.reports; r.add(e) {
+		e.stage.node.relay.Background(r.drain) // this may be the broker's goroutine
 	}
+}
+
+// reports are the endings of a stage that interceptors have yet to hear of.
+// Confirmations come in bursts, and one goroutine does for a whole burst.
+type reports struct {
+	mu       sync.Mutex
+	waiting  []*ending
+	draining bool
+}
+
+// add reports whether drain has to be started.
+func (r *reports) add(e *ending) (first bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	first = !r.draining
+	r.waiting, r.draining = append(r.waiting, e), true
+	return first
+}
+
+func (r *reports) drain() {
+	for endings := r.take(); endings != nil; endings = r.take() {
+		for _, e := range endings {
+			e.acknowledge()
+		}
+	}
+}
+
+func (r *reports) take() (endings []*ending) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	endings, r.waiting, r.draining = r.waiting, nil, r.waiting != nil
+	return endings
 }
 
 // acknowledge waits for the interceptors, so that slow ones slow the stage rather

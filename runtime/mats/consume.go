@@ -28,6 +28,7 @@ type hostedStage struct {
 	// noBatchesUntil is in Unix nanoseconds.
 	noBatchesUntil atomic.Int64
 	crew           crew
+	reports        reports
 
 	// steering is held while the consumers change.
 	steering  sync.Mutex

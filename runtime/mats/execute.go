@@ -19,7 +19,7 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 	n := h.node
 	arrived := jobs[len(jobs)-1].Arrived
 	t := n.begin(arrived)
-	end := &ending{jobs: jobs}
+	end := &ending{stage: h, jobs: jobs}
 	receipt := receipt{unrecorded: h.atLeastOnce, dispensable: true, settled: end.published}
 	for _, j := range jobs {
 		j.afterCommit = nil

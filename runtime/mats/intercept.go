@@ -31,7 +31,7 @@ type Interceptor struct {
 	// Complete comes last, once, unless the node stops first. For a stage that
 	// commits, that is when the broker has what it sent, or the sweeper is left to
 	// send it. It also comes alone, for a message that is dead-lettered without a
-	// run. It must not change the Completion.
+	// run. It must not change the Completion, and while it lasts, it holds the stage back.
 	Complete func(context.Context, *Completion)
 }
 

@@ -298,9 +298,8 @@ func TestSlowCompleteHoldsTheStageBack(t *testing.T) {
 	for range 20 {
 		f.check(mats.NewTerminator[string](other, "T.work").Send(f.ctx, ""))
 	}
-	for range 16 { // the prefetch
-		receive(f, completing)
-	}
+	receive(f, completing)
+	f.eventually("its prefetch is used up", func() bool { return f.count("notes") >= 16 })
 	f.take("T.work", 4)
 }
 
