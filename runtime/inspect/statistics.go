@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -68,7 +69,8 @@ const others = "(others)"
 func (t *tally) add(c *mats.Completion) {
 	t.verdicts[c.Verdict]++
 	if c.Err != nil && c.Verdict != mats.Failed {
-		t.lastError, t.lastErrorAt = cut(c.Err.Error()), time.Now()
+		line, _, _ := strings.Cut(c.Err.Error(), "\n") // a panic's stack is in the log
+		t.lastError, t.lastErrorAt = cut(line), time.Now()
 	}
 	if c.Verdict == mats.Aborted {
 		return

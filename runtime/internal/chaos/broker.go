@@ -23,6 +23,9 @@ type queue struct {
 
 func (q queue) isStage() bool { return !strings.Contains(q.Name, "~") }
 
+// holdsCommands relies on the workload having no listeners of its own.
+func (q queue) holdsCommands() bool { return strings.Contains(q.Name, "~listens.") }
+
 func (q queue) isDead() bool {
 	return strings.HasSuffix(q.Name, "~dead") || strings.HasSuffix(q.Name, "~orphan")
 }
@@ -68,6 +71,9 @@ func (b broker) count(ctx context.Context) (live map[string]int, dead int, err e
 	}
 	err = b.withChannel(func(channel *amqp.Channel) error {
 		for _, q := range queues {
+			if q.holdsCommands() {
+				continue // asking would also keep a killed replica's queue from expiring
+			}
 			n, err := ready(channel, q.Name)
 			if err != nil {
 				return err
