@@ -3,10 +3,12 @@ package inspect
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -70,7 +72,7 @@ func (t *tally) add(c *mats.Completion) {
 	t.verdicts[c.Verdict]++
 	if c.Err != nil && c.Verdict != mats.Failed {
 		line, _, _ := strings.Cut(c.Err.Error(), "\n") // a panic's stack is in the log
-		t.lastError, t.lastErrorAt = cut(line), time.Now()
+		t.lastError, t.lastErrorAt = flow.Cut(line, maxError), time.Now()
 	}
 	if c.Verdict == mats.Aborted {
 		return
@@ -89,17 +91,10 @@ func (t *tally) add(c *mats.Completion) {
 }
 
 func countPeer(peers map[string]int, name string) {
-	if name = cut(name); peers[name] == 0 && len(peers) >= maxPeers {
+	if name = flow.Cut(name, maxError); peers[name] == 0 && len(peers) >= maxPeers {
 		name = others
 	}
 	peers[name]++
-}
-
-func cut(text string) string {
-	if len(text) <= maxError {
-		return text
-	}
-	return text[:maxError] + "…"
 }
 
 // snapshot copies a tally, so that stages do not wait while it is worked on.
@@ -112,6 +107,6 @@ func (s *statistics) snapshot(find func() *tally) tally {
 	}
 	copied := *t
 	copied.verdicts, copied.from, copied.to = maps.Clone(t.verdicts), maps.Clone(t.from), maps.Clone(t.to)
-	copied.samples = append([]sample(nil), t.samples...)
+	copied.samples = slices.Clone(t.samples)
 	return copied
 }

@@ -6,9 +6,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -115,8 +115,5 @@ func millis(key string, d time.Duration) slog.Attr {
 }
 
 func text(key, value string) slog.Attr {
-	if len(value) > maxText {
-		value = strings.ToValidUTF8(value[:maxText], "") + "…"
-	}
-	return slog.String(key, value)
+	return slog.String(key, flow.Cut(value, maxText))
 }

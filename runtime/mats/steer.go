@@ -97,14 +97,17 @@ func (h *hostedStage) pause(context.Context) error {
 
 func (h *hostedStage) giveBack() {
 	for _, lane := range h.lanes() {
-		for more := true; more; {
-			var delivery driver.Delivery
-			select {
-			case delivery = <-lane:
-				delivery.GiveBack()
-			default:
-				more = false
-			}
+		giveBackAll(lane)
+	}
+}
+
+func giveBackAll(lane <-chan driver.Delivery) {
+	for {
+		select {
+		case delivery := <-lane:
+			delivery.GiveBack()
+		default:
+			return
 		}
 	}
 }
