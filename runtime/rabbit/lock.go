@@ -14,8 +14,9 @@ import (
 
 const (
 	lockInterval = time.Second
-	// probeTimeout keeps a stuck publishing connection from delaying a takeover.
-	probeTimeout = 3 * time.Second
+	// probesPerTimeout keeps a stuck publishing connection from delaying a takeover
+	// by the whole timeout.
+	probesPerTimeout = 6
 )
 
 // A lock is an exclusive queue, which the broker lets one connection declare
@@ -77,7 +78,7 @@ func (l *lock) take(ctx context.Context, s *session) error {
 // seemsTaken sends the lock's queue an empty message, which comes back if there
 // is no such queue. Asking in any other way puts an error in the broker's log.
 func (l *lock) seemsTaken(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, l.conn.timeout/probesPerTimeout)
 	defer cancel()
 	result := make(chan error, 1)
 	probe := driver.Message{To: driver.Queue{Name: brokerlimit.LockName("", l.name), Kind: lockQueue}}

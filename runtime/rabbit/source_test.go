@@ -71,7 +71,7 @@ func TestLockPassesOnWhenItsHolderDies(t *testing.T) {
 func TestStandbyProbesInsteadOfDeclaring(t *testing.T) {
 	t.Parallel()
 	proxy, url := proxied(t)
-	c := drivertest.ConnectBroker(t, rabbit.New(url))
+	c := drivertest.ConnectBroker(t, rabbit.New(url, rabbit.Timeout(time.Hour)))
 	lock := c.Prefix + "~lock.stage"
 	holder := operator(t)
 	_, err := holder.QueueDeclare(lock, false, false, true, false, nil)
