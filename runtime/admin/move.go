@@ -63,7 +63,7 @@ func (p *parcel) addressedTo(queue string) *driver.Message {
 	return &m
 }
 
-// reissued never uses the stage's transient queue, which confirms nothing. The
+// reissued never uses the stage's classic queues, which confirm nothing. The
 // stage takes a non-persistent flow from the others as well.
 func (p *parcel) reissued() (m *driver.Message, err error) {
 	e, queue := p.envelope, p.home

@@ -17,11 +17,12 @@ import (
 // QueueKind says what a queue is for.
 type QueueKind string
 
-// A stage has the first three, and an endpoint the next two.
+// A stage has the first four, and an endpoint the next two.
 const (
 	QueueOrdinary    QueueKind = "ordinary"
 	QueueInteractive QueueKind = "interactive"
 	QueueTransient   QueueKind = "transient"
+	QueueExpress     QueueKind = "express"
 	QueueDead        QueueKind = "dead"
 	QueueMuted       QueueKind = "muted"
 	// QueueDelay holds the retries of nodes that have no database, and QueueOrphan
@@ -173,6 +174,8 @@ func classify(name string) Queue {
 		q.Kind, q.Endpoint, q.Stage = QueueInteractive, endpoint, owner
 	case name == flow.TransientQueue(owner):
 		q.Kind, q.Endpoint, q.Stage = QueueTransient, endpoint, owner
+	case name == flow.ExpressQueue(owner):
+		q.Kind, q.Endpoint, q.Stage = QueueExpress, endpoint, owner
 	case name == Box{Endpoint: endpoint}.queue():
 		q.Kind, q.Endpoint = QueueDead, endpoint
 	case name == Box{Endpoint: endpoint, Muted: true}.queue():

@@ -16,6 +16,7 @@ func TestClassify(t *testing.T) {
 		{Name: "Order.place", Kind: QueueOrdinary, Service: "Order", Endpoint: "Order.place", Stage: "Order.place"},
 		{Name: "Order.v2.place:Pay~interactive", Kind: QueueInteractive, Service: "Order", Endpoint: "Order.v2.place", Stage: "Order.v2.place:Pay"},
 		{Name: "Order.place~transient", Kind: QueueTransient, Service: "Order", Endpoint: "Order.place", Stage: "Order.place"},
+		{Name: "Order.place~express", Kind: QueueExpress, Service: "Order", Endpoint: "Order.place", Stage: "Order.place"},
 		{Name: "Order.place~dead", Kind: QueueDead, Service: "Order", Endpoint: "Order.place"},
 		{Name: "Order.place~muted", Kind: QueueMuted, Service: "Order", Endpoint: "Order.place"},
 		{Name: "~delay.1000ms", Kind: QueueDelay},

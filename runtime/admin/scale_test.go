@@ -33,7 +33,8 @@ func BenchmarkScale(b *testing.B) {
 	for i := range endpoints {
 		id := fmt.Sprintf("Service%d.do%d", i/20, i)
 		queues = append(queues, driver.Queue{Name: id}, driver.Queue{Name: flow.InteractiveQueue(id)},
-			driver.Queue{Name: flow.TransientQueue(id), Kind: driver.Transient}, driver.Queue{Name: flow.DeadLetterQueue(id)})
+			driver.Queue{Name: flow.TransientQueue(id), Kind: driver.Transient}, driver.Queue{Name: flow.ExpressQueue(id), Kind: driver.Transient},
+			driver.Queue{Name: flow.DeadLetterQueue(id)})
 	}
 	for some := range slices.Chunk(queues, 200) {
 		r.check(r.raw.Declare(r.ctx, some, nil))

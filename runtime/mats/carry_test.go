@@ -129,35 +129,51 @@ func TestKeepTrace(t *testing.T) {
 }
 
 func TestInteractiveCutsTheLineAtEveryStage(t *testing.T) {
-	onEachFabric(t, func(f *fabric) {
-		// Each stage is held up by ordinary messages until the flow has been past.
-		passed := make(chan struct{})
-		defer close(passed)
-		slowly := func(next textStage) textStage {
-			return func(ctx context.Context, f *textFlow, text string) (mats.Outcome, error) {
-				if !f.Info().Interactive {
-					select {
-					case <-passed:
-					case <-time.After(time.Second):
-					}
-					return mats.ReplyOutcome(f.Stage, "")
-				}
+	onEachFabric(t, func(f *fabric) { wantLineCut(f) })
+}
+
+func TestInteractiveCutsTheLineOfNonPersistentFlows(t *testing.T) {
+	onEachFabric(t, func(f *fabric) { wantLineCut(f, mats.NonPersistent()) })
+}
+
+// wantLineCut sends an interactive flow after a backlog, all with the given options.
+func wantLineCut(f *fabric, options ...mats.SendOption) {
+	// Each stage is held up by ordinary messages until the flow has been past.
+	passed := make(chan struct{})
+	defer close(passed)
+	var before atomic.Int32
+	slowly := func(next textStage) textStage {
+		return func(ctx context.Context, f *textFlow, text string) (mats.Outcome, error) {
+			if f.Info().Interactive {
 				return next(ctx, f, text)
 			}
+			before.Add(1)
+			select {
+			case <-passed:
+			case <-time.After(200 * time.Millisecond):
+			}
+			return mats.ReplyOutcome(f.Stage, "")
 		}
-		node := f.node()
-		one := []mats.HostOption{mats.Concurrency(1)}
-		mats.HostStages(node, "T.leaf", noStages{}, one, step("", slowly(replyWithInput)))
-		mats.HostStages(node, "T.top", noStages{}, one, step("", slowly(calling("Back", "T.leaf"))), step("Back", replyWithInput))
-		f.start(node)
-		top := mats.NewEndpoint[string, string](node, "T.top")
-		f.sendAll(top, numbered(300)...)
-		f.sendAll(mats.NewTerminator[string](node, "T.leaf"), numbered(300)...)
-		f.wantReply(top, "x", "state x", mats.Interactive())
-		if done := f.count("mats_inbox"); done > 200 {
-			f.Errorf("%d stage runs came before the interactive flow's end", done)
+	}
+	node := f.node()
+	one := []mats.HostOption{mats.Concurrency(1)}
+	mats.HostStages(node, "T.leaf", noStages{}, one, step("", slowly(replyWithInput)))
+	mats.HostStages(node, "T.top", noStages{}, one, step("", slowly(calling("Back", "T.leaf"))), step("Back", replyWithInput))
+	f.start(node)
+	top, leaf := mats.NewEndpoint[string, string](node, "T.top"), mats.NewTerminator[string](node, "T.leaf")
+	const backlog = 300
+	f.check(node.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) (err error) {
+		for range backlog {
+			err = errors.Join(err, top.Send(ctx, "", options...), leaf.Send(ctx, "", options...))
 		}
-	})
+		return err
+	}))
+	f.eventually("the backlog has arrived", func() bool { return f.count("mats_outbox") == 0 && before.Load() >= 2 })
+	start := before.Load()
+	f.wantReply(top, "x", "state x", append(options, mats.Interactive())...)
+	if runs := before.Load() - start; runs > backlog/2 {
+		f.Errorf("%d other stage runs came before the interactive flow's end", runs)
+	}
 }
 
 func TestNonPersistentKeepsARecordOnlyOfWritesAndExpires(t *testing.T) {

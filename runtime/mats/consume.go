@@ -25,6 +25,7 @@ type hostedStage struct {
 
 	// One lane for each kind of flow, so that none waits behind another's backlog.
 	ordinary, interactive, transient chan driver.Delivery
+	feeds                            []feed
 	// noBatchesUntil is in Unix nanoseconds.
 	noBatchesUntil atomic.Int64
 	crew           crew
@@ -35,6 +36,12 @@ type hostedStage struct {
 	consumers []driver.Consumer
 	// suppliedFor is the concurrency that their prefetch was set for.
 	suppliedFor int
+}
+
+// A feed is one of a stage's queues, and the lane that its messages wait in.
+type feed struct {
+	queue driver.Queue
+	lane  chan driver.Delivery
 }
 
 // A crew is the workers of a stage.
@@ -58,24 +65,28 @@ func (h hosting) prefetch(concurrency int) int {
 func (h *hostedStage) makeLanes() {
 	lane := func() chan driver.Delivery { return make(chan driver.Delivery, h.prefetch(h.concurrency)) }
 	h.ordinary = lane()
+	h.feeds = []feed{{driver.Queue{Name: h.id}, h.ordinary}}
 	if h.handler.topic == "" && h.handler.schedule == nil {
 		h.interactive, h.transient = lane(), lane()
+		h.feeds = append(h.feeds,
+			feed{driver.Queue{Name: flow.InteractiveQueue(h.id)}, h.interactive},
+			feed{driver.Queue{Name: flow.ExpressQueue(h.id), Kind: driver.Transient}, h.interactive},
+			feed{driver.Queue{Name: flow.TransientQueue(h.id), Kind: driver.Transient}, h.transient})
 	}
 }
 
 // subscribe opens the stage's queues side by side. If all open, the new consumers
 // replace those that the stage had.
 func (h *hostedStage) subscribe(ctx context.Context, concurrency int) error {
-	queues := []driver.Queue{{Name: h.id}, {Name: flow.InteractiveQueue(h.id)}, {Name: flow.TransientQueue(h.id), Kind: driver.Transient}}
-	opened := make([]driver.Consumer, len(queues))
+	opened := make([]driver.Consumer, len(h.feeds))
 	group, ctx := errgroup.WithContext(ctx)
-	for i, lane := range h.lanes() {
-		source := driver.Source{Queue: queues[i], Prefetch: h.prefetch(concurrency), Topic: h.handler.topic}
+	for i, feed := range h.feeds {
+		source := driver.Source{Queue: feed.queue, Prefetch: h.prefetch(concurrency), Topic: h.handler.topic}
 		if h.singleActive {
 			source.Lock = h.id
 		}
 		group.Go(func() error {
-			consumer, err := h.node.conn.Consume(ctx, source, lane)
+			consumer, err := h.node.conn.Consume(ctx, source, feed.lane)
 			if err != nil {
 				return fmt.Errorf("stage %s: %w", h.id, err)
 			}
@@ -97,13 +108,6 @@ func cancelAll(consumers []driver.Consumer) {
 			consumer.Cancel()
 		}
 	}
-}
-
-func (h *hostedStage) lanes() []chan driver.Delivery {
-	if h.interactive == nil {
-		return []chan driver.Delivery{h.ordinary}
-	}
-	return []chan driver.Delivery{h.ordinary, h.interactive, h.transient}
 }
 
 func (h *hostedStage) cancel() {

@@ -96,8 +96,8 @@ func (h *hostedStage) pause(context.Context) error {
 }
 
 func (h *hostedStage) giveBack() {
-	for _, lane := range h.lanes() {
-		giveBackAll(lane)
+	for _, feed := range h.feeds {
+		giveBackAll(feed.lane)
 	}
 }
 

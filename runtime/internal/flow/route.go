@@ -33,6 +33,9 @@ func InteractiveQueue(stage string) string { return stage + "~interactive" }
 // TransientQueue returns a stage's queue for non-persistent flows.
 func TransientQueue(stage string) string { return stage + "~transient" }
 
+// ExpressQueue returns a stage's queue for the non-persistent flows that cut the line.
+func ExpressQueue(stage string) string { return stage + "~express" }
+
 // Destination is the kind of place that a message goes to.
 type Destination int
 
@@ -63,10 +66,12 @@ func (o Outgoing) Dispensable() bool {
 
 // route sends e to the queue that suits its flow.
 func route(e *Envelope) Outgoing {
-	switch {
+	switch transient := e.Flow.ExpiresAt != 0 && e.Return.Timer == uuid.Nil; {
 	case e.Event:
 		return Outgoing{Envelope: e, Queue: e.To, Kind: ToTopic}
-	case e.Flow.ExpiresAt != 0 && e.Return.Timer == uuid.Nil:
+	case transient && e.Flow.Interactive:
+		return Outgoing{Envelope: e, Queue: ExpressQueue(e.To), Kind: ToTransient}
+	case transient:
 		return Outgoing{Envelope: e, Queue: TransientQueue(e.To), Kind: ToTransient}
 	case e.Flow.Interactive:
 		return Outgoing{Envelope: e, Queue: InteractiveQueue(e.To)}
