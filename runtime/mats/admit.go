@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -24,6 +25,8 @@ type job struct {
 	afterCommit []func(context.Context) error
 	// watch is nil unless interceptors are following a run.
 	watch *watch
+	// blobDoubts belongs to the latest run, and is nil on a node without blobs.
+	blobDoubts *atomic.Int32
 	// endsWait says that the job is the answer or the timer that continues a parked flow.
 	endsWait bool
 }
@@ -31,7 +34,7 @@ type job struct {
 // admit returns the job for a delivery, or nil if it has been seen to otherwise.
 func (h *hostedStage) admit(delivery driver.Delivery) *job {
 	j := &job{Delivery: delivery, attempts: flow.Attempts(delivery.Headers)}
-	j.maybeDone = j.Returns > 0 || j.Headers[flow.HeaderAttempts] != "" ||
+	j.maybeDone = j.Returns > 0 || j.retried() ||
 		h.handler.schedule != nil // every replica sends each tick
 	in, err := flow.Decode(delivery.Body)
 	switch {
@@ -60,6 +63,9 @@ func (h *hostedStage) admit(delivery driver.Delivery) *job {
 	}
 	return nil
 }
+
+// retried reports whether the message has waited for another run, or been reissued.
+func (j *job) retried() bool { return j.Headers[flow.HeaderAttempts] != "" }
 
 func (h *hostedStage) inboxKey(j *job) driver.InboxKey {
 	return driver.InboxKey{Stage: h.node.prefix + h.id, MessageID: j.in.ID}

@@ -95,19 +95,16 @@ func (t *transaction) commit(r receipt) error {
 		return err
 	}
 
+	settle := func() { n.releaseAndThen(t.consumed, r.settled) }
 	if r.unrecorded {
-		n.relay.Deliver(unrecorded, func() {
-			n.release(t.consumed) // only now, since the message may otherwise come again
-			r.settled()
-		})
+		n.relay.Deliver(unrecorded, settle)
 	} else {
 		for _, out := range t.out {
 			if out.dispensable && out.due.IsZero() {
 				n.relay.Cast(out.Message)
 			}
 		}
-		n.relay.Dispatch(rows, func(int) { r.settled() })
-		n.release(t.consumed)
+		n.relay.Dispatch(rows, func(int) { settle() })
 	}
 	for _, out := range t.out {
 		if !out.due.IsZero() {

@@ -3,6 +3,7 @@ package mats
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -23,6 +24,9 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 	receipt := receipt{unrecorded: h.atLeastOnce, dispensable: true, settled: end.published}
 	for _, j := range jobs {
 		j.afterCommit = nil
+		if n.blobs != nil {
+			j.blobDoubts = new(atomic.Int32)
+		}
 		earlier := len(t.out)
 		err := h.receive(j)
 		if err == nil {
@@ -40,7 +44,7 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 		}
 		j.watch.sent(t.out[earlier:]...)
 		t.keys = append(t.keys, h.inboxKey(j))
-		receipt.dispensable = receipt.dispensable && j.in.Flow.ExpiresAt != 0 && !j.in.Repeats && j.attempts == 0 // a retry can come twice
+		receipt.dispensable = receipt.dispensable && j.in.Flow.ExpiresAt != 0 && !j.in.Repeats && !j.retried() // a retry can come twice
 	}
 	receipt.more = h.waiting() > 0
 	end.committing = time.Now()
@@ -104,7 +108,7 @@ func (h *hostedStage) apply(t *transaction, j *job, run flow.Run, decision flow.
 	if err != nil {
 		return nil, blame(err)
 	}
-	ctx := j.watch.context(n.alive)
+	ctx := j.context(n)
 	if len(run.Attachments) > 0 { // they may have to be stored
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, h.timeLimit)

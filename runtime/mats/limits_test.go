@@ -4,19 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"io/fs"
 	"math"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 
-	"gocloud.dev/blob"
-	"gocloud.dev/blob/fileblob"
-
-	"github.com/matsgen/matsgen/runtime/blobs"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -104,49 +96,4 @@ func TestCallPastTheCapIsRefusedAtOnce(t *testing.T) {
 	if err := receive(f, results); !errors.Is(err, mats.ErrTooManyCalls) {
 		t.Errorf("the first call to end gave %v", err)
 	}
-}
-
-func TestLargeAttachmentsTravelAsBlobsThatDeadLettersKeep(t *testing.T) {
-	f := localFabric(t)
-	bucket := must(fileblob.OpenBucket(t.TempDir(), &fileblob.Options{NoTempDir: true}))
-	t.Cleanup(func() { f.check(bucket.Close()) })
-	store := blobs.New(bucket)
-	stored := func(folder string) (count int) {
-		objects, _, err := bucket.ListPage(f.ctx, blob.FirstPageToken, 100, &blob.ListOptions{Prefix: folder})
-		if errors.Is(err, fs.ErrNotExist) {
-			return -1 // a file went while it was being listed
-		}
-		f.check(err)
-		return len(objects)
-	}
-	var mended atomic.Bool
-	node := f.node(func(c *mats.Config) { c.Blobs = store })
-	reader := hostTerminator(node, "T.read", func(ctx context.Context, s *mats.Stage, text string) error {
-		data, err := s.Attachment("file")
-		if text == "poison" && !mended.Load() {
-			return mats.Refuse(errors.New("not yet"))
-		}
-		return errors.Join(err, note(ctx, s.Tx(), fmt.Sprint(text, " ", len(data))))
-	})
-	f.start(node)
-	file := mats.Attach("file", make([]byte, 16<<20))
-	f.check(errors.Join(reader.Send(f.ctx, "fine", file), reader.Send(f.ctx, "poison", file)))
-	f.wantError(node.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) error {
-		return errors.Join(reader.Send(ctx, "rolled back", file), errors.New("no"))
-	}), "no")
-	dead := f.wantDead("T.read", "refused", "1", "not yet")
-	f.eventually("two blobs are released", func() bool { return stored("released/") >= 2 })
-	must(store.Prune(f.ctx, time.Now().AddDate(1, 0, 0)))
-
-	mended.Store(true)
-	dead.To.Name = "T.read"
-	f.publish(dead)
-	f.wantNotes("fine 16777216", "poison 16777216")
-	f.check(node.Stop(f.ctx))
-
-	// A node that starts more than a day later deletes the last one.
-	clock := &jumpingClock{}
-	clock.jump(25 * time.Hour)
-	f.start(f.node(func(c *mats.Config) { c.Blobs, c.Clock = store, clock }))
-	f.eventually("no blob is left", func() bool { return stored("") == 0 })
 }

@@ -48,15 +48,16 @@ type Config struct {
 // A Node is a process's connection to the other services. It hosts endpoints
 // and starts flows. It is safe for concurrent use, and runs only once.
 type Node struct {
-	app      string
-	prefix   string
-	broker   driver.Broker
-	store    driver.Store
-	logger   *slog.Logger
-	database *outage.Tracker
-	version  string
-	blobs    driver.Blobs
-	clock    driver.Clock
+	app       string
+	prefix    string
+	broker    driver.Broker
+	store     driver.Store
+	logger    *slog.Logger
+	database  *outage.Tracker
+	version   string
+	blobs     driver.Blobs
+	blobStore *outage.Tracker
+	clock     driver.Clock
 
 	replica   string
 	createdAt time.Time
@@ -130,6 +131,7 @@ func New(config Config) (*Node, error) {
 		database:  outage.NewTracker(logger, "database"),
 		version:   config.Version,
 		blobs:     config.Blobs,
+		blobStore: outage.NewTracker(logger, "blob store"),
 		clock:     cmp.Or[driver.Clock](config.Clock, realClock{}),
 		starting:  make(chan struct{}),
 		linked:    make(chan struct{}),

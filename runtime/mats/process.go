@@ -48,7 +48,7 @@ func (h *hostedStage) settle(j *job, err error) error {
 	defer j.conclude(Aborted, err) // unless it is counted against the job
 	switch {
 	case errors.Is(err, driver.ErrDuplicate):
-		j.Ack()
+		h.dropRepeat(j)
 		return nil
 	case h.node.alive.Err() != nil:
 		return err
@@ -96,7 +96,17 @@ func (h *hostedStage) skipIfDone(j *job) (done bool, err error) {
 	defer cancel()
 	done, err = h.node.store.Seen(ctx, h.inboxKey(j))
 	if done {
-		j.Ack()
+		h.dropRepeat(j)
 	}
 	return done, h.node.database.Report(err)
+}
+
+// dropRepeat disposes of a message that is in the inbox. Its blobs may be its own,
+// as after a repeated send, or those that a crash kept from being released.
+func (h *hostedStage) dropRepeat(j *job) {
+	if j.in.Return.Branches > 0 { // the gather may still need them
+		j.Ack()
+		return
+	}
+	h.node.releaseAndThen(j.in.Attachments, j.Ack)
 }

@@ -13,28 +13,40 @@ func (h *hostedStage) reject(j *job, trouble *fault) error {
 	if err := h.node.disarm(j); err != nil {
 		return err
 	}
+	if h.node.metBlobOutage(j) {
+		// It holds no worker meanwhile, since other messages need no blobs.
+		return h.node.postpone(j, j.attempts, blobOutagePause)
+	}
 	attempts := j.attempts + 1
 	if attempts >= h.retry.Attempts || trouble.reason.Final() {
 		h.deadLetter(j, trouble)
 		return nil
 	}
-	n, delay := h.node, h.retry.delay(attempts)
+	delay := h.retry.delay(attempts)
+	if err := h.node.postpone(j, attempts, delay); err != nil {
+		return err
+	}
+	h.node.logger.Warn("stage failed; will retry", append(h.troubleAttrs(j, trouble), "delay", delay)...)
+	j.conclude(Retried, trouble)
+	return nil
+}
+
+// postpone has the message come again after a delay, with so many attempts used up.
+func (n *Node) postpone(j *job, attempts int, delay time.Duration) error {
 	m := j.Message
 	m.Headers = flow.WithAttempts(m.Headers, attempts)
 	if n.store == nil {
 		m.Delay = delay
 		n.relay.Deliver([]driver.Message{m}, j.Ack)
-	} else {
-		// A timer is surer than the broker's delay, which can stall for minutes
-		// once a cluster has lost a node.
-		t := n.begin(time.Time{})
-		t.out = []outbound{{Message: m, due: n.clock.Now().Add(delay)}}
-		if err := t.commit(receipt{settled: j.Ack}); err != nil {
-			return n.database.Report(err)
-		}
+		return nil
 	}
-	n.logger.Warn("stage failed; will retry", append(h.troubleAttrs(j, trouble), "delay", delay)...)
-	j.conclude(Retried, trouble)
+	// A timer is surer than the broker's delay, which can stall for minutes
+	// once a cluster has lost a node.
+	t := n.begin(time.Time{})
+	t.out = []outbound{{Message: m, due: n.clock.Now().Add(delay)}}
+	if err := t.commit(receipt{settled: j.Ack}); err != nil {
+		return n.database.Report(err)
+	}
 	return nil
 }
 

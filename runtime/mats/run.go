@@ -14,7 +14,7 @@ var errDelayedByOutage = errors.New("the stage ran out of time while the databas
 // run runs a stage's code, and returns the Stage with its one outcome.
 func (h *hostedStage) run(t *transaction, j *job, code *handler, in *flow.Envelope) (*Stage, error) {
 	began := time.Now()
-	ctx, cancel := t.withTimeLimit(j.watch.context(h.node.alive), h.timeLimit)
+	ctx, cancel := t.withTimeLimit(j.context(h.node), h.timeLimit)
 	defer cancel()
 	s := &Stage{handlers: h.handlers, in: in, attempt: j.attempts + 1}
 	s.ctx = s.work.open(ctx, t, in)

@@ -40,7 +40,7 @@ func (h *hostedStage) newWatch(j *job) *watch {
 	}
 	w.Received = newMessage(j.in, w.Attempt)
 	w.Received.Topic, w.Received.Size = h.handler.topic, len(j.Body)
-	if j.Headers[flow.HeaderAttempts] == "" {
+	if !j.retried() {
 		w.Queue = max(w.Queue, h.node.clock.Now().Sub(time.UnixMilli(max(j.in.SentAt, j.in.DueAt)+1))) // the stamp is rounded down
 	}
 	return w
