@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/matsgen/matsgen/examples/benchmark/flows"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -102,71 +100,4 @@ func interactiveCase(backlog int) caseFunc {
 		return fmt.Sprintf("p99 of %d calls is %.1f ms, %.2f%% of the %.1f s that %d others took to drain",
 			len(times), millis(p99), 100*p99.Seconds()/drain.Seconds(), drain.Seconds(), backlog), p.check(ctx)
 	})
-}
-
-// nonPersistentCase takes turns between a Call and the same bytes sent there and
-// back with amqp091-go alone.
-var nonPersistentCase = probeCase(func(ctx context.Context, p *probe) (string, error) {
-	p.work = func(context.Context, *mats.Stage, int, flows.Order) error { return nil }
-	if _, err := p.serve(ctx, p.hostEcho); err != nil {
-		return "", err
-	}
-	bare, err := bareRoundTrip(ctx, p.env)
-	if err != nil {
-		return "", err
-	}
-	call := func() error {
-		_, err := p.Echo.Call(ctx, p.order, mats.NonPersistent(), mats.Interactive())
-		return err
-	}
-	var all [2][]time.Duration
-	for turn := range 40 {
-		times, err := timeEach(200, []func() error{call, bare}[turn%2])
-		if err != nil {
-			return "", err
-		}
-		all[turn%2] = append(all[turn%2], times...)
-	}
-	ours, theirs := millis(median(all[0])), millis(median(all[1]))
-	return fmt.Sprintf("a Call takes %.3f ms, %.2f times a bare round trip of %.3f ms", ours, ours/theirs, theirs), nil
-})
-
-// bareRoundTrip echoes over two classic queues, with no acknowledgements.
-func bareRoundTrip(ctx context.Context, e *env) (func() error, error) {
-	var channels [2]*amqp.Channel
-	var deliveries [2]<-chan amqp.Delivery
-	for i := range channels {
-		conn, err := amqp.Dial(e.Rabbit)
-		if err == nil {
-			channels[i], err = conn.Channel()
-		}
-		if err == nil {
-			_, err = channels[i].QueueDeclare(e.queue(i), true, false, false, false, nil)
-		}
-		if err == nil {
-			deliveries[i], err = channels[i].Consume(e.queue(i), "", true, false, false, false, nil)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	go func() {
-		for d := range deliveries[1] {
-			if err := channels[1].PublishWithContext(ctx, "", e.queue(0), false, false, amqp.Publishing{Body: d.Body}); err != nil {
-				e.fail(err)
-			}
-		}
-	}()
-	request := amqp.Publishing{Body: make([]byte, bodySize)}
-	return func() error {
-		if err := channels[0].PublishWithContext(ctx, "", e.queue(1), false, false, request); err != nil {
-			return err
-		}
-		select {
-		case <-deliveries[0]:
-			return nil
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}, nil
 }
