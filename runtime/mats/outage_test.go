@@ -278,3 +278,25 @@ func TestEveryKindOfQueueWorksOnAStrictBrokerInAVirtualHost(t *testing.T) {
 		t.Errorf("got %q", reply)
 	}
 }
+
+func TestCallGetsItsReplyThoughTheCalleeLosesTheBroker(t *testing.T) {
+	f, callee, broker, _ := proxiedFabric(t)
+	var stalled atomic.Bool
+	hostFunc(callee, "T.echo", func(_ context.Context, _ *mats.Stage, text string) (string, error) {
+		if text == "lost" && !stalled.Swap(true) {
+			broker.Stall(true)
+		}
+		return text, nil
+	})
+	caller := f.node(withoutStore)
+	f.start(callee, caller)
+	echo := mats.NewEndpoint[string, string](caller, "T.echo")
+	f.wantReply(echo, "opens the lane", "opens the lane")
+
+	var calling sync.WaitGroup
+	calling.Go(func() { f.wantReply(echo, "lost", "lost") })
+	f.eventually("the reply is committed", func() bool { return f.count("mats_inbox") == 2 })
+	broker.Cut()
+	broker.Stall(false)
+	calling.Wait()
+}

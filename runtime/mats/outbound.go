@@ -53,7 +53,7 @@ func (n *Node) encode(ctx context.Context, outgoing flow.Outgoing) (out outbound
 	if out.seen, err = n.interceptSend(ctx, outgoing); err != nil {
 		return outbound{}, err
 	}
-	if outgoing.Kind == flow.ToTransient {
+	if out.dispensable {
 		out.TimeToLive = time.Duration(max(1, e.Flow.ExpiresAt-e.SentAt)) * time.Millisecond
 	}
 	// An event has no one receiver to release a blob, and a message that may be

@@ -22,9 +22,10 @@
 //
 // # Transient and private queues
 //
-// Their messages are neither persistent nor, unless delayed, confirmed: a publish
-// succeeds once the message is handed to the connection. A lone message is
-// written by the goroutine that publishes it, and those of a burst share packets.
+// Their messages are not persistent. They are confirmed only if delayed, or bound
+// for a private queue with no time to live. For the rest, a publish succeeds once
+// the message is handed to the connection. A lone message is written by the
+// goroutine that publishes it, and those of a burst share packets.
 // Publish waits at most 20 milliseconds per write for room in the kernel's
 // buffer. Messages for a transient queue that was deleted are lost until the
 // first has come back, which has the queue declared again. Classic queues do not

@@ -88,7 +88,7 @@ func (l *lane) run(ctx context.Context) {
 }
 
 func (l *lane) send(ctx context.Context, batch []*outgoing) {
-	if !l.route.confirmed() {
+	if !l.route.confirmed {
 		// No wait for confirms shows a backlog here, so what has gathered during
 		// one write makes up the next.
 		l.publisher.batches.Add(1)
@@ -113,7 +113,7 @@ func (l *lane) send(ctx context.Context, batch []*outgoing) {
 		if len(l.unconfirmed) == 0 {
 			l.quietTicks = 0
 		}
-		if l.route.confirmed() {
+		if l.route.confirmed {
 			l.unconfirmed = append(l.unconfirmed, o)
 		} else {
 			l.publisher.finish(l, nil, o)
@@ -166,7 +166,7 @@ func (l *lane) connect(ctx context.Context) error {
 		return err
 	}
 	l.channel, err = s.open(ctx, func(channel *amqp.Channel) error {
-		if !l.route.confirmed() {
+		if !l.route.confirmed {
 			return nil
 		}
 		return channel.Confirm(false)
@@ -178,7 +178,7 @@ func (l *lane) connect(ctx context.Context) error {
 	// buffer it can drop only a second one, and the first fails them all.
 	l.returns = l.channel.NotifyReturn(make(chan amqp.Return, 1))
 	l.socket, l.whyClosed = s.socket, notifyClose(l.channel)
-	if !l.route.confirmed() {
+	if !l.route.confirmed {
 		l.shortcut.lend(l.channel, s.socket)
 		l.report(nil) // no better news will come
 	}

@@ -26,7 +26,7 @@ func BenchmarkRequestReply(b *testing.B) {
 		timeEach(b, func() {
 			c.Publish(b.Context(), driver.Message{To: quick, Body: body}, done)
 			(<-requests).Ack()
-			c.Publish(b.Context(), driver.Message{To: replies, Body: body}, done)
+			c.Publish(b.Context(), driver.Message{To: replies, Body: body, TimeToLive: time.Minute}, done)
 			(<-answers).Ack()
 		})
 	})

@@ -57,7 +57,7 @@ func (p *publisher) publish(o *outgoing) {
 	m := &o.message
 	o.size = int64(messageOverhead + len(m.Body) + brokerlimit.HeaderSize(m.Headers))
 	r := routeOf(m)
-	if !r.confirmed() && p.sendInline(r, o) {
+	if !r.confirmed && p.sendInline(r, o) {
 		o.done(nil)
 	} else if err := p.admit(r, o); err != nil {
 		o.done(err)

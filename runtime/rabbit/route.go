@@ -9,23 +9,20 @@ import (
 // lockQueue is the kind of the queue that stands for a lock.
 const lockQueue driver.QueueKind = 255
 
-// A route picks a message's lane. All private queues share one.
+// A route picks a message's lane. All private queues share two.
 type route struct {
 	to    driver.Queue
 	delay time.Duration
+	// confirmed says that a publish waits for the broker's answer.
+	confirmed bool
 }
 
 func routeOf(m *driver.Message) route {
 	if m.To.Kind == driver.Private {
-		return route{to: driver.Queue{Kind: driver.Private}}
+		return route{to: driver.Queue{Kind: driver.Private}, confirmed: m.TimeToLive <= 0}
 	}
-	return route{to: m.To, delay: max(m.Delay, 0)}
-}
-
-// confirmed reports whether a publish waits for the broker's answer. A delayed
-// one always does, since it is in no hurry.
-func (r route) confirmed() bool {
-	return r.delay > 0 || r.to.Kind != driver.Private && r.to.Kind != driver.Transient
+	// A delayed message is in no hurry.
+	return route{to: m.To, delay: max(m.Delay, 0), confirmed: m.Delay > 0 || m.To.Kind != driver.Transient}
 }
 
 // mandatory reports whether the lane must hear of a missing queue.
@@ -43,7 +40,7 @@ func (r route) way(prefix string) (layouts []layout, exchange string) {
 	default:
 		layouts = append([]layout{queueLayout(prefix, r.to)}, delayLayouts(prefix, r.delay)...)
 	}
-	if !r.confirmed() {
+	if !r.confirmed {
 		return layouts, "" // the default exchange is the quickest
 	}
 	return layouts, layouts[len(layouts)-1].exchange
