@@ -43,10 +43,10 @@ type Conn interface {
 	// Publish sends m without blocking, and calls done exactly once, possibly
 	// before it returns. done must not block.
 	//
-	// A nil error means that the broker has taken responsibility for m or, for a
-	// Private or Transient queue, only that m is on its way. After any other, m
-	// may or may not arrive: Publish does not retry, and it fails quickly while
-	// the broker is away or too much is waiting to be sent.
+	// A nil error means that the broker has taken responsibility for m. For a
+	// Transient queue, or a Private one and a TimeToLive, it means only that m is
+	// on its way. After any other, m may or may not arrive: Publish does not retry,
+	// and it fails quickly while the broker is away or too much is waiting to be sent.
 	// A message whose ctx has ended before its turn is not sent.
 	Publish(ctx context.Context, m Message, done func(error))
 
@@ -54,6 +54,10 @@ type Conn interface {
 	// receiving or standing by for the lock; ctx bounds only that. It sends
 	// deliveries to the channel, and resumes by itself after any interruption.
 	Consume(ctx context.Context, source Source, deliveries chan<- Delivery) (Consumer, error)
+
+	// Identity is the same for all the Conns that share queues, whichever address
+	// they were made through. It does no I/O, and need not outlast the process.
+	Identity() string
 
 	// Health returns nil when publishing works and every consumer is receiving,
 	// and otherwise the reason. It does no I/O.
@@ -129,7 +133,8 @@ type Message struct {
 	// a few.
 	Delay time.Duration
 	// TimeToLive, if positive, lets a Transient queue drop the message once it has
-	// waited there for so long. It has no effect together with a Delay.
+	// waited there for so long. It has no effect together with a Delay. For a
+	// Private queue, it says only that the message may be lost.
 	TimeToLive time.Duration
 }
 

@@ -46,6 +46,7 @@ type Store interface {
 	AddRuns(ctx context.Context, key InboxKey, delta int, now time.Time) (int, error)
 
 	// Enqueue inserts outbox rows in a Loan, or in the application's own transaction.
+	// It skips a row whose id is taken.
 	Enqueue(ctx context.Context, tx Querier, rows []OutboxRow) error
 
 	// Claim returns a bounded number, and size, of the outbox rows of a fabric

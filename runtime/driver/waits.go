@@ -14,32 +14,44 @@ var ErrWaitExists = errors.New("the wait exists already")
 // methods act in the transaction given, which is a Loan or the application's
 // own. Waits are never pruned.
 type Waits interface {
-	// Park inserts a wait. Its Parts are ignored.
+	// Park inserts a wait. Its Parts and TimedOut are ignored.
 	Park(ctx context.Context, tx Querier, wait Wait) error
 
-	// AddPart locks a wait and adds to it the answer of one branch. size is what
-	// that counts for. It returns how many parts the wait now has and their total
-	// size, or zeros if there is no such wait.
-	AddPart(ctx context.Context, tx Querier, id uuid.UUID, branch int, body []byte, size int64) (parts int, total int64, err error)
+	// AddPart locks a wait and adds to it the answer of one branch, unless it has all
+	// of them already. It returns how many parts the wait now has and their total
+	// size, or zeros if there is no such wait or it has timed out.
+	AddPart(ctx context.Context, tx Querier, id uuid.UUID, part Part) (parts int, total int64, err error)
 
-	// Disarm deletes a wait's timer, and keeps it from taking the wait even if it
-	// is on its way already. It does nothing if there is no such wait.
-	Disarm(ctx context.Context, tx Querier, id uuid.UUID) error
+	// LockWait returns a wait, which no other transaction can lock until this one
+	// ends, or nil if there is none.
+	LockWait(ctx context.Context, tx Querier, id uuid.UUID) (*Wait, error)
 
-	// TakeWait deletes a wait, with its parts and its timer, and returns it. Of
-	// concurrent transactions only one gets it. It returns nil if there is no such
-	// wait, or if timer is not zero and not the wait's own.
-	TakeWait(ctx context.Context, tx Querier, id, timer uuid.UUID) (*Wait, error)
+	// DecideWait records whether a wait has timed out, and deletes its Timer.
+	DecideWait(ctx context.Context, tx Querier, wait *Wait) error
+
+	// DeleteWait deletes a wait, with its Parts and its Timer. If it is gone, the
+	// error wraps ErrConflict.
+	DeleteWait(ctx context.Context, tx Querier, wait *Wait) error
 }
 
 // Wait is a parked flow.
 type Wait struct {
 	ID uuid.UUID
-	// Timer is the id of the outbox row that ends the wait, or zero.
-	Timer uuid.UUID
+	// Timer is the id of the outbox row that ends the wait. It is zero if there is
+	// none, or the wait has been decided.
+	Timer    uuid.UUID
+	TimedOut bool
 	// Stage tells operators where the flow waits.
 	Stage string
 	Body  []byte
 	// Parts are in order of branch.
 	Parts [][]byte
+}
+
+// Part is the answer of one of a gather's branches.
+type Part struct {
+	Branch, Branches int
+	Body             []byte
+	// Size is what it counts for.
+	Size int64
 }

@@ -34,8 +34,7 @@ type job struct {
 // admit returns the job for a delivery, or nil if it has been seen to otherwise.
 func (h *hostedStage) admit(delivery driver.Delivery) *job {
 	j := &job{Delivery: delivery, attempts: flow.Attempts(delivery.Headers)}
-	j.maybeDone = j.Returns > 0 || j.retried() ||
-		h.handler.schedule != nil // every replica sends each tick
+	j.maybeDone = j.Returns > 0 || j.retried()
 	in, err := flow.Decode(delivery.Body)
 	switch {
 	case err != nil:
@@ -47,7 +46,7 @@ func (h *hostedStage) admit(delivery driver.Delivery) *job {
 		err = fmt.Errorf("the envelope is addressed to %q", in.To)
 	}
 	if err != nil {
-		h.deadLetter(j, &fault{flow.ReasonUndecodable, err})
+		_ = h.deadLetter(j, &fault{flow.ReasonUndecodable, err})
 		return nil
 	}
 	j.in = in

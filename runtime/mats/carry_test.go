@@ -224,3 +224,33 @@ func TestUntilSuccessful(t *testing.T) {
 	f.start(node)
 	f.wantReply(stubborn, "", "at last")
 }
+
+func TestCallEndsWithItsTimeToLive(t *testing.T) {
+	f := localFabric(t)
+	node := f.node()
+	f.start(node)
+	_, err := mats.NewEndpoint[string, string](node, "T.nobody").Call(f.ctx, "", mats.NonPersistent(), mats.TimeToLive(time.Second))
+	if !errors.Is(err, context.DeadlineExceeded) || f.ctx.Err() != nil {
+		t.Errorf("the Call gave %v", err)
+	}
+}
+
+func TestAttachmentOfAFailureOutlastsTheUndos(t *testing.T) {
+	f := localFabric(t)
+	node := f.node()
+	hostBooker(node, nil)
+	saga := hostSteps(node, "T.saga", step("", gathering("Book", "T.book")),
+		mats.GatherStep("Book", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+			return mats.CallOutcome(f.Stage, "More", "T.book", "c")
+		}).Undo("T.cancel"),
+		step("More", func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
+			outcome, _ := mats.FailOutcome(f.Stage, &mats.Failure{Code: "no"})
+			return outcome, f.Attach("why", []byte{0xff, 0})
+		}).Undo("T.cancel"))
+	f.start(node)
+	var attached map[string][]byte
+	f.wantReply(saga, "a b", "failed: no", mats.ReplyAttachments(&attached))
+	if string(attached["why"]) != "\xff\x00" {
+		t.Errorf("the caller got %q", attached)
+	}
+}

@@ -17,8 +17,10 @@ type transaction struct {
 	sql  driver.Tx
 	// used says that sql may have been written to.
 	used bool
-	keys []driver.InboxKey
-	out  []outbound
+	// shared says that it serves several messages.
+	shared bool
+	keys   []driver.InboxKey
+	out    []outbound
 	// consumed are the attachments of the messages that the commit disposes of.
 	consumed []flow.Attachment
 }

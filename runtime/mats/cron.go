@@ -43,7 +43,7 @@ func parseCron(expression, zone string) (cronTimes, error) {
 func (c cronTimes) next(after time.Time) time.Time {
 	const everyHour = 1<<24 - 1
 	if c.spec.Hour&everyHour == everyHour {
-		return c.spec.Next(after.In(c.zone))
+		return c.nextInRealTime(after)
 	}
 	// The library would tick twice or not at all when the clocks change, so it is
 	// given a wall clock that never does, from before any such change.
@@ -60,6 +60,18 @@ func (c cronTimes) next(after time.Time) time.Time {
 		}
 		if t.After(after) {
 			return t
+		}
+	}
+}
+
+// nextInRealTime searches one offset from UTC at a time, since the library skips a
+// day whose midnight does not exist.
+func (c cronTimes) nextInRealTime(after time.Time) time.Time {
+	for from := after.Truncate(time.Second).Add(time.Second); ; {
+		name, offset := from.In(c.zone).Zone()
+		t := c.spec.Next(from.Add(-time.Second).In(time.FixedZone(name, offset)))
+		if _, from = from.In(c.zone).ZoneBounds(); from.IsZero() || t.Before(from) {
+			return t.In(c.zone)
 		}
 	}
 }

@@ -2,12 +2,12 @@ package mats
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
@@ -20,6 +20,7 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 	n := h.node
 	arrived := jobs[len(jobs)-1].Arrived
 	t := n.begin(arrived)
+	t.shared = len(jobs) > 1
 	end := &ending{stage: h, jobs: jobs}
 	receipt := receipt{unrecorded: h.atLeastOnce, dispensable: true, settled: end.published}
 	for _, j := range jobs {
@@ -32,7 +33,7 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 		if err == nil {
 			err = h.handle(t, j, nil)
 		}
-		if failure, ok := err.(*Failure); ok && len(jobs) == 1 { //nolint:errorlint // classify has unwrapped it
+		if failure, ok := err.(*Failure); ok && !t.shared { //nolint:errorlint // classify has unwrapped it
 			// The stage's SQL is undone, but its answer is recorded like any other.
 			t.rollback()
 			t, j.afterCommit = n.begin(arrived), nil
@@ -57,21 +58,36 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 // nil, it takes the place of the stage's code. The error is a *Failure, a
 // *fault, or else the store's or the node's own.
 func (h *hostedStage) handle(t *transaction, j *job, failure *Failure) error {
+	var ended *driver.Wait
 	in := j.in
 	if in.Return.Wait != uuid.Nil {
-		var late bool
-		var err error
-		if in, late, err = t.rejoin(j); late && err == nil {
-			t.consumed = append(t.consumed, j.in.Attachments...)
-			_, err = h.apply(t, j, flow.Run{In: j.in}, flow.Late{})
+		r, late, err := t.rejoin(j)
+		if j.endsWait = r != nil && err == nil; j.endsWait {
+			ended, err = t.secure(j, r)
+		} else if late && err == nil {
+			t.consumed = append(t.consumed, in.Attachments...)
+			_, err = h.apply(t, j, flow.Run{In: in}, flow.Late{})
 		}
-		if j.endsWait = in != nil; in == nil {
+		if r == nil || err != nil {
 			return err
 		}
+		in = r.in
 	}
-	t.consumed = append(t.consumed, in.Attachments...)
+	begun, err := h.runStages(t, j, in, failure)
+	if err == nil && ended != nil { // last, so that its locks are brief
+		err = t.deleteWait(ended)
+	}
+	if err == nil && begun != nil {
+		err = t.park(begun)
+	}
+	return err
+}
 
-	for in != nil {
+// runStages runs a message's stage, and those that it moves directly on to. It
+// returns the wait that the flow is to be parked in, if any.
+func (h *hostedStage) runStages(t *transaction, j *job, in *flow.Envelope, failure *Failure) (*flow.Wait, error) {
+	t.consumed = append(t.consumed, in.Attachments...)
+	for {
 		_, name := flow.SplitStage(in.To)
 		code := h.handlers[name]
 		run := flow.Run{State: in.State}
@@ -83,7 +99,7 @@ func (h *hostedStage) handle(t *transaction, j *job, failure *Failure) error {
 		if decision == nil {
 			s, err := h.run(t, j, code, run.In)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			run.State, run.Attachments, decision = s.state, s.attachments, *s.outcomes[0]
 			j.afterCommit = append(j.afterCommit, s.afterCommit...)
@@ -91,22 +107,20 @@ func (h *hostedStage) handle(t *transaction, j *job, failure *Failure) error {
 		if fail, ok := decision.(flow.Fail); ok {
 			j.watch.failed(Failure(fail.Failure))
 		}
-		var err error
-		if in, err = h.apply(t, j, run, decision); err != nil {
-			return err
+		changes, err := h.apply(t, j, run, decision)
+		if in = changes.Direct; in == nil || err != nil {
+			return changes.Wait, err
 		}
 	}
-	return nil
 }
 
-// apply adds a decision's changes to a transaction. It returns the message to
-// handle next in the same transaction, if there is one.
-func (h *hostedStage) apply(t *transaction, j *job, run flow.Run, decision flow.Decision) (*flow.Envelope, error) {
+// apply returns a decision's changes, having added its messages to a transaction.
+func (h *hostedStage) apply(t *transaction, j *job, run flow.Run, decision flow.Decision) (flow.Changes, error) {
 	n := h.node
 	run.App, run.Now = n.app, n.now()
 	changes, err := flow.Apply(run, decision)
 	if err != nil {
-		return nil, blame(err)
+		return changes, blame(err)
 	}
 	ctx := j.context(n)
 	if len(run.Attachments) > 0 { // they may have to be stored
@@ -118,18 +132,12 @@ func (h *hostedStage) apply(t *transaction, j *job, run flow.Run, decision flow.
 	for _, outgoing := range changes.Messages {
 		out, err := n.encode(ctx, outgoing)
 		if err != nil {
-			return nil, blame(err)
+			return changes, blame(err)
 		}
 		t.out = append(t.out, out)
 		if size += len(out.Body); size > maxFanOut {
-			return nil, faultf(flow.ReasonRefused, "the requests of a gather may take %d bytes together on the wire", maxFanOut)
+			return changes, faultf(flow.ReasonRefused, "the requests of a gather may take %d bytes together on the wire", maxFanOut)
 		}
 	}
-	if changes.Wait == nil {
-		return changes.Direct, nil
-	}
-	if t.sql == nil {
-		return nil, Refuse(errors.New("the flow has to be parked in a database, and this node has none"))
-	}
-	return nil, t.park(changes.Wait)
+	return changes, nil
 }

@@ -42,11 +42,8 @@ func (n *Node) call(ctx context.Context, s *sending) (reply *flow.Envelope, err 
 	case s.IdempotencyKey != "":
 		return nil, errors.New("a Call cannot take an idempotency key, since a repeat would get no reply; use Send or Request")
 	}
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, defaultCallTimeout)
-		defer cancel()
-	}
+	ctx, cancel := s.withCallTimeout(ctx)
+	defer cancel()
 	if err := n.admit(ctx); err != nil {
 		return nil, err
 	}
@@ -63,6 +60,11 @@ func (n *Node) call(ctx context.Context, s *sending) (reply *flow.Envelope, err 
 	defer n.calls.take(s.Flow.ID)
 	attachments := s.replyAttachments
 	s.replyAttachments = nil
+	// Stop waits for the node's own workers, and it may be the one to answer them.
+	stopping := n.serving
+	if ctx.Value(workerOfKey{}) == n {
+		stopping = n.intake
+	}
 	s.await = func(ctx context.Context) (err error) {
 		select {
 		case reply = <-answer:
@@ -71,14 +73,29 @@ func (n *Node) call(ctx context.Context, s *sending) (reply *flow.Envelope, err 
 			}
 			return err
 		case <-ctx.Done():
-			err = ctx.Err()
-		case <-n.serving.Done():
+			if err = ctx.Err(); errors.Is(context.Cause(ctx), errExpired) {
+				return fmt.Errorf("no reply to flow %s: %w: %w", s.Flow.ID, errExpired, err)
+			}
+		case <-stopping.Done():
 			err = ErrNotRunning
 		}
 		return fmt.Errorf("no reply to flow %s, which goes on or is dead-lettered: %w", s.Flow.ID, err)
 	}
 	err = n.send(ctx, s)
 	return reply, err
+}
+
+var errExpired = errors.New("its time to live has passed")
+
+func (s *sending) withCallTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		deadline = time.Now().Add(defaultCallTimeout)
+	}
+	if expiry := time.UnixMilli(time.Now().UnixMilli() + s.After + s.TimeToLive); s.nonPersistent && expiry.Before(deadline) {
+		return context.WithDeadlineCause(ctx, expiry, errExpired)
+	}
+	return context.WithDeadline(ctx, deadline)
 }
 
 func (n *Node) takeAttachments(ctx context.Context, reply *flow.Envelope, into *map[string][]byte) (err error) {

@@ -83,6 +83,9 @@ func (n *Node) start(ctx context.Context) error {
 	if err := links.Wait(); err != nil {
 		return err
 	}
+	if err := n.moveIn(); err != nil {
+		return err
+	}
 	n.relay = relay.Start(relay.Config{
 		Conn: n.conn, Store: n.store, Database: n.database, Fabric: n.prefix, Logger: n.logger, Clock: n.clock, Blobs: n.blobs,
 	})
@@ -148,7 +151,8 @@ func (n *Node) declareFailurePaths(ctx context.Context) error {
 // their messages to be published. If the broker is in trouble, it leaves those to
 // the sweeper of another node after two seconds. If ctx ends first, it rolls the
 // stages back and returns ctx's error; they run again later, at no cost in
-// attempts. Calls that still wait for a reply fail with [ErrNotRunning].
+// attempts. Calls that still wait for a reply fail with [ErrNotRunning], and those
+// of listeners and AfterCommit functions do so at once.
 func (n *Node) Stop(ctx context.Context) error {
 	n.mu.Lock()
 	first := n.intake.Err() == nil
@@ -166,6 +170,7 @@ func (n *Node) Stop(ctx context.Context) error {
 		}
 	}
 	defer close(n.stopped)
+	defer n.moveOut()
 
 	n.startup.Wait() // brief: the end of intake has cancelled it
 	for _, stage := range n.stages {

@@ -92,6 +92,9 @@ type Node struct {
 	receiving bool
 }
 
+// workerOfKey is for the node whose worker a context belongs to.
+type workerOfKey struct{}
+
 type phase struct {
 	context.Context
 	end context.CancelFunc
@@ -140,7 +143,7 @@ func New(config Config) (*Node, error) {
 	}
 	n.replica, n.createdAt = newReplicaName(), n.clock.Now()
 	n.interceptors.Store(new([]*Interceptor))
-	n.alive = newPhase(context.Background())
+	n.alive = newPhase(context.WithValue(context.Background(), workerOfKey{}, n))
 	n.serving = newPhase(n.alive)
 	n.intake = newPhase(n.serving)
 	return n, nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/google/uuid"
+
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
@@ -104,7 +106,7 @@ func (h *hostedStage) skipIfDone(j *job) (done bool, err error) {
 // dropRepeat disposes of a message that is in the inbox. Its blobs may be its own,
 // as after a repeated send, or those that a crash kept from being released.
 func (h *hostedStage) dropRepeat(j *job) {
-	if j.in.Return.Branches > 0 { // the gather may still need them
+	if j.in.Return.Wait != uuid.Nil { // they have passed to the flow that waited
 		j.Ack()
 		return
 	}

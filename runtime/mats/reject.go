@@ -1,6 +1,7 @@
 package mats
 
 import (
+	"errors"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -8,22 +9,18 @@ import (
 )
 
 // reject counts a failed attempt, and moves the message to wait for its next one
-// or to rest as a dead letter. An error means that the database is away.
+// or to rest as a dead letter. An error means that the job must be tried again.
 func (h *hostedStage) reject(j *job, trouble *fault) error {
-	if err := h.node.disarm(j); err != nil {
-		return err
-	}
 	if h.node.metBlobOutage(j) {
 		// It holds no worker meanwhile, since other messages need no blobs.
-		return h.node.postpone(j, j.attempts, blobOutagePause)
+		return h.postpone(j, j.attempts, blobOutagePause)
 	}
 	attempts := j.attempts + 1
 	if attempts >= h.retry.Attempts || trouble.reason.Final() {
-		h.deadLetter(j, trouble)
-		return nil
+		return h.deadLetter(j, trouble)
 	}
 	delay := h.retry.delay(attempts)
-	if err := h.node.postpone(j, attempts, delay); err != nil {
+	if err := h.postpone(j, attempts, delay); err != nil {
 		return err
 	}
 	h.node.logger.Warn("stage failed; will retry", append(h.troubleAttrs(j, trouble), "delay", delay)...)
@@ -32,8 +29,8 @@ func (h *hostedStage) reject(j *job, trouble *fault) error {
 }
 
 // postpone has the message come again after a delay, with so many attempts used up.
-func (n *Node) postpone(j *job, attempts int, delay time.Duration) error {
-	m := j.Message
+func (h *hostedStage) postpone(j *job, attempts int, delay time.Duration) error {
+	n, m := h.node, j.Message
 	m.Headers = flow.WithAttempts(m.Headers, attempts)
 	if n.store == nil {
 		m.Delay = delay
@@ -42,15 +39,28 @@ func (n *Node) postpone(j *job, attempts int, delay time.Duration) error {
 	}
 	// A timer is surer than the broker's delay, which can stall for minutes
 	// once a cluster has lost a node.
-	t := n.begin(time.Time{})
-	t.out = []outbound{{Message: m, due: n.clock.Now().Add(delay)}}
-	if err := t.commit(receipt{settled: j.Ack}); err != nil {
-		return n.database.Report(err)
-	}
-	return nil
+	return h.replace(j, outbound{Message: m, due: n.clock.Now().Add(delay)})
 }
 
-func (h *hostedStage) deadLetter(j *job, trouble *fault) {
+// replace commits a message that takes the place of a failed job's.
+func (h *hostedStage) replace(j *job, out outbound) (err error) {
+	t := h.node.begin(time.Time{})
+	if j.endsWait {
+		err = h.unpark(t, j, &out.Message)
+	}
+	if t.out = []outbound{out}; err == nil {
+		err = t.commit(receipt{settled: j.Ack})
+	} else {
+		t.rollback()
+	}
+	if err == nil || errors.Is(err, errWaitLost) || errors.Is(err, driver.ErrDuplicate) {
+		return err
+	}
+	return h.node.database.Report(err)
+}
+
+// deadLetter fails only for a job that ends a wait.
+func (h *hostedStage) deadLetter(j *job, trouble *fault) error {
 	n := h.node
 	cause := flow.Cause{Stage: h.id, Reason: trouble.reason, Error: trouble.Error(), Attempts: j.attempts + 1, App: n.app, At: n.now()}
 	if j.in != nil {
@@ -61,12 +71,17 @@ func (h *hostedStage) deadLetter(j *job, trouble *fault) {
 	}
 	m := j.Message
 	m.Headers, m.To = cause.Headers(m.Headers), driver.Queue{Name: flow.DeadLetterQueue(h.id)}
+	if !j.endsWait {
+		n.relay.Deliver([]driver.Message{m}, j.Ack)
+	} else if err := h.replace(j, outbound{Message: m}); err != nil {
+		return err
+	}
 	n.logger.Error("stage failed; message dead-lettered", append(h.troubleAttrs(j, trouble), "queue", n.prefix+m.To.Name)...)
-	n.relay.Deliver([]driver.Message{m}, j.Ack)
 	if j.watch == nil { // it never ran
 		j.watch = h.newWatch(j)
 	}
 	j.conclude(DeadLettered, trouble)
+	return nil
 }
 
 func (h *hostedStage) troubleAttrs(j *job, trouble *fault) []any {

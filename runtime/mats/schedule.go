@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
@@ -17,8 +19,8 @@ import (
 // as "@daily". The zone is a name such as "Europe/Oslo" or "UTC".
 //
 // When the clocks change, a time of day that comes twice ticks once, and one that
-// is skipped ticks at the end of the gap. Of the ticks that fall while no replica runs, the first is run late and the
-// rest are skipped.
+// is skipped ticks at the end of the gap. Of the ticks that fall while no replica
+// runs, the first is run late and the rest are skipped.
 func Schedule(node *Node, id, expression, zone string, tick func(ctx context.Context, s *Stage, due time.Time) error, options ...HostOption) {
 	times, err := parseCron(expression, zone)
 	if err != nil {
@@ -28,20 +30,23 @@ func Schedule(node *Node, id, expression, zone string, tick func(ctx context.Con
 		return
 	}
 	stage := terminatorHandler(func(ctx context.Context, s *Stage, due time.Time) error {
-		if !times.next(due.Add(-time.Second)).Equal(due) {
-			return nil // set by a version that had another expression
+		// A tick of another expression is stale, unless a rollout is bringing that in.
+		if !times.next(due.Add(-time.Second)).Equal(due) && s.in.SentAt <= node.createdAt.UnixMilli() {
+			node.logger.Info("tick skipped: the schedule has changed since it was set", "stage", id, "due", due)
+			return nil
 		}
 		return tick(ctx, s, due.In(times.zone))
 	})
 	stage.needsRecord = true
-	stage.schedule = &schedule{node: node, times: times, ticks: NewTerminator[time.Time](node, id)}
+	stage.schedule = &schedule{node: node, id: id, times: times, ticks: NewTerminator[time.Time](node, id)}
 	node.host(id, tick, options, stage)
 }
 
-// A schedule keeps a timer set for its next tick. Every replica sets one, and
-// the inbox lets one of them through.
+// A schedule keeps a timer set for its next tick. Every replica sets the same
+// outbox row.
 type schedule struct {
 	node  *Node
+	id    string
 	times cronTimes
 	ticks Terminator[time.Time]
 
@@ -55,8 +60,13 @@ func (s *schedule) setNext(ctx context.Context, after time.Time) error {
 	if due.IsZero() {
 		return nil
 	}
+	key := due.Format(time.RFC3339)
+	sameRow := sendOption(func(send *sending) error {
+		send.row = uuid.NewSHA1(uuid.Nil, []byte(n.prefix+" "+s.id+" "+key))
+		return nil
+	})
 	err := outage.Retry(ctx, func() error {
-		return s.ticks.Send(ctx, due, After(due.Sub(n.clock.Now())), IdempotencyKey(due.Format(time.RFC3339)))
+		return s.ticks.Send(ctx, due, After(max(1, due.Sub(n.clock.Now()))), IdempotencyKey(key), sameRow)
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()

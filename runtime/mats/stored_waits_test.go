@@ -54,8 +54,7 @@ func TestVersion2TablesWithParkedFlowsStillWork(t *testing.T) {
 			f.publish(driver.Message{To: driver.Queue{Name: "T.leaf"}, Body: must(os.ReadFile("testdata/v2/" + name + "-branch.msg"))})
 
 			clock := &jumpingClock{}
-			clock.jump(time.Until(time.Date(2030, 1, 1, 0, 1, 0, 0, time.UTC)))
-			node := f.node(func(c *mats.Config) { c.Clock = clock })
+			node := f.node(in2030(clock))
 			hostParkers(node)
 			hostFunc(node, "T.leaf", shout)
 			f.start(node)

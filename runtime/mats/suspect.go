@@ -54,8 +54,7 @@ func (h *hostedStage) processSuspect(j *job) {
 				return err
 			}
 			if guilty {
-				h.convict(j, crashes)
-				return nil
+				return h.convict(j, crashes)
 			}
 			recorded = true
 		}
@@ -76,7 +75,7 @@ func (h *hostedStage) processSuspect(j *job) {
 }
 
 // convict dead-letters a suspect, and then clears its record for a reissue.
-func (h *hostedStage) convict(j *job, crashes int) {
+func (h *hostedStage) convict(j *job, crashes int) error {
 	if ack := j.Ack; h.node.store != nil {
 		j.Ack = func() {
 			ack()
@@ -86,7 +85,7 @@ func (h *hostedStage) convict(j *job, crashes int) {
 		}
 	}
 	j.attempts += crashes - 1
-	h.deadLetter(j, faultf(flow.ReasonCrash, "%d times, the process died or the broker stopped waiting while this message was being handled", crashes))
+	return h.deadLetter(j, faultf(flow.ReasonCrash, "%d times, the process died or the broker stopped waiting while this message was being handled", crashes))
 }
 
 // recordRun notes that a suspect is about to run, and judges it by the earlier

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/memory"
 )
 
 func subscribeNoter(node *mats.Node, id string, options ...mats.HostOption) {
@@ -112,4 +113,34 @@ func TestFabricsInOneProcessDoNotInterfere(t *testing.T) {
 		f.check(errors.Join(resume(f.ctx, nodes[0], "same", "a"), resume(f.ctx, nodes[1], "same", "b")))
 		f.wantNotes("a.0", "b.1", "same a", "same b")
 	})
+}
+
+func TestOneDatabaseAndPrefixCannotServeTwoBrokers(t *testing.T) {
+	f := localFabric(t)
+	elsewhere := func(c *mats.Config) { c.Broker = memory.New() }
+	first := f.node()
+	f.start(first, f.node(elsewhere, func(c *mats.Config) { c.Prefix = "other." }))
+	f.wantError(f.node(elsewhere).Start(f.ctx), "give one its own Config.Prefix")
+	f.check(first.Stop(f.ctx))
+	f.start(f.node(elsewhere))
+}
+
+func TestStopEndsAListenersCallToItsOwnNode(t *testing.T) {
+	f := localFabric(t)
+	node := f.node()
+	endpoint := hostFunc(node, "T.shout", shout)
+	listening, result := make(chan struct{}), make(chan error, 1)
+	mats.Listen(node, "T.news", func(ctx context.Context, text string) {
+		close(listening)
+		_, err := endpoint.Call(ctx, text)
+		result <- err
+	})
+	f.start(node)
+	f.check(node.Pause(f.ctx, "T.shout"))
+	f.check(mats.NewTopic[string](node, "T.news").Publish(f.ctx, "hello"))
+	receive(f, listening)
+	f.check(node.Stop(f.ctx))
+	if err := receive(f, result); !errors.Is(err, mats.ErrNotRunning) {
+		t.Errorf("the Call gave %v", err)
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -47,11 +46,19 @@ func (n *Node) resume(ctx context.Context, s *sending, id uuid.UUID) error {
 	s.resumes = true
 	taken := false
 	err := n.initiate(ctx, s, true, func(tx driver.Querier) (flow.Outgoing, error) {
-		wait, err := n.store.TakeWait(ctx, tx, id, uuid.Nil)
-		if taken = wait != nil || err != nil; err != nil {
-			return flow.Outgoing{}, err
-		} else if !taken {
+		wait, err := n.store.LockWait(ctx, tx, id)
+		if wait == nil && err == nil {
+			// It may have waited for a stage that then parked under the same key again.
+			wait, err = n.store.LockWait(ctx, tx, id)
+		}
+		if taken = wait != nil || err != nil; !taken {
 			return flow.Outgoing{}, ErrNotWaiting
+		}
+		if err == nil {
+			err = n.store.DeleteWait(ctx, tx, wait)
+		}
+		if err != nil {
+			return flow.Outgoing{}, err
 		}
 		parked, err := flow.Decode(wait.Body)
 		if err != nil {
@@ -74,6 +81,9 @@ func (n *Node) resume(ctx context.Context, s *sending, id uuid.UUID) error {
 }
 
 func (t *transaction) park(wait *flow.Wait) error {
+	if t.sql == nil {
+		return Refuse(errors.New("the flow has to be parked in a database, and this node has none"))
+	}
 	body, err := flow.Encode(wait.Parked)
 	if err != nil {
 		return blame(err)
@@ -85,68 +95,4 @@ func (t *transaction) park(wait *flow.Wait) error {
 		return faultf(flow.ReasonError, "another flow is already waiting at %s for the same key", wait.Parked.To)
 	}
 	return err
-}
-
-// rejoin brings an answer or a timer to its wait. It returns the message that
-// continues the flow, or nil if this one does not; late says that the wait was
-// over already.
-func (t *transaction) rejoin(j *job) (in *flow.Envelope, late bool, err error) {
-	if t.sql == nil {
-		return nil, false, faultf(flow.ReasonRefused, "the flow is parked in a database, and this node has none")
-	}
-	part := j.Body
-	if j.watch != nil && j.in.Return.Branches > 0 { // it may have got properties
-		if part, err = flow.Encode(j.in); err != nil {
-			return nil, false, blame(err)
-		}
-	}
-	var wait *driver.Wait
-	err = t.use(func(ctx context.Context, tx driver.Querier) error {
-		ret, store := j.in.Return, t.node.store
-		if ret.Branches > 0 {
-			parts, size, err := store.AddPart(ctx, tx, ret.Wait, ret.Branch, part, int64(max(len(part), len(j.in.Data))))
-			if size > flow.MaxSize {
-				return faultf(flow.ReasonRefused, "the replies of a gather may hold %d bytes together", flow.MaxSize)
-			}
-			if late = parts == 0; err != nil || parts < ret.Branches {
-				return err
-			}
-		}
-		wait, err = store.TakeWait(ctx, tx, ret.Wait, ret.Timer)
-		late = wait == nil
-		return err
-	})
-	if err != nil || wait == nil {
-		return nil, late, err
-	}
-	in, err = decodeWait(wait, j.in)
-	return in, false, err
-}
-
-// disarm keeps the timeout from overtaking an answer that came in time, while
-// the stage that it came to is being retried or lies among the dead letters. A
-// non-persistent flow keeps its timer, since the answer may yet be lost.
-func (n *Node) disarm(j *job) error {
-	if !j.endsWait || j.in.Return.Timer != uuid.Nil || j.in.Flow.ExpiresAt != 0 {
-		return nil
-	}
-	t := n.begin(time.Time{})
-	err := t.use(func(ctx context.Context, tx driver.Querier) error { return n.store.Disarm(ctx, tx, j.in.Return.Wait) })
-	if err != nil {
-		t.rollback()
-		return err
-	}
-	return t.commit(receipt{settled: func() {}})
-}
-
-func decodeWait(wait *driver.Wait, last *flow.Envelope) (*flow.Envelope, error) {
-	parked, err := flow.Decode(wait.Body)
-	parts := make([]*flow.Envelope, len(wait.Parts))
-	for i := 0; i < len(parts) && err == nil; i++ {
-		parts[i], err = flow.Decode(wait.Parts[i])
-	}
-	if err != nil {
-		return nil, faultf(flow.ReasonUndecodable, "the parked flow: %w", err)
-	}
-	return flow.Rejoin(parked, last, parts), nil
 }

@@ -253,7 +253,10 @@ func TestUndosRunNewestFirstAndAFailedOneIsReported(t *testing.T) {
 		}
 		must(f.store.DB().ExecContext(f.ctx, `DELETE FROM notes`))
 	}
-	report := f.wantDead("T.saga", "failure", "0", "an undo failed: cannot-cancel")
+	report := f.wantDead("T.saga", "failure", "0", "the undo T.cancel failed: cannot-cancel")
+	if !strings.HasSuffix(string(report.Body), `"data":"stuck#"}`) {
+		t.Errorf("the report does not say what was left undone: %s", report.Body)
+	}
 	report.To.Name = report.Headers["mats-stage"]
 	f.publish(report)
 	f.wantDead("T.saga", "undecodable", "1", "no flow left to continue")

@@ -47,7 +47,7 @@ func newBroker(clock *clock) *broker {
 		stopped:       map[driver.Queue]bool{},
 		topics:        map[string][]driver.Queue{},
 		held:          map[string][]driver.Message{},
-		journal:       journal{bodies: map[string]bool{}, known: map[messageKey]bool{}},
+		journal:       journal{bodies: map[carriage]bool{}, known: map[messageKey]bool{}},
 	}
 }
 

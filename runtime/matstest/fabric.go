@@ -31,6 +31,7 @@ type Fabric struct {
 	temporary []*sqlite.Store
 	nodes     []*mats.Node
 	started   int // how many of nodes
+	faked     []string
 	requests  int
 	closed    bool
 }

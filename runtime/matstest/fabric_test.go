@@ -145,6 +145,50 @@ func TestRerunExposesOutsideEffects(t *testing.T) {
 	equal(t, runs.Load(), 2)
 }
 
+// wideSearch is Trip.book with a gather of many.
+type wideSearch struct {
+	trip.Booking
+	joins *atomic.Int32
+}
+
+func (wideSearch) Start(_ context.Context, f *trip.BookFlow, _ trip.Trip) (mats.Outcome, error) {
+	return f.Quotes(make([]trip.Trip, 20))
+}
+
+func (s wideSearch) OnQuotes(_ context.Context, f *trip.BookFlow, rooms []trip.Room) (mats.Outcome, error) {
+	s.joins.Add(1)
+	return f.Reply(rooms[0])
+}
+
+func TestRerunRunsAJoinAgain(t *testing.T) {
+	w := newWorld(t, matstest.Rerun())
+	search := wideSearch{joins: new(atomic.Int32)}
+	trip.HostBook(w.node, search)
+	matstest.Fake(w.Fabric, w.hotel.Quote).Reply(seven)
+	for range 5 {
+		equal(t, matstest.Request(w.Fabric, w.trips.Book, oslo).Answered(), true)
+	}
+	equal(t, search.joins.Load(), 10)
+}
+
+func TestEachSubscriptionRetriesAnEvent(t *testing.T) {
+	w := newWorld(t)
+	var handled atomic.Int32
+	for _, id := range []string{"Mail.confirm", "Audit.record"} {
+		trip.SubscribeBooked(w.node, id, func(_ context.Context, s *mats.Stage, _ trip.Room) error {
+			if s.Info().Attempt == 1 {
+				return errors.New("not yet")
+			}
+			handled.Add(1)
+			return nil
+		})
+	}
+	w.Start()
+	must(t, w.trips.Booked.Publish(t.Context(), seven))
+	equal(t, matstest.Published(w.Fabric, w.trips.Booked), []trip.Room{seven})
+	equal(t, handled.Load(), 2)
+}
+
 func TestRetryDelaysFollowTheClock(t *testing.T) {
 	w := newWorld(t, matstest.RetryDelays())
 	runs := hostCounter(w.node, errors.New("down"))
@@ -180,18 +224,17 @@ func TestPublishedRowsAreNotSentAgain(t *testing.T) {
 func TestTicksAndTimersComeInOrder(t *testing.T) {
 	w := newWorld(t, matstest.StartAt(time.Date(2031, 5, 1, 12, 0, 0, 0, time.UTC)))
 	events := make(chan string, 10)
-	note := func(s *mats.Stage, what string) {
-		// Each replica may run a tick, but only one commits.
-		s.AfterCommit(func(context.Context) error { events <- what + w.Now().Format(" 02 15:04"); return nil })
+	note := func(what string) {
+		events <- what + w.Now().Format(" 02 15:04")
 	}
 	for _, replica := range []*mats.Node{w.node, w.Node("trips")} {
-		mats.Schedule(replica, "Trip.tidy", "@daily", "UTC", func(_ context.Context, s *mats.Stage, _ time.Time) error {
-			note(s, "tick")
+		mats.Schedule(replica, "Trip.tidy", "@daily", "UTC", func(_ context.Context, _ *mats.Stage, _ time.Time) error {
+			note("tick")
 			return nil
 		})
 	}
-	trip.HostRelease(w.node, func(_ context.Context, s *mats.Stage, _ trip.Room) error {
-		note(s, "timer")
+	trip.HostRelease(w.node, func(_ context.Context, _ *mats.Stage, _ trip.Room) error {
+		note("timer")
 		return nil
 	})
 	w.release(t, mats.After(24*time.Hour))

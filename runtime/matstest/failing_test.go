@@ -71,6 +71,10 @@ func TestMistakesFailTheTest(t *testing.T) {
 			matstest.Fake(w.Fabric, w.hotel.Quote)
 			matstest.Request(w.Fabric, w.hotel.Quote, oslo)
 		},
+		"has a fake already": func(w world) {
+			matstest.Fake(w.Fabric, w.hotel.Quote)
+			matstest.Fake(w.Fabric, w.hotel.Quote)
+		},
 		"already hosted":           func(w world) { trip.Host(w.node); trip.Host(w.node); w.Start() },
 		"no flow has the trace id": func(w world) { w.Path("none") },
 		"does not go back":         func(w world) { w.Advance(-1) },

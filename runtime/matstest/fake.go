@@ -3,6 +3,7 @@ package matstest
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -25,7 +26,7 @@ type FakeEndpoint[Req, Rep any] struct {
 // Until it is given an answer, it dead-letters what it gets.
 func Fake[Req, Rep any](f *Fabric, endpoint mats.Endpoint[Req, Rep]) *FakeEndpoint[Req, Rep] {
 	f.t.Helper()
-	fake := &FakeEndpoint[Req, Rep]{fabric: f, id: idOf(f, endpoint)}
+	fake := &FakeEndpoint[Req, Rep]{fabric: f, id: f.newFakeID(endpoint)}
 	mats.HostFunc(f.Node(fakesApp), fake.id, fake.handle, []mats.HostOption{mats.Concurrency(1)})
 	return fake.Fail(mats.Refuse(errors.New("the fake has no answer; give it one with Reply, Fail or Answer, or Hold it")))
 }
@@ -34,12 +35,22 @@ func Fake[Req, Rep any](f *Fabric, endpoint mats.Endpoint[Req, Rep]) *FakeEndpoi
 // request until it is told otherwise.
 func FakeTerminator[Req any](f *Fabric, endpoint mats.Terminator[Req]) *FakeEndpoint[Req, struct{}] {
 	f.t.Helper()
-	fake := &FakeEndpoint[Req, struct{}]{fabric: f, id: idOf(f, endpoint)}
+	fake := &FakeEndpoint[Req, struct{}]{fabric: f, id: f.newFakeID(endpoint)}
 	mats.HostTerminator(f.Node(fakesApp), fake.id, func(ctx context.Context, s *mats.Stage, request Req) error {
 		_, err := fake.handle(ctx, s, request)
 		return err
 	}, []mats.HostOption{mats.Concurrency(1)})
 	return fake.Reply(struct{}{})
+}
+
+func (f *Fabric) newFakeID(endpoint any) string {
+	f.t.Helper()
+	id := idOf(f, endpoint)
+	if slices.Contains(f.faked, id) {
+		f.t.Fatalf("matstest: %s has a fake already; change the answers of that one", id)
+	}
+	f.faked = append(f.faked, id)
+	return id
 }
 
 // Answer has a function answer from now on, after any one-time answers.

@@ -16,7 +16,7 @@ type journal struct {
 	// messages leaves out retries, and repeats that an inbox would drop.
 	messages []message
 	known    map[messageKey]bool
-	bodies   map[string]bool
+	bodies   map[carriage]bool
 	dead     []DeadLetter
 }
 
@@ -26,25 +26,30 @@ type message struct {
 	toCaller bool
 }
 
+type carriage struct{ queue, body string }
+
 type messageKey struct {
 	to string
 	id uuid.UUID
 }
 
 func (j *journal) record(m driver.Message, e *flow.Envelope) {
-	j.bodies[fingerprint(m)] = true
+	j.bodies[carriage{m.To.Name, string(m.Body)}] = true
 	if key := (messageKey{e.To, e.ID}); isDead(m) {
 		j.dead = append(j.dead, newDeadLetter(m, e))
-	} else if !j.known[key] {
+	} else if !j.known[key] && !isRetry(m) {
 		j.known[key] = true
 		j.messages = append(j.messages, message{e, m.To.Kind == driver.Private || e.To == callerID})
 	}
 }
 
+func isRetry(m driver.Message) bool { return m.Headers[flow.HeaderAttempts] != "" && !isDead(m) }
+
+// hasCarried is false for a retry, which has the body of its first attempt.
 func (b *broker) hasCarried(m driver.Message) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.bodies[fingerprint(m)]
+	return !isRetry(m) && b.bodies[carriage{m.To.Name, string(m.Body)}]
 }
 
 // messages settles, and returns those that match, oldest first.
@@ -110,9 +115,4 @@ func idOf(f *Fabric, client any) string {
 		f.t.Fatalf("matstest: want a field of a generated client, as its constructor set it")
 	}
 	return named.String()
-}
-
-// fingerprint tells a message from its retries, which have the same body.
-func fingerprint(m driver.Message) string {
-	return m.Headers[flow.HeaderAttempts] + " " + string(m.Body)
 }

@@ -2,7 +2,6 @@ package matstest
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -70,7 +69,13 @@ func (s *store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) e
 	return s.Store.Park(ctx, tx, wait)
 }
 
-func (s *store) Begin(notBefore time.Time) driver.Tx { return tx{s.Store.Begin(notBefore), s} }
+func (s *store) Begin(notBefore time.Time) driver.Tx {
+	t := tx{s.Store.Begin(notBefore), s}
+	if s.rerun {
+		return &rerunTx{Tx: t, store: s}
+	}
+	return t
+}
 
 type tx struct {
 	driver.Tx
@@ -78,10 +83,6 @@ type tx struct {
 }
 
 func (t tx) Commit(ctx context.Context, changes driver.Changes, more bool) error {
-	if t.store.rerun && t.store.isFirstRun(changes.Inbox) {
-		t.Rollback()
-		return fmt.Errorf("%w: forced by matstest.Rerun", driver.ErrConflict)
-	}
 	b := t.store.fabric.broker
 	for i, row := range changes.Outbox {
 		if attempts := flow.Attempts(row.Message.Headers); attempts > 0 && attempts <= b.promptRetries {
@@ -98,12 +99,4 @@ func (t tx) Commit(ctx context.Context, changes driver.Changes, more bool) error
 		}
 	})
 	return nil
-}
-
-func (s *store) isFirstRun(keys []driver.InboxKey) (first bool) {
-	for _, key := range keys {
-		_, again := s.rolledBack.LoadOrStore(key, true)
-		first = first || !again
-	}
-	return first
 }

@@ -41,8 +41,9 @@ var dialect = &sqlstore.Dialect{
 	Prune: `DELETE t FROM (SELECT message_id, stage FROM %[1]s FORCE INDEX (by_time)
 			WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED) AS expired
 		STRAIGHT_JOIN %[1]s AS t FORCE INDEX (PRIMARY) ON t.message_id = expired.message_id AND t.stage = expired.stage`,
-	AddRuns: "ON DUPLICATE KEY UPDATE runs = runs + VALUES(runs), recorded_at = VALUES(recorded_at)",
-	Insert:  insert,
+	AddRuns:   "ON DUPLICATE KEY UPDATE runs = runs + VALUES(runs), recorded_at = VALUES(recorded_at)",
+	SkipTaken: " ON DUPLICATE KEY UPDATE id = id",
+	Insert:    insert,
 
 	ID:    sqlstore.BinaryID,
 	AnyID: sqlstore.AnyBinaryID,

@@ -36,8 +36,9 @@ var dialect = &sqlstore.Dialect{
 	SkipLocked: "FOR UPDATE SKIP LOCKED",
 	Prune: `DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(
 		SELECT ctid FROM %[1]s WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED))`,
-	AddRuns: sqlstore.AddRunsOnConflict,
-	Replan:  []any{pgx.QueryExecModeExec},
+	AddRuns:   sqlstore.AddRunsOnConflict,
+	SkipTaken: sqlstore.SkipTakenOnConflict,
+	Replan:    []any{pgx.QueryExecModeExec},
 
 	ID: idArgument,
 	AnyID: func(ids []uuid.UUID) (string, []any) {

@@ -23,6 +23,7 @@ var errClosed = errors.New("rabbitmq: connection closed")
 // conn is the [driver.Conn].
 type conn struct {
 	prefix     string
+	identity   string
 	timeout    time.Duration
 	life       lifetime
 	publishing *link
@@ -56,6 +57,9 @@ func (c *conn) start(ctx context.Context) error {
 		if err := c.persist(ctx, l.connect); err != nil {
 			return fmt.Errorf("rabbitmq: %w", err)
 		}
+		l.ifUp(func(s *session) {
+			c.identity = fmt.Sprintf("RabbitMQ %q, vhost %q", s.conn.Properties["cluster_name"], s.conn.Config.Vhost)
+		})
 		c.life.run(l.supervise)
 	}
 	c.life.run(func(ctx context.Context) { c.acker.run(ctx, c.consuming) })
@@ -111,6 +115,8 @@ func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) 
 	}
 	c.publisher.publish(&outgoing{ctx: ctx, message: m, done: done})
 }
+
+func (c *conn) Identity() string { return c.identity }
 
 func (c *conn) Health() error {
 	return cmp.Or(context.Cause(c.life.ctx), c.publishing.tracker.Err(), c.consuming.tracker.Err(), c.troubles.tracker.Err())

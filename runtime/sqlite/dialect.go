@@ -31,7 +31,8 @@ var dialect = &sqlstore.Dialect{
 	BeginChore: []string{begin},
 	Prune: `DELETE FROM %[1]s WHERE (message_id, stage) IN
 		(SELECT message_id, stage FROM %[1]s WHERE recorded_at < ? ORDER BY recorded_at LIMIT ?)`,
-	AddRuns: sqlstore.AddRunsOnConflict,
+	AddRuns:   sqlstore.AddRunsOnConflict,
+	SkipTaken: sqlstore.SkipTakenOnConflict,
 
 	ID:    sqlstore.BinaryID,
 	AnyID: sqlstore.AnyBinaryID,

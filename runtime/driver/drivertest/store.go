@@ -39,6 +39,7 @@ func Store(t *testing.T, newDatabase func(*testing.T) (open func() driver.Store)
 		"TellsNextDue":           storeTellsNextDue,
 		"SumsUpOverdue":          storeSumsUpOverdue,
 		"GivesAWaitToOne":        storeGivesAWaitToOne,
+		"DecidesWaits":           storeDecidesWaits,
 		"GathersParts":           storeGathersParts,
 		"LoanQueries":            storeLoanQueries,
 		"LoanIsSpoiled":          storeLoanIsSpoiled,

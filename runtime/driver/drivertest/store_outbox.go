@@ -119,6 +119,8 @@ func storeEnqueues(t *testing.T, c *StoreClient) {
 	c.Must(err)
 	c.Must(c.Enqueue(c.Ctx, tx, nil))
 	c.Must(c.Enqueue(c.Ctx, tx, rows[1:]))
+	rows[0].ID = rows[1].ID
+	c.Must(c.Enqueue(c.Ctx, tx, rows[:1]))
 	storeWantRows(t, c.ClaimAt(0))
 	c.Must(tx.Commit())
 	storeWantRows(t, c.ClaimAt(0), rows[1])

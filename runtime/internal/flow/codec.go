@@ -48,8 +48,8 @@ func Encode(e *Envelope) ([]byte, error) {
 	if err != nil {
 		return nil, unsendable("%w", err)
 	}
-	if len(e.Data) > 0 {
-		body = slices.Concat(body[:len(body)-1], []byte(`,"data":`), e.Data, []byte("}"))
+	if data := e.input(); len(data) > 0 {
+		body = slices.Concat(body[:len(body)-1], []byte(`,"data":`), data, []byte("}"))
 	}
 	if len(body) > MaxSize {
 		return nil, unsendable("it has %d bytes, and the limit before compression is %d", len(body), MaxSize)
@@ -103,6 +103,11 @@ func Decode(body []byte) (*Envelope, error) {
 			return nil, fmt.Errorf("the message ends within its attachment %q", Cut(a.Name, MaxName))
 		}
 		a.Data, attached = attached[:a.Size:a.Size], attached[a.Size:]
+	}
+	if e.Return.Branches > 0 && e.Return.Wait == uuid.Nil && len(e.Data) > 0 {
+		if err := json.Unmarshal(e.Data, &e.Results); err != nil || len(e.Results) != e.Return.Branches {
+			return nil, fmt.Errorf("the envelope does not hold the %d answers of its gather", e.Return.Branches)
+		}
 	}
 	err = e.checkAddresses()
 	for _, caller := range e.Stack {

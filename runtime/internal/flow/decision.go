@@ -37,6 +37,9 @@ func Apply(run Run, decision Decision) (Changes, error) {
 	if err == nil && changes.Direct != nil {
 		err = changes.Direct.checkLimits()
 	}
+	if err == nil && changes.Wait != nil {
+		err = changes.Wait.Parked.checkLimits()
+	}
 	for _, m := range changes.Messages {
 		if err == nil && !m.Envelope.Report {
 			err = m.Envelope.checkLimits()

@@ -57,7 +57,7 @@ type Envelope struct {
 	// Data is the request, reply or other input of the stage.
 	Data json.RawMessage `json:"data,omitempty"`
 
-	// Results take the place of Data once a gather has been joined.
+	// Results take the place of Data once a gather has been joined. On the wire they are Data.
 	Results []Result `json:"-"`
 }
 
@@ -83,6 +83,10 @@ type Return struct {
 	Undo string `json:"undo,omitempty"`
 	// Unwinding is the failure that resumes its way up once this undo has answered.
 	Unwinding *Failure `json:"unwinding,omitempty"`
+	// Undoing is that undo, for the report if it fails.
+	Undoing *Undo `json:"undoing,omitempty"`
+	// Enclosed are the failure's attachments, by name.
+	Enclosed map[string][]byte `json:"enclosed,omitempty"`
 	// Tail marks a frame that is left only to run undos, should a goto fail.
 	Tail bool `json:"tail,omitempty"`
 }
@@ -133,6 +137,15 @@ type Attachment struct {
 // never has, since it has a record to remove.
 func (e *Envelope) Expired(now int64) bool {
 	return e.Flow.ExpiresAt != 0 && now >= e.Flow.ExpiresAt && e.Return.Timer == uuid.Nil
+}
+
+// input returns the stage's input as JSON.
+func (e *Envelope) input() json.RawMessage {
+	if len(e.Results) == 0 {
+		return e.Data
+	}
+	results, _ := json.Marshal(e.Results) // they were decoded, and so are valid
+	return results
 }
 
 func (e *Envelope) depth() int {

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 )
 
@@ -19,17 +20,36 @@ func (e *Envelope) undoWith(endpoint string) {
 	}
 }
 
+// failed describes the failure of the undo's request with the given index. u may be nil.
+func (u *Undo) failed(index int, failure Failure) failedUndo {
+	if u == nil || index >= len(u.Requests) {
+		return failedUndo{Failure: failure, to: "endpoint"}
+	}
+	return failedUndo{failure, u.To, u.Requests[index]}
+}
+
 // Fail runs the endpoint's undos, and then gives the caller a failure in place
 // of a reply. If there is no caller, the failure is dead-lettered as a report,
 // so that somebody hears of it.
 type Fail struct {
 	Failure Failure
 	// failedUndos are reported, since nobody else is left to act on them.
-	failedUndos []Failure
+	failedUndos []failedUndo
+	// enclosed are the attachments that have waited for undos.
+	enclosed map[string][]byte
+}
+
+type failedUndo struct {
+	Failure
+	to      string
+	request json.RawMessage
 }
 
 func (f Fail) apply(run Run) (Changes, error) {
 	failure := &Failure{Code: Cut(f.Failure.Code, maxText), Message: Cut(f.Failure.Message, maxText)}
+	for _, name := range slices.Sorted(maps.Keys(f.enclosed)) {
+		run.Attachments = append(run.Attachments, Attachment{Name: name, Size: len(f.enclosed[name]), Data: f.enclosed[name]})
+	}
 	var changes Changes
 	switch stack := run.In.Stack; {
 	case len(run.In.Undos) > 0:
@@ -37,10 +57,10 @@ func (f Fail) apply(run Run) (Changes, error) {
 	case len(stack) > 0 && !stack[len(stack)-1].Topic:
 		changes = send(answer(run, stack, nil, failure))
 	default:
-		changes = send(report(run, 0, "", *failure))
+		changes = send(report(run, 0, "", *failure, run.In.input()))
 	}
 	for i, failed := range f.failedUndos {
-		changes.Messages = append(changes.Messages, report(run, -1-i, "an undo failed: ", failed))
+		changes.Messages = append(changes.Messages, report(run, -1-i, "the undo "+failed.to+" failed: ", failed.Failure, failed.request))
 	}
 	return changes, nil
 }
@@ -54,6 +74,10 @@ func undoLatest(run Run, failure *Failure) Changes {
 	last := len(awaiting.Undos) - 1
 	undo := awaiting.Undos[last]
 	awaiting.Undos, awaiting.Return.Unwinding = awaiting.Undos[:last:last], failure
+	awaiting.Return.Undoing, awaiting.Return.Enclosed = &undo, map[string][]byte{}
+	for _, attachment := range run.Attachments {
+		awaiting.Return.Enclosed[attachment.Name] = attachment.Data
+	}
 	if len(undo.Requests) == 1 {
 		return send(call(awaiting, undo.To, undo.Requests[0], nil))
 	}
@@ -61,10 +85,10 @@ func undoLatest(run Run, failure *Failure) Changes {
 	return parkAndCall(awaiting, 0, undo.To, undo.Requests, nil)
 }
 
-func report(run Run, sibling int, preface string, failure Failure) Outgoing {
+func report(run Run, sibling int, preface string, failure Failure, input json.RawMessage) Outgoing {
 	e := run.In.successor(run.Now)
 	e.ID, e.To, e.Report, e.Stack = run.In.derivedID(sibling), run.In.To, true, nil
-	e.State, e.Data, e.Failure = run.State, run.In.Data, &failure
+	e.State, e.Data, e.Failure = run.State, input, &failure
 	cause := Cause{
 		Stage:   run.In.To,
 		Reason:  ReasonFailure,
@@ -86,10 +110,10 @@ func Receive(e *Envelope, catches bool) (*Envelope, Decision) {
 		results = []Result{{Data: e.Data, Failure: e.Failure}}
 	}
 	var successes []json.RawMessage
-	var failures []Failure
-	for _, result := range results {
+	var failures []failedUndo
+	for i, result := range results {
 		if result.Failure != nil {
-			failures = append(failures, *result.Failure)
+			failures = append(failures, e.Return.Undoing.failed(i, *result.Failure))
 		} else if e.Return.Undo != "" {
 			successes = append(successes, result.Data)
 		}
@@ -99,9 +123,9 @@ func Receive(e *Envelope, catches bool) (*Envelope, Decision) {
 	}
 	switch {
 	case e.Return.Unwinding != nil:
-		return &in, Fail{Failure: *e.Return.Unwinding, failedUndos: failures}
+		return &in, Fail{Failure: *e.Return.Unwinding, failedUndos: failures, enclosed: e.Return.Enclosed}
 	case len(failures) > 0 && (!catches || e.Return.Tail):
-		return &in, Fail{Failure: failures[0]}
+		return &in, Fail{Failure: failures[0].Failure}
 	}
 	return &in, nil
 }

@@ -88,8 +88,14 @@ func delayed(e *Envelope, after int64) Outgoing {
 	if after > 0 {
 		out.Due = e.SentAt + after
 	}
-	if after >= restful {
-		e.Calls = 1
-	}
+	e.Calls = callsAfter(after, e.Calls)
 	return out
+}
+
+// callsAfter returns a flow's count of calls after a pause of so many milliseconds.
+func callsAfter(pause int64, calls int) int {
+	if pause >= restful {
+		return 1
+	}
+	return calls
 }

@@ -98,5 +98,9 @@ func extendTraceID(parent, own string) string {
 
 // IdempotencyKey is the same for every run of a stage on e, and for nothing else.
 func (e *Envelope) IdempotencyKey() string {
-	return uuid.NewSHA1(e.ID, []byte(e.To)).String()
+	code := e.To
+	if e.Failure != nil { // a timeout has the id of the answer that it stands in for
+		code += " failed"
+	}
+	return uuid.NewSHA1(e.ID, []byte(code)).String()
 }

@@ -34,7 +34,7 @@ func (e *Envelope) extendedTrace() (path []string, history []Past) {
 		return nil, nil
 	}
 	if e.Flow.Trace == TraceFull {
-		history = appendBounded(e.History, Past{SentAt: e.SentAt, Data: ifSmall(e.Data), State: ifSmall(e.State), Failure: e.Failure})
+		history = appendBounded(e.History, Past{SentAt: e.SentAt, Data: ifSmall(e.input()), State: ifSmall(e.State), Failure: e.Failure})
 	}
 	return appendBounded(e.Path, e.To), history
 }

@@ -25,12 +25,16 @@ type Wait struct {
 
 // Result is the answer of one branch of a gather.
 type Result struct {
-	Data    json.RawMessage
-	Failure *Failure
+	Data    json.RawMessage `json:"data,omitempty"`
+	Failure *Failure        `json:"failure,omitempty"`
 }
 
-// park returns a wait, with the timer that ends it after timeout milliseconds.
+// park returns a wait, with the timer that ends it after timeout milliseconds. A flow
+// that has expired gets neither, since one that waits again on a timeout would spin.
 func park(id uuid.UUID, awaiting *Envelope, timeout int64) Changes {
+	if awaiting.Expired(awaiting.SentAt) {
+		return Changes{}
+	}
 	wait := &Wait{ID: id, Parked: awaiting}
 	due := awaiting.SentAt + timeout
 	if expires := awaiting.Flow.ExpiresAt; expires != 0 && (timeout == 0 || expires < due) {
@@ -41,6 +45,7 @@ func park(id uuid.UUID, awaiting *Envelope, timeout int64) Changes {
 	wait.Timer = awaiting.derivedID(-1)
 	timer := route(&Envelope{
 		Version: Version, ID: wait.Timer, Flow: awaiting.Flow, To: awaiting.To, From: awaiting.From, SentAt: awaiting.SentAt,
+		Calls:      callsAfter(due-awaiting.SentAt, awaiting.Calls),
 		Properties: awaiting.Properties,
 		Context:    Context{Return: Return{Wait: id, Timer: wait.Timer}},
 		Failure:    &Failure{Code: CodeTimeout, Message: fmt.Sprintf("%s got no answer within %v", awaiting.To, time.Duration(due-awaiting.SentAt)*time.Millisecond)},
@@ -53,12 +58,15 @@ func park(id uuid.UUID, awaiting *Envelope, timeout int64) Changes {
 // their size does not depend on the stack and the state.
 func parkAndCall(awaiting *Envelope, timeout int64, callee string, requests []json.RawMessage, attachments []Attachment) Changes {
 	changes := park(awaiting.ID, awaiting, timeout)
+	if changes.Wait == nil {
+		return changes
+	}
 	for i, request := range requests {
 		branch := *awaiting
 		branch.ID, branch.Stack, branch.Context = awaiting.derivedID(1+i), nil, Context{Return: awaiting.Return}
 		branch.Return.Wait, branch.Return.Branch = awaiting.ID, i
-		if branch.Return.Unwinding != nil {
-			branch.Return.Unwinding = &Failure{} // the parked message has its text
+		if branch.Return.Unwinding != nil { // the parked message has the details
+			branch.Return.Unwinding, branch.Return.Undoing, branch.Return.Enclosed = &Failure{}, nil, nil
 		}
 		out := call(&branch, callee, request, attachments)
 		out.Envelope.Stack[0].Parked = awaiting.depth()
@@ -107,6 +115,9 @@ func AwaitID(fabric, stage, key string) uuid.UUID {
 	return uuid.NewSHA1(keySpace, []byte("await "+fabric+" "+stage+" "+key))
 }
 
+// IsAwait tells the wait of an await from others, which go by their message's id.
+func IsAwait(id uuid.UUID, parked *Envelope) bool { return id != parked.ID }
+
 // Resume returns the message that continues a flow which awaits.
 func Resume(parked *Envelope, in Initiation, now int64) Outgoing {
 	e := *parked
@@ -120,7 +131,10 @@ func Resume(parked *Envelope, in Initiation, now int64) Outgoing {
 // one.
 func Rejoin(parked, last *Envelope, parts []*Envelope) *Envelope {
 	e := *parked
-	e.From, e.SentAt, e.Calls = last.From, last.SentAt, max(e.Calls, last.Calls)
+	e.From, e.SentAt, e.Calls = last.From, last.SentAt, last.Calls
+	if last.Flow.ExpiresAt == 0 { // a callee may have made it persistent
+		e.Flow.ExpiresAt = 0
+	}
 	if last.Return.Timer == uuid.Nil {
 		e.Path, e.History = last.Path, last.History
 	}
@@ -140,6 +154,9 @@ func Rejoin(parked, last *Envelope, parts []*Envelope) *Envelope {
 			continue
 		}
 		e.Results[branch] = Result{Data: part.Data, Failure: part.Failure}
+		if part.Flow.ExpiresAt == 0 {
+			e.Flow.ExpiresAt = 0
+		}
 		for name, value := range part.Properties {
 			// A branch that only carried a value back does not undo another's change.
 			if string(value) != string(parked.Properties[name]) {

@@ -73,7 +73,7 @@ func (t *tx) commitStepwise(ctx context.Context, c Commit) error {
 	if err := s.insertInbox(ctx, sess.conn, c.Inbox, c.At); err != nil {
 		return err
 	}
-	if err := s.insertOutbox(ctx, sess.conn, c.Outbox); err != nil {
+	if err := s.insertOutbox(ctx, sess.conn, c.Outbox, ""); err != nil {
 		return err
 	}
 	if err := sess.exec(ctx, s.dialect.Commit...); err != nil {

@@ -65,6 +65,8 @@ type Dialect struct {
 	Prune string
 	// AddRuns follows the INSERT of a run count, and adds it to one that exists.
 	AddRuns string
+	// SkipTaken follows an INSERT, and leaves out the rows whose "id" is taken.
+	SkipTaken string
 	// Replan goes before the arguments of a query whose plan must not be cached.
 	Replan []any
 	// Insert, if set, runs the INSERTs into the inbox and the outbox.
@@ -87,6 +89,9 @@ const SessionName = "{session}"
 // AddRunsOnConflict is AddRuns for databases that have ON CONFLICT.
 const AddRunsOnConflict = `ON CONFLICT (message_id, stage)
 	DO UPDATE SET runs = mats_runs.runs + excluded.runs, recorded_at = excluded.recorded_at`
+
+// SkipTakenOnConflict is SkipTaken for those too.
+const SkipTakenOnConflict = " ON CONFLICT (id) DO NOTHING"
 
 // BinaryID is ID for databases that keep an id as 16 bytes.
 func BinaryID(id uuid.UUID) any { return id[:] }

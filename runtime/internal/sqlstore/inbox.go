@@ -16,7 +16,7 @@ const InsertInbox = "INSERT INTO mats_inbox (message_id, stage, recorded_at) "
 const pruneRows = 1000
 
 func (s *Store) insertInbox(ctx context.Context, to Execer, keys []driver.InboxKey, at int64) error {
-	err := insert(ctx, s, to, InsertInbox, keys, func(key driver.InboxKey) []any {
+	err := insert(ctx, s, to, InsertInbox, "", keys, func(key driver.InboxKey) []any {
 		return []any{s.dialect.ID(key.MessageID), key.Stage, at}
 	})
 	if err != nil && s.dialect.IsDuplicate(err) {

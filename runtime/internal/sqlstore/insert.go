@@ -20,8 +20,9 @@ type Execer interface {
 	sqlx.PreparerContext
 }
 
-// insert adds rows with as few statements as it can. head ends before VALUES.
-func insert[T any](ctx context.Context, s *Store, to Execer, head string, rows []T, values func(T) []any) error {
+// insert adds rows with as few statements as it can. head ends before VALUES, and
+// tail follows them.
+func insert[T any](ctx context.Context, s *Store, to Execer, head, tail string, rows []T, values func(T) []any) error {
 	for len(rows) > 0 {
 		var args []any
 		n, size := 0, 0
@@ -32,7 +33,7 @@ func insert[T any](ctx context.Context, s *Store, to Execer, head string, rows [
 			}
 			args = append(args, row...)
 		}
-		if err := s.execInsert(ctx, to, head+"VALUES "+list(parameters(len(args)/n), n), args); err != nil {
+		if err := s.execInsert(ctx, to, head+"VALUES "+list(parameters(len(args)/n), n)+tail, args); err != nil {
 			return err
 		}
 		rows = rows[n:]

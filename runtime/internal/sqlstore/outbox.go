@@ -21,13 +21,13 @@ const (
 	deleteRows = 500
 )
 
-func (s *Store) insertOutbox(ctx context.Context, to Execer, rows []Record) error {
-	return insert(ctx, s, to, InsertOutbox, rows, func(r Record) []any { return r.Values(s.dialect.ID) })
+func (s *Store) insertOutbox(ctx context.Context, to Execer, rows []Record, tail string) error {
+	return insert(ctx, s, to, InsertOutbox, tail, rows, func(r Record) []any { return r.Values(s.dialect.ID) })
 }
 
 // Enqueue implements driver.Store.
 func (s *Store) Enqueue(ctx context.Context, tx driver.Querier, rows []driver.OutboxRow) error {
-	return s.failed("write to the outbox", s.insertOutbox(ctx, tx, records(rows)))
+	return s.failed("write to the outbox", s.insertOutbox(ctx, tx, records(rows), s.dialect.SkipTaken))
 }
 
 // Claim implements driver.Store.

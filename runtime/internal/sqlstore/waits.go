@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/google/uuid"
@@ -11,7 +12,8 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
-const deleteTimer = "DELETE FROM mats_outbox WHERE id = ?"
+// timedOut stands in the column "timer" once the timer has won. All zeros mean that none can.
+var timedOut = uuid.Max
 
 // replanned returns the arguments for a statement on a table whose size swings.
 func (s *Store) replanned(args ...any) []any { return append(slices.Clip(s.dialect.Replan), args...) }
@@ -27,69 +29,77 @@ func (s *Store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) e
 }
 
 // AddPart implements driver.Waits.
-func (s *Store) AddPart(ctx context.Context, tx driver.Querier, id uuid.UUID, branch int, body []byte, added int64) (parts int, size int64, err error) {
+func (s *Store) AddPart(ctx context.Context, tx driver.Querier, id uuid.UUID, part driver.Part) (parts int, size int64, err error) {
+	var timer uuid.UUID
 	waitID := s.dialect.ID(id)
-	err = tx.QueryRowContext(ctx, s.bind("SELECT parts, size FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate),
-		s.replanned(waitID)...).Scan(&parts, &size)
-	if errors.Is(err, sql.ErrNoRows) {
+	err = tx.QueryRowContext(ctx, s.bind("SELECT timer, parts, size FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate),
+		s.replanned(waitID)...).Scan(&timer, &parts, &size)
+	if errors.Is(err, sql.ErrNoRows) || timer == timedOut {
 		return 0, 0, nil
 	}
-	parts, size = parts+1, size+added
-	if err == nil {
+	if err == nil && parts < part.Branches {
+		parts, size = parts+1, size+part.Size
 		_, err = tx.ExecContext(ctx, s.bind("UPDATE mats_waits SET parts = ?, size = ? WHERE id = ?"), s.replanned(parts, size, waitID)...)
-	}
-	if err == nil {
-		_, err = tx.ExecContext(ctx, s.bind("INSERT INTO mats_wait_parts (wait_id, branch, body) VALUES (?, ?, ?)"), waitID, branch, body)
+		if err == nil {
+			_, err = tx.ExecContext(ctx, s.bind("INSERT INTO mats_wait_parts (wait_id, branch, body) VALUES (?, ?, ?)"), waitID, part.Branch, part.Body)
+		}
 	}
 	return parts, size, s.failed("record an answer", err)
 }
 
-// Disarm implements driver.Waits.
-func (s *Store) Disarm(ctx context.Context, tx driver.Querier, id uuid.UUID) error {
-	var timer uuid.UUID
-	waitID := s.dialect.ID(id)
-	err := tx.GetContext(ctx, &timer, s.bind("SELECT timer FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate), s.replanned(waitID)...)
-	if errors.Is(err, sql.ErrNoRows) || err == nil && timer == uuid.Nil {
-		return nil
-	}
-	if err == nil {
-		_, err = tx.ExecContext(ctx, s.bind("UPDATE mats_waits SET timer = ? WHERE id = ?"), s.replanned(s.dialect.ID(uuid.Nil), waitID)...)
-	}
-	if err == nil {
-		_, err = tx.ExecContext(ctx, s.bind(deleteTimer), s.replanned(s.dialect.ID(timer))...)
-	}
-	return s.failed("cancel a timeout", err)
-}
-
-// TakeWait implements driver.Waits.
-func (s *Store) TakeWait(ctx context.Context, tx driver.Querier, id, timer uuid.UUID) (*driver.Wait, error) {
-	wait, err := s.takeWait(ctx, tx, id, timer)
-	return wait, s.failed("end a wait", err)
-}
-
-func (s *Store) takeWait(ctx context.Context, tx driver.Querier, id, timer uuid.UUID) (*driver.Wait, error) {
+// LockWait implements driver.Waits.
+func (s *Store) LockWait(ctx context.Context, tx driver.Querier, id uuid.UUID) (*driver.Wait, error) {
 	wait, parts, byID := &driver.Wait{ID: id}, 0, s.replanned(s.dialect.ID(id))
 	err := tx.QueryRowContext(ctx, s.bind("SELECT timer, stage, parts, body FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate),
 		byID...).Scan(&wait.Timer, &wait.Stage, &parts, &wait.Body)
-	if errors.Is(err, sql.ErrNoRows) || err == nil && timer != uuid.Nil && timer != wait.Timer {
+	if errors.Is(err, sql.ErrNoRows) {
 		return nil, nil
 	}
-	exec := func(statement string, args []any) {
-		if err == nil {
-			_, err = tx.ExecContext(ctx, s.bind(statement), args...)
-		}
-	}
-	exec("DELETE FROM mats_waits WHERE id = ?", byID)
-	if wait.Timer != uuid.Nil {
-		exec(deleteTimer, s.replanned(s.dialect.ID(wait.Timer)))
-	}
-	if parts > 0 && err == nil {
+	if err == nil && parts > 0 {
 		// A locking read sees parts that are newer than the transaction's snapshot.
 		err = tx.SelectContext(ctx, &wait.Parts, s.bind("SELECT body FROM mats_wait_parts WHERE wait_id = ? ORDER BY branch "+s.dialect.ForUpdate), byID...)
-		exec("DELETE FROM mats_wait_parts WHERE wait_id = ?", byID)
 	}
 	if err != nil {
-		return nil, err
+		return nil, s.failed("read a wait", err)
+	}
+	if wait.Timer == timedOut {
+		wait.Timer, wait.TimedOut = uuid.Nil, true
 	}
 	return wait, nil
+}
+
+// DecideWait implements driver.Waits.
+func (s *Store) DecideWait(ctx context.Context, tx driver.Querier, wait *driver.Wait) error {
+	verdict := uuid.Nil
+	if wait.TimedOut {
+		verdict = timedOut
+	}
+	_, err := tx.ExecContext(ctx, s.bind("UPDATE mats_waits SET timer = ? WHERE id = ?"), s.replanned(s.dialect.ID(verdict), s.dialect.ID(wait.ID))...)
+	if err == nil && wait.Timer != uuid.Nil {
+		_, err = s.deleteBy(ctx, tx, "mats_outbox WHERE id", wait.Timer)
+	}
+	return s.failed("decide a wait", err)
+}
+
+// DeleteWait implements driver.Waits.
+func (s *Store) DeleteWait(ctx context.Context, tx driver.Querier, wait *driver.Wait) error {
+	deleted, err := s.deleteBy(ctx, tx, "mats_waits WHERE id", wait.ID)
+	if err == nil && deleted == 0 {
+		err = fmt.Errorf("%w: another has ended it", driver.ErrConflict)
+	}
+	if err == nil && len(wait.Parts) > 0 {
+		_, err = s.deleteBy(ctx, tx, "mats_wait_parts WHERE wait_id", wait.ID)
+	}
+	if err == nil && wait.Timer != uuid.Nil {
+		_, err = s.deleteBy(ctx, tx, "mats_outbox WHERE id", wait.Timer)
+	}
+	return s.failed("end a wait", err)
+}
+
+func (s *Store) deleteBy(ctx context.Context, tx driver.Querier, tableAndKey string, id uuid.UUID) (int64, error) {
+	result, err := tx.ExecContext(ctx, s.bind("DELETE FROM "+tableAndKey+" = ?"), s.replanned(s.dialect.ID(id))...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }

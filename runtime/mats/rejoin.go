@@ -1,0 +1,122 @@
+package mats
+
+import (
+	"context"
+	"errors"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+// A reunion is a parked flow and the answer or timer that has won it.
+type reunion struct {
+	wait *driver.Wait
+	// in is the message that continues the flow.
+	in *flow.Envelope
+}
+
+// rejoin brings an answer or a timer to its wait, which it locks. It returns nil if
+// this message does not continue the flow; late says that it never could.
+func (t *transaction) rejoin(j *job) (r *reunion, late bool, err error) {
+	if t.sql == nil {
+		return nil, false, faultf(flow.ReasonRefused, "the flow is parked in a database, and this node has none")
+	}
+	ret := j.in.Return
+	part := driver.Part{Branch: ret.Branch, Branches: ret.Branches, Body: j.Body}
+	if j.watch != nil && ret.Branches > 0 { // it may have got properties
+		if part.Body, err = flow.Encode(j.in); err != nil {
+			return nil, false, blame(err)
+		}
+	}
+	part.Size = int64(max(len(part.Body), len(j.in.Data)))
+	var wait *driver.Wait
+	err = t.use(func(ctx context.Context, tx driver.Querier) (err error) {
+		if ret.Branches > 0 {
+			parts, size, err := t.node.store.AddPart(ctx, tx, ret.Wait, part)
+			if size > flow.MaxSize {
+				return faultf(flow.ReasonRefused, "the replies of a gather may hold %d bytes together", flow.MaxSize)
+			}
+			if late = parts == 0; err != nil || parts < ret.Branches {
+				return err
+			}
+		}
+		wait, err = t.node.store.LockWait(ctx, tx, ret.Wait)
+		late = wait == nil || !mayEnd(wait, ret.Timer)
+		return err
+	})
+	if err != nil || late || wait == nil {
+		return nil, late, err
+	}
+	if ret.Timer != uuid.Nil {
+		// Its row is the sweeper's to delete. MySQL would lock the gap that it leaves.
+		wait.Timer, wait.TimedOut = uuid.Nil, true
+	}
+	in, err := decodeWait(wait, j.in)
+	return &reunion{wait, in}, false, err
+}
+
+// mayEnd reports whether a wait is open to a timer or, given zero, to an answer.
+func mayEnd(wait *driver.Wait, timer uuid.UUID) bool {
+	if timer == uuid.Nil {
+		return !wait.TimedOut
+	}
+	return wait.TimedOut || wait.Timer == timer
+}
+
+func decodeWait(wait *driver.Wait, last *flow.Envelope) (*flow.Envelope, error) {
+	parked, err := flow.Decode(wait.Body)
+	parts := make([]*flow.Envelope, len(wait.Parts))
+	for i := 0; i < len(parts) && err == nil; i++ {
+		parts[i], err = flow.Decode(wait.Parts[i])
+	}
+	if err != nil {
+		return nil, faultf(flow.ReasonUndecodable, "the parked flow: %w", err)
+	}
+	return flow.Rejoin(parked, last, parts), nil
+}
+
+// secure commits the win before the stage runs, so that a rollback cannot hand it to
+// a rival, and the stage starts with a fresh transaction and no locks. It returns the
+// wait, to be deleted in that. The wait is deleted at once instead:
+//   - in a batch, whose transaction is not the job's own;
+//   - for an answer that may be lost, which would leave the wait for good;
+//   - for an await, so that a Resume waits to see if the stage awaits again.
+func (t *transaction) secure(j *job, r *reunion) (*driver.Wait, error) {
+	losable := j.in.Flow.ExpiresAt != 0 && !r.wait.TimedOut
+	if t.shared || losable || flow.IsAwait(r.wait.ID, r.in) {
+		return nil, t.deleteWait(r.wait)
+	}
+	err := t.use(func(ctx context.Context, tx driver.Querier) error { return t.node.store.DecideWait(ctx, tx, r.wait) })
+	if err != nil {
+		return nil, err
+	}
+	r.wait.Timer = uuid.Nil
+	err = t.commitSQL(driver.Changes{}, true)
+	t.sql = t.node.store.Begin(j.Arrived)
+	return r.wait, err
+}
+
+func (t *transaction) deleteWait(wait *driver.Wait) error {
+	return t.use(func(ctx context.Context, tx driver.Querier) error { return t.node.store.DeleteWait(ctx, tx, wait) })
+}
+
+var errWaitLost = errors.New("another message has ended the wait meanwhile")
+
+// unpark moves the flow that a failed job has won into m, the job's retry or dead
+// letter. That is then as whole as any other, and deleting it leaves no wait behind.
+func (h *hostedStage) unpark(t *transaction, j *job, m *driver.Message) error {
+	r, _, err := t.rejoin(j)
+	if err != nil {
+		return err
+	} else if r == nil {
+		return errWaitLost
+	}
+	body, err := flow.Encode(r.in)
+	if err != nil {
+		return nil //nolint:nilerr // too large for a message, it stays parked, and m leads to it
+	}
+	m.ID, m.Body, t.keys = r.in.ID.String(), body, []driver.InboxKey{h.inboxKey(j)}
+	return t.deleteWait(r.wait)
+}
