@@ -30,11 +30,11 @@ type isolation struct {
 // RunStage runs one method of a generated stages interface, such as
 // stages.OnCharge, with the given state and input. It runs in a real transaction
 // on node, which must not have been started, and is not retried. A fabric runs
-// one such stage.
+// one such stage. The options can give it attachments, properties and a trace id.
 //
 // Nothing else needs hosting: what the stage sends goes no further than [Sent]
 // and [Published].
-func RunStage[F mats.Flow[S], S, In any](f *Fabric, node *mats.Node, stage func(context.Context, *F, In) (mats.Outcome, error), state S, input In) Result[S] {
+func RunStage[F mats.Flow[S], S, In any](f *Fabric, node *mats.Node, stage func(context.Context, *F, In) (mats.Outcome, error), state S, input In, options ...mats.SendOption) Result[S] {
 	f.t.Helper()
 	b, run := f.broker, &isolation{}
 	var used bool
@@ -71,9 +71,9 @@ func RunStage[F mats.Flow[S], S, In any](f *Fabric, node *mats.Node, stage func(
 	f.Start()
 	endpoint := mats.NewEndpointWithState[struct{}, struct{}](node, aloneID, state)
 	if terminator {
-		f.check(endpoint.Send(f.t.Context(), struct{}{}))
+		f.check(endpoint.Send(f.t.Context(), struct{}{}, options...))
 	} else {
-		Request(f, endpoint, struct{}{})
+		Request(f, endpoint, struct{}{}, options...)
 	}
 	f.Settle()
 	return resultOf(f, state)

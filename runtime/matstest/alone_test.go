@@ -75,3 +75,17 @@ func TestTerminatorAlone(t *testing.T) {
 		equal(t, matstest.RunStage(w.Fabric, w.node, remind, trip.RemindState{}, failure).Outcome.Kind, kind)
 	}
 }
+
+func TestStageAloneGetsAttachmentsAndProperties(t *testing.T) {
+	const tenant = mats.Property[string]("tenant")
+	stage := func(_ context.Context, f *trip.BookFlow, _ trip.Trip) (mats.Outcome, error) {
+		file, fileErr := f.Attachment("file")
+		name, _, nameErr := tenant.Get(f)
+		f.State.City = name + string(file)
+		outcome, err := f.Reply(seven)
+		return outcome, errors.Join(fileErr, nameErr, err)
+	}
+	f := matstest.New(t)
+	r := matstest.RunStage(f, f.Node("trips"), stage, trip.BookState{}, oslo, tenant.With("Os"), mats.Attach("file", "lo"))
+	equal(t, r.State.City, "Oslo")
+}
