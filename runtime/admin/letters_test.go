@@ -155,7 +155,7 @@ func TestReissueFindsTheQueue(t *testing.T) {
 		"later stage": {change: func(e *flow.Envelope, c *flow.Cause) { e.To, c.Stage = endpoint+":Pay", endpoint+":Pay" }, queue: endpoint + ":Pay"},
 		"interactive": {change: func(e *flow.Envelope, _ *flow.Cause) { e.Flow.Interactive = true }, queue: endpoint + "~interactive"},
 		"event":       {change: func(e *flow.Envelope, _ *flow.Cause) { e.To, e.Event, e.Flow.Interactive = "Cart.paid", true, true }, queue: endpoint},
-		"newer":       {change: func(e *flow.Envelope, _ *flow.Cause) { e.Version++ }, queue: endpoint},
+		"newer":       {change: func(e *flow.Envelope, _ *flow.Cause) { e.Version = flow.NewestVersion + 1 }, queue: endpoint},
 		"no header":   {change: func(e *flow.Envelope, c *flow.Cause) { e.To, c.Stage = endpoint+":Pay", "" }, queue: endpoint + ":Pay"},
 		"fleeting":    {change: func(e *flow.Envelope, _ *flow.Cause) { e.Flow.ExpiresAt = e.SentAt + hour }, queue: endpoint, nonPersistent: true},
 		"expired":     {change: func(e *flow.Envelope, _ *flow.Cause) { e.Flow.ExpiresAt = 1 }, obstacle: admin.ObstacleExpired, queue: endpoint},

@@ -225,16 +225,6 @@ func TestUntilSuccessful(t *testing.T) {
 	f.wantReply(stubborn, "", "at last")
 }
 
-func TestCallEndsWithItsTimeToLive(t *testing.T) {
-	f := localFabric(t)
-	node := f.node()
-	f.start(node)
-	_, err := mats.NewEndpoint[string, string](node, "T.nobody").Call(f.ctx, "", mats.NonPersistent(), mats.TimeToLive(time.Second))
-	if !errors.Is(err, context.DeadlineExceeded) || f.ctx.Err() != nil {
-		t.Errorf("the Call gave %v", err)
-	}
-}
-
 func TestAttachmentOfAFailureOutlastsTheUndos(t *testing.T) {
 	f := localFabric(t)
 	node := f.node()

@@ -24,7 +24,7 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 	end := &ending{stage: h, jobs: jobs}
 	receipt := receipt{unrecorded: h.atLeastOnce, dispensable: true, settled: end.published}
 	for _, j := range jobs {
-		j.afterCommit = nil
+		j.afterCommit, j.endsWait = nil, false
 		if n.blobs != nil {
 			j.blobDoubts = new(atomic.Int32)
 		}
@@ -62,7 +62,7 @@ func (h *hostedStage) handle(t *transaction, j *job, failure *Failure) error {
 	in := j.in
 	if in.Return.Wait != uuid.Nil {
 		r, late, err := t.rejoin(j)
-		if j.endsWait = r != nil && err == nil; j.endsWait {
+		if j.endsWait = r != nil; j.endsWait {
 			ended, err = t.secure(j, r)
 		} else if late && err == nil {
 			t.consumed = append(t.consumed, in.Attachments...)

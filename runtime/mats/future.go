@@ -42,8 +42,11 @@ func (n *Node) call(ctx context.Context, s *sending) (reply *flow.Envelope, err 
 	case s.IdempotencyKey != "":
 		return nil, errors.New("a Call cannot take an idempotency key, since a repeat would get no reply; use Send or Request")
 	}
-	ctx, cancel := s.withCallTimeout(ctx)
-	defer cancel()
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, defaultCallTimeout)
+		defer cancel()
+	}
 	if err := n.admit(ctx); err != nil {
 		return nil, err
 	}
@@ -73,29 +76,17 @@ func (n *Node) call(ctx context.Context, s *sending) (reply *flow.Envelope, err 
 			}
 			return err
 		case <-ctx.Done():
-			if err = ctx.Err(); errors.Is(context.Cause(ctx), errExpired) {
-				return fmt.Errorf("no reply to flow %s: %w: %w", s.Flow.ID, errExpired, err)
-			}
+			err = ctx.Err()
 		case <-stopping.Done():
 			err = ErrNotRunning
+		}
+		if s.nonPersistent {
+			return fmt.Errorf("no reply to the non-persistent flow %s, which may go on, or have expired or been lost: %w", s.Flow.ID, err)
 		}
 		return fmt.Errorf("no reply to flow %s, which goes on or is dead-lettered: %w", s.Flow.ID, err)
 	}
 	err = n.send(ctx, s)
 	return reply, err
-}
-
-var errExpired = errors.New("its time to live has passed")
-
-func (s *sending) withCallTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	deadline, bounded := ctx.Deadline()
-	if !bounded {
-		deadline = time.Now().Add(defaultCallTimeout)
-	}
-	if expiry := time.UnixMilli(time.Now().UnixMilli() + s.After + s.TimeToLive); s.nonPersistent && expiry.Before(deadline) {
-		return context.WithDeadlineCause(ctx, expiry, errExpired)
-	}
-	return context.WithDeadline(ctx, deadline)
 }
 
 func (n *Node) takeAttachments(ctx context.Context, reply *flow.Envelope, into *map[string][]byte) (err error) {

@@ -96,7 +96,7 @@ func TestUnreadableMessagesAreDeadLetteredWhole(t *testing.T) {
 			"":                              "not a matsgen envelope",
 			"\x00\xff<xml/>":                "not a matsgen envelope",
 			`{"order":7}`:                   "lacks a version",
-			`{"v":2,"id":7,"to":["x"]}`:     "has version 2",
+			`{"v":3,"id":7,"to":["x"]}`:     "has version 3",
 			"\x28\xb5\x2f\xfd, but no more": "cannot decompress",
 			string(stray):                   `addressed to "T.elsewhere"`,
 		}

@@ -2,6 +2,7 @@ package mats
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -13,14 +14,14 @@ import (
 func (h *hostedStage) reject(j *job, trouble *fault) error {
 	if h.node.metBlobOutage(j) {
 		// It holds no worker meanwhile, since other messages need no blobs.
-		return h.postpone(j, j.attempts, blobOutagePause)
+		return h.node.postpone(j, j.attempts, blobOutagePause)
 	}
 	attempts := j.attempts + 1
 	if attempts >= h.retry.Attempts || trouble.reason.Final() {
 		return h.deadLetter(j, trouble)
 	}
 	delay := h.retry.delay(attempts)
-	if err := h.postpone(j, attempts, delay); err != nil {
+	if err := h.node.postpone(j, attempts, delay); err != nil {
 		return err
 	}
 	h.node.logger.Warn("stage failed; will retry", append(h.troubleAttrs(j, trouble), "delay", delay)...)
@@ -29,8 +30,8 @@ func (h *hostedStage) reject(j *job, trouble *fault) error {
 }
 
 // postpone has the message come again after a delay, with so many attempts used up.
-func (h *hostedStage) postpone(j *job, attempts int, delay time.Duration) error {
-	n, m := h.node, j.Message
+func (n *Node) postpone(j *job, attempts int, delay time.Duration) error {
+	m := j.Message
 	m.Headers = flow.WithAttempts(m.Headers, attempts)
 	if n.store == nil {
 		m.Delay = delay
@@ -39,28 +40,36 @@ func (h *hostedStage) postpone(j *job, attempts int, delay time.Duration) error 
 	}
 	// A timer is surer than the broker's delay, which can stall for minutes
 	// once a cluster has lost a node.
-	return h.replace(j, outbound{Message: m, due: n.clock.Now().Add(delay)})
+	return n.setAside(j, outbound{Message: m, due: n.clock.Now().Add(delay)}, func(t *transaction, r *reunion, _ *driver.Message) error {
+		if j.mayBeLost() {
+			return nil
+		}
+		return t.decideWait(r)
+	})
 }
 
-// replace commits a message that takes the place of a failed job's.
-func (h *hostedStage) replace(j *job, out outbound) (err error) {
-	t := h.node.begin(time.Time{})
-	if j.endsWait {
-		err = h.unpark(t, j, &out.Message)
+// setAside commits the retry or the dead letter of a job. If the job has won a
+// wait, seeTo joins in.
+func (n *Node) setAside(j *job, out outbound, seeTo func(*transaction, *reunion, *driver.Message) error) error {
+	t, r, err := n.beginAfterFailure(j)
+	if err != nil {
+		return n.database.Report(err)
 	}
-	if t.out = []outbound{out}; err == nil {
-		err = t.commit(receipt{settled: j.Ack})
-	} else {
-		t.rollback()
+	if r != nil {
+		if err := seeTo(t, r, &out.Message); err != nil {
+			t.rollback()
+			return n.database.Report(err)
+		}
 	}
-	if err == nil || errors.Is(err, errWaitLost) || errors.Is(err, driver.ErrDuplicate) {
-		return err
+	t.out = []outbound{out}
+	if err = t.commit(receipt{settled: j.Ack}); errors.Is(err, driver.ErrUnavailable) {
+		return fmt.Errorf("%w: %w", ErrCommitUnknown, n.database.Report(err))
 	}
-	return h.node.database.Report(err)
+	return err
 }
 
 // deadLetter fails only for a job that ends a wait.
-func (h *hostedStage) deadLetter(j *job, trouble *fault) error {
+func (h *hostedStage) deadLetter(j *job, trouble *fault) (err error) {
 	n := h.node
 	cause := flow.Cause{Stage: h.id, Reason: trouble.reason, Error: trouble.Error(), Attempts: j.attempts + 1, App: n.app, At: n.now()}
 	if j.in != nil {
@@ -71,9 +80,14 @@ func (h *hostedStage) deadLetter(j *job, trouble *fault) error {
 	}
 	m := j.Message
 	m.Headers, m.To = cause.Headers(m.Headers), driver.Queue{Name: flow.DeadLetterQueue(h.id)}
-	if !j.endsWait {
+	if j.endsWait {
+		err = n.setAside(j, outbound{Message: m}, func(t *transaction, r *reunion, letter *driver.Message) error {
+			return t.unpark(r, letter, h.inboxKey(j))
+		})
+	} else {
 		n.relay.Deliver([]driver.Message{m}, j.Ack)
-	} else if err := h.replace(j, outbound{Message: m}); err != nil {
+	}
+	if err != nil && !errors.Is(err, ErrCommitUnknown) { // better told of twice than never
 		return err
 	}
 	n.logger.Error("stage failed; message dead-lettered", append(h.troubleAttrs(j, trouble), "queue", n.prefix+m.To.Name)...)
@@ -81,7 +95,7 @@ func (h *hostedStage) deadLetter(j *job, trouble *fault) error {
 		j.watch = h.newWatch(j)
 	}
 	j.conclude(DeadLettered, trouble)
-	return nil
+	return err
 }
 
 func (h *hostedStage) troubleAttrs(j *job, trouble *fault) []any {

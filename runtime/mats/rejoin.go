@@ -2,7 +2,7 @@ package mats
 
 import (
 	"context"
-	"errors"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -15,6 +15,8 @@ type reunion struct {
 	wait *driver.Wait
 	// in is the message that continues the flow.
 	in *flow.Envelope
+	// contested says that the wait still has a timer on record.
+	contested bool
 }
 
 // rejoin brings an answer or a timer to its wait, which it locks. It returns nil if
@@ -49,12 +51,15 @@ func (t *transaction) rejoin(j *job) (r *reunion, late bool, err error) {
 	if err != nil || late || wait == nil {
 		return nil, late, err
 	}
+	r = &reunion{wait: wait, contested: wait.Timer != uuid.Nil}
 	if ret.Timer != uuid.Nil {
 		// Its row is the sweeper's to delete. MySQL would lock the gap that it leaves.
 		wait.Timer, wait.TimedOut = uuid.Nil, true
 	}
-	in, err := decodeWait(wait, j.in)
-	return &reunion{wait, in}, false, err
+	if r.in, err = decodeWait(wait, j.in); err != nil {
+		return nil, false, err
+	}
+	return r, false, nil
 }
 
 // mayEnd reports whether a wait is open to a timer or, given zero, to an answer.
@@ -81,42 +86,61 @@ func decodeWait(wait *driver.Wait, last *flow.Envelope) (*flow.Envelope, error) 
 // a rival, and the stage starts with a fresh transaction and no locks. It returns the
 // wait, to be deleted in that. The wait is deleted at once instead:
 //   - in a batch, whose transaction is not the job's own;
-//   - for an answer that may be lost, which would leave the wait for good;
+//   - for an answer that may be lost;
 //   - for an await, so that a Resume waits to see if the stage awaits again.
 func (t *transaction) secure(j *job, r *reunion) (*driver.Wait, error) {
-	losable := j.in.Flow.ExpiresAt != 0 && !r.wait.TimedOut
-	if t.shared || losable || flow.IsAwait(r.wait.ID, r.in) {
+	if t.shared || j.mayBeLost() || flow.IsAwait(r.wait.ID, r.in) {
 		return nil, t.deleteWait(r.wait)
 	}
-	err := t.use(func(ctx context.Context, tx driver.Querier) error { return t.node.store.DecideWait(ctx, tx, r.wait) })
-	if err != nil {
+	if err := t.decideWait(r); err != nil {
 		return nil, err
 	}
-	r.wait.Timer = uuid.Nil
-	err = t.commitSQL(driver.Changes{}, true)
+	err := t.commitSQL(driver.Changes{}, true)
 	t.sql = t.node.store.Begin(j.Arrived)
 	return r.wait, err
+}
+
+// mayBeLost says that a wait must keep its timer although the job has won it.
+func (j *job) mayBeLost() bool { return j.in.Flow.ExpiresAt != 0 && j.in.Return.Timer == uuid.Nil }
+
+func (t *transaction) decideWait(r *reunion) error {
+	if !r.contested { // to write again would conflict with another copy of the winner
+		return nil
+	}
+	err := t.use(func(ctx context.Context, tx driver.Querier) error { return t.node.store.DecideWait(ctx, tx, r.wait) })
+	r.wait.Timer = uuid.Nil
+	return err
 }
 
 func (t *transaction) deleteWait(wait *driver.Wait) error {
 	return t.use(func(ctx context.Context, tx driver.Querier) error { return t.node.store.DeleteWait(ctx, tx, wait) })
 }
 
-var errWaitLost = errors.New("another message has ended the wait meanwhile")
-
-// unpark moves the flow that a failed job has won into m, the job's retry or dead
-// letter. That is then as whole as any other, and deleting it leaves no wait behind.
-func (h *hostedStage) unpark(t *transaction, j *job, m *driver.Message) error {
+// beginAfterFailure begins the transaction that sets a failed job aside, and returns
+// the flow that the job has won, if any.
+func (n *Node) beginAfterFailure(j *job) (*transaction, *reunion, error) {
+	t := n.begin(time.Time{})
+	if !j.endsWait {
+		return t, nil, nil
+	}
 	r, _, err := t.rejoin(j)
-	if err != nil {
-		return err
-	} else if r == nil {
-		return errWaitLost
+	if r != nil {
+		return t, r, nil
 	}
+	t.rollback()
+	if isTransient(err) {
+		return nil, nil, err
+	}
+	return n.begin(time.Time{}), nil, nil
+}
+
+// unpark moves a flow from its wait into a dead letter. That is then as whole as any
+// other, and deleting it leaves no wait behind.
+func (t *transaction) unpark(r *reunion, letter *driver.Message, winner driver.InboxKey) error {
 	body, err := flow.Encode(r.in)
-	if err != nil {
-		return nil //nolint:nilerr // too large for a message, it stays parked, and m leads to it
+	if err != nil { // it is too large for a message, so the letter only leads to it
+		return t.decideWait(r)
 	}
-	m.ID, m.Body, t.keys = r.in.ID.String(), body, []driver.InboxKey{h.inboxKey(j)}
+	letter.Body, t.keys = body, []driver.InboxKey{winner}
 	return t.deleteWait(r.wait)
 }

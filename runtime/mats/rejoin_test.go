@@ -95,10 +95,13 @@ func TestDeadLetterTakesItsFlowOutOfTheWait(t *testing.T) {
 		f.start(node)
 		f.check(gather.Request(f.ctx, "a bad c", mats.NewReplyTo[string]("T.note", "")))
 		dead := f.wantDead("T.all", "error", "3", "a bug")
-		for _, part := range []string{`"state":"state "`, `"stack":[{"to":"T.note"`, `"data":[{"data":"a#"},{"failure":`} {
+		for _, part := range []string{`{"v":2,`, `"state":"state "`, `"stack":[{"to":"T.note"`, `"data":[{"data":"a#"},{"failure":`} {
 			if !strings.Contains(string(dead.Body), part) {
 				f.Errorf("the letter lacks %s: %s", part, dead.Body)
 			}
+		}
+		if !strings.Contains(f.logs.String(), "messageId="+dead.ID) {
+			f.Errorf("the log does not name the letter %s", dead.ID)
 		}
 		f.wantNothingLeft()
 
@@ -109,30 +112,38 @@ func TestDeadLetterTakesItsFlowOutOfTheWait(t *testing.T) {
 	})
 }
 
-func TestGatherTooLargeForAMessageStaysParkedWhileItIsRetried(t *testing.T) {
+func TestGatherTooLargeForADeadLetterStaysParked(t *testing.T) {
 	f := localFabric(t)
 	node := f.node()
 	hostFunc(node, "T.large", func(_ context.Context, s *mats.Stage, text string) (string, error) {
 		return text, s.Attach("file", make([]byte, 8<<20))
 	})
+	hostNoter(node, "T.note")
+	var mended atomic.Bool
 	gather := hostSteps(node, "T.all", step("", gathering("Back", "T.large")),
 		mats.GatherStep("Back", func(_ noStages, _ context.Context, f *textFlow, replies []string) (mats.Outcome, error) {
-			if f.Info().Attempt == 1 {
-				return mats.Outcome{}, errors.New("not yet")
+			if !mended.Load() {
+				return mats.Outcome{}, mats.Refuse(errors.New("a bug"))
 			}
 			return mats.ReplyOutcome(f.Stage, strings.Join(replies, "+"))
 		}))
 	f.start(node)
-	f.wantReply(gather, "a b", "a+b")
+	f.check(gather.Request(f.ctx, "a b", mats.NewReplyTo[string]("T.note", "")))
+	dead := f.wantDead("T.all", "refused", "1", "a bug")
+	mended.Store(true)
+	dead.To.Name = "T.all:Back"
+	f.publish(dead)
+	f.wantNotes("a+b")
 	f.wantNothingLeft()
 }
 
-// hostReminder hosts T.approve, which calls remind at each timeout and awaits again.
-func hostReminder(node *mats.Node, timeout time.Duration, remind func() error) mats.Endpoint[string, string] {
+// reminderSteps call remind at each hour's timeout, and await again.
+func reminderSteps(remind func() error) []textStep {
 	await := func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
 		return mats.AwaitOutcome(f.Stage, "Verdict", "key")
 	}
-	return hostSteps(node, "T.approve", step("", await),
+	return []textStep{
+		step("", await),
 		mats.AwaitStep("Verdict", func(_ noStages, ctx context.Context, f *textFlow, verdict string) (mats.Outcome, error) {
 			outcome, _ := mats.ReplyOutcome(f.Stage, "")
 			return outcome, note(ctx, f.Tx(), verdict)
@@ -141,7 +152,8 @@ func hostReminder(node *mats.Node, timeout time.Duration, remind func() error) m
 				return mats.Outcome{}, err
 			}
 			return await(ctx, f, "")
-		}).Timeout(timeout))
+		}).Timeout(time.Hour),
+	}
 }
 
 func TestResumeWaitsForAStageThatAwaitsAgain(t *testing.T) {
@@ -149,7 +161,7 @@ func TestResumeWaitsForAStageThatAwaitsAgain(t *testing.T) {
 	clock := &jumpingClock{}
 	node := f.node(longLeases, func(c *mats.Config) { c.Clock = clock })
 	reminding, release := make(chan struct{}), make(chan struct{})
-	approve := hostReminder(node, time.Hour, sync.OnceValue(func() error { close(reminding); <-release; return nil }))
+	approve := hostSteps(node, "T.approve", reminderSteps(sync.OnceValue(func() error { close(reminding); <-release; return nil }))...)
 	f.start(node)
 	f.check(approve.Send(f.ctx, ""))
 	f.eventually("it waits", func() bool { return f.count("mats_waits") == 1 })
@@ -167,14 +179,21 @@ func TestResumeWaitsForAStageThatAwaitsAgain(t *testing.T) {
 
 func TestKeyHasTimedOutThoughItsStageFails(t *testing.T) {
 	onEachStore(t, func(f *fabric) {
-		node := f.node()
-		approve := hostReminder(node, time.Millisecond, func() error { return errors.New("a bug") })
+		clock := &jumpingClock{}
+		node := f.node(func(c *mats.Config) { c.Clock = clock })
+		mats.HostStages(node, "T.approve", noStages{}, []mats.HostOption{mats.Retry(mats.RetryPolicy{Attempts: 2, Delay: time.Hour, MaxDelay: time.Hour})},
+			reminderSteps(func() error { return errors.New("a bug") })...)
 		f.start(node)
-		f.check(approve.Send(f.ctx, ""))
-		f.wantDead("T.approve", "error", "3", "a bug")
+		// It expires while it is parked, and its timeout is retried all the same.
+		f.check(mats.NewTerminator[string](node, "T.approve").Send(f.ctx, "", mats.NonPersistent(), mats.TimeToLive(30*time.Minute)))
+		f.eventually("it waits", func() bool { return f.count("mats_waits") == 1 })
+		clock.jump(time.Hour)
+		f.eventually("a retry is due", func() bool { return strings.Contains(f.logs.String(), "will retry") })
 		if err := resume(f.ctx, node, "key", "yes"); !errors.Is(err, mats.ErrNotWaiting) {
 			f.Errorf("the resume gave %v", err)
 		}
-		f.wantNothingLeft()
+		clock.jump(2 * time.Hour)
+		f.wantDead("T.approve", "error", "2", "a bug")
+		f.eventually("the key is free", func() bool { return f.count("mats_waits") == 0 })
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
@@ -85,6 +87,7 @@ func (h *hostedStage) convict(j *job, crashes int) error {
 		}
 	}
 	j.attempts += crashes - 1
+	j.endsWait = j.in.Return.Wait != uuid.Nil && h.node.store != nil // it may have, in the runs that died
 	return h.deadLetter(j, faultf(flow.ReasonCrash, "%d times, the process died or the broker stopped waiting while this message was being handled", crashes))
 }
 

@@ -51,7 +51,7 @@ func (n *Node) resume(ctx context.Context, s *sending, id uuid.UUID) error {
 			// It may have waited for a stage that then parked under the same key again.
 			wait, err = n.store.LockWait(ctx, tx, id)
 		}
-		if taken = wait != nil || err != nil; !taken {
+		if taken = err != nil || wait != nil && !wait.TimedOut; !taken {
 			return flow.Outgoing{}, ErrNotWaiting
 		}
 		if err == nil {

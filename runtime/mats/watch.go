@@ -74,7 +74,7 @@ func (h *hostedStage) receive(j *job) error {
 	err := classify(begin(j.watch, j.watch.Received, func(i *Interceptor) func(context.Context, *Message) (context.Context, error) {
 		return i.Receive
 	}))
-	if failure, ok := err.(*Failure); ok && j.in.Return.Branches > 0 { //nolint:errorlint // classify has unwrapped it
+	if failure, ok := err.(*Failure); ok && j.in.Return.Branches > 0 && j.in.Results == nil { //nolint:errorlint // classify has unwrapped it
 		return faultf(flow.ReasonRefused, "an interceptor refused one reply of a gather: %s", failure.Code)
 	}
 	return err

@@ -43,7 +43,9 @@ var (
 func Encode(e *Envelope) ([]byte, error) {
 	// Data is known to be valid, so it is spliced in rather than scanned again.
 	head := *e
-	head.Data = nil
+	if head.Data = nil; len(e.Results) > 0 {
+		head.Version = NewestVersion
+	}
 	body, err := json.Marshal(&head)
 	if err != nil {
 		return nil, unsendable("%w", err)
@@ -90,8 +92,8 @@ func Decode(body []byte) (*Envelope, error) {
 	var e Envelope
 	err := fastjson.Unmarshal(body, &e)
 	switch {
-	case e.Version > Version: // its fields may have other types, so this goes before err
-		return nil, fmt.Errorf("the envelope has version %d, and this service reads up to %d; upgrade matsgen and reissue the message", e.Version, Version)
+	case e.Version > NewestVersion: // its fields may have other types, so this goes before err
+		return nil, fmt.Errorf("the envelope has version %d, and this service reads up to %d; upgrade matsgen and reissue the message", e.Version, NewestVersion)
 	case err != nil:
 		return nil, fmt.Errorf("not a matsgen envelope: %w", err)
 	case e.Version < 1 || e.ID == uuid.Nil || e.Flow.ID == uuid.Nil || e.To == "":

@@ -23,7 +23,7 @@ const (
 // Final reports whether another attempt would end the same way.
 func (r Reason) Final() bool { return r == ReasonRefused || r == ReasonUndecodable }
 
-// Headers of retries and dead letters. The body stays as it was first sent.
+// Headers of retries and dead letters.
 const (
 	HeaderAttempts = "mats-attempts"
 	HeaderStage    = "mats-stage"

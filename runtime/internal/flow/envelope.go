@@ -12,9 +12,13 @@ import (
 	"github.com/google/uuid"
 )
 
-// Version is the envelope format that this build writes, and the newest that it
-// reads. Adding a field that older readers may drop does not change it.
-const Version = 1
+// An envelope has the lowest version whose readers understand it. Adding a field that
+// older readers may drop takes no new one.
+const (
+	Version = 1
+	// NewestVersion is that of a joined gather, whose answers are its data.
+	NewestVersion = 2
+)
 
 // Envelope is one message of a flow, with all that is needed to continue it.
 type Envelope struct {

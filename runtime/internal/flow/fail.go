@@ -6,6 +6,9 @@ import (
 	"slices"
 )
 
+// maxReported keeps the copy of an undo's request from pushing that past its limit.
+const maxReported = 64 << 10
+
 // Undo is the requests that undo one call, or the successes of one gather.
 type Undo struct {
 	To       string            `json:"to"`
@@ -22,8 +25,11 @@ func (e *Envelope) undoWith(endpoint string) {
 
 // failed describes the failure of the undo's request with the given index. u may be nil.
 func (u *Undo) failed(index int, failure Failure) failedUndo {
-	if u == nil || index >= len(u.Requests) {
+	switch {
+	case u == nil:
 		return failedUndo{Failure: failure, to: "endpoint"}
+	case index >= len(u.Requests):
+		return failedUndo{Failure: failure, to: u.To}
 	}
 	return failedUndo{failure, u.To, u.Requests[index]}
 }
@@ -75,6 +81,9 @@ func undoLatest(run Run, failure *Failure) Changes {
 	undo := awaiting.Undos[last]
 	awaiting.Undos, awaiting.Return.Unwinding = awaiting.Undos[:last:last], failure
 	awaiting.Return.Undoing, awaiting.Return.Enclosed = &undo, map[string][]byte{}
+	if len(undo.Requests) == 1 && len(undo.Requests[0]) > maxReported {
+		awaiting.Return.Undoing = &Undo{To: undo.To}
+	}
 	for _, attachment := range run.Attachments {
 		awaiting.Return.Enclosed[attachment.Name] = attachment.Data
 	}

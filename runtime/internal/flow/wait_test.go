@@ -1,7 +1,9 @@
 package flow
 
 import (
+	"encoding/json"
 	"errors"
+	"strings"
 	"testing"
 )
 
@@ -59,5 +61,14 @@ func TestFullTraceHasAGathersAnswers(t *testing.T) {
 	e.Results = []Result{{Data: []byte(`1`)}, {Failure: &Failure{Code: "no"}}}
 	if got := after(t, e, `1`, Next{Stage: "X"}).History[0].Data; string(got) != `[{"data":1},{"failure":{"code":"no","message":""}}]` {
 		t.Errorf("the history has %s", got)
+	}
+}
+
+func TestLargeUndoRequestTravelsOnce(t *testing.T) {
+	e := started(t, Initiation{To: "A.a"})
+	request := []byte(`"` + strings.Repeat("x", 2*maxReported) + `"`)
+	e.Undos = []Undo{{To: "B.undo", Requests: []json.RawMessage{request}}}
+	if body, err := json.Marshal(after(t, e, `1`, Fail{})); err != nil || len(body) > len(request)+1000 {
+		t.Errorf("the undo has %d bytes (%v)", len(body), err)
 	}
 }
