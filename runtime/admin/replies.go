@@ -6,22 +6,17 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/google/uuid"
-
-	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/mailbox"
 )
-
-const replyPrefetch = 64
 
 // replies hands what comes to the client's private queue to those who wait for it.
 // The queue is opened on first use, so looking at dead letters creates none.
 type replies struct {
-	once  sync.Once
-	queue string
-	open  chan struct{}
-	err   error // set before open closes
+	once    sync.Once
+	mailbox *mailbox.Mailbox
+	err     error // that kept the mailbox from running
 
 	// waiting holds a func(reply), which must not block, by command or flow id.
 	waiting sync.Map
@@ -37,42 +32,24 @@ type reply struct {
 func (c *Client) expect(ctx context.Context, id string, hear func(reply)) (queue string, stop func(), err error) {
 	r := &c.replies
 	r.once.Do(func() {
-		r.queue, r.open = c.app+"~replies."+uuid.NewString(), make(chan struct{})
-		if err := c.spawn(c.receiveReplies); err != nil {
-			r.err = err
-			close(r.open)
-		}
+		r.mailbox = mailbox.New(c.conn, c.app+"~replies.", "")
+		r.err = c.spawn(func() { r.mailbox.Run(c.life, r.receive) })
 	})
-	select {
-	case <-r.open:
-		err = r.err
-	case <-ctx.Done():
-		err = ctx.Err()
+	var address mailbox.Address
+	if err = r.err; err == nil {
+		address, err = r.mailbox.Address(ctx)
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("open a queue for the answers: %w", err)
 	}
 	r.waiting.Store(id, hear)
-	return r.queue, func() { r.waiting.Delete(id) }, nil
+	return address.Queue, func() { r.waiting.Delete(id) }, nil
 }
 
-func (c *Client) receiveReplies() {
-	r := &c.replies
-	deliveries := make(chan driver.Delivery, replyPrefetch)
-	source := driver.Source{Queue: driver.Queue{Name: r.queue, Kind: driver.Private}, Prefetch: replyPrefetch}
-	_, r.err = c.conn.Consume(c.life, source, deliveries)
-	close(r.open)
-	for r.err == nil {
-		select {
-		case <-c.life.Done():
-			return
-		case delivery := <-deliveries:
-			delivery.Ack()
-			id, decoded := decodeReply(delivery.Body)
-			if hear, ok := r.waiting.Load(id); ok {
-				hear.(func(reply))(decoded)
-			}
-		}
+func (r *replies) receive(body []byte) {
+	id, decoded := decodeReply(body)
+	if hear, ok := r.waiting.Load(id); ok {
+		hear.(func(reply))(decoded)
 	}
 }
 

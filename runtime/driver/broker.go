@@ -53,14 +53,11 @@ type Conn interface {
 	// Consume declares the source's queue as Declare does, and returns once it is
 	// receiving or standing by for the lock; ctx bounds only that. It sends
 	// deliveries to the channel, and resumes by itself after any interruption.
+	// It stands by for a Transient queue too, while the broker cannot reach that.
 	Consume(ctx context.Context, source Source, deliveries chan<- Delivery) (Consumer, error)
 
-	// Identity is the same for all the Conns that share queues, whichever address
-	// they were made through. It does no I/O, and need not outlast the process.
-	Identity() string
-
-	// Health returns nil when publishing works and every consumer is receiving,
-	// and otherwise the reason. It does no I/O.
+	// Health returns nil when publishing works and every consumer is receiving
+	// or standing by, and otherwise the reason. It does no I/O.
 	Health() error
 
 	// Close sends outstanding acknowledgements, fails unconfirmed publishes and
@@ -80,6 +77,9 @@ type Source struct {
 	// Conn holds it at a time, for all its sources that name it, until it closes
 	// or loses the broker. Standing by is healthy.
 	Lock string
+	// Gone, if set, is closed when the broker has lost the Private queue, which is
+	// then not declared again.
+	Gone chan<- struct{}
 }
 
 // A Consumer is a running subscription to a queue.

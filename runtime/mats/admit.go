@@ -55,8 +55,8 @@ func (h *hostedStage) admit(delivery driver.Delivery) *job {
 		// A run that left no record may have moved the flow on, and another could fork it.
 		h.node.logger.Debug("non-persistent flow dropped: expired or delivered again", logAttrs(in)...)
 		j.Ack()
-	case j.Returns >= suspectReturns:
-		h.node.workers.Go(func() { h.processSuspect(j) })
+	case j.isSuspect() && !h.keepsSuspectsInLine():
+		h.node.workers.Go(func() { h.processSuspectLater(j) })
 	default:
 		return j
 	}

@@ -62,21 +62,21 @@ func (h *hostedStage) admitBatch(delivery driver.Delivery, rest <-chan driver.De
 var errBatchUndone = errors.New("its batch was rolled back, so it runs again alone")
 
 // processAll tries the fresh jobs together. Those with a past, which are likely
-// to spoil a batch, and those of a batch that fails, run one at a time.
+// to spoil a batch, run first and one at a time, like those of a batch that fails.
 func (h *hostedStage) processAll(jobs []*job) {
-	var together, apart []*job
+	var together []*job
 	for _, j := range jobs {
 		if len(jobs) == 1 || j.maybeDone || j.Lost() {
-			apart = append(apart, j)
+			h.processAlone(j)
 		} else {
 			together = append(together, j)
 		}
 	}
-	if began := time.Now(); len(together) > 1 && began.UnixNano() >= h.noBatchesUntil.Load() {
+	if began := time.Now(); len(together) > 1 && began.UnixNano() >= h.noBatchesUntil.Load() && h.node.intake.Err() == nil {
 		err := h.executeBesideOthers(together...)
 		switch {
 		case err == nil:
-			together = nil
+			return
 		case errors.Is(err, driver.ErrConflict):
 			h.noBatchesUntil.Store(time.Now().Add(conflictRest * time.Since(began)).UnixNano())
 		}
@@ -85,9 +85,17 @@ func (h *hostedStage) processAll(jobs []*job) {
 			j.conclude(Aborted, errBatchUndone)
 		}
 	}
-	for _, j := range append(together, apart...) {
-		if h.node.intake.Err() == nil {
-			h.process(j, h.attempt)
-		}
+	for _, j := range together {
+		h.processAlone(j)
+	}
+}
+
+func (h *hostedStage) processAlone(j *job) {
+	switch {
+	case h.node.intake.Err() != nil:
+	case j.isSuspect():
+		h.processSuspect(j)
+	default:
+		h.process(j, h.attempt)
 	}
 }

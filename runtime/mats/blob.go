@@ -48,12 +48,14 @@ func useBlobs[T any](ctx context.Context, use func() (T, error)) (T, error) {
 }
 
 // metBlobOutage reports whether a failed run had trouble with the blob store, and
-// the store fails on an empty blob too. If it does not, the trouble is the message's own.
+// the store is away. If it is not, the trouble is the message's own.
 func (n *Node) metBlobOutage(j *job) bool {
-	if j.blobDoubts == nil || j.blobDoubts.Load() == 0 {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(n.alive, relay.StoreTimeout)
+	return j.blobDoubts != nil && j.blobDoubts.Load() > 0 && n.blobsAreAway(n.alive)
+}
+
+// blobsAreAway tries the blob store with an empty blob.
+func (n *Node) blobsAreAway(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, relay.StoreTimeout)
 	defer cancel()
 	key, err := n.blobs.Put(ctx, nil)
 	if err == nil {
@@ -92,6 +94,10 @@ func (n *Node) offload(ctx context.Context, attachments []flow.Attachment) ([]fl
 		attachments[i] = flow.Attachment{Name: a.Name, Blob: key}
 	}
 	return attachments, nil
+}
+
+func holdsBlob(attachments []flow.Attachment, key string) bool {
+	return slices.ContainsFunc(attachments, func(a flow.Attachment) bool { return a.Blob == key })
 }
 
 // release lets go of blobs in the background. If that fails they stay for good,

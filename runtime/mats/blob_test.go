@@ -1,6 +1,7 @@
 package mats_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -219,5 +220,40 @@ func TestRepeatedReplyLeavesItsBlobToTheGather(t *testing.T) {
 	f.check(node.Stop(f.ctx))
 	if released := store.count("released/"); released != 0 {
 		t.Errorf("%d blobs were released before the join", released)
+	}
+}
+
+func TestReportKeepsTheBlobOfItsInput(t *testing.T) {
+	f := localFabric(t)
+	b := newBucket(f)
+	node := f.node(b.use)
+	failing := hostTerminator(node, "T.fail", func(context.Context, *mats.Stage, string) error { return &mats.Failure{Code: "no"} })
+	f.start(node)
+	f.check(failing.Send(f.ctx, "", mats.Attach("file", largeFile)))
+	report := f.wantDead("T.fail", "failure", "0", "no")
+	f.check(node.Stop(f.ctx))
+	if released := b.count("released/"); released != 0 || !bytes.Contains(report.Body, []byte(`"name":"file","blob":`)) {
+		t.Errorf("%d blobs are released, and the report is %s", released, report.Body)
+	}
+}
+
+func TestCallWaitsForTheBucketThatHoldsItsReply(t *testing.T) {
+	f := localFabric(t)
+	b := newBucket(f)
+	callee, caller := f.node(func(c *mats.Config) { c.Blobs = b.Store }), f.node(b.use)
+	hostFunc(callee, "T.file", func(_ context.Context, s *mats.Stage, _ string) (string, error) {
+		return "", s.Attach("file", largeFile)
+	})
+	f.start(callee, caller)
+	b.away.Store(true)
+	var attached map[string][]byte
+	var calling sync.WaitGroup
+	calling.Go(func() {
+		f.wantReply(mats.NewEndpoint[string, string](caller, "T.file"), "", "", mats.ReplyAttachments(&attached))
+	})
+	f.eventually("the bucket has been missed", func() bool { return b.probes.Load() > 1 })
+	b.away.Store(false)
+	if calling.Wait(); len(attached["file"]) != len(largeFile) {
+		t.Errorf("the file has %d bytes", len(attached["file"]))
 	}
 }

@@ -2,6 +2,7 @@ package mats
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,8 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 			return nil, err
 		}
 		j.watch.sent(t.out[earlier:]...)
+		// A flow that another version of the endpoint has parked depends on the record.
+		receipt.unrecorded = receipt.unrecorded && j.in.Return.Wait == uuid.Nil
 		t.keys = append(t.keys, h.inboxKey(j))
 		receipt.dispensable = receipt.dispensable && j.in.Flow.ExpiresAt != 0 && !j.in.Repeats && !j.retried() // a retry can come twice
 	}
@@ -135,6 +138,9 @@ func (h *hostedStage) apply(t *transaction, j *job, run flow.Run, decision flow.
 			return changes, blame(err)
 		}
 		t.out = append(t.out, out)
+		if outgoing.Envelope.Report { // it has taken its input's blobs over
+			t.consumed = slices.DeleteFunc(t.consumed, func(a flow.Attachment) bool { return holdsBlob(outgoing.Envelope.Attachments, a.Blob) })
+		}
 		if size += len(out.Body); size > maxFanOut {
 			return changes, faultf(flow.ReasonRefused, "the requests of a gather may take %d bytes together on the wire", maxFanOut)
 		}

@@ -9,25 +9,23 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/mailbox"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 const (
 	defaultCallTimeout = 150 * time.Second
 	maxPendingCalls    = 50_000
-	replyPrefetch      = 256
 )
+
+var errReplyQueueLost = errors.New("the broker has lost the queue for this node's replies")
 
 // pendingCalls are the Calls that wait for a reply on the node's private queue.
 type pendingCalls struct {
-	// The queue is opened by the first Call, since many nodes never make one.
-	open      sync.Once
-	queue     string
-	listening chan struct{}
-	// cannotListen is set before listening is closed.
-	cannotListen error
+	// The mailbox is opened by the first Call, since many nodes never make one.
+	open    sync.Once
+	mailbox *mailbox.Mailbox
 
 	mu      sync.Mutex
 	waiting map[uuid.UUID]chan *flow.Envelope
@@ -51,11 +49,12 @@ func (n *Node) call(ctx context.Context, s *sending) (reply *flow.Envelope, err 
 		return nil, err
 	}
 	defer n.initiations.Done()
-	if err := n.listenForReplies(ctx); err != nil {
+	replies, err := n.listenForReplies(ctx)
+	if err != nil {
 		return nil, err
 	}
 
-	s.ReplyTo = &flow.Frame{To: n.calls.queue, Private: true}
+	s.ReplyTo = &flow.Frame{To: replies.Queue, Private: true}
 	answer, err := n.calls.add(s.Flow.ID)
 	if err != nil {
 		return nil, err
@@ -77,81 +76,73 @@ func (n *Node) call(ctx context.Context, s *sending) (reply *flow.Envelope, err 
 			return err
 		case <-ctx.Done():
 			err = ctx.Err()
+		case <-replies.Lost:
+			err = errReplyQueueLost
 		case <-stopping.Done():
 			err = ErrNotRunning
 		}
 		if s.nonPersistent {
 			return fmt.Errorf("no reply to the non-persistent flow %s, which may go on, or have expired or been lost: %w", s.Flow.ID, err)
 		}
-		return fmt.Errorf("no reply to flow %s, which goes on or is dead-lettered: %w", s.Flow.ID, err)
+		return fmt.Errorf("no reply to flow %s, which goes on, has finished or is dead-lettered: %w", s.Flow.ID, err)
 	}
 	err = n.send(ctx, s)
 	return reply, err
 }
 
-func (n *Node) takeAttachments(ctx context.Context, reply *flow.Envelope, into *map[string][]byte) (err error) {
+func (n *Node) takeAttachments(ctx context.Context, reply *flow.Envelope, into *map[string][]byte) error {
 	defer n.release(reply.Attachments)
 	if into == nil {
 		return nil
 	}
 	*into = make(map[string][]byte, len(reply.Attachments))
 	for _, attachment := range reply.Attachments {
-		if (*into)[attachment.Name], err = n.load(ctx, attachment); err != nil {
+		err := outage.Retry(ctx, func() (err error) {
+			(*into)[attachment.Name], err = n.load(ctx, attachment)
+			if err != nil && (n.blobs == nil || !n.blobsAreAway(ctx)) {
+				return outage.Permanent(err)
+			}
+			return err
+		})
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (n *Node) listenForReplies(ctx context.Context) error {
+func (n *Node) listenForReplies(ctx context.Context) (mailbox.Address, error) {
 	c := &n.calls
 	c.open.Do(func() {
-		c.queue = n.app + "~replies." + uuid.NewString()
-		c.listening = make(chan struct{})
-		c.waiting = map[uuid.UUID]chan *flow.Envelope{}
-		n.initiations.Go(n.receiveReplies)
+		c.mailbox, c.waiting = mailbox.New(n.conn, n.app+"~replies.", ""), map[uuid.UUID]chan *flow.Envelope{}
+		strays := outage.NewTracker(n.logger, "replies")
+		n.initiations.Go(func() {
+			c.mailbox.Run(n.serving, func(body []byte) { _ = strays.Report(n.receiveReply(body)) })
+		})
 	})
-	select {
-	case <-c.listening:
-		return c.cannotListen
-	case <-ctx.Done():
-		return fmt.Errorf("open the reply queue: %w", errors.Join(ctx.Err(), n.conn.Health()))
+	address, err := c.mailbox.Address(ctx)
+	switch {
+	case err == nil:
+		return address, nil
+	case n.serving.Err() != nil:
+		err = ErrNotRunning
+	case ctx.Err() != nil:
+		err = errors.Join(err, n.conn.Health())
 	}
+	return address, fmt.Errorf("open the reply queue: %w", err)
 }
 
-func (n *Node) receiveReplies() {
-	c := &n.calls
-	deliveries := make(chan driver.Delivery, replyPrefetch)
-	source := driver.Source{Queue: driver.Queue{Name: c.queue, Kind: driver.Private}, Prefetch: replyPrefetch}
-	consumer, err := n.conn.Consume(n.serving, source, deliveries)
+func (n *Node) receiveReply(body []byte) error {
+	reply, err := flow.Decode(body)
 	if err != nil {
-		if n.serving.Err() != nil {
-			err = ErrNotRunning
-		}
-		c.cannotListen = fmt.Errorf("open the reply queue: %w", err)
-		close(c.listening)
-		return
+		return err
 	}
-	defer consumer.Cancel()
-	close(c.listening)
-	strays := outage.NewTracker(n.logger, "replies")
-	for {
-		select {
-		case <-n.serving.Done():
-			return
-		case delivery := <-deliveries:
-			delivery.Ack()
-			reply, err := flow.Decode(delivery.Body)
-			if strays.Report(err) != nil {
-				continue
-			}
-			if answer := c.take(reply.Flow.ID); answer != nil {
-				answer <- reply
-			} else { // late, or a repeat
-				n.release(reply.Attachments)
-			}
-		}
+	if answer := n.calls.take(reply.Flow.ID); answer != nil {
+		answer <- reply
+	} else { // late, or a repeat
+		n.release(reply.Attachments)
 	}
+	return nil
 }
 
 func (c *pendingCalls) add(flowID uuid.UUID) (<-chan *flow.Envelope, error) {

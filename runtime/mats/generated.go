@@ -167,9 +167,17 @@ func singleStage[Req any](handle func(*Stage, Req) (Outcome, error)) handler {
 	}}
 }
 
-func decodeData[T any](e *flow.Envelope) (T, error) { return decodeInput[T](e.Data) }
+func decodeData[T any](e *flow.Envelope) (none T, _ error) {
+	if len(e.Results) > 0 {
+		return none, faultf(flow.ReasonUndecodable, "the message holds the answers of a gather, and the stage does not gather")
+	}
+	return decodeInput[T](e.Data)
+}
 
 func decodeResults[Rep any](e *flow.Envelope) (results []Result[Rep], err error) {
+	if len(e.Results) == 0 && (len(e.Data) > 0 || e.Failure != nil) {
+		return nil, faultf(flow.ReasonUndecodable, "the message holds a single answer, and the stage gathers")
+	}
 	results = make([]Result[Rep], len(e.Results))
 	for i, result := range e.Results {
 		if result.Failure != nil {

@@ -74,8 +74,9 @@ func AtLeastOnce() HostOption {
 // SingleActive lets only one replica at a time consume each of the endpoint's
 // stages, or the subscription. Another takes over within seconds of the broker
 // losing it. With Concurrency(1), messages are then handled one by one, and those of
-// ordinary flows in order of arrival, except for retries. It is not a lock on the database: a replica that
-// is cut off may still be finishing a message when the next one starts.
+// ordinary flows in order of arrival, except for retries and, on a node without a
+// database, those that have been handed over twice. It is not a lock on the database: a
+// replica that is cut off may still be finishing a message when the next one starts.
 func SingleActive() HostOption {
 	return func(h *hosting) error {
 		h.singleActive = true
@@ -172,7 +173,7 @@ func (n *Node) checkHosting(endpoint string, options []HostOption) (hosting, err
 	case n.endpoints[endpoint]:
 		return h, errors.New("it is already hosted on this node")
 	case n.store == nil && !h.atLeastOnce:
-		return h, errors.New("exactly-once needs a database: set Config.Store, or host with mats.AtLeastOnce()")
+		return h, errors.New("exactly-once needs a database: set Config.Store, or host with mats.AtLeastOnce(), unless it has a schedule or a wait")
 	}
 	return h, err
 }

@@ -83,7 +83,7 @@ func (n *Node) start(ctx context.Context) error {
 	if err := links.Wait(); err != nil {
 		return err
 	}
-	if err := n.moveIn(); err != nil {
+	if err := n.moveIn(ctx); err != nil {
 		return err
 	}
 	n.relay = relay.Start(relay.Config{

@@ -3,6 +3,7 @@ package mats
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -59,8 +60,9 @@ func (n *Node) encode(ctx context.Context, outgoing flow.Outgoing) (out outbound
 	// An event has no one receiver to release a blob, and a message that may be
 	// lost would leave its blob behind.
 	if len(e.Attachments) > 0 && !e.Event && !out.dispensable {
-		e.Attachments, err = n.offload(ctx, e.Attachments)
-		out.attachments = e.Attachments
+		inherited := e.Attachments
+		e.Attachments, err = n.offload(ctx, inherited)
+		out.attachments = slices.DeleteFunc(slices.Clone(e.Attachments), func(a flow.Attachment) bool { return holdsBlob(inherited, a.Blob) })
 	}
 	if err == nil {
 		out.Body, err = flow.Encode(e)

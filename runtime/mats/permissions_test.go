@@ -35,3 +35,25 @@ func TestBrokerUserNeedsOnlyItsPrefixAndTheDefaultExchange(t *testing.T) {
 	f.wantDead("T.broken", "error", "3", "canceled")
 	f.check(node.Health())
 }
+
+func TestCallsWorkOnceARefusalIsMended(t *testing.T) {
+	f := serverFabric(t)
+	server, user := testserver.Rabbit(t), "user"+f.prefix
+	must(server.Ctl(f.ctx, "add_user", user, "secret"))
+	must(server.Ctl(f.ctx, "set_permissions", user, "^$", ".*", ".*"))
+	callee := f.node()
+	hostFunc(callee, "T.shout", shout)
+	caller := f.node(func(c *mats.Config) {
+		c.Broker = rabbit.New(strings.Replace(server.URL(), "guest:guest", user+":secret", 1))
+	})
+	f.start(callee, caller)
+	shouter := mats.NewEndpoint[string, string](caller, "T.shout")
+	_, err := shouter.Call(f.ctx, "x")
+	f.wantError(err, "open the reply queue", "refused")
+
+	must(server.Ctl(f.ctx, "set_permissions", user, ".*", ".*", ".*"))
+	f.eventually("a Call works", func() bool {
+		reply, err := shouter.Call(f.ctx, "x")
+		return err == nil && reply == "X"
+	})
+}

@@ -197,3 +197,35 @@ func TestKeyHasTimedOutThoughItsStageFails(t *testing.T) {
 		f.eventually("the key is free", func() bool { return f.count("mats_waits") == 0 })
 	})
 }
+
+func TestReplicaWithoutAnInboxRecordsTheEndOfAWait(t *testing.T) {
+	f := localFabric(t)
+	timed := f.node()
+	top := hostSteps(timed, "T.top", step("", calling("Back", "T.shout")), step("Back", replyWithInput).Timeout(time.Hour))
+	f.start(timed)
+	f.check(top.Send(f.ctx, "x"))
+	f.eventually("it waits", func() bool { return f.count("mats_waits") == 1 })
+	f.check(timed.Stop(f.ctx))
+
+	loose := f.node()
+	mats.HostStages(loose, "T.top", noStages{}, []mats.HostOption{mats.AtLeastOnce()}, step("Back", replyWithInput))
+	hostFunc(loose, "T.shout", shout, mats.AtLeastOnce())
+	f.start(loose)
+	f.wantNothingLeft()
+	if keys := f.count("mats_inbox"); keys != 2 {
+		t.Errorf("the inbox has %d keys", keys)
+	}
+}
+
+func TestStageDoesNotTakeAGatherForACallOrACallForAGather(t *testing.T) {
+	f := localFabric(t)
+	node := f.node()
+	hostFunc(node, "T.shout", shout)
+	many := hostSteps(node, "T.many", step("", gathering("Back", "T.shout")), step("Back", replyWithInput))
+	one := hostSteps(node, "T.one", step("", calling("Back", "T.shout")),
+		mats.GatherStep("Back", func(noStages, context.Context, *textFlow, []string) (mats.Outcome, error) { panic("never") }))
+	f.start(node)
+	f.check(errors.Join(many.Send(f.ctx, "a b"), one.Send(f.ctx, "a")))
+	f.wantDead("T.many", "undecodable", "1", "does not gather")
+	f.wantDead("T.one", "undecodable", "1", "a single answer")
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 // Schedule runs tick as a stage with the given id ("Service.name") at each time
@@ -66,6 +67,8 @@ func (s *schedule) setNext(ctx context.Context, after time.Time) error {
 		return nil
 	})
 	err := outage.Retry(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, relay.StoreTimeout)
+		defer cancel()
 		return s.ticks.Send(ctx, due, After(max(1, due.Sub(n.clock.Now()))), IdempotencyKey(key), sameRow)
 	})
 	s.mu.Lock()
@@ -76,6 +79,8 @@ func (s *schedule) setNext(ctx context.Context, after time.Time) error {
 			latest := n.clock.Now().Add(-time.Second)
 			if latest.Before(due) {
 				latest = due
+			} else if first := s.times.next(due); !first.IsZero() && !first.After(latest) {
+				n.logger.Warn("ticks skipped: the process or its database has stalled", "stage", s.id, "from", first, "to", latest)
 			}
 			_ = s.setNext(n.intake, latest) // fails only when the node stops
 		})

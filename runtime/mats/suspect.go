@@ -27,12 +27,21 @@ const (
 	unrecordedReturns = 24
 )
 
-func (h *hostedStage) processSuspect(j *job) {
+func (j *job) isSuspect() bool { return j.Returns >= suspectReturns }
+
+// keepsSuspectsInLine is for a stage that promises order. Two handovers make suspects
+// of all that it had fetched.
+func (h *hostedStage) keepsSuspectsInLine() bool { return h.singleActive && h.node.store != nil }
+
+func (h *hostedStage) processSuspectLater(j *job) {
 	select {
 	case <-time.After(rand.N(suspectShuffle)):
+		h.processSuspect(j)
 	case <-h.node.intake.Done():
-		return
 	}
+}
+
+func (h *hostedStage) processSuspect(j *job) {
 	recorded := false
 	h.process(j, func(j *job) error {
 		if done, err := h.skipIfDone(j); done || err != nil {

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/google/uuid"
-
-	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/mailbox"
 )
 
 // Topic publishes events. Generated clients have one as a field, which a test
@@ -81,24 +79,16 @@ func Listen[Event any](node *Node, topic string, handle func(context.Context, Ev
 }
 
 func (n *Node) startListener(ctx context.Context, l *listener) error {
-	queue := driver.Queue{Name: n.app + "~listens." + uuid.NewString(), Kind: driver.Private}
-	deliveries := make(chan driver.Delivery, replyPrefetch)
-	consumer, err := n.conn.Consume(ctx, driver.Source{Queue: queue, Prefetch: replyPrefetch, Topic: l.topic}, deliveries)
-	if err != nil {
-		return fmt.Errorf("listen to %s: %w", l.topic, err)
-	}
+	events := mailbox.New(n.conn, n.app+"~listens.", l.topic)
 	n.workers.Go(func() {
-		defer consumer.Cancel()
-		for n.intake.Err() == nil {
-			select {
-			case <-n.intake.Done():
-			case delivery := <-deliveries:
-				if err := guarded(func() error { return l.hear(n.alive, delivery.Body) }); err != nil {
-					n.logger.Error("listener failed; event dropped", "topic", l.topic, "error", err)
-				}
-				delivery.Ack()
+		events.Run(n.intake, func(body []byte) {
+			if err := guarded(func() error { return l.hear(n.alive, body) }); err != nil {
+				n.logger.Error("listener failed; event dropped", "topic", l.topic, "error", err)
 			}
-		}
+		})
 	})
+	if _, err := events.Address(ctx); err != nil {
+		return fmt.Errorf("listen to %s: %w", l.topic, errors.Join(err, n.conn.Health()))
+	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
 )
@@ -142,5 +143,33 @@ func TestStopEndsAListenersCallToItsOwnNode(t *testing.T) {
 	f.check(node.Stop(f.ctx))
 	if err := receive(f, result); !errors.Is(err, mats.ErrNotRunning) {
 		t.Errorf("the Call gave %v", err)
+	}
+}
+
+func TestSingleActiveKeepsItsOrderThroughHandovers(t *testing.T) {
+	f := serverFabric(t)
+	handled := make(chan string, 20)
+	sender, active := f.node(), f.node()
+	hostTerminator(active, "T.solo", func(_ context.Context, _ *mats.Stage, text string) error {
+		handled <- text
+		return nil
+	}, mats.SingleActive(), mats.Concurrency(1))
+	f.start(sender)
+	for _, text := range numbered(cap(handled)) {
+		f.check(mats.NewTerminator[string](sender, "T.solo").Send(f.ctx, text))
+	}
+	for range 3 { // each of these fetches them all, and gives them back
+		conn, deliveries := f.conn(), make(chan driver.Delivery, cap(handled))
+		must(conn.Consume(f.ctx, driver.Source{Queue: driver.Queue{Name: "T.solo"}, Prefetch: cap(handled)}, deliveries))
+		for range cap(handled) {
+			receive(f, deliveries)
+		}
+		f.check(conn.Close(f.ctx))
+	}
+	f.start(active)
+	for _, want := range numbered(cap(handled)) {
+		if got := receive(f, handled); got != want {
+			t.Fatalf("%s came in the place of %s", got, want)
+		}
 	}
 }

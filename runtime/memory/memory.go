@@ -162,8 +162,6 @@ func (c *conn) Consume(_ context.Context, source driver.Source, deliveries chan<
 	return started, nil
 }
 
-func (c *conn) Identity() string { return fmt.Sprintf("the memory broker %p", c.broker) }
-
 func (c *conn) Health() error {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

@@ -2,7 +2,6 @@ package rabbit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -102,6 +101,5 @@ func (v *visit) inspect(channel *amqp.Channel) (amqp.Queue, error) {
 // missing tells a queue that is not there from one whose node is down, which has
 // the same code.
 func missing(err error) bool {
-	reply, ok := errors.AsType[*amqp.Error](err)
-	return ok && reply.Code == amqp.NotFound && strings.Contains(reply.Reason, "no queue")
+	return notFound(err) && strings.Contains(err.Error(), "no queue")
 }

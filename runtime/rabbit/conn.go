@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
@@ -23,7 +24,6 @@ var errClosed = errors.New("rabbitmq: connection closed")
 // conn is the [driver.Conn].
 type conn struct {
 	prefix     string
-	identity   string
 	timeout    time.Duration
 	life       lifetime
 	publishing *link
@@ -32,14 +32,18 @@ type conn struct {
 	publisher  *publisher
 	acker      *acker
 	troubles   troubles
+	stranded   troubles // transient queues that are out of reach, which leaves the node healthy
 	locks      sync.Map // of *lock, by name
 	closeOnce  sync.Once
+	// transientSetups leave others room while they hang on a member that is down.
+	transientSetups *semaphore.Weighted
 }
 
 func newConn(b *Broker, client driver.Client) *conn {
-	c := &conn{prefix: client.Prefix, timeout: b.timeout, acker: newAcker()}
+	c := &conn{prefix: client.Prefix, timeout: b.timeout, acker: newAcker(), transientSetups: semaphore.NewWeighted(parallelSetups / 2)}
 	c.life.ctx, c.life.cancel = context.WithCancelCause(context.Background())
 	c.troubles.tracker, c.troubles.causes = outage.NewTracker(client.Logger, "rabbitmq queue"), map[any]error{}
+	c.stranded.tracker, c.stranded.causes = outage.NewTracker(client.Logger, "rabbitmq non-persistent queue"), map[any]error{}
 	c.publisher = &publisher{conn: c, lanes: map[route]*lane{}}
 	linkFor := func(role string, busy func() bool) *link {
 		return newLink(outage.NewTracker(client.Logger, "rabbitmq "+role), func(ctx context.Context) (*session, error) {
@@ -57,9 +61,6 @@ func (c *conn) start(ctx context.Context) error {
 		if err := c.persist(ctx, l.connect); err != nil {
 			return fmt.Errorf("rabbitmq: %w", err)
 		}
-		l.ifUp(func(s *session) {
-			c.identity = fmt.Sprintf("RabbitMQ %q, vhost %q", s.conn.Properties["cluster_name"], s.conn.Config.Vhost)
-		})
 		c.life.run(l.supervise)
 	}
 	c.life.run(func(ctx context.Context) { c.acker.run(ctx, c.consuming) })
@@ -115,8 +116,6 @@ func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) 
 	}
 	c.publisher.publish(&outgoing{ctx: ctx, message: m, done: done})
 }
-
-func (c *conn) Identity() string { return c.identity }
 
 func (c *conn) Health() error {
 	return cmp.Or(context.Cause(c.life.ctx), c.publishing.tracker.Err(), c.consuming.tracker.Err(), c.troubles.tracker.Err())

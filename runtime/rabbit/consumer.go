@@ -25,6 +25,8 @@ type consumer struct {
 	source driver.Source
 	out    chan<- driver.Delivery
 	since  time.Time // declarations from before this do not count
+	// resuming says that the first subscription has been made.
+	resuming bool
 
 	standingBy *session  // on which the queue is ready, but the lock is not ours
 	retryAt    time.Time // for the lock
@@ -49,14 +51,22 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 	k := &consumer{conn: c, source: source, out: deliveries, since: time.Now().Add(-freshFor)}
 	var first *subscription
 	err := c.persist(ctx, func(ctx context.Context) (err error) {
-		first, err = k.subscribe(ctx)
+		if source.Queue.Kind != driver.Transient {
+			first, err = k.subscribe(ctx)
+			return err
+		}
+		ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, errNoAnswer) // its turn may be long in coming
+		defer cancel()
+		if first, err = k.subscribe(ctx); unreachable(err) || err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
+			return nil
+		}
 		return err
 	})
 	if err != nil {
 		return nil, k.explain(err)
 	}
 	active, cancel := context.WithCancel(c.life.ctx)
-	k.cancel = cancel
+	k.cancel, k.resuming = cancel, true
 	if !c.life.run(func(context.Context) { k.run(active, first) }) {
 		return nil, errClosed
 	}
@@ -67,8 +77,15 @@ func (k *consumer) Cancel() {
 	k.cancel()
 	k.handing.Lock()
 	defer k.handing.Unlock()
-	k.conn.troubles.set(k, nil)
+	k.report(nil)
 }
+
+// unreachable reports whether err is what a classic queue gives while its member of
+// the cluster is down. RabbitMQ 4 takes a minute to say so.
+func unreachable(err error) bool { return notFound(err) || errors.Is(err, errNoAnswer) }
+
+// endsWithQueue reports whether the queue is not to be declared again.
+func (k *consumer) endsWithQueue() bool { return k.resuming && k.source.Gone != nil }
 
 func (k *consumer) explain(err error) error {
 	return fmt.Errorf("consume from %s: %w", k.source.Queue.Name, err)
@@ -78,11 +95,15 @@ func (k *consumer) explain(err error) error {
 func (k *consumer) prepare(ctx context.Context, s *session) error {
 	c := k.conn
 	queue := queueLayout(c.prefix, k.source.Queue)
-	if k.source.Topic == "" {
-		return c.topology.ensure(ctx, k.since, queue)
-	}
 	topics := topicLayout(c.prefix)
-	if err := c.topology.ensure(ctx, k.since, queue, topics); err != nil {
+	var layouts []layout
+	if !k.endsWithQueue() {
+		layouts = append(layouts, queue)
+	}
+	if k.source.Topic != "" {
+		layouts = append(layouts, topics)
+	}
+	if err := c.topology.ensure(ctx, k.since, layouts...); err != nil || k.source.Topic == "" {
 		return err
 	}
 	err := s.borrow(ctx, func(channel *amqp.Channel) error {
@@ -90,6 +111,22 @@ func (k *consumer) prepare(ctx context.Context, s *session) error {
 	})
 	if err != nil {
 		k.since = time.Now()
+	}
+	return err
+}
+
+// unbind takes a lost queue off its topic, where RabbitMQ 4 would have it reject
+// every event.
+func (k *consumer) unbind(ctx context.Context) error {
+	c := k.conn
+	s, err := c.consuming.session()
+	if err == nil && k.source.Topic != "" {
+		err = s.borrow(ctx, func(channel *amqp.Channel) error {
+			return channel.QueueUnbind(c.prefix+k.source.Queue.Name, c.prefix+k.source.Topic, topicLayout(c.prefix).exchange, nil)
+		})
+	}
+	if notFound(err) {
+		return nil
 	}
 	return err
 }
@@ -121,6 +158,12 @@ func (k *consumer) subscribe(ctx context.Context) (*subscription, error) {
 	if err != nil {
 		return nil, err
 	}
+	if k.source.Queue.Kind == driver.Transient {
+		if err := k.conn.transientSetups.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer k.conn.transientSetups.Release(1)
+	}
 	if held, err := k.qualify(ctx, s); err != nil || !held {
 		return nil, err
 	}
@@ -142,8 +185,7 @@ func (k *consumer) subscribe(ctx context.Context) (*subscription, error) {
 }
 
 func (k *consumer) run(ctx context.Context, sub *subscription) {
-	troubles := &k.conn.troubles
-	defer troubles.set(k, nil)
+	defer k.report(nil)
 	for {
 		if sub != nil {
 			k.serve(ctx, sub)
@@ -154,16 +196,33 @@ func (k *consumer) run(ctx context.Context, sub *subscription) {
 			return
 		}
 		err := outage.Retry(ctx, func() (err error) {
-			if sub, err = k.subscribe(ctx); err != nil && ctx.Err() == nil {
-				troubles.set(k, k.explain(err))
+			switch sub, err = k.subscribe(ctx); {
+			case k.endsWithQueue() && unreachable(err):
+				if err := k.unbind(ctx); err != nil {
+					return err
+				}
+				close(k.source.Gone)
+				return outage.Permanent(err)
+			case err != nil && ctx.Err() == nil:
+				k.report(k.explain(err))
 			}
 			return err
 		})
 		if err != nil {
 			return
 		}
-		troubles.set(k, nil)
+		k.report(nil)
 	}
+}
+
+// report records why the consumer is not receiving or, with nil, that it is.
+func (k *consumer) report(cause error) {
+	var stranded error
+	if k.source.Queue.Kind == driver.Transient && !refused(cause) { // other flows do not need it
+		cause, stranded = nil, cause
+	}
+	k.conn.troubles.set(k, cause)
+	k.conn.stranded.set(k, stranded)
 }
 
 // serve uses the subscription until it or ctx ends, and then disposes of it.
@@ -172,7 +231,7 @@ func (k *consumer) serve(ctx context.Context, sub *subscription) {
 	switch {
 	case ctx.Err() == nil:
 		go sub.close()
-		k.conn.troubles.set(k, k.explain(cause))
+		k.report(k.explain(cause))
 		k.since = time.Now() // the queue may be gone, or be a new one
 	case k.conn.life.ctx.Err() == nil: // on Close, the end of the connection gives everything back
 		go sub.windDown()

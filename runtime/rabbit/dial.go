@@ -8,9 +8,12 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
+
+const missedHeartbeats = 2
 
 var errBadURL = errors.New("malformed URL: want amqp[s]://user:password@host:port/vhost, with reserved characters percent-encoded")
 
@@ -25,6 +28,12 @@ func refused(err error) bool {
 		return slices.Contains([]int{amqp.AccessRefused, amqp.ResourceLocked, amqp.PreconditionFailed, amqp.NotAllowed}, reply.Code)
 	}
 	return errors.As(err, new(refusal))
+}
+
+// notFound reports whether the broker has answered that it lacks a queue or an exchange.
+func notFound(err error) bool {
+	reply, ok := errors.AsType[*amqp.Error](err)
+	return ok && reply.Code == amqp.NotFound
 }
 
 // parseURL never passes on the parser's error, which quotes the password.
@@ -81,6 +90,10 @@ func (b *Broker) dialOne(ctx context.Context, url, name string, busy func() bool
 	case !keep():
 		err = fmt.Errorf("handshake: %w", ctx.Err())
 	case err == nil:
+		// The library sets a deadline only with the next frame, which may never come.
+		if heartbeat := s.conn.Config.Heartbeat; heartbeat > 0 {
+			_ = s.socket.SetReadDeadline(time.Now().Add(missedHeartbeats * heartbeat)) // fails only if reading will
+		}
 		return s, nil
 	case errors.Is(err, amqp.ErrCredentials) || errors.Is(err, amqp.ErrVhost):
 		// These are the library's guesses; a real refusal comes from the server.

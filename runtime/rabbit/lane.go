@@ -208,14 +208,17 @@ func (l *lane) reportAcked() {
 		if len(l.returns) > 0 || !o.confirm.Acked() && l.channel.IsClosed() {
 			return
 		}
+		// A private queue rejects only when it is lost, and then nobody waits for the message.
+		if !o.confirm.Acked() && l.route.to.Kind != driver.Private {
+			// A channel that found a quorum queue's leader dead never looks for the next.
+			l.fail(errRejected, l.unconfirmed...)
+			l.release()
+			return
+		}
 		l.unconfirmed[0] = nil
 		l.unconfirmed, l.quietTicks = l.unconfirmed[1:], 0
-		if o.confirm.Acked() {
-			l.report(nil)
-			l.publisher.finish(l, nil, o)
-		} else {
-			l.fail(errRejected, o)
-		}
+		l.report(nil)
+		l.publisher.finish(l, nil, o)
 	}
 }
 
@@ -231,7 +234,7 @@ func (l *lane) interrupted(returned bool) {
 		cause = fmt.Errorf("%w: %w", driver.ErrRefused, cause)
 		l.report(cause)
 	}
-	if reply, ok := errors.AsType[*amqp.Error](cause); returned || ok && reply.Code == amqp.NotFound {
+	if returned || notFound(cause) {
 		l.doubtedAt = time.Now()
 	}
 	l.fail(cause, l.unconfirmed...)

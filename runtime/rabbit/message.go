@@ -18,7 +18,7 @@ const longestExpiration = 10 * 365 * 24 * time.Hour
 // encode sets few properties, since the broker pays for each.
 func encode(m *driver.Message) amqp.Publishing {
 	p := amqp.Publishing{MessageId: m.ID, Body: m.Body}
-	if m.To.Kind == driver.Durable || m.To.Kind == driver.Topic {
+	if m.To.Kind != driver.Transient && routeOf(m).confirmed {
 		p.DeliveryMode = amqp.Persistent
 	}
 	if ttl := brokerlimit.TimeToLive(m); ttl > 0 && ttl < longestExpiration {

@@ -71,6 +71,14 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 	awaitHealthy(t, c)
 }
 
+func TestConnectionThatIsSilentFromItsStartIsReplaced(t *testing.T) {
+	t.Parallel()
+	proxy, url := proxied(t)
+	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=5", rabbit.Timeout(time.Hour)))
+	proxy.HalfOpen()
+	testserver.Eventually(t, "a publish to be confirmed", func() bool { return drivertest.Await(t, c.Post(driver.Message{To: replies})) == nil })
+}
+
 func TestConfirmsHaveADeadline(t *testing.T) {
 	t.Parallel()
 	proxy, url := proxied(t)

@@ -243,9 +243,6 @@ func brokerDelays(t *testing.T, c *BrokerClient) {
 
 func brokerSeparatesPrefixes(t *testing.T, c *BrokerClient) {
 	stranger := ConnectBroker(t, c.broker)
-	if stranger.Identity() != c.Identity() {
-		t.Errorf("one broker is both %s and %s", stranger.Identity(), c.Identity())
-	}
 	theirs := stranger.Post(driver.Message{To: brokerWork, ID: "theirs"})
 	deliveries, _ := c.Listen(brokerWork, 10)
 	c.must("publish", Await(t, theirs))

@@ -64,6 +64,7 @@ func (f Fail) apply(run Run) (Changes, error) {
 		changes = send(answer(run, stack, nil, failure))
 	default:
 		changes = send(report(run, 0, "", *failure, run.In.input()))
+		changes.Messages[0].Envelope.Attachments = run.In.Attachments
 	}
 	for i, failed := range f.failedUndos {
 		changes.Messages = append(changes.Messages, report(run, -1-i, "the undo "+failed.to+" failed: ", failed.Failure, failed.request))

@@ -150,13 +150,19 @@ func (r *Relay) Send(ctx context.Context, m driver.Message) error {
 }
 
 func (r *Relay) publish(ctx context.Context, m driver.Message) error {
+	err := Publish(ctx, r.Conn, m)
+	if ctx.Err() == nil {
+		_ = r.publishing.Report(err)
+	}
+	return err
+}
+
+// Publish makes one attempt, and waits for its result until ctx ends.
+func Publish(ctx context.Context, conn driver.Conn, m driver.Message) error {
 	result := make(chan error, 1)
-	r.Conn.Publish(ctx, m, func(err error) { result <- err })
+	conn.Publish(ctx, m, func(err error) { result <- err })
 	select {
 	case err := <-result:
-		if ctx.Err() == nil {
-			_ = r.publishing.Report(err)
-		}
 		return err
 	case <-ctx.Done():
 		return ctx.Err()
