@@ -80,24 +80,28 @@ func (n *Node) load(ctx context.Context, a flow.Attachment) ([]byte, error) {
 }
 
 // offload returns the attachments with the large ones moved to the blob store,
-// as far as it got.
+// as far as it got. One that is there already is copied, since a blob belongs to
+// one message.
 func (n *Node) offload(ctx context.Context, attachments []flow.Attachment) ([]flow.Attachment, error) {
 	attachments = slices.Clone(attachments)
 	for i, a := range attachments {
-		if n.blobs == nil || a.Size < offloadFrom {
+		if n.blobs == nil || a.Blob == "" && a.Size < offloadFrom {
 			continue
 		}
-		key, err := useBlobs(ctx, func() (string, error) { return n.blobs.Put(ctx, a.Data) })
+		key, err := useBlobs(ctx, func() (key string, err error) {
+			if a.Blob != "" {
+				if a.Data, err = n.blobs.Get(ctx, a.Blob); err != nil {
+					return "", err
+				}
+			}
+			return n.blobs.Put(ctx, a.Data)
+		})
 		if err != nil {
-			return attachments, fmt.Errorf("store the attachment %q: %w", a.Name, err)
+			return attachments[:i], fmt.Errorf("store the attachment %q: %w", a.Name, err)
 		}
 		attachments[i] = flow.Attachment{Name: a.Name, Blob: key}
 	}
 	return attachments, nil
-}
-
-func holdsBlob(attachments []flow.Attachment, key string) bool {
-	return slices.ContainsFunc(attachments, func(a flow.Attachment) bool { return a.Blob == key })
 }
 
 // release lets go of blobs in the background. If that fails they stay for good,

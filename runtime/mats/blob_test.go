@@ -1,7 +1,6 @@
 package mats_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"gocloud.dev/blob/fileblob"
 
 	"github.com/matsgen/matsgen/runtime/blobs"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -223,7 +223,7 @@ func TestRepeatedReplyLeavesItsBlobToTheGather(t *testing.T) {
 	}
 }
 
-func TestReportKeepsTheBlobOfItsInput(t *testing.T) {
+func TestReportHasItsOwnCopyOfItsInputsBlob(t *testing.T) {
 	f := localFabric(t)
 	b := newBucket(f)
 	node := f.node(b.use)
@@ -232,8 +232,10 @@ func TestReportKeepsTheBlobOfItsInput(t *testing.T) {
 	f.check(failing.Send(f.ctx, "", mats.Attach("file", largeFile)))
 	report := f.wantDead("T.fail", "failure", "0", "no")
 	f.check(node.Stop(f.ctx))
-	if released := b.count("released/"); released != 0 || !bytes.Contains(report.Body, []byte(`"name":"file","blob":`)) {
-		t.Errorf("%d blobs are released, and the report is %s", released, report.Body)
+	must(b.Prune(f.ctx, time.Now().Add(48*time.Hour)))
+	key := must(flow.Decode(report.Body)).Attachments[0].Blob
+	if data, err := b.Get(f.ctx, key); len(data) != len(largeFile) || b.count("") != 1 {
+		t.Errorf("the report's blob has %d bytes (%v), and the bucket has %d", len(data), err, b.count(""))
 	}
 }
 

@@ -2,7 +2,6 @@ package mats
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -126,7 +125,7 @@ func (h *hostedStage) apply(t *transaction, j *job, run flow.Run, decision flow.
 		return changes, blame(err)
 	}
 	ctx := j.context(n)
-	if len(run.Attachments) > 0 { // they may have to be stored
+	if len(run.Attachments)+len(run.In.Attachments) > 0 { // they may have to be stored
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, h.timeLimit)
 		defer cancel()
@@ -138,9 +137,6 @@ func (h *hostedStage) apply(t *transaction, j *job, run flow.Run, decision flow.
 			return changes, blame(err)
 		}
 		t.out = append(t.out, out)
-		if outgoing.Envelope.Report { // it has taken its input's blobs over
-			t.consumed = slices.DeleteFunc(t.consumed, func(a flow.Attachment) bool { return holdsBlob(outgoing.Envelope.Attachments, a.Blob) })
-		}
 		if size += len(out.Body); size > maxFanOut {
 			return changes, faultf(flow.ReasonRefused, "the requests of a gather may take %d bytes together on the wire", maxFanOut)
 		}

@@ -3,7 +3,6 @@ package mats
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -60,9 +59,8 @@ func (n *Node) encode(ctx context.Context, outgoing flow.Outgoing) (out outbound
 	// An event has no one receiver to release a blob, and a message that may be
 	// lost would leave its blob behind.
 	if len(e.Attachments) > 0 && !e.Event && !out.dispensable {
-		inherited := e.Attachments
-		e.Attachments, err = n.offload(ctx, inherited)
-		out.attachments = slices.DeleteFunc(slices.Clone(e.Attachments), func(a flow.Attachment) bool { return holdsBlob(inherited, a.Blob) })
+		e.Attachments, err = n.offload(ctx, e.Attachments)
+		out.attachments = e.Attachments
 	}
 	if err == nil {
 		out.Body, err = flow.Encode(e)
