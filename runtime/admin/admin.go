@@ -134,18 +134,6 @@ func (c *Client) spawn(work func()) error {
 	return nil
 }
 
-// publish waits for the broker's answer.
-func (c *Client) publish(ctx context.Context, m driver.Message) error {
-	result := make(chan error, 1)
-	c.conn.Publish(ctx, m, func(err error) { result <- err })
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
 }

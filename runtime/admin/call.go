@@ -14,6 +14,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -76,7 +77,7 @@ func (c *Client) Call(ctx context.Context, r Request) (Reply, error) {
 	}
 	result := Reply{FlowID: id, TraceID: first.Envelope.Flow.TraceID}
 	c.logger.Info("calling an endpoint", "endpoint", r.Endpoint, "by", r.By, "flow", id)
-	if err := c.publish(ctx, driver.Message{To: driver.Queue{Name: first.Queue}, ID: id, Body: body}); err != nil {
+	if err := relay.Publish(ctx, c.conn, driver.Message{To: driver.Queue{Name: first.Queue}, ID: id, Body: body}); err != nil {
 		return result, fmt.Errorf("flow %s may or may not have started: %w", id, err)
 	}
 	if r.NoReply {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 // maxReplicas bounds what is kept of the answers to one command.
@@ -23,7 +24,7 @@ const maxReplicas = 5000
 func (c *Client) send(ctx context.Context, command control.Command) error {
 	body, err := json.Marshal(command)
 	if err == nil {
-		err = c.publish(ctx, driver.Message{To: driver.Queue{Name: control.Topic, Kind: driver.Topic}, Body: body})
+		err = relay.Publish(ctx, c.conn, driver.Message{To: driver.Queue{Name: control.Topic, Kind: driver.Topic}, Body: body})
 	}
 	if err != nil {
 		return fmt.Errorf("send the command to the nodes: %w", err)

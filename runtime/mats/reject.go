@@ -41,7 +41,7 @@ func (n *Node) postpone(j *job, attempts int, delay time.Duration) error {
 	// A timer is surer than the broker's delay, which can stall for minutes
 	// once a cluster has lost a node.
 	return n.setAside(j, outbound{Message: m, due: n.clock.Now().Add(delay)}, func(t *transaction, r *reunion, _ *driver.Message) error {
-		if j.mayBeLost() {
+		if j.in.MayBeLost() { // so its wait keeps the timer
 			return nil
 		}
 		return t.decideWait(r)

@@ -86,10 +86,10 @@ func decodeWait(wait *driver.Wait, last *flow.Envelope) (*flow.Envelope, error) 
 // a rival, and the stage starts with a fresh transaction and no locks. It returns the
 // wait, to be deleted in that. The wait is deleted at once instead:
 //   - in a batch, whose transaction is not the job's own;
-//   - for an answer that may be lost;
+//   - for an answer that may be lost, whose wait must keep its timer;
 //   - for an await, so that a Resume waits to see if the stage awaits again.
 func (t *transaction) secure(j *job, r *reunion) (*driver.Wait, error) {
-	if t.shared || j.mayBeLost() || flow.IsAwait(r.wait.ID, r.in) {
+	if t.shared || j.in.MayBeLost() || flow.IsAwait(r.wait.ID, r.in) {
 		return nil, t.deleteWait(r.wait)
 	}
 	if err := t.decideWait(r); err != nil {
@@ -99,9 +99,6 @@ func (t *transaction) secure(j *job, r *reunion) (*driver.Wait, error) {
 	t.sql = t.node.store.Begin(j.Arrived)
 	return r.wait, err
 }
-
-// mayBeLost says that a wait must keep its timer although the job has won it.
-func (j *job) mayBeLost() bool { return j.in.Flow.ExpiresAt != 0 && j.in.Return.Timer == uuid.Nil }
 
 func (t *transaction) decideWait(r *reunion) error {
 	if !r.contested { // to write again would conflict with another copy of the winner

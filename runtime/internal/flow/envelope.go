@@ -137,11 +137,12 @@ type Attachment struct {
 	Data []byte `json:"-"`
 }
 
-// Expired reports whether a non-persistent flow has outlived its time. A timer
-// never has, since it has a record to remove.
-func (e *Envelope) Expired(now int64) bool {
-	return e.Flow.ExpiresAt != 0 && now >= e.Flow.ExpiresAt && e.Return.Timer == uuid.Nil
-}
+// MayBeLost is true for the messages of a non-persistent flow, except a timer, which
+// has a record to remove.
+func (e *Envelope) MayBeLost() bool { return e.Flow.ExpiresAt != 0 && e.Return.Timer == uuid.Nil }
+
+// Expired reports whether a message that may be lost has outlived its flow's time.
+func (e *Envelope) Expired(now int64) bool { return e.MayBeLost() && now >= e.Flow.ExpiresAt }
 
 // input returns the stage's input as JSON.
 func (e *Envelope) input() json.RawMessage {

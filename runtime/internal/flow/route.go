@@ -66,12 +66,12 @@ func (o Outgoing) Dispensable() bool {
 
 // route sends e to the queue that suits its flow.
 func route(e *Envelope) Outgoing {
-	switch transient := e.Flow.ExpiresAt != 0 && e.Return.Timer == uuid.Nil; {
+	switch {
 	case e.Event:
 		return Outgoing{Envelope: e, Queue: e.To, Kind: ToTopic}
-	case transient && e.Flow.Interactive:
+	case e.MayBeLost() && e.Flow.Interactive:
 		return Outgoing{Envelope: e, Queue: ExpressQueue(e.To), Kind: ToTransient}
-	case transient:
+	case e.MayBeLost():
 		return Outgoing{Envelope: e, Queue: TransientQueue(e.To), Kind: ToTransient}
 	case e.Flow.Interactive:
 		return Outgoing{Envelope: e, Queue: InteractiveQueue(e.To)}
