@@ -35,6 +35,8 @@ type Client struct {
 
 // A Conn is one node's link to a broker. It is safe for concurrent use.
 type Conn interface {
+	Markers
+
 	// Declare creates the queues, and whatever is needed to publish with the
 	// given delays, ahead of their first use. It waits out an outage until ctx
 	// ends, and fails if a queue exists in a shape that does not fit.

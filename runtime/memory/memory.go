@@ -25,6 +25,8 @@ type Broker struct {
 	queues map[string]*queue // by prefixed name, like topics
 	topics map[string]map[*queue]bool
 	locks  locks
+
+	markers sync.Map // by prefixed name
 }
 
 // New returns an empty Broker.

@@ -24,6 +24,7 @@ var errClosed = errors.New("rabbitmq: connection closed")
 // conn is the [driver.Conn].
 type conn struct {
 	prefix     string
+	vhost      string
 	timeout    time.Duration
 	life       lifetime
 	publishing *link
@@ -41,6 +42,8 @@ type conn struct {
 
 func newConn(b *Broker, client driver.Client) *conn {
 	c := &conn{prefix: client.Prefix, timeout: b.timeout, acker: newAcker(), transientSetups: semaphore.NewWeighted(parallelSetups / 2)}
+	uri, _ := parseURL(b.urls[0]) // Connect has checked it
+	c.vhost = uri.Vhost
 	c.life.ctx, c.life.cancel = context.WithCancelCause(context.Background())
 	c.troubles.tracker, c.troubles.causes = outage.NewTracker(client.Logger, "rabbitmq queue"), map[any]error{}
 	c.stranded.tracker, c.stranded.causes = outage.NewTracker(client.Logger, "rabbitmq non-persistent queue"), map[any]error{}

@@ -12,6 +12,7 @@
 //	~route      the direct exchange to which all but private queues are bound by name
 //	~topic      the direct exchange for all topics, with prefix and topic as the key
 //	~lock.NAME  an exclusive queue of the connection that holds the lock
+//	~marker.ID  an unused exchange, by which the nodes of one database know their broker
 //	~delay.Nms  a fanout exchange and a quorum queue that hold messages for N ms
 //	~orphan     an exchange and a quorum queue for delayed messages whose queue
 //	            was missing when they fell due

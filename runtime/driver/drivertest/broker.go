@@ -39,6 +39,7 @@ func Broker(t *testing.T, broker driver.Broker) {
 		"TransientQueueTakesDelays":     brokerDelaysTransient,
 		"OnlyTransientMessagesExpire":   brokerExpires,
 		"LockPassesOnWhenItsConnCloses": brokerPassesLock,
+		"MarkerOutlastsItsConn":         brokerKeepsMarker,
 		"LocksAreSeparate":              brokerSeparatesLocks,
 	} {
 		t.Run(name, func(t *testing.T) {
