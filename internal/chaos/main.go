@@ -2,7 +2,7 @@
 // database, and breaks the network between them. Then it checks that every flow
 // took effect exactly once. All servers are private, on loopback ports.
 //
-//	go run ./runtime/internal/chaos -duration 20s
+//	go run ./internal/chaos -duration 20s
 //
 // Its last line is the verdict:
 //

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
+	"github.com/matsgen/matsgen/internal/chaos/workload"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/postgres"
 	"github.com/matsgen/matsgen/runtime/rabbit"

@@ -7,8 +7,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/matsgen/matsgen/internal/chaos/workload"
 	"github.com/matsgen/matsgen/internal/testserver"
-	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
 )
 
 // killDatabase relies on Restart, which begins with SIGKILL. So does killBroker.

@@ -14,9 +14,9 @@ import (
 	"github.com/jmoiron/sqlx"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/matsgen/matsgen/internal/chaos/checker"
+	"github.com/matsgen/matsgen/internal/chaos/workload"
 	"github.com/matsgen/matsgen/internal/testserver"
-	"github.com/matsgen/matsgen/runtime/internal/chaos/checker"
-	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
 	"github.com/matsgen/matsgen/runtime/postgres"

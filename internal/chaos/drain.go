@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
+	"github.com/matsgen/matsgen/internal/chaos/workload"
 )
 
 const (

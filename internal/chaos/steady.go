@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
+	"github.com/matsgen/matsgen/internal/chaos/workload"
 )
 
 // A gauge is something that must not grow under steady load.

@@ -13,8 +13,8 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
 	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/internal/chaos/workload"
 	"github.com/matsgen/matsgen/internal/testserver"
-	"github.com/matsgen/matsgen/runtime/internal/chaos/workload"
 )
 
 // batches has an entry for each replica of a service: one keeps the default.

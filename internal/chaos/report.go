@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/matsgen/matsgen/runtime/internal/chaos/checker"
+	"github.com/matsgen/matsgen/internal/chaos/checker"
 )
 
 // A report is the result of a run.

@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/matsgen/matsgen/runtime/internal/chaos/checker"
+	"github.com/matsgen/matsgen/internal/chaos/checker"
 )
 
 // run does one whole run. An error means that it came to no verdict.
