@@ -19,6 +19,10 @@ var (
 	// ErrUnavailable means that the database is away, or cannot take writes for
 	// now. From Commit it leaves open whether the transaction took effect.
 	ErrUnavailable = errors.New("database unavailable")
+	// ErrRuntimeSQL means that one of the runtime's own statements failed for a
+	// reason that is no message's doing, such as a missing table, a revoked grant or
+	// a conflict over the runtime's rows. It may come with one of the two above.
+	ErrRuntimeSQL = errors.New("the runtime's own SQL failed")
 )
 
 // A Store is a service's database, with the inbox and the outbox in it. It is
@@ -26,6 +30,7 @@ var (
 // caller's clock, and are kept to the millisecond.
 type Store interface {
 	Waits
+	Settings
 
 	// DB returns the connection pool.
 	DB() *sqlx.DB

@@ -13,6 +13,8 @@ import (
 
 const xid = "'" + sqlstore.SessionName + "'"
 
+var beginOwn = []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "BEGIN"}
+
 var dialect = &sqlstore.Dialect{
 	Bind:   sqlx.QUESTION,
 	Syntax: sqlstore.MySQL,
@@ -30,7 +32,8 @@ var dialect = &sqlstore.Dialect{
 	Interrupt: interrupt,
 
 	// At the default level, chores would lock the gaps that stages insert into.
-	BeginChore: []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "BEGIN"},
+	BeginChore: beginOwn,
+	BeginOwn:   beginOwn,
 	// InnoDB locks each row that it looks at, and the optimizer likes to scan a
 	// small table, so every statement that locks names its index.
 	SelectDue:    "SELECT id, claims, size FROM mats_outbox FORCE INDEX (by_time)",

@@ -28,6 +28,7 @@ var dialect = &sqlstore.Dialect{
 	ExecAfter: execAfter,
 	CanFollow: canFollow,
 
+	BeginOwn: []string{beginOwn},
 	// The outbox swings between empty and huge faster than its statistics follow,
 	// and plans are cached, so the planner is left no choice but the indexes.
 	BeginChore: []string{beginOwn + "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; " +

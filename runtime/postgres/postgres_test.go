@@ -65,10 +65,14 @@ func TestMigrationsByHand(t *testing.T) {
 
 	files, _ := fs.Glob(postgres.Migrations, "*.sql")
 	for _, file := range files {
+		err := store.Migrate(t.Context())
+		if err == nil || !strings.Contains(err.Error(), file+" has not been applied") {
+			t.Errorf("got %v, want an error that asks for %s", err, file)
+		}
 		script, _ := fs.ReadFile(postgres.Migrations, file)
 		admin.MustExec(string(script))
+		admin.MustExec("GRANT SELECT ON mats_schema TO " + role)
 	}
-	admin.MustExec("GRANT SELECT ON mats_schema TO " + role)
 	if err := store.Migrate(t.Context()); err != nil {
 		t.Fatal(err)
 	}

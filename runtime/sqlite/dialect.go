@@ -28,6 +28,7 @@ var dialect = &sqlstore.Dialect{
 	Commit:   []string{"COMMIT"},
 	Rollback: []string{"ROLLBACK"},
 
+	BeginOwn:   []string{begin},
 	BeginChore: []string{begin},
 	Prune: `DELETE FROM %[1]s WHERE (message_id, stage) IN
 		(SELECT message_id, stage FROM %[1]s WHERE recorded_at < ? ORDER BY recorded_at LIMIT ?)`,

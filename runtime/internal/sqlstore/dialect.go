@@ -20,7 +20,8 @@ type Dialect struct {
 	Syntax Syntax
 
 	// Migrations holds one .sql file for each version, named to sort in order.
-	// Each records its version in mats_schema. Statements end with ";\n".
+	// Each records its version in mats_schema, negated if it only adds what older
+	// builds can ignore. Statements end with ";\n".
 	Migrations fs.FS
 	// HasSchema selects whether mats_schema exists.
 	HasSchema string
@@ -48,6 +49,9 @@ type Dialect struct {
 	ExecAfter func(ctx context.Context, conn *sql.Conn, opening []string, query string, args []any) (sql.Result, error)
 	CanFollow func(args []any) bool
 
+	// BeginOwn begins a durable transaction in which each statement sees the latest
+	// commits, whatever the database's default.
+	BeginOwn []string
 	// BeginChore begins a transaction that claims, deletes or prunes. Losing one
 	// in a crash does no harm.
 	BeginChore []string

@@ -13,7 +13,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
-const migratePause = 20 * time.Millisecond
+const conflictPause = 20 * time.Millisecond
 
 // MigrationsIn returns the directory "migrations" of a driver's embedded files.
 func MigrationsIn(embedded fs.FS) fs.FS {
@@ -23,15 +23,20 @@ func MigrationsIn(embedded fs.FS) fs.FS {
 
 // Migrate implements driver.Store.
 func (s *Store) Migrate(ctx context.Context) error {
+	// Replicas can conflict before any lock is to be had: SQLite does not wait
+	// for another process that is setting up a new file.
+	return retryConflicts(ctx, func() error { return s.failed("migrate", s.migrate(ctx)) })
+}
+
+// retryConflicts repeats one of the store's own transactions until it meets no conflict.
+func retryConflicts(ctx context.Context, try func() error) error {
 	for {
-		// Replicas can conflict before any lock is to be had: SQLite does not wait
-		// for another process that is setting up a new file.
-		err := s.failed("migrate", s.migrate(ctx))
+		err := try()
 		if !errors.Is(err, driver.ErrConflict) {
 			return err
 		}
 		select {
-		case <-time.After(migratePause):
+		case <-time.After(conflictPause):
 		case <-ctx.Done():
 			return err
 		}
@@ -49,7 +54,8 @@ func (s *Store) migrate(ctx context.Context) error {
 		}
 		for _, file := range files {
 			if err := s.apply(ctx, conn, file); err != nil {
-				return fmt.Errorf("%s: %w", file, err)
+				return fmt.Errorf("%s has not been applied, and applying it failed "+
+					"(if you run the migrations yourself, apply it and any later ones first): %w", file, err)
 			}
 		}
 		return nil
@@ -81,12 +87,13 @@ func (s *Store) pending(ctx context.Context, q sqlx.QueryerContext) ([]string, e
 	if err := sqlx.GetContext(ctx, q, &exists, s.dialect.HasSchema); err != nil || !exists {
 		return files, err
 	}
-	var version uint
-	if err := sqlx.GetContext(ctx, q, &version, "SELECT coalesce(max(version), 0) FROM mats_schema"); err != nil {
+	const query = "SELECT coalesce(max(version), 0), coalesce(max(abs(version)), 0) FROM mats_schema"
+	var required, applied int
+	if err := q.QueryRowxContext(ctx, query).Scan(&required, &applied); err != nil {
 		return nil, err
 	}
-	if version > uint(len(files)) {
-		return nil, fmt.Errorf("the runtime's tables are at version %d, newer than the %d that this build knows: upgrade matsgen", version, len(files))
+	if required > len(files) {
+		return nil, fmt.Errorf("the runtime's tables are at version %d, newer than the %d that this build knows: upgrade matsgen", required, len(files))
 	}
-	return files[version:], nil
+	return files[min(applied, len(files)):], nil
 }
