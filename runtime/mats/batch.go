@@ -1,6 +1,7 @@
 package mats
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -10,8 +11,6 @@ import (
 
 const (
 	maxBatch = 1000
-	// batchBytes keeps a transaction of large messages from growing without bound.
-	batchBytes = 1 << 20
 	// batchConcurrency is one, since more workers split the backlog into smaller
 	// batches, which can also deadlock with each other.
 	batchConcurrency = 1
@@ -41,22 +40,16 @@ func Batch(n int) HostOption {
 	}
 }
 
-// admitBatch admits a delivery, and those that are waiting behind it.
-func (h *hostedStage) admitBatch(delivery driver.Delivery, rest <-chan driver.Delivery) (jobs []*job) {
-	for size := 0; ; {
+// handleDeliveries is what the stage's workers do. The context ends when they are
+// told to stop.
+func (h *hostedStage) handleDeliveries(_ context.Context, deliveries []driver.Delivery) {
+	var jobs []*job
+	for _, delivery := range deliveries {
 		if j := h.admit(delivery); j != nil {
 			jobs = append(jobs, j)
-			size += len(j.Body)
-		}
-		if len(jobs) >= h.batch || size >= batchBytes || h.node.intake.Err() != nil {
-			return jobs
-		}
-		select {
-		case delivery = <-rest:
-		default:
-			return jobs
 		}
 	}
+	h.processAll(jobs)
 }
 
 var errBatchUndone = errors.New("its batch was rolled back, so it runs again alone")

@@ -62,12 +62,12 @@ func (n *Node) Describe() Description {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	for _, h := range n.stages {
-		concurrency, paused := h.crew.settings()
+		status := h.pool.Status()
 		d.Stages = append(d.Stages, StageDescription{
 			ID: h.id, Endpoint: flow.EndpointOf(h.id), Topic: h.handler.topic, Source: h.source,
 			Input: typeName(h.handler.input), State: typeName(h.handler.state), Reply: typeName(h.handler.reply),
-			Concurrency: concurrency, Batch: h.batch, AtLeastOnce: h.atLeastOnce, SingleActive: h.singleActive,
-			Paused: paused, Busy: int(h.crew.busy.Load()), Waiting: h.waiting(),
+			Concurrency: status.Concurrency, Batch: h.batch, AtLeastOnce: h.atLeastOnce, SingleActive: h.singleActive,
+			Paused: status.Paused, Busy: status.Busy, Waiting: status.Waiting,
 		})
 	}
 	return d

@@ -49,7 +49,7 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 		t.keys = append(t.keys, h.inboxKey(j))
 		receipt.dispensable = receipt.dispensable && j.in.Flow.ExpiresAt != 0 && !j.in.Repeats && !j.retried() // a retry can come twice
 	}
-	receipt.more = h.waiting() > 0
+	receipt.more = h.pool.Waiting() > 0
 	end.committing = time.Now()
 	err := t.commit(receipt)
 	end.committed = time.Now()

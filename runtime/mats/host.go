@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/worker"
 )
 
 // A HostOption says how the stages of an endpoint are run.
@@ -101,6 +103,22 @@ type handler struct {
 	input, state, reply reflect.Type
 }
 
+// A hostedStage is a stage as this node runs it.
+type hostedStage struct {
+	node    *Node
+	id      string
+	source  string
+	handler *handler
+	// handlers are those of the whole endpoint, by stage name.
+	handlers map[string]*handler
+	hosting
+
+	pool *worker.Pool
+	// noBatchesUntil is in Unix nanoseconds.
+	noBatchesUntil atomic.Int64
+	reports        reports
+}
+
 // host registers an endpoint. implementation is what the application passed.
 func (n *Node) host(endpoint string, implementation any, options []HostOption, handlers ...handler) {
 	n.mu.Lock()
@@ -120,8 +138,7 @@ func (n *Node) host(endpoint string, implementation any, options []HostOption, h
 	source := hostingSite()
 	for _, h := range handlers {
 		stage := &hostedStage{node: n, id: flow.StageID(endpoint, h.name), source: source, handler: byName[h.name], handlers: byName, hosting: hosting}
-		stage.crew.size = hosting.concurrency
-		stage.makeLanes()
+		stage.pool = stage.newPool()
 		n.stages = append(n.stages, stage)
 	}
 }

@@ -94,7 +94,7 @@ func (n *Node) start(ctx context.Context) error {
 	queues, queueCtx := errgroup.WithContext(ctx)
 	queues.Go(func() error { return n.declareFailurePaths(queueCtx) })
 	for _, stage := range n.stages {
-		queues.Go(func() error { return stage.subscribe(queueCtx, stage.concurrency) })
+		queues.Go(func() error { return stage.pool.Open(queueCtx, n.conn) })
 		if schedule := stage.handler.schedule; schedule != nil {
 			queues.Go(func() error { return schedule.setNext(queueCtx, n.clock.Now()) })
 		}
@@ -107,7 +107,7 @@ func (n *Node) start(ctx context.Context) error {
 		return err
 	}
 	for _, stage := range n.stages {
-		stage.staff(stage.concurrency, false)
+		stage.pool.Start(n.intake, &n.workers)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -2,14 +2,13 @@ package mats
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/worker"
 )
 
 // firstStage names an endpoint's first stage alone, whose id is the endpoint's.
@@ -23,12 +22,12 @@ const firstStage = "Start"
 // "Service.name:Stage" or "Service.name:Start" for one. Package admin and matsctl
 // send the same commands to all replicas.
 func (n *Node) Pause(ctx context.Context, target string) error {
-	return n.steer(ctx, target, (*hostedStage).pause)
+	return n.steer(ctx, target, (*worker.Pool).Pause)
 }
 
 // Resume ends a [Node.Pause].
 func (n *Node) Resume(ctx context.Context, target string) error {
-	return n.steer(ctx, target, (*hostedStage).unpause)
+	return n.steer(ctx, target, (*worker.Pool).Resume)
 }
 
 // SetConcurrency replaces the [Concurrency] of a target, as for [Node.Pause], until
@@ -38,7 +37,7 @@ func (n *Node) SetConcurrency(ctx context.Context, target string, concurrency in
 	if err := checkConcurrency(concurrency); err != nil {
 		return fmt.Errorf("mats: %w", err)
 	}
-	return n.steer(ctx, target, func(h *hostedStage, ctx context.Context) error { return h.resize(ctx, concurrency) })
+	return n.steer(ctx, target, func(p *worker.Pool, ctx context.Context) error { return p.Resize(ctx, concurrency) })
 }
 
 func (n *Node) stagesOf(target string) (stages []*hostedStage) {
@@ -52,7 +51,7 @@ func (n *Node) stagesOf(target string) (stages []*hostedStage) {
 	return stages
 }
 
-func (n *Node) steer(ctx context.Context, target string, change func(*hostedStage, context.Context) error) error {
+func (n *Node) steer(ctx context.Context, target string, change func(*worker.Pool, context.Context) error) error {
 	stages := n.stagesOf(target)
 	if len(stages) == 0 {
 		return fmt.Errorf("mats: %s hosts no endpoint or stage %q", n.app, target)
@@ -71,82 +70,10 @@ func (n *Node) steer(ctx context.Context, target string, change func(*hostedStag
 	defer cancel()
 	var group errgroup.Group
 	for _, h := range stages {
-		group.Go(func() error {
-			h.steering.Lock()
-			defer h.steering.Unlock()
-			if err := errors.Join(ctx.Err(), n.intake.Err()); err != nil {
-				return err
-			}
-			return change(h, ctx)
-		})
+		group.Go(func() error { return change(h.pool, ctx) })
 	}
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("mats: %w", err)
 	}
-	return nil
-}
-
-func (h *hostedStage) pause(context.Context) error {
-	size, _ := h.crew.settings()
-	h.staff(size, true)
-	cancelAll(h.consumers)
-	h.consumers = nil
-	h.giveBack()
-	return nil
-}
-
-func (h *hostedStage) giveBack() {
-	for _, feed := range h.feeds {
-		giveBackAll(feed.lane)
-	}
-}
-
-func giveBackAll(lane <-chan driver.Delivery) {
-	for {
-		select {
-		case delivery := <-lane:
-			delivery.GiveBack()
-		default:
-			return
-		}
-	}
-}
-
-var errPaused = errors.New("the stage is paused")
-
-// giveBackIfPaused is for a job that waits outside the lanes.
-func (h *hostedStage) giveBackIfPaused(j *job) bool {
-	h.steering.Lock()
-	defer h.steering.Unlock()
-	_, paused := h.crew.settings()
-	if paused {
-		j.GiveBack()
-	}
-	return paused
-}
-
-func (h *hostedStage) unpause(ctx context.Context) error {
-	size, paused := h.crew.settings()
-	if !paused {
-		return nil
-	}
-	if err := h.subscribe(ctx, size); err != nil {
-		h.giveBack()
-		return err
-	}
-	h.staff(size, false)
-	return nil
-}
-
-func (h *hostedStage) resize(ctx context.Context, size int) error {
-	_, paused := h.crew.settings()
-	// New consumers cost a redelivery of what is in transit, so the old ones stay
-	// unless they would starve the workers, or fetch far more than they can handle.
-	if !paused && (size > 2*h.suppliedFor || 8*size < h.suppliedFor) {
-		if err := h.subscribe(ctx, size); err != nil {
-			return err
-		}
-	}
-	h.staff(size, paused)
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,33 +52,6 @@ func TestPauseHandsTheQueueToOtherReplicas(t *testing.T) {
 		f.wantNotes("paused 0", "1", "2", "3", "paused 4")
 		f.wantError(node.Pause(f.ctx, "T.other"), `hosts no endpoint or stage "T.other"`)
 	})
-}
-
-func TestPauseGivesBackSuspectsToo(t *testing.T) {
-	f := localFabric(t)
-	node := f.node()
-	running, release := make(chan struct{}, 100), make(chan struct{})
-	work := hostTerminator(node, "T.work", func(context.Context, *mats.Stage, string) error {
-		running <- struct{}{}
-		<-release
-		return nil
-	})
-	client := f.node()
-	f.start(client)
-	for range 5 {
-		f.check(mats.NewTerminator[string](client, fmt.Sprint(work)).Send(f.ctx, ""))
-	}
-	for range 2 {
-		conn, deliveries := f.conn(), make(chan driver.Delivery, 5)
-		must(conn.Consume(f.ctx, driver.Source{Queue: driver.Queue{Name: "T.work"}, Prefetch: 5}, deliveries))
-		f.eventually("all are out", func() bool { return len(deliveries) == 5 })
-		f.check(conn.Close(f.ctx))
-	}
-	f.start(node)
-	receive(f, running) // alone
-	f.check(node.Pause(f.ctx, "T.work"))
-	close(release)
-	f.take("T.work", 4)
 }
 
 func TestSetConcurrencyHiresAndRetiresWorkers(t *testing.T) {

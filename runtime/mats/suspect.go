@@ -47,17 +47,11 @@ func (h *hostedStage) processSuspect(j *job) {
 		if done, err := h.skipIfDone(j); done || err != nil {
 			return err
 		}
-		if h.giveBackIfPaused(j) {
-			return nil
-		}
 		h.node.solitude.Lock()
 		unlock := sync.OnceFunc(h.node.solitude.Unlock)
 		defer unlock()
 		if err := h.node.intake.Err(); err != nil || j.Lost() {
 			return err
-		}
-		if _, paused := h.crew.settings(); paused {
-			return errPaused
 		}
 		if !recorded {
 			crashes, guilty, err := h.recordRun(j)
