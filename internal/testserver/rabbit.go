@@ -17,7 +17,9 @@ type RabbitServer struct {
 	install rabbitInstall
 	box     *sandbox
 	amqp    port
+	amqps   port
 	config  []string
+	plugins []string
 	// management is the port of the management plugin, if managed.
 	management port
 	managed    bool
@@ -43,7 +45,21 @@ func RabbitConfig(lines ...string) RabbitOption {
 func RabbitManagement() RabbitOption {
 	return func(s *RabbitServer) {
 		s.managed = true
+		s.plugins = append(s.plugins, "rabbitmq_management")
 		s.config = append(s.config, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+s.management.number)
+	}
+}
+
+// RabbitPlugins enables plugins that come with the broker.
+func RabbitPlugins(names ...string) RabbitOption {
+	return func(s *RabbitServer) { s.plugins = append(s.plugins, names...) }
+}
+
+// RabbitTLS adds a TLS listener on a private loopback port, given three PEM files.
+func RabbitTLS(authority, certificate, key string) RabbitOption {
+	return func(s *RabbitServer) {
+		s.config = append(s.config, "listeners.ssl.default = "+s.TLSAddr(),
+			"ssl_options.cacertfile = "+authority, "ssl_options.certfile = "+certificate, "ssl_options.keyfile = "+key)
 	}
 }
 
@@ -66,11 +82,11 @@ func startRabbit(ctx context.Context, first *RabbitServer, options []RabbitOptio
 	if err != nil {
 		return nil, err
 	}
-	box, err := newSandbox(os.TempDir(), "rabbit", 4)
+	box, err := newSandbox(os.TempDir(), "rabbit", 5)
 	if err != nil {
 		return nil, err
 	}
-	s := &RabbitServer{install: install, box: box, amqp: box.ports[0], epmdPort: box.ports[2], management: box.ports[3], cookie: rand.Text()}
+	s := &RabbitServer{install: install, box: box, amqp: box.ports[0], epmdPort: box.ports[2], management: box.ports[3], amqps: box.ports[4], cookie: rand.Text()}
 	if first != nil {
 		s.epmdPort, s.cookie = first.epmdPort, first.cookie
 	}
@@ -90,13 +106,9 @@ func startRabbit(ctx context.Context, first *RabbitServer, options []RabbitOptio
 
 func (s *RabbitServer) boot(ctx context.Context, distribution port, ownEpmd bool) error {
 	in := func(name string) string { return filepath.Join(s.box.dir, name) }
-	plugins := ""
-	if s.managed {
-		plugins = "rabbitmq_management"
-	}
 	for name, text := range map[string]string{
 		"rabbitmq.conf":   strings.Join(s.config, "\n") + "\n",
-		"enabled_plugins": "[" + plugins + "].\n",
+		"enabled_plugins": "[" + strings.Join(s.plugins, ",") + "].\n",
 		".erlang.cookie":  s.cookie,
 	} {
 		if err := os.WriteFile(in(name), []byte(text), 0o600); err != nil {
@@ -150,6 +162,9 @@ func (s *RabbitServer) URL() string { return "amqp://guest:guest@" + s.Addr() + 
 
 // Addr returns the host and port of the AMQP listener.
 func (s *RabbitServer) Addr() string { return s.amqp.addr() }
+
+// TLSAddr returns the host and port of the listener that [RabbitTLS] adds.
+func (s *RabbitServer) TLSAddr() string { return s.amqps.addr() }
 
 // ManagementURL returns the address of the management API. Nothing listens there
 // without [RabbitManagement].
