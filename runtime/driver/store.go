@@ -46,6 +46,9 @@ type Store interface {
 	// Seen reports whether the inbox holds key.
 	Seen(ctx context.Context, key InboxKey) (bool, error)
 
+	// Runs returns what AddRuns has added up for key.
+	Runs(ctx context.Context, key InboxKey) (int, error)
+
 	// AddRuns adds delta, which may be negative, to the number of times that a
 	// message has been started, durably, and returns the sum.
 	AddRuns(ctx context.Context, key InboxKey, delta int, now time.Time) (int, error)

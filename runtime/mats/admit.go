@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/crash"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
@@ -19,8 +20,8 @@ type job struct {
 	attempts int
 	// maybeDone says that an earlier run may have committed.
 	maybeDone bool
-	// setbacks counts the runs in a row that ended in a conflict or an outage.
-	setbacks int
+	// transientFailures counts the runs in a row that met a conflict or lost their connection.
+	transientFailures int
 	// afterCommit is what the latest run asked for.
 	afterCommit []func(context.Context) error
 	// watch is nil unless interceptors are following a run.
@@ -29,13 +30,19 @@ type job struct {
 	blobDoubts *atomic.Int32
 	// endsWait says that the job is the answer or the timer that continues a parked flow.
 	endsWait bool
+	// recorded is set if the message may have killed an earlier process.
+	recorded *crash.Run
 }
 
-// admit returns the job for a delivery, or nil if it has been seen to otherwise.
-func (h *hostedStage) admit(delivery driver.Delivery) *job {
+func newJob(delivery driver.Delivery) *job {
 	j := &job{Delivery: delivery, attempts: flow.Attempts(delivery.Headers)}
 	j.maybeDone = j.Returns > 0 || j.retried()
-	in, err := flow.Decode(delivery.Body)
+	return j
+}
+
+// admit decodes a job's message. It reports false if it has disposed of the message.
+func (h *hostedStage) admit(j *job) bool {
+	in, err := flow.Decode(j.Body)
 	switch {
 	case err != nil:
 	case in.Report:
@@ -47,20 +54,16 @@ func (h *hostedStage) admit(delivery driver.Delivery) *job {
 	}
 	if err != nil {
 		_ = h.deadLetter(j, &fault{flow.ReasonUndecodable, err})
-		return nil
+		return false
 	}
 	j.in = in
-	switch {
-	case in.Expired(h.node.now()), j.Returns > 0 && j.To.Kind == driver.Transient:
+	if in.Expired(h.node.now()) || j.Returns > 0 && j.To.Kind == driver.Transient {
 		// A run that left no record may have moved the flow on, and another could fork it.
 		h.node.logger.Debug("non-persistent flow dropped: expired or delivered again", logAttrs(in)...)
 		j.Ack()
-	case j.isSuspect() && !h.keepsSuspectsInLine():
-		h.node.workers.Go(func() { h.processSuspectLater(j) })
-	default:
-		return j
+		return false
 	}
-	return nil
+	return true
 }
 
 // retried reports whether the message has waited for another run, or been reissued.

@@ -42,10 +42,12 @@ func Batch(n int) HostOption {
 
 // handleDeliveries is what the stage's workers do. The context ends when they are
 // told to stop.
-func (h *hostedStage) handleDeliveries(_ context.Context, deliveries []driver.Delivery) {
+func (h *hostedStage) handleDeliveries(ctx context.Context, deliveries []driver.Delivery) {
 	var jobs []*job
 	for _, delivery := range deliveries {
-		if j := h.admit(delivery); j != nil {
+		if mayHaveCrashed(delivery) {
+			h.handleRedelivery(ctx, delivery)
+		} else if j := newJob(delivery); h.admit(j) {
 			jobs = append(jobs, j)
 		}
 	}
@@ -66,7 +68,7 @@ func (h *hostedStage) processAll(jobs []*job) {
 		}
 	}
 	if began := time.Now(); len(together) > 1 && began.UnixNano() >= h.noBatchesUntil.Load() && h.node.intake.Err() == nil {
-		err := h.executeBesideOthers(together...)
+		err := h.executeAndComplete(together...)
 		switch {
 		case err == nil:
 			return
@@ -84,11 +86,9 @@ func (h *hostedStage) processAll(jobs []*job) {
 }
 
 func (h *hostedStage) processAlone(j *job) {
-	switch {
-	case h.node.intake.Err() != nil:
-	case j.isSuspect():
-		h.processSuspect(j)
-	default:
-		h.process(j, h.attempt)
+	if h.node.intake.Err() != nil {
+		j.GiveBack()
+		return
 	}
+	h.process(j, h.attempt)
 }

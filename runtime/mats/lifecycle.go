@@ -83,12 +83,13 @@ func (n *Node) start(ctx context.Context) error {
 	if err := links.Wait(); err != nil {
 		return err
 	}
-	if err := n.moveIn(ctx); err != nil {
+	if err := n.joinSystem(ctx); err != nil {
 		return err
 	}
 	n.relay = relay.Start(relay.Config{
 		Conn: n.conn, Store: n.store, Database: n.database, Fabric: n.prefix, Logger: n.logger, Clock: n.clock, Blobs: n.blobs,
 	})
+	n.crashes = n.newCrashDetector()
 	close(n.linked)
 
 	queues, queueCtx := errgroup.WithContext(ctx)
@@ -119,13 +120,7 @@ func (n *Node) migrate(ctx context.Context) error {
 	if n.store == nil {
 		return nil
 	}
-	return outage.Retry(ctx, func() error {
-		err := n.store.Migrate(ctx)
-		if err != nil && !isTransient(err) {
-			return outage.Permanent(err)
-		}
-		return n.database.Report(err)
-	})
+	return n.retryStore(ctx, n.store.Migrate)
 }
 
 // declareFailurePaths makes sure now that retries and dead letters will work.
@@ -170,7 +165,6 @@ func (n *Node) Stop(ctx context.Context) error {
 		}
 	}
 	defer close(n.stopped)
-	defer n.moveOut()
 
 	n.startup.Wait() // brief: the end of intake has cancelled it
 	for _, stage := range n.stages {

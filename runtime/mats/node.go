@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/crash"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
@@ -54,6 +55,7 @@ type Node struct {
 	store     driver.Store
 	logger    *slog.Logger
 	database  *outage.Tracker
+	tenancy   *outage.Tracker
 	version   string
 	blobs     driver.Blobs
 	blobStore *outage.Tracker
@@ -81,8 +83,8 @@ type Node struct {
 	startup     sync.WaitGroup
 	workers     sync.WaitGroup
 	initiations sync.WaitGroup
-	// solitude is held for writing by a stage that may kill the process.
-	solitude sync.RWMutex
+	isolation   *crash.Isolation
+	crashes     crash.Detector
 
 	mu        sync.RWMutex
 	stages    []*hostedStage
@@ -132,6 +134,8 @@ func New(config Config) (*Node, error) {
 		store:     config.Store,
 		logger:    logger,
 		database:  outage.NewTracker(logger, "database"),
+		tenancy:   outage.NewTracker(logger, "prefix"),
+		isolation: crash.NewIsolation(),
 		version:   config.Version,
 		blobs:     config.Blobs,
 		blobStore: outage.NewTracker(logger, "blob store"),
@@ -158,7 +162,7 @@ func (n *Node) Health() error {
 	if !n.receiving || n.intake.Err() != nil {
 		return errors.Join(ErrNotRunning, n.database.Err())
 	}
-	return errors.Join(errors.Join(n.mistakes...), n.conn.Health(), n.database.Err())
+	return errors.Join(errors.Join(n.mistakes...), n.conn.Health(), n.database.Err(), n.tenancy.Err())
 }
 
 // Logger returns Config.Logger, with the app added.

@@ -11,9 +11,9 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
-// maxSetbacks is how many conflicts or lost connections in a row a message may
+// maxTransientFailures is how many conflicts or lost connections in a row a message may
 // meet, on a database that otherwise works, before they count as its own doing.
-const maxSetbacks = 10
+const maxTransientFailures = 10
 
 // process sees a job through, waiting out outages. If the node stops first, the
 // delivery stays unacknowledged and comes again.
@@ -23,18 +23,21 @@ func (h *hostedStage) process(j *job, attempt func(*job) error) {
 	}
 }
 
-// attempt runs a job beside others. An error means that it must be tried again.
+// attempt runs a job. An error means that it must be tried again.
 func (h *hostedStage) attempt(j *job) error {
 	if done, err := h.skipIfDone(j); done || err != nil {
 		return err
 	}
-	return h.settle(j, h.executeBesideOthers(j))
+	return h.settle(j, h.executeAndComplete(j))
 }
 
-func (h *hostedStage) executeBesideOthers(jobs ...*job) error {
-	h.node.solitude.RLock()
-	end, err := h.execute(jobs...)
-	h.node.solitude.RUnlock()
+func (h *hostedStage) executeAndComplete(jobs ...*job) (err error) {
+	var end *ending
+	if jobs[0].recorded != nil { // it is never in a batch
+		end, err = h.executeRedelivered(jobs[0])
+	} else {
+		h.node.isolation.Share(func() { end, err = h.execute(jobs...) })
+	}
 	if err == nil {
 		h.complete(end)
 	}
@@ -58,7 +61,7 @@ func (h *hostedStage) settle(j *job, err error) error {
 	// A duplicate of a finished message may well fail, and an outage makes any
 	// stage fail. A look in the inbox rules out both.
 	j.maybeDone = true
-	if isTransient(err) && !h.keepsMeetingSetbacks(j, err) {
+	if isTransient(err) && !h.countTransientFailure(j, err) {
 		return err
 	}
 	if done, err := h.skipIfDone(j); done || err != nil {
@@ -67,22 +70,46 @@ func (h *hostedStage) settle(j *job, err error) error {
 	return h.reject(j, blame(err))
 }
 
-func isTransient(err error) bool {
-	return errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrConflict) || errors.Is(err, errDelayedByOutage)
+// isOutage reports whether err may well pass by itself.
+func isOutage(err error) bool {
+	return errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrConflict)
 }
 
-// keepsMeetingSetbacks counts a transient error, and reports whether the job
-// has had too many although the database takes other writes.
-func (h *hostedStage) keepsMeetingSetbacks(j *job, err error) bool {
-	if errors.Is(err, driver.ErrUnavailable) {
+// isTransient reports whether a run that ended with err is repeated at no cost.
+func isTransient(err error) bool {
+	return isOutage(err) || errors.Is(err, driver.ErrRuntimeSQL) || errors.Is(err, errDelayedByOutage)
+}
+
+// isOwnFault reports whether a run that ended with err has used an attempt.
+func (h *hostedStage) isOwnFault(err error) bool {
+	return !isTransient(err) && !errors.Is(err, driver.ErrDuplicate) && h.node.alive.Err() == nil
+}
+
+// countTransientFailure reports whether the job has had so many in a row that they
+// must be its own doing. One counts only if the database takes other writes at that
+// moment, so that an outage adds nothing, whenever it ends.
+func (h *hostedStage) countTransientFailure(j *job, err error) (tooMany bool) {
+	conflict := errors.Is(err, driver.ErrConflict)
+	if !conflict && !errors.Is(err, errDelayedByOutage) {
 		_ = h.node.database.Report(err)
 	}
-	if j.setbacks++; j.setbacks < maxSetbacks {
+	if errors.Is(err, driver.ErrRuntimeSQL) {
 		return false
 	}
-	j.setbacks = 0
-	_, err = h.addRuns(j, 0)
-	return err == nil
+	if !conflict && h.probeDatabase(j) != nil {
+		j.transientFailures = 0
+		return false
+	}
+	j.transientFailures = (j.transientFailures + 1) % maxTransientFailures
+	return j.transientFailures == 0
+}
+
+// probeDatabase makes a write that changes nothing.
+func (h *hostedStage) probeDatabase(j *job) error {
+	ctx, cancel := context.WithTimeout(h.node.alive, relay.StoreTimeout)
+	defer cancel()
+	_, err := h.node.store.AddRuns(ctx, h.inboxKey(j), 0, h.node.clock.Now())
+	return h.node.database.Report(err)
 }
 
 // skipIfDone acknowledges a job that an earlier run has committed, and lets go

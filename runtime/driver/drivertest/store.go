@@ -247,6 +247,11 @@ func storeCountsRuns(t *testing.T, c *StoreClient) {
 			t.Fatalf("%+v: got %d, %v", step, got, err)
 		}
 	}
+	for key, want := range map[driver.InboxKey]int{keys[0]: 2, {Stage: "never run"}: 0} {
+		if got, err := c.Runs(c.Ctx, key); err != nil || got != want {
+			t.Errorf("the runs of %v are %d, %v; want %d", key, got, err, want)
+		}
+	}
 	c.WantSeen(keys[0], false)
 }
 

@@ -1,0 +1,86 @@
+package crash
+
+import (
+	"context"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// A Detector judges the redelivered messages of one node.
+type Detector interface {
+	// Guard calls handle once the message may run, and ends the run when that
+	// returns. It gives the message back instead if ctx ends first, and forgets it if
+	// the broker takes it back. Guard may return before handle is called.
+	Guard(ctx context.Context, m Message, handle func(*Run))
+}
+
+// A Message is a redelivered message, not yet decoded.
+type Message struct {
+	driver.Delivery
+	// Stage is the stage's id, behind the prefix of its fabric.
+	Stage string
+	// Attempts is how many its stage's policy allows.
+	Attempts int
+}
+
+// A Run is the handling of one redelivered message.
+type Run struct {
+	// Crashes is zero for a message that is to run. Otherwise it is to be
+	// dead-lettered, and Crashes counts the runs that are held against it.
+	Crashes int
+	// Undecoded says that even dead-lettering has killed the process, so the message
+	// must not be decoded again.
+	Undecoded bool
+	// Ack takes the place of the delivery's own.
+	Ack func()
+
+	isolation *Isolation
+	level     level
+	// end may be called any number of times.
+	end func()
+	// overran says that the run is to count against the message.
+	overran bool
+}
+
+// Execute calls run in the isolation that the message needs.
+func (r *Run) Execute(run func()) {
+	if r.level == alone {
+		run()
+		return
+	}
+	r.isolation.Share(run)
+}
+
+// End says that the message can no longer kill the process, and lets others run.
+// Guard calls it at the latest.
+func (r *Run) End() { r.end() }
+
+// Overran says that the run has ended, but too late to settle its message: the
+// broker has stopped waiting. Such runs would otherwise repeat without end.
+func (r *Run) Overran() { r.overran = true }
+
+// lossInterval is how often a delivery is asked whether the broker has taken it back.
+const lossInterval = 100 * time.Millisecond
+
+// untilLost returns a context that also ends when the broker takes the delivery back.
+func untilLost(ctx context.Context, d driver.Delivery) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	var check func()
+	check = func() {
+		if d.Lost() {
+			cancel()
+		} else if ctx.Err() == nil {
+			time.AfterFunc(lossInterval, check)
+		}
+	}
+	check()
+	return ctx, cancel
+}
+
+// decline disposes of a message that will not be handled here.
+func decline(d driver.Delivery) {
+	if !d.Lost() {
+		d.GiveBack()
+	}
+}
