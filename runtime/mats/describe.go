@@ -24,6 +24,9 @@ type Description struct {
 	CreatedAt time.Time `json:"createdAt"`
 	// Trouble is the text of [Node.Health], and empty if all is well.
 	Trouble string `json:"trouble,omitempty"`
+	// LateSuccesses counts the successful replies that the node has dropped, because a
+	// Call had given up or a timeout without an undo had run out.
+	LateSuccesses int64 `json:"lateSuccesses,omitempty"`
 	// Stages are in the order that they were hosted.
 	Stages []StageDescription `json:"stages"`
 }
@@ -56,6 +59,7 @@ type StageDescription struct {
 // Describe returns the node's present state. It does no I/O.
 func (n *Node) Describe() Description {
 	d := Description{App: n.app, Version: n.version, Prefix: n.prefix, Replica: n.replica, CreatedAt: n.createdAt}
+	d.LateSuccesses = n.calls.lateSuccesses.Load()
 	if err := n.Health(); err != nil {
 		d.Trouble = err.Error()
 	}

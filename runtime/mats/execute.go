@@ -69,6 +69,9 @@ func (h *hostedStage) handle(t *transaction, j *job, failure *Failure) error {
 		} else if late && err == nil {
 			t.consumed = append(t.consumed, in.Attachments...)
 			_, err = h.apply(t, j, flow.Run{In: in}, flow.Late{})
+			if (flow.Late{}).DropsSuccess(in) { // a repeat gets this far too, but does not commit
+				j.afterCommit = append(j.afterCommit, func(context.Context) error { h.node.reportLateSuccess(j.in); return nil })
+			}
 		}
 		if r == nil || err != nil {
 			return err

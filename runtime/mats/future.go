@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/mailbox"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
@@ -17,6 +19,7 @@ import (
 const (
 	defaultCallTimeout = 150 * time.Second
 	maxPendingCalls    = 50_000
+	maxAbandonedCalls  = 4 * maxPendingCalls
 )
 
 var errReplyQueueLost = errors.New("the broker has lost the queue for this node's replies")
@@ -26,9 +29,14 @@ type pendingCalls struct {
 	// The mailbox is opened by the first Call, since many nodes never make one.
 	open    sync.Once
 	mailbox *mailbox.Mailbox
+	// lateSuccesses also counts those that came after a stage's timeout.
+	lateSuccesses atomic.Int64
 
 	mu      sync.Mutex
 	waiting map[uuid.UUID]chan *flow.Envelope
+	// abandoned are the Calls that gave up and have had no reply since, which tells a
+	// late reply from a repeat. A full set takes the place of the earlier one.
+	abandoned, abandonedEarlier map[uuid.UUID]bool
 }
 
 // call starts a flow, and returns the message that answers it.
@@ -54,12 +62,17 @@ func (n *Node) call(ctx context.Context, s *sending) (reply *flow.Envelope, err 
 		return nil, err
 	}
 
-	s.ReplyTo = &flow.Frame{To: replies.Queue, Private: true}
+	deadline, _ := ctx.Deadline()
+	s.ReplyTo = flow.CallFrame(replies.Queue, deadline.UnixMilli())
 	answer, err := n.calls.add(s.Flow.ID)
 	if err != nil {
 		return nil, err
 	}
-	defer n.calls.take(s.Flow.ID)
+	defer func() {
+		if reply == nil && !n.calls.abandon(s.Flow.ID) { // the reply came just as it gave up
+			n.dropLateReply(<-answer)
+		}
+	}()
 	attachments := s.replyAttachments
 	s.replyAttachments = nil
 	// Stop waits for the node's own workers, and it may be the one to answer them.
@@ -135,14 +148,34 @@ func (n *Node) listenForReplies(ctx context.Context) (mailbox.Address, error) {
 func (n *Node) receiveReply(body []byte) error {
 	reply, err := flow.Decode(body)
 	if err != nil {
+		if answer, asked := control.AnswerWaiting(body, n.calls.isWaiting); asked {
+			n.conn.Publish(n.alive, answer, func(error) {}) // the tool takes silence for no
+			return nil
+		}
 		return err
 	}
-	if answer := n.calls.take(reply.Flow.ID); answer != nil {
+	switch answer, late := n.calls.take(reply.Flow.ID); {
+	case answer != nil:
 		answer <- reply
-	} else { // late, or a repeat
+	case late:
+		n.dropLateReply(reply)
+	default: // a repeat
 		n.release(reply.Attachments)
 	}
 	return nil
+}
+
+func (n *Node) dropLateReply(reply *flow.Envelope) {
+	if reply.Failure == nil {
+		n.reportLateSuccess(reply)
+	}
+	n.release(reply.Attachments)
+}
+
+// reportLateSuccess tells of work that took effect after its caller had given up on it.
+func (n *Node) reportLateSuccess(reply *flow.Envelope) {
+	n.logger.Warn("late success dropped: its caller had stopped waiting", append(logAttrs(reply), "from", reply.From)...)
+	n.calls.lateSuccesses.Add(1)
 }
 
 func (c *pendingCalls) add(flowID uuid.UUID) (<-chan *flow.Envelope, error) {
@@ -156,10 +189,37 @@ func (c *pendingCalls) add(flowID uuid.UUID) (<-chan *flow.Envelope, error) {
 	return answer, nil
 }
 
-func (c *pendingCalls) take(flowID uuid.UUID) chan<- *flow.Envelope {
+// take returns where a flow's first reply goes, or that its Call has given up.
+func (c *pendingCalls) take(flowID uuid.UUID) (answer chan<- *flow.Envelope, late bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	answer := c.waiting[flowID]
+	if answer = c.waiting[flowID]; answer != nil {
+		delete(c.waiting, flowID)
+		return answer, false
+	}
+	late = c.abandoned[flowID] || c.abandonedEarlier[flowID]
+	delete(c.abandoned, flowID)
+	delete(c.abandonedEarlier, flowID)
+	return nil, late
+}
+
+// abandon ends a Call's wait. It reports false if a reply has ended it already.
+func (c *pendingCalls) abandon(flowID uuid.UUID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.waiting[flowID] == nil {
+		return false
+	}
 	delete(c.waiting, flowID)
-	return answer
+	if c.abandoned == nil || len(c.abandoned) >= maxAbandonedCalls {
+		c.abandoned, c.abandonedEarlier = map[uuid.UUID]bool{}, c.abandoned
+	}
+	c.abandoned[flowID] = true
+	return true
+}
+
+func (c *pendingCalls) isWaiting(flowID uuid.UUID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.waiting[flowID] != nil
 }

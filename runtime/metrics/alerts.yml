@@ -7,6 +7,11 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.stage }} made a dead letter. See matsctl dlq list."
+      - alert: MatsLateSuccess
+        expr: sum by (app) (increase(mats_late_successes_total[15m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Work took effect after {{ $labels.app }} had given up on it. Its log has the trace id."
       - alert: MatsNodeUnhealthy
         expr: mats_healthy == 0
         for: 2m

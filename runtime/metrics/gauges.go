@@ -15,12 +15,13 @@ var (
 	concurrency = prometheus.NewDesc("mats_stage_concurrency", "Workers that a stage has.", []string{"stage"}, nil)
 	busy        = prometheus.NewDesc("mats_stage_busy", "Workers that have a message.", []string{"stage"}, nil)
 	paused      = prometheus.NewDesc("mats_stage_paused", "Whether a stage is paused.", []string{"stage"}, nil)
+	late        = prometheus.NewDesc("mats_late_successes_total", "Successful replies that were dropped, since their callers had stopped waiting.", nil, nil)
 	unsent      = prometheus.NewDesc("mats_outbox_unsent_messages", "Overdue rows in the outbox, which replicas share.", nil, nil)
 	oldest      = prometheus.NewDesc("mats_outbox_oldest_unsent_seconds", "The least that the oldest row in the outbox is overdue by.", nil, nil)
 )
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{healthy, concurrency, busy, paused, unsent, oldest} {
+	for _, desc := range []*prometheus.Desc{healthy, concurrency, busy, paused, late, unsent, oldest} {
 		descs <- desc
 	}
 	for _, vector := range c.vectors() {
@@ -34,6 +35,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	d := c.node.Describe()
 	gauge(healthy, number(d.Trouble == ""))
+	metrics <- prometheus.MustNewConstMetric(late, prometheus.CounterValue, float64(d.LateSuccesses))
 	for _, stage := range d.Stages {
 		gauge(concurrency, float64(stage.Concurrency), stage.ID)
 		gauge(busy, float64(stage.Busy), stage.ID)

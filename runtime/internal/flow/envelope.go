@@ -80,6 +80,10 @@ type Return struct {
 	// Timer is set on the message that ends a wait. It names one parking, since
 	// the key of an await may be used again.
 	Timer uuid.UUID `json:"timer,omitzero"`
+	// Deadline is when the caller stops waiting, and Callers are those who are parked
+	// in Wait with it. They serve only to tell whether a dead letter is still awaited.
+	Deadline int64    `json:"deadline,omitempty"`
+	Callers  *Callers `json:"callers,omitempty"`
 	// Branches is the size of a gather, and Branch an answer's place in it.
 	Branches int `json:"branches,omitempty"`
 	Branch   int `json:"branch,omitempty"`

@@ -47,7 +47,7 @@ func park(id uuid.UUID, awaiting *Envelope, timeout int64) Changes {
 		Version: Version, ID: wait.Timer, Flow: awaiting.Flow, To: awaiting.To, From: awaiting.From, SentAt: awaiting.SentAt,
 		Calls:      callsAfter(due-awaiting.SentAt, awaiting.Calls),
 		Properties: awaiting.Properties,
-		Context:    Context{Return: Return{Wait: id, Timer: wait.Timer}},
+		Context:    Context{Return: Return{Wait: id, Timer: wait.Timer, Callers: new(awaiting.Callers())}},
 		Failure:    &Failure{Code: CodeTimeout, Message: fmt.Sprintf("%s got no answer within %v", awaiting.To, time.Duration(due-awaiting.SentAt)*time.Millisecond)},
 	})
 	timer.Due, timer.Timer = due, wait.Timer
@@ -61,10 +61,15 @@ func parkAndCall(awaiting *Envelope, timeout int64, callee string, requests []js
 	if changes.Wait == nil {
 		return changes
 	}
+	callers, deadline := awaiting.Callers(), int64(0)
+	if changes.Wait.Timer != uuid.Nil {
+		deadline = changes.Messages[0].Due
+	}
 	for i, request := range requests {
 		branch := *awaiting
 		branch.ID, branch.Stack, branch.Context = awaiting.derivedID(1+i), nil, Context{Return: awaiting.Return}
 		branch.Return.Wait, branch.Return.Branch = awaiting.ID, i
+		branch.Return.Deadline, branch.Return.Callers = deadline, &callers
 		if branch.Return.Unwinding != nil { // the parked message has the details
 			branch.Return.Unwinding, branch.Return.Undoing, branch.Return.Enclosed = &Failure{}, nil, nil
 		}
@@ -177,6 +182,10 @@ func Rejoin(parked, last *Envelope, parts []*Envelope) *Envelope {
 // Late is the decision on an answer or a timer whose wait is over. A success
 // that nobody will hear of is undone.
 type Late struct{}
+
+// DropsSuccess reports whether e, being late, tells of work that stands although
+// nobody will hear of it.
+func (Late) DropsSuccess(e *Envelope) bool { return e.Failure == nil && e.Return.Undo == "" }
 
 func (Late) apply(run Run) (Changes, error) {
 	if run.In.Failure != nil || run.In.Return.Undo == "" {
