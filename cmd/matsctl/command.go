@@ -59,7 +59,7 @@ func (s *session) run(ctx context.Context, args []string) error {
 			return fmt.Errorf("unknown command %q; want %s; see matsctl -h", name+args[0], strings.Join(nextWords(name), ", "))
 		}
 		name, args = name+args[0], args[1:]
-		if i := slices.IndexFunc(commands, func(c command) bool { return c.name == name }); i >= 0 {
+		if i := slices.IndexFunc(commands, func(c command) bool { return c.name == name }); i >= 0 && !goesOn(name, shared, args) {
 			if wantsHelp {
 				args = []string{"-h"}
 			}
@@ -67,6 +67,12 @@ func (s *session) run(ctx context.Context, args []string) error {
 		}
 		name += " "
 	}
+}
+
+// goesOn reports whether a command's name is only the start of the one that is meant.
+func goesOn(name string, shared *flag.FlagSet, args []string) bool {
+	flags := merged(shared)
+	return flags.Parse(args) == nil && slices.Contains(nextWords(name+" "), flags.Arg(0))
 }
 
 // nextWords returns those that may follow the start of a command's name.
@@ -155,7 +161,7 @@ func (s *session) printCommands(start string, shared *flag.FlagSet) {
 	fmt.Fprint(s.stdout, "usage: matsctl command [flags] [arguments]\n\nMatsctl shows and steers a system of matsgen services on RabbitMQ.\n\nCommands:\n")
 	for _, c := range commands {
 		if strings.HasPrefix(c.name, start) {
-			fmt.Fprintf(s.stdout, "  %-13s%s\n", c.name, c.summary)
+			fmt.Fprintf(s.stdout, "  %-15s%s\n", c.name, c.summary)
 		}
 	}
 	s.printFlags("Flags of every command", shared)

@@ -29,12 +29,15 @@ var dlqReissueCommand = command{
 Sends dead letters back to the stages that gave up on them, with a fresh set of
 attempts. If it is cut short, run it again: none is lost, and each takes effect
 once. The report of a failure cannot be reissued.
+
+A letter whose caller has stopped waiting is left, since the caller may have had
+the work done anew. Find out whether it has before you give -force.
 ` + choosingHelp + `
   matsctl dlq reissue Order.place -all
 `,
 	setup: func(flags *flag.FlagSet) action {
 		box, a := boxFlag(flags), actionFlags(flags)
-		flags.BoolVar(&a.Force, "force", false, "also reissue expired flows, and letters over 7 days old, which could take effect twice")
+		flags.BoolVar(&a.Force, "force", false, "also reissue letters that could take effect twice: the caller has stopped waiting, the flow has expired, or they are over 7 days old")
 		return func(ctx context.Context, s *session, args []string) error {
 			return s.act(ctx, (*admin.Client).Reissue, "reissued", box(args[0]), *a, args[1:])
 		}

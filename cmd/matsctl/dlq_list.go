@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -124,6 +125,7 @@ func (s *session) printListing(box admin.Box, listing admin.Listing, group strin
 		if more := len(listing.Letters) - len(letters); more > 0 {
 			s.printf("and %d more, which -all or -group lists\n", more)
 		}
+		s.explainMarks(listing.Letters)
 	})
 }
 
@@ -140,6 +142,17 @@ func (s *session) printLetters(letters []admin.Letter) {
 		t.row(l.ID, l.At, brief(l.TraceID, 40), text)
 	}
 	t.Flush()
+}
+
+func (s *session) explainMarks(letters []admin.Letter) {
+	counts := map[admin.Obstacle]int{}
+	for _, l := range letters {
+		counts[l.Obstacle]++
+	}
+	delete(counts, "")
+	for _, obstacle := range slices.Sorted(maps.Keys(counts)) {
+		s.printf("\n[%s] marks %s. Reissue is %s.\n", obstacle, plural(counts[obstacle], "letter"), hindrance(obstacle))
+	}
 }
 
 func (s *session) listBoxes(ctx context.Context, client *admin.Client) error {

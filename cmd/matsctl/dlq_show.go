@@ -135,7 +135,7 @@ func (s *session) printMessage(m *admin.Message) {
 func describeFrame(f admin.Frame) string {
 	switch {
 	case f.Caller:
-		return f.To + ", waiting in Call"
+		return f.To + ", which made a Call"
 	case f.Topic:
 		return "the topic " + f.To
 	case f.Waiting:

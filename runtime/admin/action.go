@@ -52,6 +52,13 @@ type Result struct {
 	Missing []string `json:"missing,omitempty"`
 }
 
+func (r *Result) skip(obstacle Obstacle) {
+	if r.Skipped == nil {
+		r.Skipped = map[Obstacle]int{}
+	}
+	r.Skipped[obstacle]++
+}
+
 // A mover says what to publish in place of a letter, if anything, or why to leave it.
 type mover func(*parcel) (*driver.Message, Obstacle, error)
 
@@ -63,14 +70,18 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 	}
 	// The first line is all that a killed action leaves.
 	c.logger.Info("acting on dead letters", c.actionAttrs(verb, box, a)...)
-	choice, result := newChoice(a), Result{}
+	choice, result, callers, blobs := newChoice(a), Result{}, &callerCheck{Client: c}, blobKeys{}
 	err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
 		defer c.recent.forget(box)
 		result.Total = p.Len()
 		err := p.each(ctx, choice.complete, func(batch []driver.Message) error {
-			moved, err := c.moveBatch(p.steady, box, batch, choice, move, &result)
+			moved, deleted, err := c.moveBatch(p.steady, choice.among(box, batch), move, callers, &result)
+			moved = append(moved, deleted...)
 			if failed := p.Remove(p.steady, moved); failed != nil {
 				return errors.Join(err, failed)
+			}
+			for _, i := range deleted {
+				blobs.add(batch[i])
 			}
 			result.Examined, result.Done = p.examined, result.Done+len(moved)
 			if a.Progress != nil {
@@ -85,6 +96,9 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 		}
 		return err
 	})
+	if failed := c.releaseBlobs(ctx, box.Endpoint, blobs); failed != nil {
+		err = errors.Join(err, failed)
+	}
 	if attrs := append(c.actionAttrs(verb, box, a), "done", result.Done); err != nil {
 		c.logger.Warn("action on dead letters failed", append(attrs, "error", err)...)
 	} else {
@@ -93,32 +107,40 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 	return result, err
 }
 
-// moveBatch returns the indexes of the letters that may now be removed.
-func (c *Client) moveBatch(ctx context.Context, box Box, batch []driver.Message, choice *choice, move mover, result *Result) (moved []int, err error) {
+// moveBatch returns the indexes of the letters that may now be removed: those that have
+// a successor, and those that are to have none.
+func (c *Client) moveBatch(ctx context.Context, chosen []*parcel, move mover, callers *callerCheck, result *Result) (moved, deleted []int, err error) {
 	type confirm struct {
 		index int
 		err   error
 	}
-	confirms, awaited := make(chan confirm, len(batch)), 0
-	for i, m := range batch {
-		p := label(box, m)
-		if !choice.covers(p.Letter) {
-			continue
-		}
+	confirms, awaited := make(chan confirm, len(chosen)), 0
+	var undecided []*parcel
+	try := func(p *parcel) {
 		successor, obstacle, failed := move(p)
-		switch {
+		switch p.closed(); {
 		case failed != nil:
 			err = fmt.Errorf("letter %s: %w", p.ID, failed)
+		case obstacle != "" && p.caller != "" && !p.awaited:
+			undecided = append(undecided, p)
 		case obstacle != "":
-			if result.Skipped == nil {
-				result.Skipped = map[Obstacle]int{}
-			}
-			result.Skipped[obstacle]++
+			result.skip(obstacle)
 		case successor == nil:
-			moved = append(moved, i)
+			deleted = append(deleted, p.index)
 		default:
 			awaited++
-			c.conn.Publish(ctx, *successor, func(err error) { confirms <- confirm{i, err} })
+			c.conn.Publish(ctx, *successor, func(err error) { confirms <- confirm{p.index, err} })
+		}
+	}
+	for _, p := range chosen {
+		try(p)
+	}
+	callers.decide(ctx, undecided...)
+	for _, p := range undecided {
+		if p.awaited {
+			try(p)
+		} else {
+			result.skip(p.Obstacle)
 		}
 	}
 	for range awaited {
@@ -128,10 +150,10 @@ func (c *Client) moveBatch(ctx context.Context, box Box, batch []driver.Message,
 				moved = append(moved, answer.index)
 			}
 		case <-ctx.Done():
-			return moved, context.Cause(ctx)
+			return moved, deleted, context.Cause(ctx)
 		}
 	}
-	return moved, err
+	return moved, deleted, err
 }
 
 func (c *Client) actionAttrs(verb string, box Box, a Action) []any {
@@ -178,6 +200,16 @@ func newChoice(a Action) *choice {
 		c.left = maps.Clone(a.Within.copies)
 	}
 	return c
+}
+
+// among returns the letters of a batch that are chosen.
+func (c *choice) among(box Box, batch []driver.Message) (chosen []*parcel) {
+	for i, m := range batch {
+		if p := label(box, m); c.covers(p.Letter) {
+			p.index, chosen = i, append(chosen, p)
+		}
+	}
+	return chosen
 }
 
 func (c *choice) covers(l Letter) bool {

@@ -28,13 +28,30 @@ type Listing struct {
 // Browse looks at the first 1,000 letters of a box, or at about 16 MiB of them, and
 // leaves them there. After [Config.Patience] it returns as soon as it has a screenful. A
 // box that does not exist is empty.
+//
+// Letters that a Call may still wait for are checked with its process, which has 3
+// seconds more to answer. The same goes for Walk, Get and Reissue.
 func (c *Client) Browse(ctx context.Context, box Box) (Listing, error) {
+	var parcels []*parcel
+	listing, err := c.browse(ctx, box, func(p *parcel) { parcels = append(parcels, p) })
+	if err != nil {
+		return Listing{}, err
+	}
+	(&callerCheck{Client: c}).decide(ctx, parcels...)
+	for _, p := range parcels {
+		listing.Letters = append(listing.Letters, p.Letter)
+	}
+	return listing, nil
+}
+
+// browse returns a listing that lacks the letters, which it gives to found.
+func (c *Client) browse(ctx context.Context, box Box, found func(*parcel)) (Listing, error) {
 	deadline := time.Now().Add(c.patience)
 	look, err := c.startLook(box)
 	if err != nil {
 		return Listing{}, err
 	}
-	listing := Listing{Letters: []Letter{}, Partial: true}
+	listing, seen := Listing{Letters: []Letter{}, Partial: true}, 0
 	var enough <-chan time.Time
 	for {
 		select {
@@ -44,18 +61,19 @@ func (c *Client) Browse(ctx context.Context, box Box) (Listing, error) {
 			return listing, nil
 		case batch, more := <-look.batches:
 			if !more {
-				return look.finish(listing)
+				return look.finish(listing, seen)
 			}
 			// Bodies can be made to take long to decode.
 			tooLong := time.Now().Add(max(time.Until(deadline), c.patience/4))
 			for _, m := range batch {
-				listing.Letters = append(listing.Letters, label(box, m).open(box).Letter)
-				listing.Total, listing.Partial = look.total, len(listing.Letters) < look.total
+				found(label(box, m).open(box).closed())
+				seen++
+				listing.Total, listing.Partial = look.total, seen < look.total
 				if time.Now().After(tooLong) {
 					return listing, nil
 				}
 			}
-			if len(listing.Letters) >= screenful {
+			if seen >= screenful {
 				enough = time.After(time.Until(deadline))
 			}
 		}
@@ -89,12 +107,12 @@ func (c *Client) startLook(box Box) (*look, error) {
 	})
 }
 
-func (l *look) finish(listing Listing) (Listing, error) {
+func (l *look) finish(listing Listing, seen int) (Listing, error) {
 	if errors.Is(l.err, ErrBusy) {
 		listing.Busy = true
 		return listing, nil
 	}
-	listing.Total, listing.Partial = l.total, len(listing.Letters) < l.total
+	listing.Total, listing.Partial = l.total, seen < l.total
 	return listing, l.err
 }
 
@@ -102,10 +120,16 @@ func (l *look) finish(listing Listing) (Listing, error) {
 // there. Nobody else can see them meanwhile, so visit should be quick. It also gets
 // the number of letters in the box.
 func (c *Client) Walk(ctx context.Context, box Box, visit func(letter Letter, total int)) error {
+	callers := &callerCheck{Client: c}
 	return c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
 		err := p.each(ctx, never, func(batch []driver.Message) error {
-			for _, m := range batch {
-				visit(label(box, m).open(box).Letter, p.Len())
+			parcels := make([]*parcel, len(batch))
+			for i, m := range batch {
+				parcels[i] = label(box, m).open(box).closed()
+			}
+			callers.decide(ctx, parcels...)
+			for _, each := range parcels {
+				visit(each.Letter, p.Len())
 			}
 			return nil
 		})
@@ -143,5 +167,7 @@ func (c *Client) Get(ctx context.Context, box Box, id string) (*Detail, error) {
 			return nil, err
 		}
 	}
-	return label(box, m).open(box).detail(), nil
+	p := label(box, m).open(box)
+	(&callerCheck{Client: c}).decide(ctx, p)
+	return p.detail(), nil
 }

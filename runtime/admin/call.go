@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -65,7 +66,11 @@ func (c *Client) Call(ctx context.Context, r Request) (Reply, error) {
 			return Reply{}, err
 		}
 		defer stop()
-		start.ReplyTo = &flow.Frame{To: queue, Private: true}
+		deadline := int64(math.MaxInt64)
+		if at, bounded := ctx.Deadline(); bounded {
+			deadline = at.UnixMilli()
+		}
+		start.ReplyTo = flow.CallFrame(queue, deadline)
 	}
 	first, err := flow.Start(start, time.Now().UnixMilli())
 	if err != nil {

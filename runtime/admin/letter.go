@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
@@ -30,6 +32,10 @@ func (b Box) queue() string {
 		return b.Endpoint + "~muted"
 	}
 	return flow.DeadLetterQueue(b.Endpoint)
+}
+
+func boxesOf(endpoint string) []Box {
+	return []Box{{Endpoint: endpoint}, {Endpoint: endpoint, Muted: true}}
 }
 
 func (b Box) check() error {
@@ -77,24 +83,33 @@ type Muting struct {
 // An Obstacle keeps a letter from being reissued.
 type Obstacle string
 
-// [Action.Force] overcomes the last two.
+// [Action.Force] overcomes all but the first two. A letter shows the first that applies.
 const (
 	ObstacleReport  Obstacle = "report"
 	ObstacleNoStage Obstacle = "no-stage"
 	ObstacleOld     Obstacle = "old"
 	ObstacleExpired Obstacle = "expired"
+	// The last three are for a letter whose caller has stopped waiting, or may have.
+	ObstacleTimedOut      Obstacle = "timed-out"
+	ObstacleCallerGone    Obstacle = "caller-gone"
+	ObstacleCallerUnknown Obstacle = "caller-unknown"
 )
 
 // Forcible reports whether [Action.Force] overcomes the obstacle.
-func (o Obstacle) Forcible() bool { return o == ObstacleOld || o == ObstacleExpired }
+func (o Obstacle) Forcible() bool { return o != "" && o != ObstacleReport && o != ObstacleNoStage }
 
 // Explain returns a sentence about the letter, without its full stop.
 func (o Obstacle) Explain() string {
+	const twice = "; a caller that has stopped waiting may have had the work done anew, so it could take effect twice"
 	return map[Obstacle]string{
 		ObstacleReport:  "it reports a failure, and has no flow left to continue",
 		ObstacleNoStage: "it names no stage of this endpoint",
-		ObstacleOld:     "it may be older than the 7 days that the inbox remembers, so it could take effect twice",
-		ObstacleExpired: "its non-persistent flow has expired, and forcing it makes the flow persistent",
+		ObstacleOld:     "it may be older than the 7 days that the inbox remembers, and any caller may have given up, so it could take effect twice",
+		ObstacleExpired: "its non-persistent flow has expired, and forcing it makes the flow persistent" + twice,
+
+		ObstacleTimedOut:      "a caller's timeout or a Call's deadline has passed" + twice,
+		ObstacleCallerGone:    "its Call was cancelled, or the process that made it has gone or does not answer" + twice,
+		ObstacleCallerUnknown: "whether its caller still waits cannot be found out" + twice,
 	}[o]
 }
 
@@ -102,11 +117,18 @@ func (o Obstacle) Explain() string {
 type parcel struct {
 	Letter
 	message driver.Message
+	// index is its place in the batch that an action is moving.
+	index int
 	// envelope is nil if the body holds none, and undecodable then says why.
 	envelope    *flow.Envelope
 	undecodable error
 	// home is the stage that a reissue goes to, if there is one.
 	home string
+	// caller is the queue of a process that has to say whether it still waits in Call
+	// for flowID. The letter has an obstacle unless it is known to be awaited.
+	caller  string
+	flowID  uuid.UUID
+	awaited bool
 }
 
 // label reads only the headers, which is enough to choose a letter by.
@@ -154,7 +176,26 @@ func (p *parcel) open(box Box) *parcel {
 		p.Obstacle = ObstacleOld
 	case e != nil && e.Expired(now.UnixMilli()):
 		p.Obstacle = ObstacleExpired
+	case e != nil:
+		p.judgeCallers(e.Callers(), now)
 	}
+	return p
+}
+
+func (p *parcel) judgeCallers(callers flow.Callers, now time.Time) {
+	switch {
+	case callers.Deadline != 0 && now.UnixMilli() >= callers.Deadline:
+		p.Obstacle = ObstacleTimedOut
+	case callers.Unknown:
+		p.Obstacle = ObstacleCallerUnknown
+	case callers.Call != "" && !p.awaited:
+		p.Obstacle, p.caller, p.flowID = ObstacleCallerUnknown, callers.Call, p.envelope.Flow.ID
+	}
+}
+
+// closed lets go of the envelope, which may be far larger than the body.
+func (p *parcel) closed() *parcel {
+	p.envelope = nil
 	return p
 }
 

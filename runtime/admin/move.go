@@ -46,7 +46,8 @@ func (c *Client) Unmute(ctx context.Context, box Box, a Action) (Result, error) 
 	})
 }
 
-// Delete removes letters for good, which ends their flows.
+// Delete removes letters for good, which ends their flows. Nodes that have a blob store
+// then remove the blobs of their attachments, unless another letter needs them.
 func (c *Client) Delete(ctx context.Context, box Box, a Action) (Result, error) {
 	return c.act(ctx, "delete", box, a, func(*parcel) (*driver.Message, Obstacle, error) { return nil, "", nil })
 }

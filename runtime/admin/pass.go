@@ -39,27 +39,34 @@ type pass struct {
 
 // read calls use with a pass through the box, waiting up to wait for its turn.
 func (c *Client) read(ctx context.Context, box Box, wait time.Duration, use func(context.Context, *pass) error) error {
-	if err := cmp.Or(box.check(), ctx.Err(), context.Cause(c.life)); err != nil {
+	if err := box.check(); err != nil {
+		return err
+	}
+	return c.readQueue(ctx, box.queue(), wait, use)
+}
+
+func (c *Client) readQueue(ctx context.Context, queue string, wait time.Duration, use func(context.Context, *pass) error) error {
+	if err := cmp.Or(ctx.Err(), context.Cause(c.life)); err != nil {
 		return err
 	}
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
 	steady, stop := graceful(ctx, c.grace)
 	defer stop()
-	reader, err := c.open(ctx, steady, box, time.Now().Add(wait))
+	reader, err := c.open(ctx, steady, queue, time.Now().Add(wait))
 	if err == nil {
 		err = use(ctx, &pass{Reader: reader, steady: steady})
 		err = cmp.Or(err, reader.Close(steady))
 	}
 	if err != nil && !errors.Is(err, ErrBusy) {
-		return fmt.Errorf("%s%s: %w", c.prefix, box.queue(), err)
+		return fmt.Errorf("%s%s: %w", c.prefix, queue, err)
 	}
 	return err
 }
 
-func (c *Client) open(ctx, steady context.Context, box Box, deadline time.Time) (driver.Reader, error) {
+func (c *Client) open(ctx, steady context.Context, queue string, deadline time.Time) (driver.Reader, error) {
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		reader, err := c.admin.Open(steady, box.queue())
+		reader, err := c.admin.Open(steady, queue)
 		if !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
 			return reader, err
 		}

@@ -29,6 +29,9 @@ const (
 	// those whose queue was gone when they fell due.
 	QueueDelay  QueueKind = "delay"
 	QueueOrphan QueueKind = "orphan"
+	// QueueReleasedBlobs holds the keys of blobs that deleted messages had, until a node
+	// with a blob store takes them.
+	QueueReleasedBlobs QueueKind = "released-blobs"
 	// QueuePrivate is a lock, or holds the replies or events of one process.
 	QueuePrivate QueueKind = "private"
 	// QueueOther has the prefix, but no name that matsgen gives.
@@ -163,6 +166,8 @@ func classify(name string) Queue {
 	switch {
 	case name == "~orphan":
 		q.Kind = QueueOrphan
+	case name == flow.ReleasedBlobsQueue:
+		q.Kind = QueueReleasedBlobs
 	case owner == "" && family == "delay":
 		q.Kind = QueueDelay
 	case family == "lock", family == "replies", family == "listens":

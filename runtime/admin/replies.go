@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/google/uuid"
+
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/mailbox"
@@ -18,13 +20,14 @@ type replies struct {
 	mailbox *mailbox.Mailbox
 	err     error // that kept the mailbox from running
 
-	// waiting holds a func(reply), which must not block, by command or flow id.
+	// waiting holds a func(reply), which must not block, by the id of a command, a query or a flow.
 	waiting sync.Map
 }
 
-// A reply is a node's answer to a command, or else the end of a flow.
+// A reply is a node's answer to a command or to a query, or else the end of a flow.
 type reply struct {
 	answer   control.Answer
+	calls    control.WaitingAnswer
 	envelope *flow.Envelope
 }
 
@@ -33,7 +36,7 @@ func (c *Client) expect(ctx context.Context, id string, hear func(reply)) (queue
 	r := &c.replies
 	r.once.Do(func() {
 		r.mailbox = mailbox.New(c.conn, c.app+"~replies.", "")
-		r.err = c.spawn(func() { r.mailbox.Run(c.life, r.receive) })
+		r.err = c.spawn(func() { r.mailbox.Run(c.life, c.receive) })
 	})
 	var address mailbox.Address
 	if err = r.err; err == nil {
@@ -46,17 +49,27 @@ func (c *Client) expect(ctx context.Context, id string, hear func(reply)) (queue
 	return address.Queue, func() { r.waiting.Delete(id) }, nil
 }
 
-func (r *replies) receive(body []byte) {
+func (c *Client) receive(body []byte) {
 	id, decoded := decodeReply(body)
-	if hear, ok := r.waiting.Load(id); ok {
+	if hear, ok := c.replies.waiting.Load(id); ok {
 		hear.(func(reply))(decoded)
+	} else if answer, asked := control.AnswerWaiting(body, c.replies.isWaiting); asked {
+		c.conn.Publish(c.life, answer, func(error) {}) // the other tool takes silence for no
 	}
 }
 
-// decodeReply returns no id for what is neither kind of reply.
+func (r *replies) isWaiting(flowID uuid.UUID) bool {
+	_, ok := r.waiting.Load(flowID.String())
+	return ok
+}
+
+// decodeReply returns no id for what is no kind of reply.
 func decodeReply(body []byte) (id string, r reply) {
 	if json.Unmarshal(body, &r.answer) == nil && r.answer.Command != "" {
 		return r.answer.Command, r
+	}
+	if json.Unmarshal(body, &r.calls) == nil && r.calls.Query != "" {
+		return r.calls.Query, r
 	}
 	if e, err := flow.Decode(body); err == nil {
 		return e.Flow.ID.String(), reply{envelope: e}

@@ -30,9 +30,12 @@ type Admin interface {
 	Queues(ctx context.Context) ([]QueueStats, error)
 	// Exists reports whether there is such a queue.
 	Exists(ctx context.Context, queue string) (bool, error)
-	// Open starts to read a Durable queue from its head. One that does not exist
-	// reads as empty. ctx bounds only the call.
+	// Open starts to read a Durable or Transient queue from its head. One that does
+	// not exist reads as empty. ctx bounds only the call.
 	Open(ctx context.Context, queue string) (Reader, error)
+	// Delete removes a queue and its subscriptions to topics, whoever uses it, and
+	// returns how many messages went with it. One that does not exist had none.
+	Delete(ctx context.Context, queue string) (messages int, err error)
 }
 
 // QueueStats are the figures of one queue.

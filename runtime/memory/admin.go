@@ -81,6 +81,16 @@ func (a *admin) Exists(_ context.Context, name string) (bool, error) {
 	return a.find(name) != nil, nil
 }
 
+func (a *admin) Delete(ctx context.Context, name string) (int, error) {
+	q := a.find(name)
+	if err := ctx.Err(); err != nil || q == nil {
+		return 0, err
+	}
+	a.broker.remove(a.prefix + name)
+	stats, _ := q.stats()
+	return stats.Ready, nil
+}
+
 func (a *admin) Open(ctx context.Context, name string) (driver.Reader, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

@@ -9,7 +9,8 @@ import (
 type Action string
 
 // Read shows an endpoint's dead letters, and so what its messages hold. The next
-// four move them, and the last three control its stages.
+// four move them, and three control its stages. Retire deletes its queues with their
+// messages, and so needs Delete as well.
 const (
 	Read           Action = "read"
 	Reissue        Action = "reissue"
@@ -19,6 +20,7 @@ const (
 	Pause          Action = "pause"
 	Resume         Action = "resume"
 	SetConcurrency Action = "concurrency"
+	Retire         Action = "retire"
 )
 
 // An Authorizer says who made a request, for the logs, and whether they may take an
@@ -50,6 +52,7 @@ func (m *Monitor) permit(r *http.Request, action Action, endpoint string) (who s
 type permissions struct {
 	Reissue, Mute, Unmute, Delete bool
 	Pause, Resume, SetConcurrency bool
+	Retire                        bool
 }
 
 func (m *Monitor) permissions(r *http.Request, endpoint string) permissions {
@@ -57,7 +60,7 @@ func (m *Monitor) permissions(r *http.Request, endpoint string) permissions {
 		_, ok := m.ask(r, action, endpoint)
 		return ok
 	}
-	return permissions{may(Reissue), may(Mute), may(Unmute), may(Delete), may(Pause), may(Resume), may(SetConcurrency)}
+	return permissions{may(Reissue), may(Mute), may(Unmute), may(Delete), may(Pause), may(Resume), may(SetConcurrency), may(Retire) && may(Delete)}
 }
 
 func (p permissions) Move() bool    { return p.Reissue || p.Mute || p.Unmute || p.Delete }

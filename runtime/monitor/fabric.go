@@ -46,6 +46,8 @@ type endpoint struct {
 	// Stages are in the order that they were hosted, or else by name.
 	Stages      []*stage
 	Dead, Muted int
+	// Unhosted says that messages wait for it, and that no replica that answered hosts it.
+	Unhosted bool
 }
 
 type stage struct {
@@ -169,7 +171,9 @@ func newFabric(queues reading[admin.Overview], replicas reading[[]mats.Descripti
 		}
 	}
 	f.endpoints = slices.SortedFunc(maps.Values(byID), func(a, b *endpoint) int { return cmp.Compare(a.ID, b.ID) })
+	unhosted := admin.Unhosted(queues.Value.Queues, f.replicas)
 	for _, e := range f.endpoints {
+		e.Unhosted = f.Heard && unhosted[e.ID]
 		// The first stage stands for the endpoint, even if only its dead letters are left.
 		first := e.stage(e.ID)
 		e.Stages = slices.Insert(slices.DeleteFunc(e.Stages, func(s *stage) bool { return s == first }), 0, first)

@@ -25,7 +25,9 @@ type outcome struct {
 	// Back is the page that shows its effect.
 	Back string
 
-	// Result is set for dead letters, and Report once replicas have answered a command.
+	// Result is set for dead letters, Report once replicas have answered a command, and
+	// Retired once a retirement has ended.
+	Retired          *admin.Retirement
 	Result           *admin.Result
 	Report           *admin.Report
 	Running, Stopped bool

@@ -73,6 +73,8 @@ func New(client *admin.Client, config Config) *Monitor {
 	mux.Handle("GET /confirm", m.serve(m.confirm))
 	mux.Handle("POST /letters", m.serve(m.actOnLetters))
 	mux.Handle("POST /control", m.serve(m.control))
+	mux.Handle("GET /retire", m.serve(m.confirmRetirement))
+	mux.Handle("POST /retire", m.serve(m.retire))
 	mux.Handle("POST /stop", m.serve(m.stop))
 	handleAssets(mux)
 

@@ -36,6 +36,9 @@ func troubles(f fabric) []trouble {
 				paused = append(paused, trouble{"warn", "Paused", s.ID, endpointLink(e.ID), text, s.Depth})
 			case s.Abandoned():
 				text := count(s.Unattended, "message waits/messages wait") + ", and no replica is taking any. Is its service running?"
+				if e.Unhosted {
+					text += " None hosts it; if it was removed for good, retire it on its page."
+				}
 				abandoned = append(abandoned, trouble{"bad", "No consumer", s.ID, endpointLink(e.ID), text, s.Unattended})
 			case s.Stalled():
 				text := count(s.Depth, "message waits/messages wait") + ", and none was finished in the last few seconds. Is its database away, or its work slow?"

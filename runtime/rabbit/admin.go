@@ -51,6 +51,20 @@ func (a *admin) Exists(ctx context.Context, queue string) (bool, error) {
 	return err == nil, err
 }
 
+func (a *admin) Delete(ctx context.Context, queue string) (messages int, err error) {
+	v, err := a.visit(ctx, queue)
+	if err != nil {
+		return 0, err
+	}
+	defer v.leave(ctx)
+	err = v.do(ctx, func() (err error) {
+		// Quorum queues take neither if-unused nor if-empty.
+		messages, err = v.channel.QueueDelete(v.queue, false, false, false)
+		return err
+	})
+	return messages, err
+}
+
 // A visit is a connection for one errand at one queue. Cutting it is then a safe
 // way to end a call that hangs, and gives back whatever was held.
 type visit struct {

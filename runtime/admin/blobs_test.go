@@ -1,0 +1,43 @@
+package admin_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/driver/drivertest"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+)
+
+// releasedQueue and its bodies are read by other versions too, and so are spelled out.
+var releasedQueue = driver.Queue{Name: "mats~released-blobs"}
+
+func withBlob(key string) change {
+	return func(e *flow.Envelope, _ *flow.Cause) { e.Attachments = []flow.Attachment{{Name: "scan", Blob: key}} }
+}
+
+func (r *rig) nextReleased(deliveries <-chan driver.Delivery) []string {
+	r.Helper()
+	var body struct{ Blobs []string }
+	r.check(json.Unmarshal(drivertest.Await(r, deliveries).Body, &body))
+	return body.Blobs
+}
+
+func TestDeletingTheLastCopyOfALetterReleasesItsBlobs(t *testing.T) {
+	onEachBroker(t, map[string]func(*rig){"copies": func(r *rig) {
+		twin := letter(0, withBlob("shared"))
+		mutedTwin := twin
+		mutedTwin.To.Name = endpoint + "~muted"
+		r.bury(letter(1, withBlob("reissued")), letter(2, withBlob("muted")))
+		must(r.Reissue(r.ctx, dead, admin.Action{IDs: []string{must(r.Get(r.ctx, dead, "trace1")).ID}}))
+		must(r.Mute(r.ctx, dead, all))
+		r.bury(letter(3, withBlob("alone")), twin, mutedTwin, letter(4))
+
+		deliveries, _ := r.raw.Listen(releasedQueue, 10)
+		r.equal(must(r.Delete(r.ctx, dead, all)).Done, 3)
+		r.equal(r.nextReleased(deliveries), []string{"alone"})
+		r.equal(must(r.Delete(r.ctx, muted, all)).Done, 2)
+		r.equal(r.nextReleased(deliveries), []string{"muted", "shared"})
+	}})
+}

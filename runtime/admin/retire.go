@@ -1,0 +1,212 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/mats"
+)
+
+const (
+	// rollCallTime is how long replicas have to say that they host an endpoint.
+	rollCallTime = 3 * time.Second
+	// maxDrains bounds the passes through a queue that keeps filling.
+	maxDrains = 5
+)
+
+// ErrInUse is wrapped by the error for retiring an endpoint that someone hosts or consumes.
+var ErrInUse = errors.New("in use")
+
+// Unhosted returns the endpoints, subscriptions and schedules for which messages wait
+// although nobody consumes them and none of the replicas hosts them. Their service is
+// down, or else they have been removed and can be retired.
+func Unhosted(queues []Queue, replicas []mats.Description) map[string]bool {
+	unhosted := map[string]bool{}
+	for _, q := range queues {
+		if q.Unattended() {
+			unhosted[q.Endpoint] = true
+		}
+	}
+	for _, q := range queues {
+		if q.Stage != "" && q.Consumers > 0 {
+			delete(unhosted, q.Endpoint)
+		}
+	}
+	for _, replica := range replicas {
+		for _, stage := range replica.Stages {
+			delete(unhosted, stage.Endpoint)
+		}
+	}
+	return unhosted
+}
+
+// A Retirement is what retiring an endpoint removes, and what it keeps.
+type Retirement struct {
+	Endpoint string `json:"endpoint"`
+	// Queues are deleted, and Messages with them.
+	Queues   []string `json:"queues"`
+	Messages int      `json:"messages"`
+	// Dead and Muted count the letters, which are kept.
+	Dead  int `json:"dead"`
+	Muted int `json:"muted"`
+}
+
+// PlanRetirement returns what [Client.Retire] would do now, or why it would refuse.
+func (c *Client) PlanRetirement(ctx context.Context, endpoint string) (Retirement, error) {
+	ctx, cancel := outage.Until(ctx, c.life)
+	defer cancel()
+	if err := (Box{Endpoint: endpoint}).check(); err != nil {
+		return Retirement{}, err
+	}
+	stats, err := c.admin.Queues(ctx)
+	if err != nil {
+		return Retirement{}, err
+	}
+	queues := slices.DeleteFunc(classifyAll(stats), func(q Queue) bool { return q.Endpoint != endpoint })
+	if len(queues) == 0 {
+		return Retirement{}, fmt.Errorf("endpoint %s %w: it has no queue under the prefix %q", endpoint, ErrNotFound, c.prefix)
+	}
+	if err := c.checkNotHosted(ctx, endpoint); err != nil {
+		return Retirement{}, err
+	}
+	plan := Retirement{Endpoint: endpoint, Queues: []string{}}
+	for _, q := range queues {
+		depth := q.Depth()
+		// The listing lags, but a look at a non-persistent message would have its stage drop it.
+		if q.Kind != QueueTransient && q.Kind != QueueExpress {
+			if depth, err = c.measure(ctx, q.Name); err != nil {
+				return Retirement{}, err
+			}
+		}
+		switch {
+		case q.Kind == QueueDead && depth > 0:
+			plan.Dead = depth
+		case q.Kind == QueueMuted && depth > 0:
+			plan.Muted = depth
+		default:
+			plan.Queues, plan.Messages = append(plan.Queues, q.Name), plan.Messages+depth
+		}
+	}
+	return plan, nil
+}
+
+// Retire deletes the queues of an endpoint, a subscription or a schedule that has been
+// removed for good, with the messages in them. Dead and muted letters are kept. It gives
+// [ErrInUse] while a replica hosts the endpoint, even paused, or a queue has a consumer.
+// It needs the listing of [Client.Queues]. by goes to the log.
+//
+// The result is valid along with an error too. A later message that is sent to the
+// endpoint creates its queue anew; an event does not.
+func (c *Client) Retire(ctx context.Context, endpoint, by string) (Retirement, error) {
+	ctx, cancel := outage.Until(ctx, c.life)
+	defer cancel()
+	attrs := []any{"action", "retire", "endpoint", remark(endpoint), "by", remark(by)}
+	c.logger.Info("retiring queues", attrs...)
+	plan, err := c.PlanRetirement(ctx, endpoint)
+	done, blobs := Retirement{Endpoint: endpoint, Queues: []string{}, Dead: plan.Dead, Muted: plan.Muted}, blobKeys{}
+	for _, queue := range plan.Queues {
+		if err = c.retireQueue(ctx, queue, &done, blobs); err != nil {
+			break
+		}
+	}
+	err = errors.Join(err, c.releaseBlobs(ctx, endpoint, blobs))
+	if attrs = append(attrs, "queues", len(done.Queues), "messages", done.Messages); err != nil {
+		c.logger.Warn("retiring queues failed", append(attrs, "error", err)...)
+	} else {
+		c.logger.Info("retired queues", attrs...)
+	}
+	return done, err
+}
+
+// checkNotHosted asks the replicas, since a stage that is paused or stands by has no consumer.
+func (c *Client) checkNotHosted(ctx context.Context, endpoint string) error {
+	p, err := c.startPoll(ctx, control.Command{Action: control.Describe, Target: endpoint})
+	if err != nil {
+		return err
+	}
+	defer p.stop()
+	p.await(ctx, rollCallTime, func() bool { return p.count() > 0 })
+	if hosts := p.answers(); len(hosts) > 0 {
+		return fmt.Errorf("%s is %w: %s hosts it on %s", endpoint, ErrInUse, flow.Cut(hosts[0].App, flow.MaxName), remark(hosts[0].Replica))
+	}
+	return cmp.Or(ctx.Err(), c.Health()) // silence means nothing during an outage
+}
+
+// measure returns the length of a queue that has no consumer.
+func (c *Client) measure(ctx context.Context, queue string) (length int, err error) {
+	err = c.readUnused(ctx, queue, func(ctx context.Context, p *pass) error {
+		if length = p.Len(); classify(queue).Stage != "" {
+			return nil
+		}
+		return p.each(ctx, always, func([]driver.Message) error { return nil }) // which keeps the letters' order
+	})
+	return length, err
+}
+
+func (c *Client) readUnused(ctx context.Context, queue string, use func(context.Context, *pass) error) error {
+	// The wait is for someone's look to end, and for the broker to notice that our own has.
+	err := c.readQueue(ctx, queue, rollCallTime, use)
+	if errors.Is(err, ErrBusy) {
+		return fmt.Errorf("the queue %s%s is %w: it has a consumer", c.prefix, queue, ErrInUse)
+	}
+	return err
+}
+
+func (c *Client) retireQueue(ctx context.Context, queue string, done *Retirement, blobs blobKeys) error {
+	if kind := classify(queue).Kind; kind == QueueDead || kind == QueueMuted {
+		// A letter may have come since the plan was made.
+		length, err := c.measure(ctx, queue)
+		if kind == QueueDead {
+			done.Dead = length
+		} else {
+			done.Muted = length
+		}
+		if err != nil || length > 0 {
+			return err
+		}
+	} else if err := c.drain(ctx, queue, done, blobs); err != nil {
+		return err
+	}
+	rest, err := c.admin.Delete(ctx, queue)
+	if err != nil {
+		return fmt.Errorf("delete %s%s: %w", c.prefix, queue, err)
+	}
+	done.Queues, done.Messages = append(done.Queues, queue), done.Messages+rest
+	return nil
+}
+
+// drain removes a queue's messages one batch after another, to learn of their blobs.
+func (c *Client) drain(ctx context.Context, queue string, done *Retirement, blobs blobKeys) (err error) {
+	for passes, empty := 0, false; passes < maxDrains && !empty && err == nil; passes++ {
+		var head *driver.Message
+		err = c.readUnused(ctx, queue, func(ctx context.Context, p *pass) error {
+			empty = p.Len() == 0
+			return p.each(ctx, never, func(batch []driver.Message) error {
+				all := make([]int, len(batch))
+				for i := range all {
+					all[i] = i
+				}
+				if err := p.Remove(p.steady, all); err != nil {
+					return err
+				}
+				head, done.Messages = cmp.Or(head, &batch[0]), done.Messages+len(batch)
+				for _, m := range batch {
+					blobs.add(m)
+				}
+				return nil
+			})
+		})
+		if err != nil && head != nil { // a reader may put off removing it until the end
+			blobs.spare(*head)
+		}
+	}
+	return err
+}
