@@ -98,7 +98,7 @@ type handler struct {
 	needsRecord bool
 	// topic is set for a subscription, and schedule for a Schedule.
 	topic    string
-	schedule *schedule
+	schedule *hostedSchedule
 	// These are only for people to read, and may be nil.
 	input, state, reply reflect.Type
 }

@@ -97,7 +97,7 @@ func (n *Node) start(ctx context.Context) error {
 	for _, stage := range n.stages {
 		queues.Go(func() error { return stage.pool.Open(queueCtx, n.conn) })
 		if schedule := stage.handler.schedule; schedule != nil {
-			queues.Go(func() error { return schedule.setNext(queueCtx, n.clock.Now()) })
+			queues.Go(func() error { return schedule.start(queueCtx) })
 		}
 	}
 	queues.Go(func() error { return n.listenForCommands(queueCtx) })

@@ -3,13 +3,12 @@ package mats
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
-	"github.com/google/uuid"
-
-	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
+	"github.com/matsgen/matsgen/runtime/internal/schedule"
 )
 
 // Schedule runs tick as a stage with the given id ("Service.name") at each time
@@ -20,10 +19,10 @@ import (
 // as "@daily". The zone is a name such as "Europe/Oslo" or "UTC".
 //
 // When the clocks change, a time of day that comes twice ticks once, and one that
-// is skipped ticks at the end of the gap. Of the ticks that fall while no replica
-// runs, the first is run late and the rest are skipped.
+// is skipped ticks at the end of the gap. Of the ticks that fall in an outage, or
+// while no replica runs, the first is run late and the rest are skipped.
 func Schedule(node *Node, id, expression, zone string, tick func(ctx context.Context, s *Stage, due time.Time) error, options ...HostOption) {
-	times, err := parseCron(expression, zone)
+	times, err := schedule.Parse(expression, zone)
 	if err != nil {
 		node.mu.Lock()
 		defer node.mu.Unlock()
@@ -31,67 +30,76 @@ func Schedule(node *Node, id, expression, zone string, tick func(ctx context.Con
 		return
 	}
 	stage := terminatorHandler(func(ctx context.Context, s *Stage, due time.Time) error {
-		// A tick of another expression is stale, unless a rollout is bringing that in.
-		if !times.next(due.Add(-time.Second)).Equal(due) && s.in.SentAt <= node.createdAt.UnixMilli() {
-			node.logger.Info("tick skipped: the schedule has changed since it was set", "stage", id, "due", due)
-			return nil
+		if s.in.DueAt != 0 && !times.Includes(due) {
+			wanted, err := schedule.Wanted(ctx, node.conn, node.app, id, due)
+			if err != nil {
+				return fmt.Errorf("ask the replicas about a tick: %w", err)
+			}
+			if !wanted {
+				node.logger.Info("tick skipped: the schedule has changed since it was set", "stage", id, "due", due)
+				return nil
+			}
 		}
-		return tick(ctx, s, due.In(times.zone))
+		return tick(ctx, s, due.In(times.Zone()))
 	})
 	stage.needsRecord = true
-	stage.schedule = &schedule{node: node, id: id, times: times, ticks: NewTerminator[time.Time](node, id)}
+	stage.schedule = &hostedSchedule{node: node, id: id, expression: expression, times: times}
+	stage.schedule.running, stage.schedule.stop = context.WithCancel(context.Background())
 	node.host(id, tick, options, stage)
 }
 
-// A schedule keeps a timer set for its next tick. Every replica sets the same
-// outbox row.
-type schedule struct {
-	node  *Node
-	id    string
-	times cronTimes
-	ticks Terminator[time.Time]
-
-	mu     sync.Mutex
-	cancel func()
+// A hostedSchedule connects a schedule to its node.
+type hostedSchedule struct {
+	node           *Node
+	id, expression string
+	times          schedule.Times
+	running        context.Context
+	stop           context.CancelFunc
 }
 
-func (s *schedule) setNext(ctx context.Context, after time.Time) error {
-	n := s.node
-	due := s.times.next(after).UTC()
-	if due.IsZero() {
-		return nil
+func (h *hostedSchedule) start(ctx context.Context) error {
+	n := h.node
+	config := schedule.Config{
+		ID: h.id, Fabric: n.prefix, Times: h.times, Send: h.send, HasRun: h.hasRun,
+		Settings: n.store, Database: n.database, Timeout: relay.StoreTimeout, Clock: n.clock, Logger: n.logger,
 	}
-	key := due.Format(time.RFC3339)
-	sameRow := sendOption(func(send *sending) error {
-		send.row = uuid.NewSHA1(uuid.Nil, []byte(n.prefix+" "+s.id+" "+key))
-		return nil
-	})
-	err := outage.Retry(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, relay.StoreTimeout)
-		defer cancel()
-		return s.ticks.Send(ctx, due, After(max(1, due.Sub(n.clock.Now()))), IdempotencyKey(key), sameRow)
-	})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err == nil && n.intake.Err() == nil {
-		s.cancel = n.clock.At(due, func() {
-			// After a stall, one tick is run late and the others are skipped.
-			latest := n.clock.Now().Add(-time.Second)
-			if latest.Before(due) {
-				latest = due
-			} else if first := s.times.next(due); !first.IsZero() && !first.After(latest) {
-				n.logger.Warn("ticks skipped: the process or its database has stalled", "stage", s.id, "from", first, "to", latest)
-			}
-			_ = s.setNext(n.intake, latest) // fails only when the node stops
-		})
-	}
-	return err
+	return n.retryStore(ctx, func(ctx context.Context) error { return schedule.Start(ctx, h.running, &n.workers, config) })
 }
 
-func (s *schedule) stop() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.cancel != nil {
-		s.cancel()
+// message is the same for a tick whichever replica makes it, and whatever its expression.
+func (h *hostedSchedule) message(tick time.Time) (flow.Outgoing, error) {
+	tick = tick.UTC()
+	s, err := newSending(h.node, h.id, tick, []SendOption{IdempotencyKey(tick.Format(time.RFC3339))})
+	if err != nil {
+		return flow.Outgoing{}, err
 	}
+	return flow.Start(s.Initiation, h.node.now())
+}
+
+func (h *hostedSchedule) send(ctx context.Context, tick time.Time) error {
+	n := h.node
+	return n.watchInitiation(ctx, Initiation{Kind: BySend, To: h.id}, func(ctx context.Context, w *watch) error {
+		outgoing, err := h.message(tick)
+		if err != nil {
+			return err
+		}
+		out, err := n.encode(ctx, outgoing)
+		if err == nil {
+			err = relay.Publish(ctx, n.conn, out.Message)
+		}
+		if err == nil {
+			w.sent(out)
+		}
+		return err
+	})
+}
+
+func (h *hostedSchedule) hasRun(ctx context.Context, tick time.Time) (bool, error) {
+	outgoing, err := h.message(tick)
+	if err != nil {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, relay.StoreTimeout)
+	defer cancel()
+	return h.node.store.Seen(ctx, driver.InboxKey{Stage: h.node.prefix + h.id, MessageID: outgoing.Envelope.ID})
 }

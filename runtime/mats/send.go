@@ -22,8 +22,6 @@ type sending struct {
 	nonPersistent    bool
 	shapesFlow       bool
 	resumes          bool
-	// row, if set, is the id of a timer that others may have set already.
-	row uuid.UUID
 	// await waits for the reply of a Call.
 	await func(context.Context) error
 }
@@ -115,8 +113,7 @@ func (n *Node) prepare(ctx context.Context, s *sending, tx driver.Querier, compo
 	}
 	// Only the caller knows when its own transaction commits, and a resume has to
 	// stand or fall with its SQL, even at a savepoint. The sweeper sends those.
-	store := s.callersTx != nil || s.resumes || s.row != uuid.Nil
-	outgoing.Timer = s.row
+	store := s.callersTx != nil || s.resumes
 	if store && outgoing.Due == 0 {
 		outgoing.Due = n.now()
 	}

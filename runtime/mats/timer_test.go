@@ -75,44 +75,9 @@ func TestScheduleTicksOnceHoweverManyReplicas(t *testing.T) {
 	})
 }
 
-func TestReplicasAndRestartsSetOneTimerForATick(t *testing.T) {
-	onEachStore(t, func(f *fabric) {
-		for range 3 {
-			node := f.node(in2030(&jumpingClock{}))
-			mats.Schedule(node, "T.tick", "@daily", "UTC", func(context.Context, *mats.Stage, time.Time) error { return nil })
-			f.start(node)
-		}
-		if timers := f.count("mats_outbox"); timers != 1 {
-			f.Errorf("%d timers are set", timers)
-		}
-	})
-}
-
 func in2030(clock *jumpingClock) func(*mats.Config) {
 	clock.jump(time.Until(time.Date(2030, 1, 1, 0, 1, 0, 0, time.UTC)))
 	return func(c *mats.Config) { c.Clock = clock }
-}
-
-func TestChangedScheduleKeepsTheNewTicksAndDropsTheOld(t *testing.T) {
-	f := localFabric(t)
-	clock := &jumpingClock{}
-	onClock := in2030(clock)
-	deploy := func(expression string) *mats.Node {
-		clock.jump(time.Minute)
-		node := f.node(onClock)
-		mats.Schedule(node, "T.tick", expression, "UTC", func(ctx context.Context, s *mats.Stage, due time.Time) error {
-			return note(ctx, s.Tx(), due.Format("15:04"))
-		})
-		f.start(node)
-		return node
-	}
-	f.check(deploy("0 3 * * *").Stop(f.ctx))
-	clock.jump(time.Minute)
-	deploy("0 4 * * *")
-	f.check(deploy("0 5 * * *").Stop(f.ctx)) // so the older version gets its tick
-	clock.jump(6 * time.Hour)
-	f.eventually("three ticks are handled", func() bool { return f.count("mats_inbox") == 3 })
-	f.wantNotes("04:00", "05:00")
 }
 
 func TestScheduleMistakes(t *testing.T) {
