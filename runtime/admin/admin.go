@@ -21,7 +21,7 @@ import (
 var (
 	// ErrNoListing is wrapped by an error of [Client.Queues] that an operator has to
 	// mend, as by enabling RabbitMQ's management plugin. Its text says how. All
-	// else works without. An outage of the broker gives another error.
+	// else but retiring works without. An outage of the broker gives another error.
 	ErrNoListing = driver.ErrNoListing
 	// ErrBusy is wrapped by the error for dead letters that someone else held for
 	// too long. Nothing was done.
