@@ -32,6 +32,7 @@ func Admin(t *testing.T, broker driver.Administrable, managementURL string) {
 		"RacingReadersSeeEverything": adminRaces,
 		"LargeMessagesComeInFew":     adminBoundsBytes,
 		"QueuesHaveTheirFigures":     adminCounts,
+		"DeletedQueueIsGone":         adminDeletes,
 	} {
 		tests.Go(func() {
 			t.Run(name, func(t *testing.T) {
@@ -119,6 +120,19 @@ func adminReadsIntact(t *testing.T, r *adminRig) {
 			t.Fatalf("read %+v of %d, want %+v", got, reader.Len(), sent)
 		}
 		r.must("close", reader.Close(r.patience()))
+	}
+}
+
+func adminDeletes(t *testing.T, r *adminRig) {
+	r.fill(3)
+	for _, want := range []int{3, 0} {
+		messages, err := r.admin.Delete(r.patience(), letters.Name)
+		r.must("delete", err)
+		exists, err := r.admin.Exists(r.patience(), letters.Name)
+		r.must("exists", err)
+		if messages != want || exists {
+			t.Fatalf("deleted %d messages, want %d; the queue exists: %t", messages, want, exists)
+		}
 	}
 }
 
