@@ -20,6 +20,9 @@ import (
 	"github.com/matsgen/matsgen/runtime/sqlite"
 )
 
+// giveUpKey is for the function that ends a Call once its request has been sent.
+type giveUpKey struct{}
+
 // doublingBroker delivers every message twice.
 type doublingBroker struct {
 	driver.Broker
@@ -34,6 +37,9 @@ func (b *doublingBroker) Connect(ctx context.Context, client driver.Client) (_ d
 func (b *doublingBroker) Publish(ctx context.Context, m driver.Message, done func(error)) {
 	b.Conn.Publish(ctx, m, func(error) {})
 	b.Conn.Publish(ctx, m, done)
+	if giveUp, ok := ctx.Value(giveUpKey{}).(context.CancelFunc); ok {
+		giveUp()
+	}
 }
 
 type lockedLog struct {
@@ -101,7 +107,7 @@ func TestLateSuccessIsLoggedAndCountedButARepeatIsNot(t *testing.T) {
 	hasty := hostBuyer(node, "Shop.hasty", time.Millisecond, "")
 	careful := hostBuyer(node, "Shop.careful", time.Millisecond, "Bank.refund")
 	check(t, errors.Join(metrics.Install(node, registry), node.Start(ctx)))
-	defer node.Stop(ctx)
+	defer func() { check(t, node.Stop(ctx)) }()
 	want := func(endpoint mats.Endpoint[string, string], text, reply string) {
 		t.Helper()
 		if got, err := endpoint.Call(ctx, text, mats.TraceID(text)); got != reply || err != nil {
@@ -113,8 +119,8 @@ func TestLateSuccessIsLoggedAndCountedButARepeatIsNot(t *testing.T) {
 
 	check(t, node.Pause(ctx, "Bank.charge"))
 	for _, text := range []string{"declined", "after-call"} {
-		brief, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
-		if _, err := charge.Call(brief, text, mats.TraceID(text)); !errors.Is(err, context.DeadlineExceeded) {
+		brief, cancel := context.WithCancel(ctx)
+		if _, err := charge.Call(context.WithValue(brief, giveUpKey{}, cancel), text, mats.TraceID(text)); !errors.Is(err, context.Canceled) {
 			t.Fatalf("a Call to a paused stage gave %v", err)
 		}
 		cancel()
