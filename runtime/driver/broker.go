@@ -6,6 +6,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 )
@@ -13,6 +14,21 @@ import (
 // ErrRefused is wrapped by an error of Publish that only an operator can mend,
 // as when the queue exists in another shape.
 var ErrRefused = errors.New("refused by the broker")
+
+// ErrStuck is wrapped by an error of Publish when the broker works but the
+// destination takes no messages for now, as when its queue is full or hung.
+var ErrStuck = errors.New("the destination is stuck")
+
+// A TooLargeError is the refusal of one message for the size of its body.
+type TooLargeError struct {
+	Size, Limit int
+}
+
+func (e *TooLargeError) Error() string {
+	return fmt.Sprintf("%v: the message takes %d bytes, and the broker's max_message_size is %d", ErrRefused, e.Size, e.Limit)
+}
+
+func (e *TooLargeError) Unwrap() error { return ErrRefused }
 
 // A Broker is a message broker that any number of nodes may connect to.
 type Broker interface {
@@ -59,7 +75,8 @@ type Conn interface {
 	Consume(ctx context.Context, source Source, deliveries chan<- Delivery) (Consumer, error)
 
 	// Health returns nil when publishing works and every consumer is receiving
-	// or standing by, and otherwise the reason. It does no I/O.
+	// or standing by, and otherwise the reason. A destination that takes no
+	// messages does not count. It does no I/O.
 	Health() error
 
 	// Close sends outstanding acknowledgements, fails unconfirmed publishes and

@@ -63,6 +63,10 @@ type Store interface {
 	// Concurrent calls get different rows.
 	Claim(ctx context.Context, fabric string, now time.Time, lease func(claims int) time.Duration) ([]OutboxRow, error)
 
+	// ClaimSelected is Claim among the selected rows. It leaves the others as they
+	// are, however many they may be.
+	ClaimSelected(ctx context.Context, fabric string, selected Selection, now time.Time, lease func(claims int) time.Duration) ([]OutboxRow, error)
+
 	// NextDue returns when the earliest outbox row of a fabric is due, or the zero
 	// time if there is none.
 	NextDue(ctx context.Context, fabric string) (time.Time, error)

@@ -35,6 +35,7 @@ func Store(t *testing.T, newDatabase func(*testing.T) (open func() driver.Store)
 		"LeasesRows":             storeLeasesRows,
 		"SharesClaims":           storeSharesClaims,
 		"BoundsClaimSize":        storeBoundsClaimSize,
+		"ClaimsSelectedRows":     storeClaimsSelectedRows,
 		"Enqueues":               storeEnqueues,
 		"TellsNextDue":           storeTellsNextDue,
 		"SumsUpOverdue":          storeSumsUpOverdue,

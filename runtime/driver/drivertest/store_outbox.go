@@ -2,6 +2,8 @@ package drivertest
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -146,4 +148,42 @@ func storeSumsUpOverdue(t *testing.T, c *StoreClient) {
 	want(0, driver.Overdue{})
 	c.ClaimAt(time.Minute)
 	want(time.Minute, driver.Overdue{Rows: 1, EarliestDue: StoreEpoch.Add(3 * time.Minute), MostClaims: 2})
+}
+
+func storeClaimsSelectedRows(t *testing.T, c *StoreClient) {
+	queue, topic, other := driver.Queue{Name: "a"}, driver.Queue{Name: "a", Kind: driver.Topic}, driver.Queue{Name: "b"}
+	changes := StoreChanges(0, 4)
+	for i, to := range []driver.Queue{queue, topic, other, queue} {
+		row := &changes.Outbox[i]
+		row.Due, row.Message.To, row.Message.ID = StoreEpoch.Add(time.Duration(i)*time.Second), to, strconv.Itoa(i)
+	}
+	changes.Outbox[3].Message.Body = make([]byte, 2000)
+	c.Must(c.Write(changes))
+	many := []driver.RowGroup{{To: queue}}
+	for i := range 2000 {
+		many = append(many, driver.RowGroup{To: driver.Queue{Name: strconv.Itoa(i)}})
+	}
+
+	now := StoreEpoch.Add(time.Hour)
+	for i, step := range []struct {
+		selected driver.Selection
+		want     string
+	}{
+		{driver.Selection{Only: []driver.RowGroup{{To: topic}, {To: queue, MinSize: 1000}}}, "13"},
+		{driver.Selection{Unclaimed: true, From: StoreEpoch.Add(time.Second)}, "2"},
+		{driver.Selection{Limit: 1}, "0"},
+		{driver.Selection{Except: many}, "12"},
+		{driver.Selection{Except: []driver.RowGroup{{To: other}, {To: queue, MinSize: 1000}}}, "01"},
+	} {
+		rows, err := c.ClaimSelected(c.Ctx, storeFabric, step.selected, now, func(int) time.Duration { return 0 })
+		c.Must(err)
+		var ids []string
+		for _, row := range rows {
+			ids = append(ids, row.Message.ID)
+		}
+		slices.Sort(ids)
+		if got := strings.Join(ids, ""); got != step.want {
+			t.Errorf("claim %d got the rows %q, want %q", i, got, step.want)
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -32,11 +33,17 @@ func (s *Store) Enqueue(ctx context.Context, tx driver.Querier, rows []driver.Ou
 
 // Claim implements driver.Store.
 func (s *Store) Claim(ctx context.Context, fabric string, now time.Time, lease func(claims int) time.Duration) ([]driver.OutboxRow, error) {
-	const needed = "SELECT EXISTS (SELECT 1 FROM mats_outbox WHERE fabric = ? AND due_at <= ?)"
+	return s.ClaimSelected(ctx, fabric, driver.Selection{}, now, lease)
+}
+
+// ClaimSelected implements driver.Store.
+func (s *Store) ClaimSelected(ctx context.Context, fabric string, selected driver.Selection, now time.Time, lease func(claims int) time.Duration) ([]driver.OutboxRow, error) {
+	where, args := s.whereDue(fabric, selected, now)
+	needed := "SELECT EXISTS (SELECT 1 FROM mats_outbox" + where + ")"
 	update := cmp.Or(s.dialect.UpdateOutbox, "UPDATE mats_outbox") + " SET claims = claims + 1, due_at = ?"
 	var claimed []Record
-	err := s.chore(ctx, needed, []any{fabric, now.UnixMilli()}, func(conn *sqlx.Conn) error {
-		due, err := s.lockDue(ctx, conn, fabric, now)
+	err := s.chore(ctx, needed, args, func(conn *sqlx.Conn) error {
+		due, err := s.lockDue(ctx, conn, where, args, min(cmp.Or(selected.Limit, claimRows), claimRows))
 		if err != nil {
 			return err
 		}
@@ -57,12 +64,55 @@ func (s *Store) Claim(ctx context.Context, fabric string, now time.Time, lease f
 	return readable(claimed)
 }
 
+// whereDue returns the WHERE clause of a claim.
+func (s *Store) whereDue(fabric string, selected driver.Selection, now time.Time) (where string, args []any) {
+	where, args = " WHERE fabric = ? AND due_at <= ?", []any{fabric, now.UnixMilli()}
+	if !selected.From.IsZero() {
+		where, args = where+" AND due_at >= ?", append(args, selected.From.UnixMilli())
+	}
+	if selected.Unclaimed {
+		where += " AND claims = 0"
+	}
+	if condition, more := s.inGroups(selected.Only); condition != "" {
+		where, args = where+" AND ("+condition+")", append(args, more...)
+	}
+	if condition, more := s.inGroups(selected.Except); condition != "" {
+		where, args = where+" AND NOT ("+condition+")", append(args, more...)
+	}
+	return where, args
+}
+
+// inGroups returns the condition that a row is in one of the groups. Those that
+// differ only in name share a term, since SQLite limits the number of terms.
+func (s *Store) inGroups(groups []driver.RowGroup) (condition string, args []any) {
+	names := map[driver.RowGroup][]any{}
+	for _, group := range groups {
+		name := group.To.Name
+		group.To.Name = ""
+		names[group] = append(names[group], name)
+	}
+	size := "length(headers) + length(body)"
+	if s.dialect.SelectDue != "" { // such a dialect keeps it in a column
+		size = "size"
+	}
+	var terms []string
+	for group, list := range names {
+		term := "queue_kind = ? AND queue IN (?" + strings.Repeat(", ?", len(list)-1) + ")"
+		args = append(append(args, int16(group.To.Kind)), list...)
+		if group.MinSize > 0 {
+			term, args = term+" AND "+size+" >= ?", append(args, group.MinSize)
+		}
+		terms = append(terms, term)
+	}
+	return strings.Join(terms, " OR "), args
+}
+
 // lockDue picks the rows of a claim without reading their bodies, and groups
 // their ids by the number of earlier claims.
-func (s *Store) lockDue(ctx context.Context, conn *sqlx.Conn, fabric string, now time.Time) (map[int][]uuid.UUID, error) {
+func (s *Store) lockDue(ctx context.Context, conn *sqlx.Conn, where string, args []any, limit int) (map[int][]uuid.UUID, error) {
 	query := cmp.Or(s.dialect.SelectDue, "SELECT id, claims, length(headers) + length(body) FROM mats_outbox") +
-		" WHERE fabric = ? AND due_at <= ? ORDER BY due_at LIMIT ? "
-	rows, err := conn.QueryContext(ctx, s.bind(query+s.dialect.SkipLocked), fabric, now.UnixMilli(), claimRows)
+		where + " ORDER BY due_at LIMIT ? "
+	rows, err := conn.QueryContext(ctx, s.bind(query+s.dialect.SkipLocked), append(args, limit)...)
 	if err != nil {
 		return nil, err
 	}
