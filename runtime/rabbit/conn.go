@@ -40,7 +40,7 @@ type conn struct {
 	transientSetups *semaphore.Weighted
 }
 
-func newConn(b *Broker, client driver.Client) *conn {
+func newConn(b *Broker, client driver.Client) *bindingKeeper {
 	c := &conn{prefix: client.Prefix, timeout: b.timeout, acker: newAcker(), transientSetups: semaphore.NewWeighted(parallelSetups / 2)}
 	uri, _ := parseURL(b.urls[0]) // Connect has checked it
 	c.vhost = uri.Vhost
@@ -55,8 +55,9 @@ func newConn(b *Broker, client driver.Client) *conn {
 	}
 	c.publishing = linkFor("publishing", c.publisher.busy)
 	c.consuming = linkFor("consuming", c.acker.sending.Load)
-	c.topology = &topology{life: &c.life, link: c.consuming, declared: map[identity]*declaration{}}
-	return c
+	keeper := &bindingKeeper{conn: c, boundAt: map[binding]time.Time{}}
+	c.topology = &topology{prefix: c.prefix, life: &c.life, link: c.consuming, subscribed: keeper.subscribed, declared: map[identity]*declaration{}}
+	return keeper
 }
 
 func (c *conn) start(ctx context.Context) error {

@@ -11,13 +11,14 @@
 //	NAME        a quorum queue, or a classic one if it is transient or private
 //	~route      the direct exchange to which all but private queues are bound by name
 //	~topic      the direct exchange for all topics, with prefix and topic as the key
+//	~publish    the exchange through which events reach ~topic, and which goes with it
 //	~lock.NAME  an exclusive queue of the connection that holds the lock
 //	~marker.ID  an unused exchange, by which the nodes of one database know their broker
 //	~delay.Nms  a fanout exchange and a quorum queue that hold messages for N ms
 //	~orphan     an exchange and a quorum queue for delayed messages whose queue
 //	            was missing when they fell due
 //
-// Only private queues and locks are ever deleted. A private queue goes on Close,
+// Of queues, only private ones and locks are deleted. A private queue goes on Close,
 // or after five minutes without a consumer. Any other queue stays bound to its
 // topic until an operator unbinds it.
 //
@@ -44,10 +45,20 @@
 //
 // # Channels
 //
-// Each queue consumed takes a channel of one connection. Each destination used
-// in the last minute, and each lock stood by for, takes one of the other. The
-// broker's channel_max allows 2047 per connection by default, and declarations
-// borrow up to 64 of them. Past the limit, Consume and Publish fail and say so.
+// Each queue consumed takes a channel of one connection, and declarations borrow up
+// to 64 of them. Past the broker's channel_max, Consume fails and says so.
+//
+// # Publishing
+//
+// The other connection uses at most 65 channels, and fewer under a lower channel_max.
+// A destination has one to itself while it waits for confirms, of at most 200
+// messages, and destinations take turns if there are too few. Those that have kept
+// others waiting for a second share half of the channels. Messages that need no
+// confirm share one.
+//
+// The broker tells its max_message_size only by closing a channel. So a message of
+// more than 4 KiB that is larger than any before it is sent alone, and confirmed
+// whatever its queue.
 //
 // # New queues
 //

@@ -15,6 +15,7 @@ const (
 	routeName  = "~route"
 	orphanName = "~orphan"
 	topicName  = "~topic"
+	entryName  = "~publish"
 	// delayedHeader marks the messages that the orphan queue takes.
 	delayedHeader = "x-matsgen-delayed"
 	// deliveryLimit stands for none. RabbitMQ 4 drops a message on its 21st
@@ -24,7 +25,7 @@ const (
 )
 
 // A layout is a queue on the broker, and the way into it. A private queue has no
-// exchange, and that of the topics has no queue.
+// exchange, and those of the topics have no queue.
 type layout struct {
 	kind  driver.QueueKind
 	queue string
@@ -37,7 +38,7 @@ type layout struct {
 }
 
 func (l layout) String() string {
-	if l.kind == driver.Topic {
+	if l.queue == "" {
 		return "exchange " + l.exchange
 	}
 	return "queue " + l.queue
@@ -65,6 +66,13 @@ func queueLayout(prefix string, q driver.Queue) layout {
 
 func topicLayout(prefix string) layout {
 	return layout{kind: driver.Topic, exchange: prefix + topicName, exchangeKind: amqp.ExchangeDirect}
+}
+
+// entryLayout is an exchange that is deleted with its one binding, to the topics'
+// exchange. Naming that as the alternate covers the moment before it is bound.
+func entryLayout(prefix string) layout {
+	args := amqp.Table{"alternate-exchange": prefix + topicName}
+	return layout{kind: topicEntry, exchange: prefix + entryName, exchangeKind: amqp.ExchangeFanout, exchangeArgs: args}
 }
 
 // lockArgs make a lock's queue discard the probes that it gets.

@@ -16,6 +16,8 @@ const (
 	// waitingLimit bounds the bytes of all messages without a result. A lane may
 	// hold no more than is left free, so a hung queue leaves half to others.
 	waitingLimit = 96 << 20
+	// laneAllowance is what a lane may hold however much the others do.
+	laneAllowance = 64 << 10
 	// messageOverhead is roughly what tracking one message costs in memory.
 	messageOverhead = 512
 	// backlog is the number of unconfirmed messages from which writes linger.
@@ -41,6 +43,7 @@ type publisher struct {
 	bytes atomic.Int64
 	// batches counts the lanes that will flush the socket when they have written all.
 	batches atomic.Int32
+	pool    atomic.Pointer[channelPool] // of the latest session that was used
 
 	mu    sync.Mutex // also guards each lane's inbox
 	lanes map[route]*lane
@@ -65,10 +68,30 @@ func (p *publisher) publish(o *outgoing) {
 }
 
 func (p *publisher) sendInline(r route, o *outgoing) bool {
-	p.mu.Lock()
-	l := p.lanes[r]
-	p.mu.Unlock()
+	l := p.lane(r)
 	return l != nil && l.sendInline(o)
+}
+
+// lane returns nil if the route has none.
+func (p *publisher) lane(r route) *lane {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lanes[r]
+}
+
+// channels returns the pool of the current session.
+func (p *publisher) channels() (*channelPool, error) {
+	for {
+		pool := p.pool.Load()
+		s, err := p.conn.publishing.session()
+		if err != nil {
+			return nil, err
+		}
+		if pool != nil && pool.session == s {
+			return pool, nil
+		}
+		p.pool.CompareAndSwap(pool, newChannelPool(p.conn, s))
+	}
 }
 
 // admit queues o on its lane, which then owes it a result, or says why not.
@@ -83,7 +106,7 @@ func (p *publisher) admit(r route, o *outgoing) error {
 		}
 		p.lanes[r] = l
 	}
-	if l.bytes.Load() > waitingLimit-p.bytes.Load() {
+	if held := l.bytes.Load(); held+o.size > laneAllowance && held > waitingLimit-p.bytes.Load() {
 		return errBacklog
 	}
 	p.count.Add(1)

@@ -6,10 +6,14 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
-// lockQueue is the kind of the queue that stands for a lock.
-const lockQueue driver.QueueKind = 255
+const (
+	// lockQueue is the kind of the queue that stands for a lock.
+	lockQueue driver.QueueKind = 255
+	// topicEntry is the kind of the exchange to which events are published.
+	topicEntry driver.QueueKind = 254
+)
 
-// A route picks a message's lane. All private queues share two.
+// A route picks a message's lane.
 type route struct {
 	to    driver.Queue
 	delay time.Duration
@@ -19,7 +23,7 @@ type route struct {
 
 func routeOf(m *driver.Message) route {
 	if m.To.Kind == driver.Private {
-		return route{to: driver.Queue{Kind: driver.Private}, confirmed: m.TimeToLive <= 0}
+		return route{to: m.To, confirmed: m.TimeToLive <= 0}
 	}
 	// A delayed message is in no hurry.
 	return route{to: m.To, delay: max(m.Delay, 0), confirmed: m.Delay > 0 || m.To.Kind != driver.Transient}
@@ -36,7 +40,7 @@ func (r route) way(prefix string) (layouts []layout, exchange string) {
 	case driver.Private, lockQueue:
 		return nil, ""
 	case driver.Topic:
-		layouts = []layout{topicLayout(prefix)}
+		layouts = []layout{entryLayout(prefix)}
 	default:
 		layouts = append([]layout{queueLayout(prefix, r.to)}, delayLayouts(prefix, r.delay)...)
 	}

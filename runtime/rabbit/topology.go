@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -21,8 +22,12 @@ const (
 
 // topology declares queues, and remembers which are safe to use.
 type topology struct {
-	life *lifetime
-	link *link
+	prefix string
+	life   *lifetime
+	link   *link
+	// subscribed reports whether a queue has been bound to a topic by this conn.
+	subscribed func(queue string) bool
+	sawEntry   atomic.Bool
 
 	mu       sync.Mutex
 	declared map[identity]*declaration
@@ -97,6 +102,14 @@ func (t *topology) declare(ctx context.Context, l layout) error {
 	s, err := t.link.session()
 	if err != nil {
 		return err
+	}
+	if l.kind == topicEntry {
+		return t.declareEntry(ctx, s, l)
+	}
+	if t.subscribed(l.queue) {
+		if err := t.holdEventsIfMissing(ctx, s, l); err != nil {
+			return err
+		}
 	}
 	if l.kind != driver.Topic {
 		if err := declareQueue(ctx, s, l); err != nil || l.kind == driver.Private {

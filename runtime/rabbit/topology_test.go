@@ -151,7 +151,7 @@ func TestQueueWithOtherArgumentsIsRefused(t *testing.T) {
 	must(t, err)
 	wantError(t, c.Declare(t.Context(), []driver.Queue{work}, nil), "x-delivery-limit")
 	wantError(t, drivertest.Await(t, c.Post(driver.Message{To: work})), "x-delivery-limit")
-	wantError(t, c.Health(), work.Name)
+	must(t, c.Health())
 
 	deleteQueue(t, c.Prefix+work.Name)
 	testserver.Eventually(t, "publishing to work", func() bool { return <-c.Post(driver.Message{To: work}) == nil })

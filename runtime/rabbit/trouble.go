@@ -6,13 +6,13 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
-// troubles records which consumers and lanes are failing. They share a tracker,
+// troubles records which parts of a conn are failing. They share a tracker,
 // so that an outage logs as little with 900 queues as with one.
 type troubles struct {
 	tracker *outage.Tracker
 
 	mu     sync.Mutex
-	causes map[any]error // by *consumer or *lane
+	causes map[any]error // by who is failing
 }
 
 // set records why who is failing or, with nil, that it no longer is.
