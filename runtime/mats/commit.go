@@ -106,7 +106,7 @@ func (t *transaction) commit(r receipt) error {
 				n.relay.Cast(out.Message)
 			}
 		}
-		n.relay.Dispatch(rows, func(int) { settle() })
+		n.relay.Dispatch(rows, settle)
 	}
 	for _, out := range t.out {
 		if !out.due.IsZero() {

@@ -24,12 +24,28 @@ type Description struct {
 	CreatedAt time.Time `json:"createdAt"`
 	// Trouble is the text of [Node.Health], and empty if all is well.
 	Trouble string `json:"trouble,omitempty"`
+	// Stuck lists the destinations that do not take the node's messages, the oldest
+	// first and at most 20. StuckCount counts them all. They leave the node healthy.
+	Stuck      []StuckDestination `json:"stuck,omitempty"`
+	StuckCount int                `json:"stuckCount,omitempty"`
 	// LateSuccesses counts the successful replies that the node has dropped, because a
 	// Call had given up or a timeout without an undo had run out.
 	LateSuccesses int64 `json:"lateSuccesses,omitempty"`
 	// Stages are in the order that they were hosted.
 	Stages []StageDescription `json:"stages"`
 }
+
+// A StuckDestination is a queue or a topic for which the broker takes no messages,
+// or none above a size. The node keeps trying.
+type StuckDestination struct {
+	// Name is without the prefix.
+	Name  string    `json:"name"`
+	Cause string    `json:"cause"`
+	Since time.Time `json:"since"`
+}
+
+// maxStuckListed keeps a Description small.
+const maxStuckListed = 20
 
 // A StageDescription is one stage on one node.
 type StageDescription struct {
@@ -62,6 +78,13 @@ func (n *Node) Describe() Description {
 	d.LateSuccesses = n.calls.lateSuccesses.Load()
 	if err := n.Health(); err != nil {
 		d.Trouble = err.Error()
+	}
+	if isClosed(n.linked) {
+		stuck := n.relay.Stuck()
+		d.StuckCount = len(stuck)
+		for _, s := range stuck[:min(len(stuck), maxStuckListed)] {
+			d.Stuck = append(d.Stuck, StuckDestination{Name: s.To.Name, Cause: s.Cause.Error(), Since: s.Since})
+		}
 	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()

@@ -18,6 +18,12 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.app }} cannot use its broker or its database. Its log has the cause."
+      - alert: MatsDestinationStuck
+        expr: max by (app) (mats_stuck_destinations) > 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.app }} has messages for a queue or topic that does not take them. See matsctl nodes."
       - alert: MatsOutboxStuck
         expr: max by (app) (mats_outbox_oldest_unsent_seconds) > 60
         for: 2m

@@ -16,12 +16,14 @@ var (
 	busy        = prometheus.NewDesc("mats_stage_busy", "Workers that have a message.", []string{"stage"}, nil)
 	paused      = prometheus.NewDesc("mats_stage_paused", "Whether a stage is paused.", []string{"stage"}, nil)
 	late        = prometheus.NewDesc("mats_late_successes_total", "Successful replies that were dropped, since their callers had stopped waiting.", nil, nil)
+	stuckCount  = prometheus.NewDesc("mats_stuck_destinations", "Queues and topics that do not take the node's messages.", nil, nil)
+	stuck       = prometheus.NewDesc("mats_destination_stuck", "Present for each of the destinations that have been stuck longest.", []string{"to"}, nil)
 	unsent      = prometheus.NewDesc("mats_outbox_unsent_messages", "Overdue rows in the outbox, which replicas share.", nil, nil)
 	oldest      = prometheus.NewDesc("mats_outbox_oldest_unsent_seconds", "The least that the oldest row in the outbox is overdue by.", nil, nil)
 )
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{healthy, concurrency, busy, paused, late, unsent, oldest} {
+	for _, desc := range []*prometheus.Desc{healthy, stuckCount, stuck, concurrency, busy, paused, late, unsent, oldest} {
 		descs <- desc
 	}
 	for _, vector := range c.vectors() {
@@ -36,6 +38,14 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	d := c.node.Describe()
 	gauge(healthy, number(d.Trouble == ""))
 	metrics <- prometheus.MustNewConstMetric(late, prometheus.CounterValue, float64(d.LateSuccesses))
+	gauge(stuckCount, float64(d.StuckCount))
+	labels := map[string]bool{} // several may count as one
+	for _, destination := range d.Stuck {
+		labels[c.destinations.label("", destination.Name)] = true
+	}
+	for to := range labels {
+		gauge(stuck, 1, to)
+	}
 	for _, stage := range d.Stages {
 		gauge(concurrency, float64(stage.Concurrency), stage.ID)
 		gauge(busy, float64(stage.Busy), stage.ID)

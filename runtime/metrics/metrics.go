@@ -31,7 +31,7 @@ type collector struct {
 	runs, dead, bytes, initiations   *prometheus.CounterVec
 	phases, initiationTimes, timings *prometheus.HistogramVec
 	figures                          *prometheus.SummaryVec
-	targets, names                   bounded
+	targets, names, destinations     bounded
 }
 
 func newCollector(node *mats.Node) *collector {

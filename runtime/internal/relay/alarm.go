@@ -29,10 +29,7 @@ func (r *Relay) WakeAt(due time.Time) {
 	a.at = due
 	a.cancel = r.Clock.At(due, func() {
 		a.clear()
-		select {
-		case a.rung <- struct{}{}:
-		default:
-		}
+		signal(a.rung)
 	})
 }
 

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
@@ -35,7 +37,9 @@ type Config struct {
 // A Relay publishes for one node.
 type Relay struct {
 	Config
-	publishing *outage.Tracker
+	// publishing hears of the failures that are not one destination's own.
+	publishing   *outage.Tracker
+	destinations *destinations
 
 	// running ends when Stop begins. After that, nothing is tried twice.
 	running     context.Context
@@ -45,19 +49,22 @@ type Relay struct {
 
 	nudges    chan struct{}
 	alarm     alarm
+	cursor    cursor
 	confirmed confirmedRows
 }
 
 // Start returns a running Relay.
 func Start(config Config) *Relay {
 	r := &Relay{
-		Config:     config,
-		publishing: outage.NewTracker(config.Logger, "publishing"),
-		nudges:     make(chan struct{}, 1),
-		alarm:      alarm{rung: make(chan struct{}, 1)},
-		confirmed:  confirmedRows{waiting: make(chan struct{}, 1)},
+		Config:       config,
+		publishing:   outage.NewTracker(config.Logger, "publishing"),
+		destinations: newDestinations(config.Logger),
+		nudges:       make(chan struct{}, 1),
+		alarm:        alarm{rung: make(chan struct{}, 1)},
+		confirmed:    confirmedRows{waiting: make(chan struct{}, 1)},
 	}
 	r.running, r.stopRunning = context.WithCancel(context.Background())
+	r.chores.Go(r.sweepAsideForever)
 	if r.Store != nil {
 		r.chores.Go(r.sweepForever)
 		r.chores.Go(r.deleteForever)
@@ -97,44 +104,121 @@ func Wait(ctx context.Context, group *sync.WaitGroup) bool {
 // Background runs work on a goroutine that Stop waits for.
 func (r *Relay) Background(work func()) { r.unsettled.Go(work) }
 
-// Cast publishes a message that may be lost, and does not wait for the result.
-func (r *Relay) Cast(m driver.Message) {
-	r.Conn.Publish(context.Background(), m, func(err error) { _ = r.publishing.Report(err) })
+// start publishes m, and records the result before it calls done.
+func (r *Relay) start(ctx context.Context, a attempt, m driver.Message, done func(error)) {
+	r.Conn.Publish(ctx, m, func(err error) {
+		if !isStuck(err) && ctx.Err() == nil {
+			_ = r.publishing.Report(err)
+		}
+		r.destinations.end(a, err)
+		done(err)
+	})
 }
 
-// Dispatch publishes committed rows without blocking, and calls done when each
-// is either confirmed or left to the sweeper.
-func (r *Relay) Dispatch(rows []driver.OutboxRow, done func(confirmed int)) {
-	settle := r.countDown(len(rows), done)
-	for _, row := range rows {
-		id := row.ID
-		r.Conn.Publish(context.Background(), row.Message, func(err error) {
-			if r.publishing.Report(err) == nil {
-				r.confirmed.add(id)
-			}
-			settle(err == nil)
-		})
+// Cast publishes a message that may be lost, and does not wait for the result.
+func (r *Relay) Cast(m driver.Message) {
+	r.start(context.Background(), r.destinations.begin(&m, false), m, func(error) {})
+}
+
+// Dispatch publishes committed rows without blocking. It calls done when each is
+// confirmed or left to the sweeper, which holds a stage to the broker's pace. It
+// waits only briefly for a destination that does not answer, since the stage's
+// messages for others would wait too.
+func (r *Relay) Dispatch(rows []driver.OutboxRow, done func()) {
+	if len(rows) == 0 {
+		done()
+		return
 	}
+	finish := sync.OnceFunc(done)
+	r.unsettled.Add(1)
+	patience := time.AfterFunc(ackPatience, finish)
+	settle := countDown(len(rows), func() {
+		patience.Stop()
+		finish()
+		r.unsettled.Done()
+	})
+	for _, row := range rows {
+		a := r.destinations.begin(&row.Message, false)
+		awaited := !a.stuck && !a.stalled
+		r.publishRow(a, row, func() {
+			if awaited {
+				settle()
+			}
+		})
+		if !awaited {
+			settle()
+		}
+	}
+}
+
+// publishRow has the row deleted once it is confirmed. Stop waits for that, unless
+// the destination is stuck.
+func (r *Relay) publishRow(a attempt, row driver.OutboxRow, done func()) {
+	if !a.stuck {
+		r.unsettled.Add(1)
+	}
+	id := row.ID
+	r.start(context.Background(), a, row.Message, func(err error) {
+		if err == nil {
+			r.confirmed.add(id)
+		}
+		done()
+		if !a.stuck {
+			r.unsettled.Done()
+		}
+	})
 }
 
 // Deliver publishes messages that no outbox holds, without blocking. It retries
-// until Stop, and calls delivered only if all were confirmed.
+// until Stop, and calls delivered only if all are safe.
 func (r *Relay) Deliver(messages []driver.Message, delivered func()) {
-	settle := r.countDown(len(messages), func(confirmed int) {
-		if confirmed == len(messages) {
+	if len(messages) == 0 {
+		delivered()
+		return
+	}
+	var lost atomic.Bool
+	r.unsettled.Add(1)
+	settle := countDown(len(messages), func() {
+		if !lost.Load() {
 			delivered()
 		}
+		r.unsettled.Done()
 	})
 	for _, m := range messages {
-		r.Conn.Publish(context.Background(), m, func(err error) {
-			if r.publishing.Report(err) == nil {
-				settle(true)
+		first := func(err error) {
+			if err == nil {
+				settle()
 				return
 			}
-			// Even a refusal is tried again, since an operator can mend it.
-			go func() { settle(outage.Retry(r.running, func() error { return r.publish(r.running, m) }) == nil) }()
-		})
+			go func() {
+				if r.redeliver(m, err) != nil {
+					lost.Store(true)
+				}
+				settle()
+			}()
+		}
+		if r.Store != nil && r.destinations.stuck(&m) {
+			first(driver.ErrStuck)
+		} else {
+			r.start(context.Background(), r.destinations.begin(&m, false), m, first)
+		}
 	}
+}
+
+// redeliver follows a failed publish. A message for a stuck destination moves to
+// the outbox if there is one, so that it no longer takes up its stage's prefetch.
+// Otherwise even a refusal is tried again, since an operator can mend it.
+func (r *Relay) redeliver(m driver.Message, failure error) error {
+	row := driver.OutboxRow{ID: uuid.Must(uuid.NewV7()), Fabric: r.Fabric, Due: r.Clock.Now().Add(m.Delay), Message: m}
+	return outage.Retry(r.running, func() error {
+		if r.Store != nil && isStuck(failure) && r.useStore(r.running, func(ctx context.Context) error {
+			return r.Store.Begin(time.Time{}).Commit(ctx, driver.Changes{Outbox: []driver.OutboxRow{row}}, false)
+		}) {
+			return nil
+		}
+		failure = r.publish(r.running, m)
+		return failure
+	})
 }
 
 // Send publishes a message that no outbox holds, and waits for the broker's
@@ -150,17 +234,17 @@ func (r *Relay) Send(ctx context.Context, m driver.Message) error {
 }
 
 func (r *Relay) publish(ctx context.Context, m driver.Message) error {
-	err := Publish(ctx, r.Conn, m)
-	if ctx.Err() == nil {
-		_ = r.publishing.Report(err)
-	}
-	return err
+	return await(ctx, func(done func(error)) { r.start(ctx, r.destinations.begin(&m, false), m, done) })
 }
 
 // Publish makes one attempt, and waits for its result until ctx ends.
 func Publish(ctx context.Context, conn driver.Conn, m driver.Message) error {
+	return await(ctx, func(done func(error)) { conn.Publish(ctx, m, done) })
+}
+
+func await(ctx context.Context, start func(done func(error))) error {
 	result := make(chan error, 1)
-	conn.Publish(ctx, m, func(err error) { result <- err })
+	start(func(err error) { result <- err })
 	select {
 	case err := <-result:
 		return err
@@ -169,22 +253,12 @@ func Publish(ctx context.Context, conn driver.Conn, m driver.Message) error {
 	}
 }
 
-// countDown returns a function whose nth call calls done with the number of
-// successes. Stop waits for that.
-func (r *Relay) countDown(n int, done func(successes int)) func(success bool) {
-	if n == 0 {
-		done(0)
-		return nil
-	}
-	r.unsettled.Add(1)
-	var count struct{ settled, successes atomic.Int64 }
-	return func(success bool) {
-		if success {
-			count.successes.Add(1)
-		}
-		if count.settled.Add(1) == int64(n) {
-			done(int(count.successes.Load()))
-			r.unsettled.Done()
+// countDown returns a function whose nth call calls done.
+func countDown(n int, done func()) func() {
+	var calls atomic.Int64
+	return func() {
+		if calls.Add(1) == int64(n) {
+			done()
 		}
 	}
 }

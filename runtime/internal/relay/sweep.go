@@ -17,18 +17,16 @@ const (
 
 	lockedPause = 50 * time.Millisecond
 
+	// sweepPatience is how long other rows wait for a batch to be confirmed.
+	sweepPatience = 250 * time.Millisecond
+
 	firstLease   = 2 * time.Second
-	longestLease = 30 * time.Second
+	longestLease = 5 * time.Second
 )
 
 // Nudge tells the sweeper that rows are about to be committed by someone who
 // will not dispatch them.
-func (r *Relay) Nudge() {
-	select {
-	case r.nudges <- struct{}{}:
-	default:
-	}
-}
+func (r *Relay) Nudge() { signal(r.nudges) }
 
 func (r *Relay) sweepForever() {
 	interval := sweepInterval
@@ -55,10 +53,22 @@ func (r *Relay) sweepForever() {
 // sweepAll publishes what is due, and sets the alarm for the next row.
 func (r *Relay) sweepAll() {
 	var now time.Time
-	for swept := true; swept; {
+	for {
 		now = r.Clock.Now()
-		var working bool
-		if swept, working = r.sweep(now); !working {
+		rows, claimed := r.claimNext(now)
+		if !claimed {
+			return
+		}
+		if len(rows) == 0 {
+			break
+		}
+		settled := make(chan struct{})
+		r.publishSwept(rows, func() { close(settled) })
+		select {
+		case <-settled:
+		case <-time.After(sweepPatience):
+			r.destinations.setAsideSlow()
+		case <-r.running.Done():
 			return
 		}
 	}
@@ -68,33 +78,57 @@ func (r *Relay) sweepAll() {
 		return err
 	})
 	if found && !due.IsZero() {
-		if !due.After(now) { // another replica is claiming it
+		if !due.After(now) { // it is set aside, or another replica is claiming it
 			due = now.Add(lockedPause)
 		}
 		r.WakeAt(due)
 	}
 }
 
-// sweep publishes one batch of due rows. It reports whether there were any, and
-// whether the database and the broker did their part.
-func (r *Relay) sweep(now time.Time) (swept, working bool) {
-	var rows []driver.OutboxRow
-	claimed := r.useStore(r.running, func(ctx context.Context) (err error) {
-		rows, err = r.Store.Claim(ctx, r.Fabric, now, lease)
+// A cursor spares the main sweeper from passing over the rows that are set aside
+// in every claim. A row can turn up behind it, so it is taken back now and then.
+type cursor struct {
+	from     time.Time
+	rewindAt time.Time
+}
+
+// claimNext claims a batch of the due rows that are not set aside.
+func (r *Relay) claimNext(now time.Time) (rows []driver.OutboxRow, claimed bool) {
+	aside := r.destinations.asideGroups()
+	if len(aside) == 0 {
+		r.cursor = cursor{}
+		claimed = r.useStore(r.running, func(ctx context.Context) (err error) {
+			rows, err = r.Store.Claim(ctx, r.Fabric, now, lease)
+			return err
+		})
+		return rows, claimed
+	}
+	c, began := &r.cursor, time.Now()
+	if began.After(c.rewindAt) {
+		c.from = time.Time{}
+		defer func() { c.rewindAt = time.Now().Add(restAfter(began)) }()
+	}
+	rows, claimed = r.claim(driver.Selection{Except: aside, From: c.from}, now)
+	if c.from = now.Add(-sweepInterval); len(rows) > 0 && rows[0].Due.Before(c.from) {
+		c.from = rows[0].Due
+	}
+	return rows, claimed
+}
+
+// claim returns no rows on a node without a database.
+func (r *Relay) claim(selected driver.Selection, now time.Time) (rows []driver.OutboxRow, claimed bool) {
+	claimed = r.Store == nil || r.useStore(r.running, func(ctx context.Context) (err error) {
+		rows, err = r.Store.ClaimSelected(ctx, r.Fabric, selected, now, lease)
 		return err
 	})
-	if !claimed || len(rows) == 0 {
-		return false, claimed
-	}
-	settled := make(chan int, 1)
-	r.Dispatch(rows, func(confirmed int) { settled <- confirmed })
-	select {
-	case confirmed := <-settled:
-		return true, confirmed > 0
-	case <-time.After(firstLease): // one hung queue must not hold up the rows behind it
-		return true, true
-	case <-r.running.Done():
-		return true, false
+	return rows, claimed
+}
+
+// publishSwept publishes claimed rows, and calls settled when each has a result.
+func (r *Relay) publishSwept(rows []driver.OutboxRow, settled func()) {
+	settle := countDown(len(rows), settled)
+	for _, row := range rows {
+		r.publishRow(r.destinations.begin(&row.Message, true), row, settle)
 	}
 }
 
