@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -53,8 +54,16 @@ func parseURL(url string) (amqp.URI, error) {
 func (b *Broker) dial(ctx context.Context, name string, busy func() bool) (*session, error) {
 	var failures []error
 	for _, url := range b.urls {
-		s, err := b.dialOne(ctx, url, name, busy)
+		// Asking for each URL keeps a member that hangs from using up the secret's life.
+		secret, err := b.secret(ctx)
+		if err != nil {
+			return nil, errors.Join(append(failures, err)...)
+		}
+		s, err := b.dialOne(ctx, url, name, secret, busy)
 		if err == nil {
+			if !secret.expires.IsZero() {
+				go b.renew(s, secret)
+			}
 			return s, nil
 		}
 		failures = append(failures, err)
@@ -62,11 +71,12 @@ func (b *Broker) dial(ctx context.Context, name string, busy func() bool) (*sess
 	return nil, errors.Join(failures...)
 }
 
-func (b *Broker) dialOne(ctx context.Context, url, name string, busy func() bool) (*session, error) {
+func (b *Broker) dialOne(ctx context.Context, url, name string, secret secret, busy func() bool) (*session, error) {
 	uri, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
+	uri.Password = cmp.Or(secret.value, uri.Password)
 	ctx, cancel := context.WithTimeout(ctx, b.timeout)
 	defer cancel()
 
@@ -98,6 +108,9 @@ func (b *Broker) dialOne(ctx context.Context, url, name string, busy func() bool
 	case errors.Is(err, amqp.ErrCredentials) || errors.Is(err, amqp.ErrVhost):
 		// These are the library's guesses; a real refusal comes from the server.
 		err = errors.New("connection lost during the handshake")
+	case strings.Contains(err.Error(), "remote error: tls: handshake failure"):
+		// TLS 1.2 has no better word for a missing certificate.
+		err = refusal{fmt.Errorf("%w: the broker wants a client certificate from an authority that it trusts, or other ciphers", err)}
 	case !dialled || errors.Is(err, amqp.ErrSASL) || tlsRefused(err):
 		err = refusal{err}
 	}

@@ -25,6 +25,10 @@ type Broker struct {
 	urls    []string
 	tls     *tls.Config
 	timeout time.Duration
+	// credentials is nil if the URLs hold the password.
+	credentials func(context.Context) (string, time.Time, error)
+	// logger hears of secrets that could not be renewed.
+	logger *slog.Logger
 }
 
 // An Option changes how a Broker connects.
@@ -42,6 +46,19 @@ func TLS(config *tls.Config) Option {
 	return func(b *Broker) { b.tls = config }
 }
 
+// Credentials takes the password from get in place of the URLs, for secrets that
+// expire, such as OAuth 2 access tokens. A zero time means that one never does.
+//
+// Each connection calls get before it dials, and again whenever half of its
+// secret's remaining life has passed, so get may return a secret that it has
+// cached, and must be safe for concurrent use. A new secret replaces the old one
+// on the open connection. A call that fails or outlasts the [Timeout] is logged
+// and repeated. If the secret expires meanwhile, the broker counts as away until
+// there is a new one.
+func Credentials(get func(context.Context) (secret string, expires time.Time, err error)) Option {
+	return func(b *Broker) { b.credentials = get }
+}
+
 // Timeout sets how long the broker may take to answer a dial, a declaration or
 // a publish before the attempt fails. The default is 20 seconds.
 func Timeout(d time.Duration) Option {
@@ -51,7 +68,7 @@ func Timeout(d time.Duration) Option {
 // New returns the Broker at a URL such as amqp://user:password@host:5672/vhost.
 // It does no I/O; Connect reports a bad URL or option.
 func New(url string, options ...Option) *Broker {
-	b := &Broker{urls: []string{url}, timeout: defaultTimeout}
+	b := &Broker{urls: []string{url}, timeout: defaultTimeout, logger: slog.New(slog.DiscardHandler)}
 	for _, option := range options {
 		option(b)
 	}
@@ -64,7 +81,9 @@ func (b *Broker) Connect(ctx context.Context, client driver.Client) (driver.Conn
 		return nil, fmt.Errorf("rabbitmq: %w", err)
 	}
 	client.Logger = cmp.Or(client.Logger, slog.Default())
-	c := newConn(b, client)
+	own := *b // since clients with different loggers may share b
+	own.logger = client.Logger
+	c := newConn(&own, client)
 	if err := c.start(ctx); err != nil {
 		_ = c.Close(ctx)
 		return nil, err
