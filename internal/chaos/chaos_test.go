@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -34,10 +37,11 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// runFor runs with the named faults, or else the usual ones.
+// runFor runs with the named faults, or else those of o.
 func runFor(t *testing.T, o options, faults ...string) *report {
 	t.Helper()
-	o.faults = usualKinds()
+	// Other tests share the machine, and the race detector slows every replica.
+	o.stall = cmp.Or(o.stall, 20*time.Second)
 	if len(faults) > 0 {
 		var err error
 		o.faults, err = kindsNamed(faults...)
@@ -64,12 +68,15 @@ func showLogs(t *testing.T, dir string) {
 }
 
 func TestShortRun(t *testing.T) {
-	r := runFor(t, options{duration: 15 * time.Second, seed: 1})
+	r := runFor(t, options{duration: 15 * time.Second, seed: 1, faults: usualKinds(), operations: usualOperations})
 	if !r.passed() {
 		t.Error("the run failed")
 	}
 	if r.seen.joins == 0 || r.seen.undos == 0 || r.seen.events == 0 {
 		t.Errorf("the sagas were not put to the test: %+v", r.seen)
+	}
+	if r.seen.slow == 0 || r.seen.large == 0 || len(r.operations) != len(usualOperations) {
+		t.Errorf("the backlog was not put to the test: %+v, with %v", r.seen, r.operations)
 	}
 	for _, k := range usualKinds() {
 		if r.faults[k.name] == 0 {
@@ -94,6 +101,47 @@ func TestCatchesLossByPurge(t *testing.T) {
 	}
 	if !strings.Contains(r.String(), "money is not conserved") {
 		t.Error("the money that was debited is not missed")
+	}
+}
+
+func TestCatchesChargedAttemptsAndStalls(t *testing.T) {
+	r := runFor(t, options{duration: 3 * time.Second, stall: time.Second, falseFailures: true, operations: []operation{pauseProbe}})
+	if len(r.charged) == 0 || r.probe.stalls == 0 || r.Lost+r.Duplicated+r.Forked+r.dead > 0 || len(r.problems) != 1 {
+		t.Error("want nothing wrong but attempts and stalls")
+	}
+	for _, line := range r.charged {
+		if !strings.Contains(line, "not the message's fault") {
+			t.Errorf("counted %s", line)
+		}
+	}
+	if (&report{charged: r.charged}).passed() || (&report{problems: r.problems}).passed() {
+		t.Error("want each to fail a run by itself")
+	}
+}
+
+func TestProbeJudgesOnlyWhatItWatches(t *testing.T) {
+	const limit = 5 * time.Second
+	for name, c := range map[string]struct {
+		inFault, inCalm, watched time.Duration
+		problem                  string
+	}{
+		"silent in a fault":            {time.Hour, limit - time.Second, time.Minute, ""},
+		"too slow for the last moment": {0, limit + time.Second, time.Second, "stalled"},
+		"never watched":                {0, 0, 0, "never watched"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var takes atomic.Int64
+			p := &probe{limit: limit, call: func(ctx context.Context) error { return sleep(ctx, time.Duration(takes.Load())) }}
+			takes.Store(int64(c.inFault))
+			go p.run(t.Context())
+			time.Sleep(time.Minute + probeInterval/2)
+			takes.Store(int64(c.inCalm))
+			must(t, p.watch(func() error { return sleep(t.Context(), c.watched) }))
+			result, _ := p.state()
+			if err := result.err(); (err == nil) != (c.problem == "") || !strings.Contains(fmt.Sprint(err), c.problem) || result.watched != c.watched {
+				t.Errorf("%s: got %v after %s", name, err, result.watched)
+			}
+		})
 	}
 }
 
@@ -126,7 +174,7 @@ func TestCutFallsBetweenCommitAndItsAnswer(t *testing.T) {
 	must(t, node.Start(t.Context()))
 	defer func() { must(t, node.Stop(t.Context())) }()
 
-	proxy.CutAfter(commitOnWire())
+	proxy.CutAfter(commitOnWire(false))
 	err = node.Transact(t.Context(), func(ctx context.Context, tx mats.Tx) error {
 		_, err := tx.ExecContext(ctx, `CREATE TABLE committed ()`)
 		return err

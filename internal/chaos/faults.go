@@ -114,14 +114,18 @@ func halfOpen(p *testserver.Proxy, on bool) {
 // commitOnWire is how the COMMIT of a stage or of Transact is run. pgx prepares
 // it under a name made from its hash, and only in a Bind message does that name
 // follow a zero byte, which ends the empty name of the portal.
-func commitOnWire() []byte {
+// Behind a pooler it has no name, and its text is sent each time.
+func commitOnWire(pooled bool) []byte {
+	if pooled {
+		return []byte("\x00COMMIT\x00")
+	}
 	hash := sha256.Sum256([]byte("COMMIT"))
 	return fmt.Appendf(nil, "\x00stmtcache_%x\x00", hash[:24])
 }
 
 // cutCommit counts only once a COMMIT has passed and its answer has not.
 func cutCommit(ctx context.Context, r *replica) (func() error, error) {
-	hit := r.proxies[toDatabase][0].CutAfter(commitOnWire())
+	hit := r.proxies[toDatabase][0].CutAfter(r.commit)
 	return func() error { return nil }, await(ctx, "a COMMIT from "+r.name, waitLimit, func(context.Context) error {
 		select {
 		case <-hit:

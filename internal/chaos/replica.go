@@ -30,9 +30,10 @@ type replica struct {
 	config  replicaConfig
 	log     string
 	proxies [peers][]*testserver.Proxy
+	commit  []byte      // how its COMMIT looks on the wire
 	abort   func(error) // called if the process ends unasked
 
-	// afflicted is held while a fault lasts, and so guards process.
+	// afflicted is held while a fault or a deploy lasts, and so guards process.
 	afflicted sync.Mutex
 	process   *process
 }
@@ -132,6 +133,23 @@ func (r *replica) kill() {
 func (r *replica) terminate() error {
 	r.process.signal(syscall.SIGTERM)
 	return r.awaitCleanEnd()
+}
+
+// replace stops the process gracefully, and returns once its successor is at work.
+func (r *replica) replace(ctx context.Context) error {
+	r.afflicted.Lock()
+	defer r.afflicted.Unlock()
+	// A process that has only just been started cannot take a signal yet.
+	if err := r.awaitStarted(ctx); err != nil {
+		return err
+	}
+	if err := r.terminate(); err != nil {
+		return err
+	}
+	if err := r.start(); err != nil {
+		return err
+	}
+	return r.awaitStarted(ctx)
 }
 
 func (r *replica) awaitCleanEnd() error {

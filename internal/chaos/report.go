@@ -13,10 +13,14 @@ import (
 // A report is the result of a run.
 type report struct {
 	checker.Result
-	dead   int            // dead letters and orphans
-	faults map[string]int // by kind
+	dead       int            // dead letters and orphans
+	faults     map[string]int // by kind
+	operations map[string]int
+	// charged has a line for each attempt that a healthy message used.
+	charged []string
+	probe   probeResult
 	// seen counts the committed runs that show the rarer features at work.
-	seen        struct{ joins, timeouts, undos, resumes, timers, events int }
+	seen        struct{ joins, timeouts, undos, resumes, timers, events, slow, large int }
 	load, drain time.Duration
 	// problems are whatever else fails the run.
 	problems []string
@@ -32,6 +36,7 @@ func (r *report) audit(books checker.Books) {
 	r.Result = checker.Check(books.Entries)
 	counters := map[string]*int{
 		"Bank.split:Holds": &r.seen.joins, "Clearing.release": &r.seen.undos, "Bank.split:Finish": &r.seen.timers, "Clearing.auditor": &r.seen.events,
+		slowEndpoint: &r.seen.slow, "large review": &r.seen.large,
 	}
 	for _, e := range books.Entries {
 		if counter := counters[e.Stage]; counter != nil {
@@ -53,25 +58,34 @@ func (r *report) audit(books checker.Books) {
 }
 
 func (r *report) passed() bool {
-	return r.Lost+r.Duplicated+r.Forked+r.dead+len(r.problems) == 0
+	return r.Lost+r.Duplicated+r.Forked+r.dead+len(r.charged)+len(r.problems) == 0
 }
 
 func (r *report) String() string {
 	var b strings.Builder
-	faults := 0
-	for _, name := range slices.Sorted(maps.Keys(r.faults)) {
-		fmt.Fprintf(&b, "%5d %s\n", r.faults[name], name)
-		faults += r.faults[name]
+	list := func(counts map[string]int) (total int) {
+		for _, name := range slices.Sorted(maps.Keys(counts)) {
+			fmt.Fprintf(&b, "%5d %s\n", counts[name], name)
+			total += counts[name]
+		}
+		return total
 	}
+	faults, operations := list(r.faults), list(r.operations)
 	fmt.Fprintf(&b, "%.0f s of load and %.0f s to drain: %.0f flows a second, %.1f stages a flow\n",
 		r.load.Seconds(), r.drain.Seconds(), float64(r.Flows)/r.load.Seconds(), float64(r.Runs)/float64(max(r.Flows, 1)))
 	fmt.Fprintf(&b, "among them %+v\n", r.seen)
+	fmt.Fprintf(&b, "the probe was watched for %.0f s of those %.0f: %d calls, and the slowest answer took %.2f s\n",
+		r.probe.watched.Seconds(), r.load.Seconds(), r.probe.calls, r.probe.slowest.Seconds())
+	for _, line := range r.charged[:min(len(r.charged), 5)] {
+		fmt.Fprint(&b, "a healthy message at ", line)
+	}
 	for _, example := range r.Examples {
 		fmt.Fprintln(&b, example)
 	}
 	for _, problem := range r.problems {
 		fmt.Fprintln(&b, "FAILED:", problem)
 	}
-	fmt.Fprintf(&b, "flows=%d faults=%d lost=%d duplicated=%d forked=%d dead=%d\n", r.Flows, faults, r.Lost, r.Duplicated, r.Forked, r.dead)
+	fmt.Fprintf(&b, "flows=%d faults=%d lost=%d duplicated=%d forked=%d dead=%d charged=%d stalled=%d operations=%d watched=%.0fs\n",
+		r.Flows, faults, r.Lost, r.Duplicated, r.Forked, r.dead, len(r.charged), r.probe.stalls, operations, r.probe.watched.Seconds())
 	return b.String()
 }

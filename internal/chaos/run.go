@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/matsgen/matsgen/internal/chaos/checker"
@@ -21,14 +23,11 @@ func run(ctx context.Context, o options, logs string, out io.Writer) (*report, e
 		return nil, err
 	}
 
-	r := &report{}
-	var err error
-	if o.steady {
-		err = w.watchGrowth(loadCtx, o.duration)
-	} else {
-		r.faults, err = w.injectFaults(loadCtx, o)
-	}
-	r.note(err)
+	r := &report{faults: map[string]int{}}
+	r.note(w.exercise(loadCtx, o, r))
+	r.probe, _ = w.probe.state()
+	r.note(r.probe.err())
+	w.closeClients()
 	r.load = time.Since(w.began)
 	if loadCtx.Err() == nil {
 		r.note(w.drain(loadCtx))
@@ -45,9 +44,35 @@ func run(ctx context.Context, o options, logs string, out io.Writer) (*report, e
 		}
 	}
 	r.audit(books)
+	var err error
 	_, r.dead, err = w.broker.count(ctx)
 	r.note(err)
+	r.charged, err = w.attempts.read()
+	r.note(err)
 	return r, nil
+}
+
+// exercise runs the probe, the operations and the faults side by side while the
+// load lasts, and counts them in r.
+func (w *world) exercise(ctx context.Context, o options, r *report) (err error) {
+	operator := &operator{operations: o.operations, done: map[string]int{}, watched: map[string]bool{}}
+	lasting, stop := context.WithCancel(ctx)
+	var beside sync.WaitGroup
+	beside.Go(func() { w.probe.run(lasting) })
+	beside.Go(func() {
+		if err := operator.run(ctx, lasting, w, o.seed); err != nil {
+			w.abort(err)
+		}
+	})
+	if o.steady {
+		err = w.probe.watch(func() error { return w.watchGrowth(ctx, o.duration) })
+	} else {
+		err = w.alternate(ctx, o, operator, r.faults)
+	}
+	stop()
+	beside.Wait()
+	r.operations, _ = operator.progress()
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // waitLimit bounds the wait for something that takes seconds on an idle machine.

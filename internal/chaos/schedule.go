@@ -23,6 +23,9 @@ const (
 	// longHold lets some silent connections outlast the heartbeats and timeouts,
 	// so that the runtime must find out for itself.
 	longHold = 35 * time.Second
+	// A round is a spell of faults, and then one of calm.
+	longestRound = 2 * time.Minute
+	calmShare    = 0.4
 )
 
 // schedule yields every kind once, and then shuffled rounds by weight.
@@ -32,7 +35,7 @@ func schedule(seed uint64, kinds []kind, duration time.Duration) iter.Seq[fault]
 		weighted = append(weighted, slices.Repeat([]kind{k}, k.weight)...)
 	}
 	// A short run hurries, to fit the first round in.
-	pause := min(longestPause, duration/30)
+	pause := min(longestPause, duration/50)
 	return func(yield func(fault) bool) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		around := func(d time.Duration) time.Duration { return time.Duration((0.25 + 1.5*random.Float64()) * float64(d)) }
@@ -51,28 +54,57 @@ func schedule(seed uint64, kinds []kind, duration time.Duration) iter.Seq[fault]
 	}
 }
 
-// injectFaults follows the schedule, and returns with everything mended. Faults
-// of different replicas overlap, with each other and with those of servers.
-func (w *world) injectFaults(ctx context.Context, o options) (map[string]int, error) {
-	counts := map[string]int{}
-	holding, mend := context.WithCancel(ctx)
-	defer mend()
-	var lasting sync.WaitGroup
-	end := w.began.Add(o.duration)
-	for f := range schedule(o.seed, o.faults, o.duration) {
-		if sleep(ctx, f.pause) != nil || len(counts) == len(o.faults) && time.Now().After(end) {
-			break
+// alternate has spells of faults and of calm take turns, and ends with calm.
+// The run lasts until each kind of fault has struck, and the probe has been
+// watched through each operation.
+func (w *world) alternate(ctx context.Context, o options, operator *operator, counts map[string]int) error {
+	next, stop := iter.Pull(schedule(o.seed, o.faults, o.duration))
+	defer stop()
+	rounds := (o.duration-1)/longestRound + 1
+	for round := range rounds {
+		end := w.began.Add(o.duration * (round + 1) / rounds)
+		calm := time.Duration(calmShare * float64(o.duration/rounds))
+		if len(o.faults) > 0 {
+			until := end.Add(-calm - recoveryGrace)
+			w.injectFaults(ctx, next, counts, func() bool { return len(counts) == len(o.faults) && time.Now().After(until) })
+			if err := w.awaitRecovery(ctx); err != nil {
+				return err
+			}
 		}
+		w.logf("watching the probe")
+		err := w.probe.watch(func() error {
+			if err := sleep(ctx, max(calm, time.Until(end))); err != nil {
+				return err
+			}
+			return await(ctx, "each operation to have its turn", 2*waitLimit, func(context.Context) error {
+				if _, allWatched := operator.progress(); !allWatched {
+					return errNotYet
+				}
+				return nil
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// injectFaults follows the schedule until it has done enough, and returns with
+// everything mended. Faults of different replicas overlap, with each other and
+// with those of servers. One that cannot be injected aborts the run.
+func (w *world) injectFaults(ctx context.Context, next func() (fault, bool), counts map[string]int, enough func() bool) {
+	holding, mend := context.WithCancel(ctx)
+	var lasting sync.WaitGroup
+	defer lasting.Wait()
+	defer mend()
+	for f, ok := next(); ok && sleep(ctx, f.pause) == nil && !enough(); f, ok = next() {
 		if err := w.inject(ctx, holding, f, &lasting); err != nil {
 			w.abort(fmt.Errorf("%s: %w", f.name, err))
-			break
+			return
 		}
 		counts[f.name]++
 	}
-	_ = sleep(ctx, time.Until(end))
-	mend()
-	lasting.Wait()
-	return counts, context.Cause(ctx)
 }
 
 // inject returns once the fault has struck. It may last until holding ends.

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/metrics"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -29,6 +30,10 @@ type replicaConfig struct {
 	Database    string
 	AtLeastOnce bool
 	Batch       int
+	// Backlog has a teller keep flows waiting for the slow stage.
+	Backlog       bool
+	Attempts      attemptLog
+	FalseFailures bool
 }
 
 // A status is what a replica writes to its standard output, again and again.
@@ -62,7 +67,11 @@ func serve(config replicaConfig) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	loadCtx, endLoad := context.WithCancel(ctx)
-	go followParent(endLoad)
+	draining := make(chan struct{})
+	go followParent(func() {
+		endLoad()
+		close(draining)
+	})
 
 	store, err := postgres.Open(config.Database)
 	if err != nil {
@@ -73,11 +82,19 @@ func serve(config replicaConfig) error {
 	if err != nil {
 		return err
 	}
-	var options []mats.HostOption
-	if config.AtLeastOnce {
-		options = append(options, mats.AtLeastOnce())
+	attempts, err := config.Attempts.interceptor()
+	if err != nil {
+		return err
 	}
-	workload.Services[config.Service](node, mats.Batch(config.Batch), options...)
+	node.Intercept(attempts)
+	if config.FalseFailures {
+		node.Intercept(falseFailures)
+	}
+	settings := workload.Settings{Batch: mats.Batch(config.Batch), Hurry: draining}
+	if config.AtLeastOnce {
+		settings.Options = append(settings.Options, mats.AtLeastOnce())
+	}
+	workload.Services[config.Service](node, settings)
 	if err := node.Start(ctx); err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -91,7 +108,12 @@ func serve(config replicaConfig) error {
 		loading.Store(true)
 		go load.Resend(ctx)
 		go func() {
+			var backlog sync.WaitGroup
+			if config.Backlog {
+				backlog.Go(func() { load.KeepBacklog(loadCtx) })
+			}
 			load.Run(loadCtx)
+			backlog.Wait()
 			loading.Store(false)
 		}()
 	}

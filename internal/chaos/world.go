@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,9 @@ import (
 
 	"github.com/matsgen/matsgen/internal/chaos/workload"
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
 // batches has an entry for each replica of a service: one keeps the default.
@@ -28,9 +32,16 @@ type world struct {
 
 	broker    broker
 	postgres  *testserver.PostgresServer
-	databases map[string]*sqlx.DB // by service, past the proxies
+	pooler    *testserver.PgBouncer // nil unless the replicas go through one
+	databases map[string]*sqlx.DB   // by service, past the proxies
 	replicas  []*replica
 	proxies   []*testserver.Proxy
+	attempts  attemptLog
+
+	// These reach the broker past the proxies.
+	admin  *admin.Client
+	caller *mats.Node
+	probe  *probe
 }
 
 // start returns once every replica is at work. Call close even if it fails.
@@ -45,6 +56,13 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 	if w.postgres, err = testserver.StartPostgres(ctx); err != nil {
 		return err
 	}
+	if o.pgbouncer {
+		// By default it would shun a database that it had found down for 15 seconds.
+		if w.pooler, err = testserver.StartPgBouncer(ctx, w.postgres.Addr(), "server_login_retry = 1"); err != nil {
+			return err
+		}
+	}
+	w.attempts = attemptLog(filepath.Join(logs, "attempts.log"))
 	w.databases = map[string]*sqlx.DB{}
 	for _, service := range slices.Sorted(maps.Keys(workload.Services)) {
 		url, err := w.addDatabase(ctx, service)
@@ -52,9 +70,12 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 			return err
 		}
 		for i := range batches {
-			r := &replica{name: fmt.Sprintf("%s-%d", service, i+1), abort: w.abort}
+			r := &replica{name: fmt.Sprintf("%s-%d", service, i+1), commit: commitOnWire(o.pgbouncer), abort: w.abort}
 			r.log = filepath.Join(logs, r.name+".log")
-			r.config = replicaConfig{Service: service, AtLeastOnce: o.atLeastOnce, Batch: batches[i]}
+			r.config = replicaConfig{
+				Service: service, AtLeastOnce: o.atLeastOnce, Batch: batches[i],
+				Backlog: len(o.operations) > 0, Attempts: w.attempts, FalseFailures: o.falseFailures,
+			}
 			if err := w.connect(r, url); err != nil {
 				return err
 			}
@@ -76,7 +97,42 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 		}
 	}
 	w.began = time.Now()
-	return nil
+	return w.startClients(ctx, o.stall)
+}
+
+// startClients connects the operator's client and the probe's caller.
+func (w *world) startClients(ctx context.Context, stall time.Duration) (err error) {
+	var fallbacks []string
+	for _, node := range w.broker.nodes[1:] {
+		fallbacks = append(fallbacks, node.URL())
+	}
+	broker, quiet := rabbit.New(w.broker.nodes[0].URL(), rabbit.Fallback(fallbacks...)), slog.New(slog.DiscardHandler)
+	if w.admin, err = admin.Connect(ctx, admin.Config{Broker: broker, Logger: quiet}); err != nil {
+		return err
+	}
+	if w.caller, err = mats.New(mats.Config{App: "caller", Broker: broker, Logger: quiet}); err != nil {
+		return err
+	}
+	endpoint := workload.NewClearingClient(w.caller).Probe
+	w.probe = &probe{limit: stall, call: func(ctx context.Context) error {
+		_, err := endpoint.Call(ctx, workload.Ping{})
+		return err
+	}}
+	return w.caller.Start(ctx)
+}
+
+// closeClients may be called again.
+func (w *world) closeClients() {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	// Their queues go with the broker in any case.
+	if w.admin != nil {
+		_ = w.admin.Close(ctx)
+	}
+	if w.caller != nil {
+		_ = w.caller.Stop(ctx)
+	}
+	w.admin, w.caller = nil, nil
 }
 
 func (w *world) addDatabase(ctx context.Context, service string) (url string, err error) {
@@ -109,12 +165,17 @@ func (w *world) connect(r *replica, databaseURL string) error {
 		}
 		r.config.Brokers = append(r.config.Brokers, url)
 	}
+	addr := w.postgres.Addr()
+	if w.pooler != nil {
+		addr = w.pooler.Addr()
+	}
 	var err error
-	r.config.Database, err = via(toDatabase, databaseURL, w.postgres.Addr())
+	r.config.Database, err = via(toDatabase, strings.Replace(databaseURL, w.postgres.Addr(), addr, 1), addr)
 	return err
 }
 
 func (w *world) close() {
+	w.closeClients()
 	for _, r := range w.replicas {
 		r.kill()
 	}
@@ -123,6 +184,9 @@ func (w *world) close() {
 	}
 	for _, db := range w.databases {
 		db.Close()
+	}
+	if w.pooler != nil {
+		w.pooler.Close()
 	}
 	if w.postgres != nil {
 		w.postgres.Close()

@@ -40,9 +40,9 @@ type transferState struct {
 
 type transfer struct{ teller *TellerClient }
 
-func hostBank(node *mats.Node, batch mats.HostOption, options ...mats.HostOption) {
-	hostSplit(node, batch)
-	options = append(options, batch)
+func hostBank(node *mats.Node, with Settings) {
+	hostSplit(node, with.Batch)
+	options := append([]mats.HostOption{with.Batch}, with.Options...)
 	HostTransfer(node, transfer{NewTellerClient(node)}, options...)
 	HostCredit(node, credit, options...)
 }

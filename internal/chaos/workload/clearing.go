@@ -16,9 +16,10 @@ type clearState struct {
 
 type clearing struct{}
 
-func hostClearing(node *mats.Node, batch mats.HostOption, options ...mats.HostOption) {
-	hostHolds(node, batch)
-	HostClear(node, clearing{}, append(options, batch)...)
+func hostClearing(node *mats.Node, with Settings) {
+	hostHolds(node, with.Batch)
+	hostSlowAndQuick(node, with.Hurry)
+	HostClear(node, clearing{}, append([]mats.HostOption{with.Batch}, with.Options...)...)
 }
 
 // Start chooses anew on every run, so two runs that both counted would differ.

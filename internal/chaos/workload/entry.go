@@ -41,7 +41,8 @@ func (e *entry) write(ctx context.Context, tx driver.Querier, stage string) erro
 	return err
 }
 
-var errOnPurpose = errors.New("failing on purpose")
+// ErrOnPurpose is the only error with which the workload uses up attempts.
+var ErrOnPurpose = errors.New("failing on purpose")
 
 // record writes a stage's entry, and then sometimes fails so that it must be
 // rolled back.
@@ -51,7 +52,7 @@ func (e *entry) record(ctx context.Context, s *mats.Stage) error {
 	}
 	// Only the first attempts, so that no dead letter is the workload's doing.
 	if s.Info().Attempt <= 2 && oneIn(300) {
-		return errOnPurpose
+		return ErrOnPurpose
 	}
 	return nil
 }

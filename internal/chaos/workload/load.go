@@ -100,7 +100,7 @@ func repeat(ctx context.Context, pause time.Duration, work func() (more bool, er
 func attempt(ctx context.Context, start func(context.Context, Payment) error, p Payment) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := start(ctx, p); !errors.Is(err, errOnPurpose) {
+	if err := start(ctx, p); !errors.Is(err, ErrOnPurpose) {
 		return err
 	}
 	return nil
@@ -144,7 +144,7 @@ func (l *Load) openAndSend(ctx context.Context, tx driver.Querier, way string, p
 		return err
 	}
 	if oneIn(50) {
-		return errOnPurpose
+		return ErrOnPurpose
 	}
 	return nil
 }

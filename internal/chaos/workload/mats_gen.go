@@ -72,10 +72,20 @@ type ClearingClient struct {
 	// Hold is a cent that has been set aside.
 	Hold mats.Endpoint[Note, Hold]
 
+	// Probe is the endpoint Clearing.probe.
+	//
+	// Ping asks whether the nodes of the slow stage still answer.
+	Probe mats.Endpoint[Ping, Ping]
+
 	// Release is the terminator Clearing.release, which does not reply.
 	//
 	// Hold is a cent that has been set aside.
 	Release mats.Terminator[Hold]
+
+	// Review is the terminator Clearing.review, which does not reply.
+	//
+	// Dossier is work for the slow stage. Some are large.
+	Review mats.Terminator[Dossier]
 }
 
 // NewClearingClient returns a client that sends through node.
@@ -83,7 +93,9 @@ func NewClearingClient(node *mats.Node) *ClearingClient {
 	return &ClearingClient{
 		Clear:   mats.NewEndpoint[Payment, Receipt](node, "Clearing.clear"),
 		Hold:    mats.NewEndpoint[Note, Hold](node, "Clearing.hold"),
+		Probe:   mats.NewEndpoint[Ping, Ping](node, "Clearing.probe"),
 		Release: mats.NewTerminator[Hold](node, "Clearing.release"),
+		Review:  mats.NewTerminator[Dossier](node, "Clearing.review"),
 	}
 }
 
@@ -114,12 +126,28 @@ func HostCredit(node *mats.Node, handle func(context.Context, *mats.Stage, Payme
 	mats.HostFunc(node, "Bank.credit", handle, options)
 }
 
+// HostProbe hosts Clearing.probe on node as a single stage, which runs handle
+// for each request and replies with its result.
+//
+// Ping asks whether the nodes of the slow stage still answer.
+func HostProbe(node *mats.Node, handle func(context.Context, *mats.Stage, Ping) (Ping, error), options ...mats.HostOption) {
+	mats.HostFunc(node, "Clearing.probe", handle, options)
+}
+
 // HostRelease hosts Clearing.release on node as a single stage, which runs
 // handle for each message.
 //
 // Hold is a cent that has been set aside.
 func HostRelease(node *mats.Node, handle func(context.Context, *mats.Stage, Hold) error, options ...mats.HostOption) {
 	mats.HostTerminator(node, "Clearing.release", handle, options)
+}
+
+// HostReview hosts Clearing.review on node as a single stage, which runs handle
+// for each message.
+//
+// Dossier is work for the slow stage. Some are large.
+func HostReview(node *mats.Node, handle func(context.Context, *mats.Stage, Dossier) error, options ...mats.HostOption) {
+	mats.HostTerminator(node, "Clearing.review", handle, options)
 }
 
 // HostNote hosts Teller.note on node as a single stage, which runs handle for

@@ -24,8 +24,8 @@ type doneState struct {
 
 type done struct{}
 
-func hostTeller(node *mats.Node, batch mats.HostOption, options ...mats.HostOption) {
-	options = append(options, batch)
+func hostTeller(node *mats.Node, with Settings) {
+	options := append([]mats.HostOption{with.Batch}, with.Options...)
 	HostDone(node, done{}, options...)
 	HostNote(node, func(ctx context.Context, s *mats.Stage, n Note) error {
 		return finish(ctx, s, take(n.Flow, n.Ticket))

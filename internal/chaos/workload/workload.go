@@ -7,7 +7,8 @@
 //	      bank      Bank.credit
 //
 // Some flows start Bank.split instead, a saga with a gather, timeouts, undos, an
-// await, timers and subscriptions.
+// await, timers and subscriptions. Others, some of them large, wait for the slow
+// Clearing.review.
 //
 // Every message carries a ticket, drawn at random by the run that sent it. Every
 // run writes an entry with the tickets that it took and gave. That is all that
@@ -33,8 +34,17 @@ const (
 	Clearing = "clearing"
 )
 
+// Settings say how a replica hosts its endpoints.
+type Settings struct {
+	Batch mats.HostOption
+	// Options are for the endpoints that have no waits, and are not slow.
+	Options []mats.HostOption
+	// Hurry is closed when the slow stage is to be slow no more.
+	Hurry <-chan struct{}
+}
+
 // Services holds, by name, the function that hosts each service's endpoints.
-var Services = map[string]func(node *mats.Node, batch mats.HostOption, more ...mats.HostOption){
+var Services = map[string]func(*mats.Node, Settings){
 	Teller:   hostTeller,
 	Bank:     hostBank,
 	Clearing: hostClearing,
