@@ -114,7 +114,7 @@ func HostStages[H any, F Flow[S], S any](node *Node, id string, stages H, option
 		handlers[i] = step.handler
 		handlers[i].state = reflect.TypeFor[S]()
 		handlers[i].run = func(s *Stage) error {
-			state, err := decodeInput[S](s.in.State)
+			state, err := decodeState[S](s.in.State, step.name == "")
 			if err != nil {
 				return err
 			}
@@ -122,7 +122,11 @@ func HostStages[H any, F Flow[S], S any](node *Node, id string, stages H, option
 			if err := s.accept(step.code(stages, s, &f)); err != nil {
 				return err
 			}
-			s.state, err = flow.Marshal(new(flowOf[S](f).State))
+			switch (*s.outcomes[0]).(type) {
+			case flow.Reply, flow.End: // the state goes no further
+			default:
+				s.state, err = flow.Marshal(new(flowOf[S](f).State))
+			}
 			return err
 		}
 	}
@@ -178,6 +182,9 @@ func decodeResults[Rep any](e *flow.Envelope) (results []Result[Rep], err error)
 	if len(e.Results) == 0 && (len(e.Data) > 0 || e.Failure != nil) {
 		return nil, faultf(flow.ReasonUndecodable, "the message holds a single answer, and the stage gathers")
 	}
+	if err := flow.CheckResults[Rep](e); err != nil {
+		return nil, &fault{flow.ReasonUndecodable, err}
+	}
 	results = make([]Result[Rep], len(e.Results))
 	for i, result := range e.Results {
 		if result.Failure != nil {
@@ -187,6 +194,17 @@ func decodeResults[Rep any](e *flow.Envelope) (results []Result[Rep], err error)
 		}
 	}
 	return results, nil
+}
+
+// decodeState allows for no state at an endpoint's first stage, whose sender need not give one.
+func decodeState[S any](data []byte, first bool) (none S, _ error) {
+	switch {
+	case len(data) > 0:
+		return decodeInput[S](data)
+	case first || reflect.TypeFor[S]().Size() == 0:
+		return none, nil
+	}
+	return none, faultf(flow.ReasonUndecodable, "the message holds no state, and the stage is not its endpoint's first")
 }
 
 func decodeInput[T any](data []byte) (T, error) {

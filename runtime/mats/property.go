@@ -17,7 +17,7 @@ type Property[T any] string
 // With sets the property for a flow that is being started.
 func (p Property[T]) With(value T) SendOption {
 	return sendOption(func(s *sending) error {
-		data, err := flow.Marshal(&value)
+		data, err := flow.MarshalProperty(&value)
 		s.Properties = flow.WithProperty(s.Properties, string(p), data)
 		return err
 	})
@@ -33,7 +33,7 @@ func (m *Message) envelope() *flow.Envelope { return m.e }
 
 // Set sets the property from this stage or message on.
 func (p Property[T]) Set(on Carrier, value T) error {
-	data, err := flow.Marshal(&value)
+	data, err := flow.MarshalProperty(&value)
 	if e := on.envelope(); err == nil {
 		e.Properties = flow.WithProperty(e.Properties, string(p), data)
 	}
@@ -44,6 +44,9 @@ func (p Property[T]) Set(on Carrier, value T) error {
 // value is not a T.
 func (p Property[T]) Get(from Carrier) (value T, set bool, err error) {
 	data, set := from.envelope().Properties[string(p)]
+	if !set {
+		return value, false, nil
+	}
 	if value, err = flow.Unmarshal[T](data); err != nil {
 		return value, set, fmt.Errorf("mats: property %q: %w", string(p), err)
 	}

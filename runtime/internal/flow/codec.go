@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	fastjson "github.com/goccy/go-json"
 	"github.com/google/uuid"
@@ -33,10 +35,17 @@ var (
 		return encoder
 	})
 	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxSize))
+		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxSize), zstd.WithDecodeAllCapLimit(true))
 		return decoder
 	})
 )
+
+// largeSize is the size from which an envelope waits for its turn to be decoded.
+const largeSize = 1 << 20
+
+// decodingLarge is held for such a turn. Decoding takes a few times an envelope's size
+// for a moment, and the sender chooses that size with a body of a few kilobytes.
+var decodingLarge sync.Mutex
 
 // Encode returns the message body for an envelope: JSON, in a zstd frame if it
 // is large, with any attachments after it.
@@ -56,6 +65,9 @@ func Encode(e *Envelope) ([]byte, error) {
 	if len(body) > MaxSize {
 		return nil, unsendable("it has %d bytes, and the limit before compression is %d", len(body), MaxSize)
 	}
+	if err := checkEnvelopeFootprint[Envelope](body); err != nil {
+		return nil, unsendable("its envelope: %w", err)
+	}
 	if len(body) >= compressFrom {
 		body = compressor().EncodeAll(body, nil)
 	}
@@ -73,7 +85,7 @@ func Encode(e *Envelope) ([]byte, error) {
 	return slices.Concat(parts...), nil
 }
 
-// Decode reads a message body, whoever wrote it.
+// Decode reads a message body, whoever wrote it, in a few times MaxSize of memory at most.
 func Decode(body []byte) (*Envelope, error) {
 	if len(body) > MaxWireSize+len(attachedMagic)+4 {
 		return nil, fmt.Errorf("the message has %d bytes, and the limit is %d", len(body), MaxWireSize)
@@ -83,21 +95,9 @@ func Decode(body []byte) (*Envelope, error) {
 		size := min(int64(binary.BigEndian.Uint32(rest)), int64(len(rest)-4))
 		body, attached = rest[4:4+size], rest[4+size:]
 	}
-	if bytes.HasPrefix(body, zstdMagic) {
-		var err error
-		if body, err = decompressor().DecodeAll(body, nil); err != nil {
-			return nil, fmt.Errorf("cannot decompress the message within %d bytes: %w", MaxSize, err)
-		}
-	}
-	var e Envelope
-	err := fastjson.Unmarshal(body, &e)
-	switch {
-	case e.Version > NewestVersion: // its fields may have other types, so this goes before err
-		return nil, fmt.Errorf("the envelope has version %d, and this service reads up to %d; upgrade matsgen and reissue the message", e.Version, NewestVersion)
-	case err != nil:
-		return nil, fmt.Errorf("not a matsgen envelope: %w", err)
-	case e.Version < 1 || e.ID == uuid.Nil || e.Flow.ID == uuid.Nil || e.To == "":
-		return nil, errors.New("not a matsgen envelope: it lacks a version, an id or an address")
+	e, err := decodeEnvelope(body)
+	if err != nil {
+		return nil, err
 	}
 	for i := range e.Attachments {
 		a := &e.Attachments[i]
@@ -106,28 +106,104 @@ func Decode(body []byte) (*Envelope, error) {
 		}
 		a.Data, attached = attached[:a.Size:a.Size], attached[a.Size:]
 	}
-	if e.Return.Branches > 0 && e.Return.Wait == uuid.Nil && len(e.Data) > 0 {
-		if err := json.Unmarshal(e.Data, &e.Results); err != nil || len(e.Results) != e.Return.Branches {
-			return nil, fmt.Errorf("the envelope does not hold the %d answers of its gather", e.Return.Branches)
+	if err := e.checkDecoded(); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// decodeEnvelope reads JSON that may be compressed.
+func decodeEnvelope(body []byte) (*Envelope, error) {
+	if !bytes.HasPrefix(body, zstdMagic) {
+		if len(body) > largeSize {
+			decodingLarge.Lock()
+			defer decodingLarge.Unlock()
+		}
+		return parseEnvelope(body)
+	}
+	// The decompressor gets a buffer that it may not grow, or it would copy all that
+	// it has for each further frame. The size in the first frame is only a guess.
+	size := largeSize
+	if header := new(zstd.Header); header.Decode(body) == nil && header.HasFCS {
+		size = int(min(header.FrameContentSize, MaxSize))
+	}
+	for hasTurn := false; ; size = min(max(8*size, largeSize), MaxSize) {
+		if size > largeSize && !hasTurn {
+			hasTurn = true
+			decodingLarge.Lock()
+			defer decodingLarge.Unlock()
+		}
+		plain, err := decompressor().DecodeAll(body, make([]byte, 0, size))
+		if err == nil {
+			return parseEnvelope(plain)
+		}
+		if size == MaxSize || !errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+			return nil, fmt.Errorf("cannot decompress the message within %d bytes: %w", MaxSize, err)
 		}
 	}
-	err = e.checkAddresses()
-	for _, caller := range e.Stack {
-		err = cmp.Or(err, checkAddress(caller.To), caller.checkAddresses())
+}
+
+func parseEnvelope(plain []byte) (*Envelope, error) {
+	var e Envelope
+	err := checkEnvelopeFootprint[Envelope](plain)
+	if !utf8.Valid(plain) { // the decoder would put U+FFFD in its place
+		err = errors.New("it is not valid UTF-8")
 	}
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = brief(fastjson.Unmarshal(plain, &e))
+	}
+	switch {
+	case e.Version > NewestVersion: // its fields may have other types, so this goes before err
+		return nil, fmt.Errorf("the envelope has version %d, and this service reads up to %d; upgrade matsgen and reissue the message", e.Version, NewestVersion)
+	case err != nil:
+		return nil, fmt.Errorf("not a matsgen envelope: %w", err)
+	case e.Version < 1 || e.ID == uuid.Nil || e.Flow.ID == uuid.Nil || e.To == "":
+		return nil, errors.New("not a matsgen envelope: it lacks a version, an id or an address")
+	}
+	if e.Return.Branches > 0 && e.Return.Wait == uuid.Nil && len(e.Data) > 0 {
+		if checkEnvelopeFootprint[[]Result](e.Data) != nil || json.Unmarshal(e.Data, &e.Results) != nil || len(e.Results) != e.Return.Branches {
+			return nil, fmt.Errorf("the envelope does not hold the %d answers of its gather", e.Return.Branches)
+		}
 	}
 	return &e, nil
 }
 
-func (c Context) checkAddresses() (err error) {
+// checkEnvelopeFootprint bounds the lists of an envelope. The densest that a node
+// writes, the requests of an undo, takes 12 times its JSON.
+func checkEnvelopeFootprint[T Envelope | []Result](data []byte) error {
+	return checkFootprint(data, infoOf(reflect.TypeFor[T]()), min(1<<20+16*len(data), MaxSize/2))
+}
+
+// checkDecoded refuses what no node writes, and later steps would trip over.
+func (e *Envelope) checkDecoded() error {
+	switch {
+	case len(e.Stack) > MaxDepth:
+		return fmt.Errorf("the envelope has a call stack of %d, and the limit is %d", len(e.Stack), MaxDepth)
+	case max(len(e.Path), len(e.History)) > maxPath:
+		return fmt.Errorf("the envelope lists more than %d earlier stages", maxPath)
+	case max(len(e.To), len(e.From), len(e.Flow.TraceID), len(e.Flow.App), len(e.Flow.Initiator)) > maxText:
+		return fmt.Errorf("the envelope holds a name or an id of more than %d bytes", maxText)
+	case e.Return.Wait != uuid.Nil && e.Return.Unwinding == nil && len(e.Data) == 0 && e.Failure == nil:
+		// It must not end the wait, or take a branch's place. Only an undo may answer with nothing.
+		return errors.New("the answer holds no value, and no failure")
+	}
+	err := e.check()
+	for _, caller := range e.Stack {
+		err = cmp.Or(err, checkAddress(caller.To), caller.check())
+	}
+	return err
+}
+
+func (c Context) check() (err error) {
+	if c.Return.Branches < 0 || c.Return.Branches > MaxBranches {
+		return fmt.Errorf("the envelope holds a gather of %d, and the limit is %d", c.Return.Branches, MaxBranches)
+	}
 	if c.Return.Undo != "" {
 		err = checkAddress(c.Return.Undo)
 	}
 	for _, undo := range c.Undos {
-		if err = cmp.Or(err, checkAddress(undo.To)); len(undo.Requests) == 0 {
-			return errors.New("the envelope holds an undo with no request")
+		if err = cmp.Or(err, checkAddress(undo.To)); len(undo.Requests) == 0 || len(undo.Requests) > MaxBranches {
+			return fmt.Errorf("the envelope holds an undo with no request, or with more than %d", MaxBranches)
 		}
 	}
 	return err

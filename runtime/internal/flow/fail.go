@@ -118,6 +118,8 @@ func Receive(e *Envelope, catches bool) (*Envelope, Decision) {
 	results := e.Results
 	if e.Return.Branches == 0 {
 		results = []Result{{Data: e.Data, Failure: e.Failure}}
+	} else if len(results) == 0 { // its answers are missing, which must not pass for a gather of nothing
+		in.Results = make([]Result, e.Return.Branches)
 	}
 	var successes []json.RawMessage
 	var failures []failedUndo

@@ -1,8 +1,9 @@
 package flow
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"unicode/utf8"
@@ -10,98 +11,93 @@ import (
 	fastjson "github.com/goccy/go-json"
 )
 
-// Marshal encodes an application's value, or says why it would not survive.
+// maxFootprint bounds the memory of a decoded value, apart from its text. Any list of
+// strings or numbers that fits a message is within it.
+const maxFootprint = 6 * MaxSize
+
+// Marshal encodes an application's value, or says why it would not arrive as it is.
 // It takes a pointer, so that marshalers with pointer receivers are found.
-func Marshal[T any](value *T) (json.RawMessage, error) {
+func Marshal[T any](value *T) (json.RawMessage, error) { return marshal(value, changeFinder{}) }
+
+// MarshalProperty is Marshal for a type that the generator has not checked.
+func MarshalProperty[T any](value *T) (json.RawMessage, error) {
+	return marshal(value, changeFinder{checksFields: true})
+}
+
+func marshal[T any](value *T, finder changeFinder) (json.RawMessage, error) {
+	info := infoOf(reflect.TypeFor[T]())
 	data, err := json.Marshal(value)
 	if err != nil {
-		return nil, unsendable("%v: %w", reflect.TypeFor[T](), err)
+		return nil, unsendable("%v: %w", info.Type, err)
 	}
 	if !utf8.Valid(data) {
-		return nil, unsendable("%v: its JSON is not valid UTF-8", reflect.TypeFor[T]())
+		return nil, unsendable("%v: its JSON is not valid UTF-8", info.Type)
 	}
-	// encoding/json turns invalid UTF-8 into U+FFFD without a word. That
-	// character is rare, so the slow search for the culprit is too.
-	if bytes.Contains(data, []byte(`\ufffd`)) || bytes.Contains(data, []byte("\ufffd")) {
-		if path, found := findInvalidText(reflect.ValueOf(value)); found {
-			return nil, unsendable("%v%s is not valid UTF-8; use []byte for binary data", reflect.TypeFor[T](), path)
+	if err := cmp.Or(checkNesting(data, info), checkFootprint(data, info, maxFootprint)); err != nil {
+		return nil, unsendable("%v: %w", info.Type, err)
+	}
+	if c := finder.search(reflect.ValueOf(value).Elem(), info, data); c != nil {
+		return nil, unsendable("%v%s %s", info.Type, c.path, c.problem)
+	}
+	if info.traits&hasCustomDecoder != 0 { // only trying tells whether it takes what was written
+		if err := decodeValue(data, new(T), info); err != nil {
+			return nil, unsendable("%v cannot be decoded from its own JSON: %w", info.Type, err)
 		}
 	}
 	return data, nil
 }
 
-// Unmarshal decodes an application's value. No data means the zero value.
-// The decoder follows the rules of encoding/json, at several times its speed.
+// Unmarshal decodes an application's value. It never makes one up: missing data is
+// an error, and so is a null that no T is written as.
 func Unmarshal[T any](data json.RawMessage) (T, error) {
 	var value T
+	info := infoOf(reflect.TypeFor[T]())
+	err := checkFootprint(data, info, maxFootprint)
 	if len(data) == 0 {
-		return value, nil
+		err = errors.New("the message holds no value")
 	}
-	if err := fastjson.Unmarshal(data, &value); err != nil {
-		return value, fmt.Errorf("cannot decode %v: %w", reflect.TypeFor[T](), err)
+	if err == nil {
+		err = decodeValue(data, &value, info)
+	}
+	if err == nil && string(data) == "null" && !isNull(reflect.ValueOf(&value).Elem(), info) {
+		err = errors.New("the message holds null in place of a value")
+	}
+	if err != nil {
+		return *new(T), fmt.Errorf("cannot decode %v: %w", info.Type, err)
 	}
 	return value, nil
 }
 
-// findInvalidText visits only what encoding/json has just written, which rules
-// out cycles.
-func findInvalidText(v reflect.Value) (path string, found bool) {
-	if !v.IsValid() || marshalsItself(v) {
-		return "", false
+// CheckResults refuses the answers of a gather if together they are too large to decode.
+func CheckResults[T any](e *Envelope) error {
+	info, size := infoOf(reflect.TypeFor[T]()), 0
+	for _, result := range e.Results {
+		size += len(result.Data)
 	}
-	switch v.Kind() {
-	case reflect.String:
-		return "", !utf8.ValidString(v.String())
-	case reflect.Pointer, reflect.Interface:
-		return findInvalidText(v.Elem())
-	case reflect.Struct:
-		return findInFields(v, map[reflect.Type]bool{})
-	case reflect.Slice, reflect.Array:
-		if v.Type().Elem().Kind() == reflect.Uint8 {
-			break
-		}
-		for i := range v.Len() {
-			if path, found := findInvalidText(v.Index(i)); found {
-				return fmt.Sprintf("[%d]%s", i, path), true
-			}
-		}
-	case reflect.Map:
-		for key, element := range v.Seq2() {
-			_, badKey := findInvalidText(key)
-			if path, found := findInvalidText(element); found || badKey {
-				return fmt.Sprintf("[%q]%s", Cut(fmt.Sprint(key), MaxName), path), true
-			}
+	if size <= affordableTokens(info, maxFootprint) {
+		return nil
+	}
+	all := scanner{limit: maxFootprint, depth: maxDecodedNesting}
+	for _, result := range e.Results {
+		if err := all.scan(result.Data, info); err != nil {
+			return fmt.Errorf("cannot decode the gather of %v: %w", info.Type, err)
 		}
 	}
-	return "", false
+	return nil
 }
 
-// findInFields, like encoding/json, enters each embedded struct type only once.
-func findInFields(v reflect.Value, entered map[reflect.Type]bool) (path string, found bool) {
-	entered[v.Type()] = true
-	for field, value := range v.Fields() {
-		embedded := reflect.Indirect(value)
-		switch {
-		case field.Tag.Get("json") == "-":
-		case field.Anonymous && embedded.Kind() == reflect.Struct:
-			if !entered[embedded.Type()] {
-				path, found = findInFields(embedded, entered)
-			}
-		case field.IsExported():
-			path, found = findInvalidText(value)
-		}
-		if found {
-			return "." + field.Name + path, true
-		}
+// decodeValue follows the rules of encoding/json, at several times its speed.
+func decodeValue(data []byte, value any, info *typeInfo) error {
+	if info.traits&hasFloat32 != 0 {
+		data = widenFloat32s(data, info)
 	}
-	return "", false
+	return brief(fastjson.Unmarshal(data, value))
 }
 
-func marshalsItself(v reflect.Value) bool {
-	t := v.Type()
-	if v.CanAddr() && v.Kind() != reflect.Pointer {
-		t = reflect.PointerTo(t)
+// brief cuts a decoder's error, which may quote any amount of its input.
+func brief(err error) error {
+	if err != nil && len(err.Error()) > maxText {
+		return errors.New(Cut(err.Error(), maxText))
 	}
-	return t.Implements(reflect.TypeFor[json.Marshaler]()) ||
-		t.Implements(reflect.TypeFor[interface{ MarshalText() ([]byte, error) }]())
+	return err
 }
