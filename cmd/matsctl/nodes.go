@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"flag"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +16,7 @@ import (
 var nodesCommand = command{
 	name:    "nodes",
 	summary: "list the running replicas, with their health and stages",
-	help:    "Asks the running replicas to describe themselves. One that hosts no stage does not answer.",
+	help:    "Asks the running replicas to describe themselves, and lists the destinations for which\nthe broker does not take their messages. One that hosts no stage does not answer.",
 	setup: func(flags *flag.FlagSet) action {
 		to, config := audienceFlags(flags)
 		stages := flags.Bool("stages", false, "list each replica's stages")
@@ -35,6 +37,7 @@ var nodesCommand = command{
 				default:
 					s.printReplicas(replicas)
 				}
+				s.printStuck(replicas)
 			})
 			if len(replicas) == 0 {
 				return nof("no replica answered under the prefix %q; check -prefix and -node, or raise -wait", client.Prefix())
@@ -63,7 +66,28 @@ func (s *session) printReplicas(replicas []mats.Description) {
 				paused++
 			}
 		}
-		t.row(r.App, r.Replica, cmp.Or(r.Version, "-"), r.CreatedAt, len(r.Stages), paused, cmp.Or(brief(r.Trouble, 200), "ok"))
+		health := "ok"
+		if r.StuckCount > 0 {
+			health = plural(r.StuckCount, "stuck destination")
+		}
+		t.row(r.App, r.Replica, cmp.Or(r.Version, "-"), r.CreatedAt, len(r.Stages), paused, cmp.Or(brief(r.Trouble, 200), health))
+	}
+	t.Flush()
+}
+
+func (s *session) printStuck(replicas []mats.Description) {
+	if !slices.ContainsFunc(replicas, func(r mats.Description) bool { return r.StuckCount > 0 }) {
+		return
+	}
+	s.printf("\nThe broker does not take the messages for these destinations. The replicas keep trying.\n")
+	t := s.table("REPLICA", "DESTINATION", "SINCE", "CAUSE")
+	for _, r := range replicas {
+		for _, stuck := range r.Stuck {
+			t.row(r.Replica, stuck.Name, stuck.Since, brief(stuck.Cause, 300))
+		}
+		if more := r.StuckCount - len(r.Stuck); more > 0 {
+			t.row(r.Replica, fmt.Sprintf("and %d more", more))
+		}
 	}
 	t.Flush()
 }

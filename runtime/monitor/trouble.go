@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // maxTroubles bounds each kind, so that none pushes another out of sight.
@@ -59,7 +60,7 @@ func troubles(f fabric) []trouble {
 	}
 
 	var all []trouble
-	for _, kind := range [][]trouble{abandoned, orphans, sick, dead, stalled, paused} {
+	for _, kind := range [][]trouble{abandoned, orphans, sick, stuckDestinations(f.replicas), dead, stalled, paused} {
 		slices.SortStableFunc(kind, func(a, b trouble) int { return cmp.Compare(b.size, a.size) })
 		shown := firstOf(kind, maxTroubles)
 		all = append(all, shown.Items...)
@@ -68,4 +69,18 @@ func troubles(f fabric) []trouble {
 		}
 	}
 	return all
+}
+
+// stuckDestinations has one line for each, however many replicas report it.
+func stuckDestinations(replicas []mats.Description) (stuck []trouble) {
+	seen := map[string]bool{}
+	for _, d := range replicas {
+		for _, to := range d.Stuck {
+			if !seen[to.Name] {
+				seen[to.Name] = true
+				stuck = append(stuck, trouble{"bad", "Stuck destination", to.Name, "", "The broker does not take what " + d.App + " sends there: " + to.Cause, 0})
+			}
+		}
+	}
+	return stuck
 }
