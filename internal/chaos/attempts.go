@@ -21,7 +21,8 @@ type attemptLog string
 func (l attemptLog) interceptor() (mats.Interceptor, error) {
 	file, err := os.OpenFile(string(l), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	return mats.Interceptor{Complete: func(_ context.Context, c *mats.Completion) {
-		if c.Verdict != mats.Retried && c.Verdict != mats.DeadLettered || errors.Is(c.Err, workload.ErrOnPurpose) {
+		// Only the text of a stage's error gets here.
+		if c.Verdict != mats.Retried && c.Verdict != mats.DeadLettered || c.Err.Error() == workload.ErrOnPurpose.Error() {
 			return
 		}
 		if _, err := fmt.Fprintf(file, "%s used attempt %d: %.300q\n", c.Stage, c.Attempt, c.Err); err != nil {
