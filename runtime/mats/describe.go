@@ -53,6 +53,9 @@ type StageDescription struct {
 	Endpoint string `json:"endpoint"`
 	// Topic is set for a subscription.
 	Topic string `json:"topic,omitempty"`
+	// Schedule and Zone are set for a [Schedule].
+	Schedule string `json:"schedule,omitempty"`
+	Zone     string `json:"zone,omitempty"`
 	// Input, State and Reply name Go types. Reply is known only for an endpoint of
 	// one stage, and State only for the others.
 	Input string `json:"input"`
@@ -90,12 +93,16 @@ func (n *Node) Describe() Description {
 	defer n.mu.RUnlock()
 	for _, h := range n.stages {
 		status := h.pool.Status()
-		d.Stages = append(d.Stages, StageDescription{
+		stage := StageDescription{
 			ID: h.id, Endpoint: flow.EndpointOf(h.id), Topic: h.handler.topic, Source: h.source,
 			Input: typeName(h.handler.input), State: typeName(h.handler.state), Reply: typeName(h.handler.reply),
 			Concurrency: status.Concurrency, Batch: h.batch, AtLeastOnce: h.atLeastOnce, SingleActive: h.singleActive,
 			Paused: status.Paused, Busy: status.Busy, Waiting: status.Waiting,
-		})
+		}
+		if s := h.handler.schedule; s != nil {
+			stage.Schedule, stage.Zone = s.expression, s.times.Zone().String()
+		}
+		d.Stages = append(d.Stages, stage)
 	}
 	return d
 }

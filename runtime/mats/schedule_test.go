@@ -2,6 +2,7 @@ package mats_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,8 +12,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
 	"github.com/matsgen/matsgen/runtime/postgres"
@@ -244,4 +249,55 @@ func TestMissedTickRunsIfTheNewExpressionNamesItToo(t *testing.T) {
 	clock.set(on2030(1, "05:00"))
 	f.deploy("0 1,3 * * *", clock.use)
 	f.wantTicks("1 03:00")
+}
+
+// setTickTimer writes the outbox row with which the first release sets a tick.
+func (f *fabric) setTickTimer(now, due time.Time) {
+	id := uuid.Must(uuid.NewV7())
+	tick := must(flow.Start(flow.Initiation{
+		Flow: flow.Identity{ID: id, App: "test"}, To: "T.tick", Data: must(json.Marshal(due)), IdempotencyKey: due.Format(time.RFC3339),
+	}, now.UnixMilli())).Envelope
+	tick.DueAt = due.UnixMilli()
+	m := driver.Message{To: driver.Queue{Name: "T.tick"}, ID: tick.ID.String(), Body: must(flow.Encode(tick))}
+	f.check(f.store.Enqueue(f.ctx, f.store.DB(), []driver.OutboxRow{{ID: id, Fabric: f.prefix, Due: due, Message: m}}))
+}
+
+// answerAsFirstRelease stands in for a replica that hosts the schedule, and does not tell
+// its expression.
+func (f *fabric) answerAsFirstRelease() (stop func()) {
+	conn, commands := f.conn(), make(chan driver.Delivery, 8)
+	queue := driver.Queue{Name: "test~listens.old", Kind: driver.Private}
+	consumer := must(conn.Consume(f.ctx, driver.Source{Queue: queue, Prefetch: 8, Topic: control.Topic}, commands))
+	go func() {
+		for delivery := range commands {
+			var command control.Command
+			_ = json.Unmarshal(delivery.Body, &command)
+			answer := control.Answer{Description: json.RawMessage(`{"stages":[{"id":"T.tick"}]}`)}
+			conn.Publish(f.ctx, driver.Message{To: driver.Queue{Name: command.ReplyTo, Kind: driver.Private}, Body: must(json.Marshal(answer))}, func(error) {})
+		}
+	}()
+	return func() {
+		consumer.Cancel()
+		close(commands)
+	}
+}
+
+func TestTicksThatWereSetAsTimers(t *testing.T) {
+	f := localFabric(t)
+	clock := newSetClock(on2030(1, "04:30"))
+	f.check(f.store.Migrate(f.ctx))
+	f.setTickTimer(on2030(1, "00:00"), on2030(1, "04:00"))
+	f.deploy("0 4 * * *", clock.use)
+	f.wantTicks("1 04:00")
+
+	stop := f.answerAsFirstRelease()
+	f.setTickTimer(on2030(1, "00:00"), on2030(1, "05:00"))
+	clock.set(on2030(1, "05:00"))
+	f.wantTicks("1 04:00", "1 05:00")
+	f.setTickTimer(on2030(1, "05:00"), on2030(1, "06:00"))
+	f.setTickTimer(on2030(1, "05:00"), on2030(2, "04:00"))
+	stop()
+	clock.set(on2030(2, "04:00"))
+	f.eventually("all are handled", func() bool { return f.count("mats_inbox") == 4 })
+	f.wantNotes("1 04:00", "1 05:00", "2 04:00")
 }
