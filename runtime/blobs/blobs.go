@@ -6,14 +6,15 @@
 // # Clean-up
 //
 // A blob belongs to one message. The node that receives it releases the blob once
-// its work is committed, and any node deletes it a day later. The blob of a dead
-// letter is thus never removed, nor is that of a message that was never sent or
-// was dropped by the broker.
+// its work is committed, and any node deletes it a day later. Until its message is
+// committed, a blob is pending, and the service that stored it deletes one that
+// has stayed so for a day.
 //
 // # Names in the bucket
 //
-//	data/KEY           a blob
-//	released/TIME-KEY  an empty marker, with the time of release in UTC
+//	data/KEY                 a blob
+//	pending/SENDER/TIME-KEY  an empty marker, with the time of storing in UTC
+//	released/TIME-KEY        another, with the time of release
 //
 // Markers sort by time, so pruning stops at the first that is not due. That takes
 // a bucket that lists in order, which S3's directory buckets do not. To share a
@@ -39,8 +40,9 @@ import (
 )
 
 const (
-	dataPrefix   = "data/"
-	markerPrefix = "released/"
+	dataPrefix     = "data/"
+	pendingPrefix  = "pending/"
+	releasedPrefix = "released/"
 	// markerTime has a fixed width, so that names sort by it.
 	markerTime = "20060102T150405.000000000Z"
 	keyBytes   = 16
@@ -49,7 +51,7 @@ const (
 	parallelDeletes = 8
 )
 
-// Store is a [github.com/matsgen/matsgen/runtime/driver.Blobs] in a bucket.
+// Store is a [github.com/matsgen/matsgen/runtime/driver.PendingBlobs] in a bucket.
 type Store struct {
 	bucket *blob.Bucket
 }
@@ -65,7 +67,13 @@ func (s *Store) Put(ctx context.Context, data []byte) (key string, err error) {
 	var random [keyBytes]byte
 	_, _ = rand.Read(random[:]) // never fails
 	key = hex.EncodeToString(random[:])
-	if err := s.write(ctx, dataPrefix+key, data); err != nil {
+	if p, pending := ctx.Value(pendingKey{}).(pendingNote); pending {
+		err = s.write(ctx, markerName(pendingFolder(p.sender), p.since, key), nil)
+	}
+	if err == nil {
+		err = s.write(ctx, dataPrefix+key, data)
+	}
+	if err != nil {
 		return "", fmt.Errorf("put blob: %w", err)
 	}
 	return key, nil
@@ -88,7 +96,7 @@ func (s *Store) Release(ctx context.Context, key string, now time.Time) error {
 	if err := checkKey(key); err != nil {
 		return err
 	}
-	if err := s.write(ctx, markerPrefix+now.UTC().Format(markerTime)+"-"+key, nil); err != nil {
+	if err := s.write(ctx, markerName(releasedPrefix, now, key), nil); err != nil {
 		return fmt.Errorf("release blob: %w", err)
 	}
 	return nil
@@ -97,7 +105,7 @@ func (s *Store) Release(ctx context.Context, key string, now time.Time) error {
 // Prune deletes a batch of the blobs released before the given time, and reports
 // whether more may remain. Any number of nodes may prune at once.
 func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err error) {
-	due, err := s.due(ctx, before)
+	due, err := s.markers(ctx, releasedPrefix, before, pruneBatch)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A directory's listing fails when another node deletes a marker under it.
 		return true, nil
@@ -125,26 +133,31 @@ func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err err
 type marker struct {
 	name string
 	key  string
+	time time.Time
 }
 
-// due returns about a batch of the oldest markers from before the given time.
-// It passes over names that Release did not write.
-func (s *Store) due(ctx context.Context, before time.Time) (due []marker, err error) {
-	for token := blob.FirstPageToken; len(token) > 0 && len(due) < pruneBatch; {
+func markerName(folder string, t time.Time, key string) string {
+	return folder + t.UTC().Format(markerTime) + "-" + key
+}
+
+// markers returns the oldest of a folder's markers from before the given time. It
+// passes over other names.
+func (s *Store) markers(ctx context.Context, folder string, before time.Time, limit int) (due []marker, err error) {
+	for token := blob.FirstPageToken; len(token) > 0 && len(due) < limit; {
 		var page []*blob.ListObject
-		if page, token, err = s.bucket.ListPage(ctx, token, pruneBatch, &blob.ListOptions{Prefix: markerPrefix}); err != nil {
+		if page, token, err = s.bucket.ListPage(ctx, token, limit, &blob.ListOptions{Prefix: folder}); err != nil {
 			return nil, err
 		}
 		for _, object := range page {
-			stamp, key, _ := strings.Cut(strings.TrimPrefix(object.Key, markerPrefix), "-")
-			released, err := time.Parse(markerTime, stamp)
+			stamp, key, _ := strings.Cut(strings.TrimPrefix(object.Key, folder), "-")
+			at, err := time.Parse(markerTime, stamp)
 			if err != nil || checkKey(key) != nil {
 				continue
 			}
-			if !released.Before(before) {
+			if !at.Before(before) || len(due) == limit {
 				return due, nil
 			}
-			due = append(due, marker{name: object.Key, key: key})
+			due = append(due, marker{name: object.Key, key: key, time: at})
 		}
 	}
 	return due, nil

@@ -163,3 +163,33 @@ func TestFailedPutLeavesNothing(t *testing.T) {
 	}
 	r.wantNames()
 }
+
+func TestPendingBlobsGoBySenderAndAge(t *testing.T) {
+	t.Parallel()
+	r := open(t, t.TempDir())
+	store := r.Blobs.(driver.PendingBlobs)
+	put := func(sender string, since time.Time) driver.PendingBlob {
+		key, err := store.Put(store.WithPending(t.Context(), sender, since), []byte("data"))
+		must(t, err)
+		return driver.PendingBlob{Key: key, Since: since}
+	}
+	wantPending := func(limit int, want ...driver.PendingBlob) {
+		t.Helper()
+		if got, err := store.Pending(t.Context(), "A", noon, limit); err != nil || !slices.Equal(got, want) {
+			t.Errorf("pending are %v, %v; want %v", got, err, want)
+		}
+	}
+	wantPending(10)
+	second, first := put("A", noon.Add(-time.Nanosecond)), put("A", noon.Add(-time.Hour))
+	put("A", noon)
+	put("AB", noon.Add(-time.Hour))
+	wantPending(10, first, second)
+	wantPending(1, first)
+	for range 2 {
+		must(t, store.ClearPending(t.Context(), "A", first))
+	}
+	wantPending(10, second)
+	r.pruneAll(noon)
+	_, err := store.Get(t.Context(), first.Key)
+	must(t, err)
+}

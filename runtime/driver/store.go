@@ -31,6 +31,7 @@ var (
 type Store interface {
 	Waits
 	Settings
+	SentBlobs
 
 	// DB returns the connection pool.
 	DB() *sqlx.DB

@@ -20,7 +20,7 @@ var ErrNoAttachment = errors.New("no such attachment")
 func Attach[Data ~[]byte | ~string](name string, data Data) SendOption {
 	attachment := []byte(string(data)) // a copy, since the caller may reuse its buffer
 	return sendOption(func(s *sending) (err error) {
-		s.Attachments, err = attach(s.Attachments, name, attachment)
+		s.Attachments, err = withAttachment(s.Attachments, name, attachment)
 		return err
 	})
 }
@@ -39,7 +39,7 @@ func ReplyAttachments(into *map[string][]byte) SendOption {
 // request, the reply or the input of the next stage. In a gather it goes with
 // each request.
 func (s *Stage) Attach(name string, data []byte) error {
-	attachments, err := attach(s.attachments, name, bytes.Clone(data))
+	attachments, err := withAttachment(s.attachments, name, bytes.Clone(data))
 	if err == nil {
 		s.attachments = attachments
 	}
@@ -56,8 +56,8 @@ func (s *Stage) Attachment(name string) ([]byte, error) {
 	return s.work.node.load(s.ctx, s.in.Attachments[i])
 }
 
-// attach replaces an attachment of the same name.
-func attach(to []flow.Attachment, name string, data []byte) ([]flow.Attachment, error) {
+// withAttachment replaces an attachment of the same name.
+func withAttachment(to []flow.Attachment, name string, data []byte) ([]flow.Attachment, error) {
 	if name == "" || len(name) > maxAttachmentName || !utf8.ValidString(name) {
 		return nil, fmt.Errorf("%w: an attachment's name must be 1 to %d bytes of valid UTF-8", ErrUnsendable, maxAttachmentName)
 	}

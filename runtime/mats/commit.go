@@ -70,6 +70,11 @@ type receipt struct {
 // commit is the only commit path. It never waits for the broker.
 func (t *transaction) commit(r receipt) error {
 	n := t.node
+	blobs, err := t.recordBlobs()
+	if err != nil {
+		t.rollback()
+		return err
+	}
 	now := n.clock.Now()
 	var rows, timers []driver.OutboxRow
 	var unrecorded []driver.Message
@@ -78,7 +83,7 @@ func (t *transaction) commit(r receipt) error {
 		case out.stored:
 		case !out.due.IsZero():
 			timers = append(timers, n.outboxRow(out, out.due))
-		case r.unrecorded:
+		case r.unrecorded && !n.keeper.NeedsRecord(out.blobs):
 			unrecorded = append(unrecorded, out.Message)
 		case !out.dispensable:
 			rows = append(rows, n.outboxRow(out, now.Add(relay.Grace)))
@@ -88,6 +93,7 @@ func (t *transaction) commit(r receipt) error {
 	if !r.unrecorded && (!r.dispensable || t.used || len(changes.Outbox) > 0) {
 		changes.Inbox = t.keys
 	}
+	n.keeper.Plan(&blobs, &changes)
 	if err := t.commitSQL(changes, r.more); err != nil {
 		// Nothing is published from memory, even if the commit may have taken
 		// effect. If the rows are there, the sweeper finds them.
@@ -97,8 +103,9 @@ func (t *transaction) commit(r receipt) error {
 		return err
 	}
 
-	settle := func() { n.releaseAndThen(t.consumed, r.settled) }
+	settle := func() { n.keeper.Finish(blobs, r.settled) }
 	if r.unrecorded {
+		n.relay.Dispatch(rows, func() {})
 		n.relay.Deliver(unrecorded, settle)
 	} else {
 		for _, out := range t.out {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
@@ -86,9 +87,14 @@ func (n *Node) start(ctx context.Context) error {
 	if err := n.joinSystem(ctx); err != nil {
 		return err
 	}
+	blobs, err := n.blobConfig(ctx)
+	if err != nil {
+		return err
+	}
 	n.relay = relay.Start(relay.Config{
-		Conn: n.conn, Store: n.store, Database: n.database, Fabric: n.prefix, Logger: n.logger, Clock: n.clock, Blobs: n.blobs,
+		Conn: n.conn, Store: n.store, Database: n.database, Fabric: n.prefix, Logger: n.logger, Clock: n.clock, Blobs: attach.Pruner(blobs),
 	})
+	n.keeper = attach.New(blobs, n.relay)
 	n.crashes = n.newCrashDetector()
 	close(n.linked)
 
@@ -100,6 +106,7 @@ func (n *Node) start(ctx context.Context) error {
 			queues.Go(func() error { return schedule.start(queueCtx) })
 		}
 	}
+	queues.Go(func() error { return n.keeper.Consume(queueCtx, n.intake, &n.workers, n.conn) })
 	queues.Go(func() error { return n.listenForCommands(queueCtx) })
 	for _, l := range n.listeners {
 		queues.Go(func() error { return n.startListener(queueCtx, l) })

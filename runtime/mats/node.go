@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/crash"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
@@ -49,17 +50,16 @@ type Config struct {
 // A Node is a process's connection to the other services. It hosts endpoints
 // and starts flows. It is safe for concurrent use, and runs only once.
 type Node struct {
-	app       string
-	prefix    string
-	broker    driver.Broker
-	store     driver.Store
-	logger    *slog.Logger
-	database  *outage.Tracker
-	tenancy   *outage.Tracker
-	version   string
-	blobs     driver.Blobs
-	blobStore *outage.Tracker
-	clock     driver.Clock
+	app      string
+	prefix   string
+	broker   driver.Broker
+	store    driver.Store
+	logger   *slog.Logger
+	database *outage.Tracker
+	tenancy  *outage.Tracker
+	version  string
+	blobs    driver.Blobs
+	clock    driver.Clock
 
 	replica   string
 	createdAt time.Time
@@ -77,6 +77,7 @@ type Node struct {
 
 	conn    driver.Conn
 	relay   *relay.Relay
+	keeper  *attach.Keeper
 	calls   pendingCalls
 	runners runners
 
@@ -138,7 +139,6 @@ func New(config Config) (*Node, error) {
 		isolation: crash.NewIsolation(),
 		version:   config.Version,
 		blobs:     config.Blobs,
-		blobStore: outage.NewTracker(logger, "blob store"),
 		clock:     cmp.Or[driver.Clock](config.Clock, realClock{}),
 		starting:  make(chan struct{}),
 		linked:    make(chan struct{}),

@@ -21,7 +21,8 @@ type outbound struct {
 	dispensable bool
 	// stored says that it is in the outbox already.
 	stored bool
-	// attachments tell which blobs were stored for it.
+	// blobs were stored for some of its attachments.
+	blobs       []driver.PendingBlob
 	attachments []flow.Attachment
 	// seen is the message as interceptors saw it, if there are any.
 	seen *Message
@@ -56,12 +57,8 @@ func (n *Node) encode(ctx context.Context, outgoing flow.Outgoing) (out outbound
 	if out.dispensable {
 		out.TimeToLive = time.Duration(max(1, e.Flow.ExpiresAt-e.SentAt)) * time.Millisecond
 	}
-	// An event has no one receiver to release a blob, and a message that may be
-	// lost would leave its blob behind.
-	if len(e.Attachments) > 0 && !e.Event && !out.dispensable {
-		e.Attachments, err = n.offload(ctx, e.Attachments)
-		out.attachments = e.Attachments
-	}
+	out.blobs, err = n.keeper.Offload(ctx, outgoing)
+	out.attachments = e.Attachments
 	if err == nil {
 		out.Body, err = flow.Encode(e)
 	}
@@ -82,6 +79,6 @@ func (n *Node) outboxRow(out outbound, due time.Time) driver.OutboxRow {
 // discard cleans up after messages that will certainly not be sent.
 func (n *Node) discard(unsent ...outbound) {
 	for _, out := range unsent {
-		n.release(out.attachments)
+		n.keeper.Discard(out.blobs)
 	}
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
-	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 // sending is a send, with its options applied.
@@ -118,10 +117,14 @@ func (n *Node) prepare(ctx context.Context, s *sending, tx driver.Querier, compo
 		outgoing.Due = n.now()
 	}
 	out, err := n.encode(ctx, outgoing)
-	if out.stored = store; store && err == nil {
-		err = n.store.Enqueue(ctx, tx, []driver.OutboxRow{n.outboxRow(out, out.due)})
+	if out.stored = store; !store || err != nil {
+		return out, err
 	}
-	return out, err
+	if err := n.keeper.Record(ctx, tx, out.blobs); err != nil {
+		n.discard(out)
+		return out, err
+	}
+	return out, n.store.Enqueue(ctx, tx, []driver.OutboxRow{n.outboxRow(out, out.due)})
 }
 
 // sendAlone sends outside the node's own transactions.
@@ -137,21 +140,11 @@ func (n *Node) sendAlone(ctx context.Context, w *watch, s *sending, compose comp
 	began := time.Now()
 	if out.stored {
 		n.relay.Nudge()
-	} else if err := n.publish(ctx, out.Message); err != nil {
+	} else if err := n.publish(ctx, out); err != nil {
 		return err
 	}
 	if w.sent(out); w != nil {
 		w.Publish = time.Since(began)
 	}
 	return nil
-}
-
-func (n *Node) publish(ctx context.Context, m driver.Message) error {
-	ctx, cancel := outage.Until(ctx, n.serving)
-	defer cancel()
-	err := n.relay.Send(ctx, m)
-	if err != nil && n.serving.Err() != nil {
-		return fmt.Errorf("%w: it stopped before the broker confirmed the message", ErrNotRunning)
-	}
-	return err
 }

@@ -80,6 +80,12 @@ func (b *broker) publish(m driver.Message) (err error) {
 
 // route needs b.mu.
 func (b *broker) route(m driver.Message) error {
+	if m.To.Name == flow.ReleasedBlobsQueue {
+		if b.consumers[m.To] == 0 { // it is no mistake of the test's that no node has blobs
+			return nil
+		}
+		return b.enqueue(m)
+	}
 	e, err := flow.Decode(m.Body)
 	if err != nil {
 		return err

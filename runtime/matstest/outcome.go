@@ -85,6 +85,9 @@ func (r *Result[S]) read(run *isolation) {
 	}
 	var requests []json.RawMessage
 	for _, row := range run.rows {
+		if row.Message.To.Name == flow.ReleasedBlobsQueue {
+			continue
+		}
 		e, err := flow.Decode(row.Message.Body)
 		f.check(err)
 		if e.Flow.ID.String() != run.flowID { // a send

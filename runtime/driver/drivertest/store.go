@@ -42,6 +42,7 @@ func Store(t *testing.T, newDatabase func(*testing.T) (open func() driver.Store)
 		"GivesAWaitToOne":        storeGivesAWaitToOne,
 		"DecidesWaits":           storeDecidesWaits,
 		"GathersParts":           storeGathersParts,
+		"RecordsBlobs":           storeRecordsBlobs,
 		"KeepsSettings":          storeKeepsSettings,
 		"SwapsSettingForOne":     storeSwapsSettingForOne,
 		"AllowsAdditions":        storeAllowsAdditions,

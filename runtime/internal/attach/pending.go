@@ -1,0 +1,176 @@
+package attach
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+const (
+	senderSetting = "blob sender"
+
+	// maxPending is the age from which a blob is no longer committed, since it is about to
+	// be taken for abandoned.
+	maxPending = 23 * time.Hour
+	// recordYears is how long a blob's record waits for the service to come back. That is
+	// also how long one stays if a crash keeps it from being deleted.
+	recordYears = 10
+
+	pendingBatch = 100
+	// openTxPatience is how long to wait for a transaction that has recorded a blob.
+	openTxPatience = 2 * time.Second
+)
+
+// SenderName returns the name under which the nodes of a database and a fabric note their
+// pending blobs, since only they can tell what became of those. It is empty for a node
+// that cannot note any.
+func SenderName(ctx context.Context, config Config) (string, error) {
+	if _, able := config.Blobs.(driver.PendingBlobs); !able || config.Store == nil {
+		return "", nil
+	}
+	for {
+		settings, err := config.Store.Settings(ctx, config.Fabric, senderSetting)
+		if name := settings[senderSetting]; name != "" || err != nil {
+			return name, err
+		}
+		if _, err := config.Store.SwapSetting(ctx, config.Fabric, senderSetting, "", rand.Text()); err != nil {
+			return "", err
+		}
+	}
+}
+
+// pending returns nil on a node that notes no pending blobs.
+func (c Config) pending() driver.PendingBlobs {
+	if c.Sender == "" {
+		return nil
+	}
+	return c.Blobs.(driver.PendingBlobs)
+}
+
+// NeedsRecord reports whether a message with these blobs may be sent only after Record or Keep.
+func (k *Keeper) NeedsRecord(stored []driver.PendingBlob) bool {
+	return len(stored) > 0 && k.Sender != ""
+}
+
+// Record makes blobs stand or fall with the transaction that sends their messages.
+func (k *Keeper) Record(ctx context.Context, tx driver.Querier, stored []driver.PendingBlob) error {
+	if !k.NeedsRecord(stored) {
+		return nil
+	}
+	err := k.Store.RecordBlobs(ctx, tx, keysOf(stored), k.Clock.Now().AddDate(recordYears, 0, 0))
+	if err == nil && slices.ContainsFunc(stored, func(b driver.PendingBlob) bool { return k.Clock.Now().Sub(b.Since) > maxPending }) {
+		return fmt.Errorf("%w: it has been open for so long that its blobs may have been deleted", driver.ErrConflict)
+	}
+	return err
+}
+
+// Keep ends the pending of blobs whose message may be on its way from now on.
+func (c Config) Keep(ctx context.Context, stored []driver.PendingBlob) error {
+	if c.Sender == "" {
+		return nil
+	}
+	for _, blob := range stored {
+		if err := c.pending().ClearPending(ctx, c.Sender, blob); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keepRecorded deletes the records last, since a blob that is pending and has none is deleted.
+func (c Config) keepRecorded(ctx context.Context, stored []driver.PendingBlob) error {
+	if err := c.Keep(ctx, stored); err != nil || len(stored) == 0 {
+		return err
+	}
+	return c.Store.ForgetBlobs(ctx, keysOf(stored))
+}
+
+func keysOf(blobs []driver.PendingBlob) []string {
+	keys := make([]string, len(blobs))
+	for i, blob := range blobs {
+		keys[i] = blob.Key
+	}
+	return keys
+}
+
+// Pruner returns the blob store, with a Prune that also deletes the blobs of messages that
+// were never sent. It is nil if the node has none.
+func Pruner(config Config) driver.Blobs {
+	if config.Sender == "" {
+		return config.Blobs
+	}
+	return pruner{config.pending(), config}
+}
+
+type pruner struct {
+	driver.PendingBlobs
+	config Config
+}
+
+func (p pruner) Prune(ctx context.Context, before time.Time) (more bool, err error) {
+	morePending, pendingErr := p.resolve(ctx, before)
+	more, err = p.PendingBlobs.Prune(ctx, before)
+	return more || morePending, errors.Join(pendingErr, err)
+}
+
+// resolve keeps or releases a batch of the blobs that have been pending since before the
+// given time. From the first that is in doubt, they wait for the next call.
+func (p pruner) resolve(ctx context.Context, before time.Time) (more bool, err error) {
+	c := p.config
+	old, err := p.Pending(ctx, c.Sender, before, pendingBatch)
+	if err != nil {
+		return false, err
+	}
+	var recorded, unrecorded []driver.PendingBlob
+	var doubt error
+	for _, blob := range old {
+		switch err := p.tryToRecord(ctx, blob); {
+		case errors.Is(err, driver.ErrDuplicate), blob.Since.AddDate(recordYears, 0, 0).Before(c.Clock.Now()):
+			recorded = append(recorded, blob)
+		case err == nil:
+			unrecorded = append(unrecorded, blob)
+		default:
+			doubt = fmt.Errorf("cannot tell whether the message of the blob %s was sent: %w", blob.Key, err)
+		}
+		if doubt != nil { // the rest might each take as long
+			break
+		}
+	}
+	err = errors.Join(doubt, c.keepRecorded(ctx, recorded), p.abandon(ctx, unrecorded, before))
+	return len(old) == pendingBatch, err
+}
+
+// tryToRecord changes nothing. Unlike a query, it does not overlook the record of a
+// transaction that is still open.
+func (p pruner) tryToRecord(ctx context.Context, blob driver.PendingBlob) error {
+	ctx, cancel := context.WithTimeout(ctx, openTxPatience)
+	defer cancel()
+	tx := p.config.Store.Begin(time.Time{})
+	defer tx.Rollback()
+	loan := tx.Lend(ctx)
+	defer func() { _ = loan.End() }()
+	return p.config.Store.RecordBlobs(ctx, loan, []string{blob.Key}, blob.Since)
+}
+
+// abandon releases blobs that had no record, unless another replica has meanwhile kept
+// them and deleted it.
+func (p pruner) abandon(ctx context.Context, unrecorded []driver.PendingBlob, before time.Time) error {
+	if len(unrecorded) == 0 {
+		return nil
+	}
+	still, err := p.Pending(ctx, p.config.Sender, before, pendingBatch)
+	keys := keysOf(unrecorded)
+	for _, blob := range still {
+		if err == nil && slices.Contains(keys, blob.Key) {
+			if err = p.Release(ctx, blob.Key, blob.Since); err == nil {
+				err = p.ClearPending(ctx, p.config.Sender, blob)
+			}
+		}
+	}
+	return err
+}

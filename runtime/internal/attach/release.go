@@ -1,0 +1,147 @@
+package attach
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
+)
+
+// releaseGrace is how long a committed release is left to the process that committed it.
+const releaseGrace = time.Minute
+
+func releaseMessage(keys []string) driver.Message {
+	return driver.Message{To: driver.Queue{Name: flow.ReleasedBlobsQueue}, ID: uuid.NewString(), Body: flow.EncodeReleasedBlobs(keys)}
+}
+
+// release stops at the first key that it cannot release, and returns the keys from there on.
+func (k *Keeper) release(keys []string) (left []string) {
+	if k.Blobs == nil {
+		return keys
+	}
+	for i, key := range keys {
+		err := withTimeout(func(ctx context.Context) error { return k.Blobs.Release(ctx, key, k.Clock.Now()) })
+		if k.trouble.Report(err) != nil {
+			return keys[i:]
+		}
+	}
+	return nil
+}
+
+// releaseOrQueue calls then once the blob store or the broker has every key.
+func (k *Keeper) releaseOrQueue(keys []string, then func()) {
+	if left := k.release(keys); len(left) > 0 {
+		k.relay.Deliver([]driver.Message{releaseMessage(left)}, then)
+	} else {
+		then()
+	}
+}
+
+// Release lets go of the blobs of attachments, in the background.
+func (k *Keeper) Release(attachments []flow.Attachment) {
+	if keys := flow.BlobKeys(attachments); len(keys) > 0 {
+		k.relay.Background(func() { k.releaseOrQueue(keys, func() {}) })
+	}
+}
+
+// ReleaseRepeat lets go of the blobs of a message that has been handled before, and then
+// calls acknowledge. If that never happens, the message comes again.
+func (k *Keeper) ReleaseRepeat(attachments []flow.Attachment, acknowledge func()) {
+	keys := flow.BlobKeys(attachments)
+	if len(keys) == 0 {
+		acknowledge()
+		return
+	}
+	k.relay.Background(func() { k.releaseOrQueue(slices.DeleteFunc(keys, k.mayBePassedOn), acknowledge) })
+}
+
+// passedOnKey records that a blob has gone on with another message. That happens to the
+// input of a failure's report, on a node that cannot copy it.
+func (k *Keeper) passedOnKey(key string) driver.InboxKey {
+	return driver.InboxKey{Stage: k.Fabric + "~passed-on", MessageID: uuid.NewSHA1(uuid.Nil, []byte(key))}
+}
+
+func (k *Keeper) mayBePassedOn(key string) (passed bool) {
+	err := withTimeout(func(ctx context.Context) (err error) {
+		passed, err = k.Store.Seen(ctx, k.passedOnKey(key))
+		return err
+	})
+	return passed || err != nil
+}
+
+// Discard lets go of the blobs of messages that will certainly not be sent, in the background.
+func (k *Keeper) Discard(stored []driver.PendingBlob) {
+	if len(stored) == 0 {
+		return
+	}
+	k.relay.Background(func() {
+		left := k.release(keysOf(stored))
+		if len(left) == 0 {
+			_ = withTimeout(func(ctx context.Context) error { return k.Keep(ctx, stored) }) // or else the pruner does
+		} else if k.Sender == "" { // so they are not pending
+			k.relay.Deliver([]driver.Message{releaseMessage(left)}, func() {})
+		}
+	})
+}
+
+// A Commit is what one transaction does to blobs.
+type Commit struct {
+	// Recorded were given to Record, for messages that are certain to commit with it.
+	Recorded []driver.PendingBlob
+	// Consumed are the attachments of the messages that it disposes of, and Sent of those
+	// that it sends.
+	Consumed, Sent []flow.Attachment
+
+	released []string
+	// rows holds the release, if that is committed.
+	rows []driver.OutboxRow
+}
+
+// Plan works out which blobs a commit releases. If the messages that it handles will be
+// recorded, and so cannot be counted on to come again, it adds the release to the changes.
+func (k *Keeper) Plan(c *Commit, changes *driver.Changes) {
+	recorded := len(changes.Inbox) > 0
+	sent := flow.BlobKeys(c.Sent)
+	for _, key := range flow.BlobKeys(c.Consumed) {
+		if !slices.Contains(sent, key) {
+			c.released = append(c.released, key)
+		} else if recorded {
+			changes.Inbox = append(slices.Clip(changes.Inbox), k.passedOnKey(key))
+		}
+	}
+	if len(c.released) > 0 && recorded {
+		c.rows = []driver.OutboxRow{{ID: uuid.Must(uuid.NewV7()), Fabric: k.Fabric, Due: changes.At.Add(releaseGrace), Message: releaseMessage(c.released)}}
+		changes.Outbox = append(changes.Outbox, c.rows...)
+	}
+}
+
+// Finish follows a commit that has succeeded. It calls then once its messages may be acknowledged.
+func (k *Keeper) Finish(c Commit, then func()) {
+	if len(c.Recorded)+len(c.released) == 0 {
+		then()
+		return
+	}
+	k.relay.Background(func() {
+		_ = withTimeout(func(ctx context.Context) error { return k.keepRecorded(ctx, c.Recorded) }) // or else the pruner does
+		switch {
+		case c.rows == nil:
+			k.releaseOrQueue(c.released, then)
+		case len(k.release(c.released)) > 0:
+			k.relay.Dispatch(c.rows, then)
+		default:
+			_ = withTimeout(func(ctx context.Context) error { return k.Store.Delete(ctx, []uuid.UUID{c.rows[0].ID}) }) // a repeat does no harm
+			then()
+		}
+	})
+}
+
+func withTimeout(work func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), relay.StoreTimeout)
+	defer cancel()
+	return work(ctx)
+}
