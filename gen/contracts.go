@@ -1,6 +1,7 @@
 package gen
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -14,7 +15,8 @@ import (
 // checkContracts examines the types that travel in the messages of pkg, the
 // model of root, and sets their shapes.
 func checkContracts(ctx context.Context, loader *load.Loader, root *load.Package, pkg *model.Package) (diag.List, error) {
-	return shape.Assign(loader, root.Checked, pkg.Carried()), ctx.Err()
+	problems, err := shape.Assign(ctx, loader, root.Checked, pkg.Carried())
+	return problems, cmp.Or(err, ctx.Err())
 }
 
 // ShapeForeign sets the shapes of the endpoints that the packages' flows use but
@@ -37,7 +39,10 @@ func (r *Result) ShapeForeign(ctx context.Context) error {
 		return err
 	}
 	for _, pkg := range checked {
-		shape.Assign(r.analysis.loader, pkg, missing[pkg.PkgPath]) // what it finds is for that package's own run to report
+		// What it finds is for that package's own run to report.
+		if _, err := shape.Assign(ctx, r.analysis.loader, pkg, missing[pkg.PkgPath]); err != nil {
+			return err
+		}
 	}
 	return nil
 }

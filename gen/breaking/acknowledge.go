@@ -18,7 +18,7 @@ const breaks = "//mats:breaks"
 type reasons map[string][]string
 
 func (r *repository) reasons(ctx context.Context, commit string) (reasons, error) {
-	sources, err := r.sourcesWith(ctx, breaks, commit)
+	sources, err := r.sourcesWith(ctx, commit, breaks)
 	found := make(reasons)
 	for _, src := range sources {
 		found.addFrom(src)

@@ -1,6 +1,6 @@
 // Package breaking finds the changes to contracts that would harm messages in
 // flight, or replicas not yet upgraded. It compares today's source with the lock
-// files of a git commit.
+// files of a git commit and, for subscriptions and schedules, with its source.
 package breaking
 
 import (
@@ -16,7 +16,7 @@ import (
 
 // A Finding is one break of a contract.
 type Finding struct {
-	// Pos is in today's source or, for what is gone altogether, in the old lock.
+	// Pos is in today's source or, for what is gone altogether, in the old lock or source.
 	Pos  token.Position
 	Rule string // such as "field-removed"
 	// Key names the break in a //mats:breaks directive.
@@ -44,8 +44,10 @@ type Report struct {
 type Baseline struct {
 	repo        *repository
 	ref, commit string
-	locks       map[string][]byte // by absolute directory
-	modules     map[string]module // likewise
+	locks       map[string][]byte   // by absolute directory
+	modules     map[string]module   // likewise
+	sources     map[string][]string // the names of hand-written Go files, likewise
+	hostedDirs  []string
 }
 
 // Open reads the locks at ref, in the git repository that holds dir.
@@ -54,13 +56,24 @@ func Open(ctx context.Context, dir, ref string) (*Baseline, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Baseline{repo: repo, ref: ref, modules: make(map[string]module)}
+	b := &Baseline{repo: repo, ref: ref, modules: make(map[string]module), sources: make(map[string][]string)}
 	if b.commit, err = repo.resolve(ctx, ref); err != nil {
 		return nil, err
 	}
-	var goMods map[string][]byte
-	if b.locks, goMods, err = repo.locksAt(ctx, b.commit); err != nil {
+	names, err := repo.namesAt(ctx, b.commit)
+	if err != nil {
 		return nil, err
+	}
+	var goMods map[string][]byte
+	if b.locks, goMods, err = repo.locksAt(ctx, b.commit, names); err != nil {
+		return nil, err
+	}
+	if b.hostedDirs, err = repo.hostedDirs(ctx, b.commit); err != nil {
+		return nil, err
+	}
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !isHandWritten(name) }) {
+		dir := repo.dirOf(name)
+		b.sources[dir] = append(b.sources[dir], name)
 	}
 	for dir, goMod := range goMods {
 		b.modules[dir] = parseModule(dir, goMod)
@@ -79,7 +92,7 @@ func (b *Baseline) Compare(ctx context.Context, patterns []string, result *gen.R
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{dir: b.repo.dir, top: b.repo.top}
+	report := &Report{Notes: m.notes, dir: b.repo.dir, top: b.repo.top}
 	if len(b.locks) == 0 {
 		report.Notes = append(report.Notes, fmt.Sprintf("%s has no lock files, so there is nothing to compare with", b.ref))
 	}

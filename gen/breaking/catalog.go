@@ -5,9 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/matsgen/matsgen/gen/internal/load"
 	"github.com/matsgen/matsgen/gen/lock"
 	"github.com/matsgen/matsgen/gen/model"
 )
@@ -78,9 +76,7 @@ func (c *catalog) isWithin(other *catalog) bool {
 // One that cannot be read is left to the run that covers it.
 func (c *catalog) addLockIn(dir string) {
 	entries, _ := os.ReadDir(dir)
-	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool {
-		return filepath.Ext(e.Name()) == ".go" && e.Name() != load.OutputName && !strings.HasSuffix(e.Name(), "_test.go")
-	}) {
+	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return isHandWritten(e.Name()) }) {
 		return
 	}
 	content, _ := os.ReadFile(filepath.Join(dir, lock.FileName))

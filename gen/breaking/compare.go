@@ -10,18 +10,19 @@ import (
 
 // A comparison gathers the breaks between old contracts and their successors.
 //
-// Some changes are missing here because the runtime makes them safe. Timeouts
-// and undos travel with each flow, a goto leaves nothing behind, catch only
-// decides where a failure is handled, and a reply that nobody awaits is dropped.
+// Some changes are missing here because the runtime makes them safe: a goto
+// leaves nothing behind, and a reply that nobody awaits is dropped.
 type comparison struct {
 	findings []Finding
 	compared map[[2]*model.Endpoint]bool
-	intact   map[pair]bool // objects with no break at any depth
-	reported map[field]int // indexes into findings
+	intact   map[pair]bool   // objects with no break at any depth
+	reported map[subject]int // indexes into findings
+	// undetailed is set on meeting constants or a marshaler of which the old side says nothing.
+	undetailed bool
 }
 
 func newComparison() *comparison {
-	return &comparison{compared: make(map[[2]*model.Endpoint]bool), intact: make(map[pair]bool), reported: make(map[field]int)}
+	return &comparison{compared: make(map[[2]*model.Endpoint]bool), intact: make(map[pair]bool), reported: make(map[subject]int)}
 }
 
 func countBreaks(old, now *contract) int {
@@ -105,6 +106,7 @@ func (c *comparison) flows(old, now *model.Flow) {
 			c.messages(key, "input", before.Input, after.Input)
 		}
 	}
+	c.modifiers(old, now)
 }
 
 func (c *comparison) stageRemoved(id string, stage, renamed model.Stage, pos token.Position) {

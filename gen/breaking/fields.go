@@ -11,8 +11,9 @@ import (
 	"github.com/matsgen/matsgen/gen/model"
 )
 
-// A field is one of a pair of objects.
-type field struct {
+// A subject is what a finding is about: the named field of a pair of objects, or
+// else a pair of enumerations or marshalers.
+type subject struct {
 	pair
 	name string
 }
@@ -44,6 +45,9 @@ func (c *comparison) messages(id, role string, old, now model.Type) {
 		}
 		c.add(r, now.Pos, w.key, "%s changed from %s to %s", w.title, lock.Spell(old.Shape), lock.Spell(now.Shape))
 		return
+	}
+	if r, types, change := c.reinterpreted(old.Shape, now.Shape); change != "" {
+		w.note(r, subject{pair: types}, now.Pos, w.key, w.title+" "+change)
 	}
 	for w.enqueue(visit{objects, nil, now.Pos}); len(w.queue) > 0; w.queue = w.queue[1:] {
 		w.objects(w.queue[0])
@@ -77,6 +81,7 @@ func (w *walk) objects(v visit) {
 		objects, fit := align(old.Shape, now.Shape)
 		switch fit {
 		case fits:
+			w.meaning(v, old, now, pos)
 			if objects.old != nil {
 				w.enqueue(visit{objects, append(slices.Clip(v.path), old.Name), pos})
 			}
@@ -138,17 +143,28 @@ func pairFields(old, now *model.Shape) (kept map[*model.Field]*model.Field, adde
 // A key is one word, and its slashes separate the names in it.
 var keyEscaper = strings.NewReplacer("%", "%25", "/", "%2F", " ", "%20")
 
-// report adds a finding, unless another message has led to the same field.
+// report adds a finding about the named field.
 func (w *walk) report(r rule, v visit, name string, pos token.Position, format string, args ...any) {
-	w.broken = true
+	key, title := w.field(v, name)
+	w.note(r, subject{v.pair, name}, pos, key, title+" "+fmt.Sprintf(format, args...))
+}
+
+// field returns what directives and people call the named field.
+func (w *walk) field(v visit, name string) (key, title string) {
 	path, key := append(slices.Clip(v.path), name), w.key
 	for _, name := range path {
 		key += "/" + keyEscaper.Replace(name)
 	}
-	if i, ok := w.reported[field{v.pair, name}]; ok {
+	return key, fmt.Sprintf("the field %q in %s", strings.Join(path, "."), w.title)
+}
+
+// note adds a finding, unless another message or field has led to its subject.
+func (w *walk) note(r rule, about subject, pos token.Position, key, change string) {
+	w.broken = true
+	if i, ok := w.reported[about]; ok {
 		w.findings[i].Also = append(w.findings[i].Also, key)
 		return
 	}
-	w.reported[field{v.pair, name}] = len(w.findings)
-	w.add(r, pos, key, "the field %q in %s %s", strings.Join(path, "."), w.title, fmt.Sprintf(format, args...))
+	w.reported[about] = len(w.findings)
+	w.add(r, pos, key, "%s", change)
 }

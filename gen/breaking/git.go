@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/matsgen/matsgen/gen/internal/load"
 	"github.com/matsgen/matsgen/gen/lock"
 )
 
@@ -80,20 +81,30 @@ func (r *repository) hasDivergedFrom(ctx context.Context, commit string) bool {
 // lockDir returns the absolute directory of a file, if it is a lock of this
 // repository's own. Vendoring copies locks too.
 func (r *repository) lockDir(name string) (string, bool) {
-	dir := path.Dir(name)
-	return filepath.Join(r.top, filepath.FromSlash(dir)), path.Base(name) == lock.FileName && !strings.Contains("/"+dir, "/vendor/")
+	return r.dirOf(name), path.Base(name) == lock.FileName && !strings.Contains("/"+path.Dir(name), "/vendor/")
 }
 
-// locksAt returns the contents of a commit's locks and go.mod files, by directory.
-func (r *repository) locksAt(ctx context.Context, commit string) (locks, goMods map[string][]byte, err error) {
+// dirOf returns the absolute directory of a file that git has named.
+func (r *repository) dirOf(name string) string {
+	return filepath.Join(r.top, filepath.FromSlash(path.Dir(name)))
+}
+
+// namesAt returns the names of a commit's regular files.
+func (r *repository) namesAt(ctx context.Context, commit string) (names []string, err error) {
 	tree, err := r.git(ctx, "", "ls-tree", "-r", "-z", commit)
-	if err != nil {
-		return nil, nil, err
-	}
-	var names []string
 	for entry := range strings.SplitSeq(tree, "\x00") {
-		info, name, _ := strings.Cut(entry, "\t") // MODE TYPE ID, tab, NAME
-		if _, ok := r.lockDir(name); (ok || path.Base(name) == "go.mod") && strings.HasPrefix(info, "100") {
+		if info, name, _ := strings.Cut(entry, "\t"); strings.HasPrefix(info, "100") { // MODE TYPE ID, tab, NAME
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+// locksAt returns the contents of the locks and go.mod files among a commit's files, by directory.
+func (r *repository) locksAt(ctx context.Context, commit string, all []string) (locks, goMods map[string][]byte, err error) {
+	var names []string
+	for _, name := range all {
+		if _, ok := r.lockDir(name); ok || path.Base(name) == "go.mod" {
 			names = append(names, name)
 		}
 	}
@@ -148,16 +159,27 @@ func (r *repository) lockDirs(ctx context.Context) ([]string, error) {
 // workingTree stands for the files on disk, in place of a commit.
 const workingTree = "--untracked"
 
-// sourcesWith returns the Go files of a commit that contain text, by name.
-func (r *repository) sourcesWith(ctx context.Context, text, commit string) (map[string][]byte, error) {
-	out, err := r.git(ctx, "", "grep", "-l", "-z", "--no-color", "-F", "-e", text, commit,
-		"--", "*.go", ":!*_test.go", ":(exclude,glob)**/vendor/*/**")
+// grep returns the names of a commit's Go files that contain any of the texts.
+func (r *repository) grep(ctx context.Context, commit string, texts ...string) ([]string, error) {
+	args := []string{"grep", "-l", "-z", "--no-color", "-F"}
+	for _, text := range texts {
+		args = append(args, "-e", text)
+	}
+	out, err := r.git(ctx, "", append(args, commit, "--", "*.go", ":!*_test.go", ":!*/"+load.OutputName, ":(exclude,glob)**/vendor/*/**")...)
 	if errors.Is(err, errNo) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	names := strings.Split(strings.TrimSuffix(strings.ReplaceAll(out, commit+":", ""), "\x00"), "\x00")
+	return strings.Split(strings.TrimSuffix(strings.ReplaceAll(out, commit+":", ""), "\x00"), "\x00"), nil
+}
+
+// sourcesWith returns the Go files of a commit that contain any of the texts, by name.
+func (r *repository) sourcesWith(ctx context.Context, commit string, texts ...string) (map[string][]byte, error) {
+	names, err := r.grep(ctx, commit, texts...)
+	if len(names) == 0 {
+		return nil, err
+	}
 	if commit != workingTree {
 		return r.filesAt(ctx, commit, names)
 	}

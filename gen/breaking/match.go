@@ -31,6 +31,7 @@ type matcher struct {
 	complete bool // whether now has those locks yet
 
 	added map[group][]*contract // the contracts with new names, once needed
+	notes []string
 }
 
 func newMatcher(ctx context.Context, b *Baseline, patterns []string, result *gen.Result) (*matcher, error) {
@@ -86,7 +87,11 @@ func (m *matcher) readOtherOld() {
 }
 
 func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
+	if err := m.addModifiers(ctx); err != nil {
+		return nil, err
+	}
 	c := newComparison()
+	partial := false
 	var switched [][2]*model.Endpoint
 	for _, old := range m.old.all {
 		now := m.now.in(old.dir, old.name)
@@ -98,7 +103,9 @@ func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
 		}
 		switch {
 		case now != nil && m.examined[now.dir]:
+			c.undetailed = false
 			c.contracts(old, now)
+			partial = partial || c.undetailed && old.pkg.LockFormat == 1
 			switched = append(switched, m.switched(old, now)...)
 		case now == nil && m.judged[old.dir] && !m.goesWithEndpoint(old):
 			c.removed(old, m.renamed(old))
@@ -112,7 +119,11 @@ func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
 	for _, pair := range switched {
 		c.endpoints(pair[0], pair[1])
 	}
-	return c.findings, nil
+	if partial {
+		m.notes = append(m.notes, fmt.Sprintf("%s has locks of format 1, which record neither constants nor what marshalers write, so those were not compared", m.base.ref))
+	}
+	err := m.hosted(ctx, c)
+	return c.findings, err
 }
 
 // switched returns the endpoints that a flow now takes from another package, as

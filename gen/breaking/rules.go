@@ -21,6 +21,15 @@ var (
 	topicRemoved = rule{"topic-removed",
 		"Subscribers stop hearing of it, and events in their queues may never be handled.",
 		"Publish to the old and the new topic until every subscriber has moved and its queue is empty."}
+	subscriptionRemoved = rule{"subscription-removed",
+		"Its queue stays bound to the topic and fills for ever, and the events in it are never handled.",
+		"Keep the id. To end the subscription, deploy without it and then run: matsctl queues retire ID"}
+	subscriptionMoved = rule{"subscription-moved",
+		"Its queue stays bound to the old topic too, whose events are then handled as if they were the new one's.",
+		"Subscribe to the new topic under a new id. Once the old subscription is gone, run: matsctl queues retire ID"}
+	scheduleRemoved = rule{"schedule-removed",
+		"Its queue is left behind, with any tick that is yet to run. Under a new id, each tick runs twice while old and new replicas overlap.",
+		"Keep the id. To end the schedule, deploy without it and then run: matsctl queues retire ID"}
 	replyRemoved = rule{"reply-removed",
 		"Requests whose callers wait for a reply are dead-lettered.",
 		newID}
@@ -34,6 +43,15 @@ var (
 	stageChanged = rule{"stage-changed",
 		"Flows that entered it before the change get input that its handler does not expect, or none.",
 		newStage}
+	catchRemoved = rule{"catch-removed",
+		"Flows that wait there keep their timers. When one fires, nothing handles it, and the flow fails for good.",
+		"Remove the timeout first, and keep catch and its handler until the last of those timers has fired."}
+	undoAdded = rule{"undo-changed",
+		"Flows that made the call before the change owe no undo, and no handler makes up for it any more when they fail.",
+		"Add the undo first, and keep catch and its handler until the flows that began without it have finished."}
+	undoRemoved = rule{"undo-changed",
+		"Flows that made the call before the change still owe the undo, so a handler that reverses the call and fails reverses it twice.",
+		"Remove the undo from a stage with a new name, and keep the old one until its flows have finished."}
 	stateRemoved = rule{"state-removed",
 		"The state that flows in flight were started with is dropped.",
 		"Stop starting flows with a state first, and remove it in a later release."}
@@ -50,6 +68,15 @@ var (
 	fieldLengthened = rule{"field-lengthened",
 		"Replicas not yet upgraded silently drop the elements beyond the old length.",
 		newField}
+	omissionChanged = rule{"omission-changed",
+		"A value that is left out and a zero value that is written are read differently, so an unset one may arrive as set, or the reverse.",
+		"Keep the tag's omitempty or omitzero as it was, or add a field with a new JSON name."}
+	enumChanged = rule{"enum-changed",
+		"Messages in flight, and those of replicas not yet upgraded, hold values that now mean something else, or nothing.",
+		"Keep each constant and its value, and give new constants values that were never used, as at the end of the list."}
+	marshalerChanged = rule{"marshaler-changed",
+		"matsgen cannot tell what this code writes and reads. If that has changed, messages in flight are misread or dead-lettered.",
+		"Test that each version reads what the other writes, and then acknowledge it. Otherwise add a field with a new JSON name."}
 	fieldRetyped  = rule{"field-retyped", undecodable, newField}
 	fieldNarrowed = rule{"field-narrowed", outOfRange, newField}
 	typeChanged   = rule{"type-changed", undecodable, newID}

@@ -25,13 +25,17 @@ const (
 
 	// version rises with any change that an older reader would misread. Locks
 	// stay in git history, so every earlier version must remain readable.
-	version = 1
+	//
+	// Version 2 added the modifiers of stages, the options of fields, and the
+	// details of scalars and marshalers. A lock without any is written as version 1.
+	version = 2
 )
 
 // Format returns the lock of a package whose shapes are set. Everything in it is
 // sorted, so reordering the source changes nothing.
 func Format(pkg *model.Package) []byte {
 	w := &writer{
+		version:   1,
 		pkgName:   pkg.Name,
 		names:     make(map[*model.Shape]string),
 		types:     make(map[string]string),
@@ -39,7 +43,7 @@ func Format(pkg *model.Package) []byte {
 		entered:   make(map[*model.Shape]string),
 		uses:      make(map[string]int),
 	}
-	out := fmt.Appendf(nil, "%s, for \"matsgen breaking\". Commit it, and do not edit it.\nformat %d\n", Signature, version)
+	var out []byte
 	member := func(role string, t model.Type) {
 		out = fmt.Appendf(out, "\t%s %s\n", role, w.expr(t.Shape, t.Name))
 	}
@@ -60,11 +64,7 @@ func Format(pkg *model.Package) []byte {
 		}
 		member("state", f.State)
 		for _, s := range slices.SortedFunc(slices.Values(f.Stages), func(a, b model.Stage) int { return cmp.Compare(a.Name, b.Name) }) {
-			if role := "stage " + s.Name + " " + string(s.Kind); s.Callee == nil {
-				member(role, s.Input)
-			} else {
-				out = fmt.Appendf(out, "\t%s %s\n", role, s.Callee.ID)
-			}
+			out = fmt.Appendf(out, "\tstage %s %s %s%s\n", s.Name, s.Kind, w.source(s), w.options(modifiers(s)))
 		}
 	}
 	if len(pkg.Imported) > 0 {
@@ -76,12 +76,21 @@ func Format(pkg *model.Package) []byte {
 	for _, name := range slices.Sorted(maps.Keys(w.types)) {
 		out = fmt.Appendf(out, "\ntype %s%s\n", name, w.types[name])
 	}
-	return out
+	return append(fmt.Appendf(nil, "%s, for \"matsgen breaking\". Commit it, and do not edit it.\nformat %d\n", Signature, w.version), out...)
+}
+
+// source returns where a stage's input comes from: its callee, or else its type.
+func (w *writer) source(s model.Stage) string {
+	if s.Callee != nil {
+		return s.Callee.ID
+	}
+	return w.expr(s.Input.Shape, s.Input.Name)
 }
 
 // A writer names the types that have parts, so that each is written once. The
 // names are for people: a comparison looks only at what they stand for.
 type writer struct {
+	version   int // the earliest that can hold what has been written
 	pkgName   string
 	names     map[*model.Shape]string
 	types     map[string]string       // definitions by name
@@ -96,9 +105,9 @@ func (w *writer) expr(s *model.Shape, hint string) string {
 		return name
 	}
 	switch {
-	case s.Name != "" && (s.Kind == model.Object || s.Elem != nil):
-		name := s.Name
-		if s.PkgName != w.pkgName {
+	case s.Name != "" && (s.Kind == model.Object || s.Elem != nil), hasDetails(s):
+		name := cmp.Or(s.Name, hint)
+		if s.PkgName != w.pkgName && s.PkgName != "" {
 			name = s.PkgName + "." + name
 		}
 		name = w.unique(name)
@@ -140,7 +149,7 @@ func (w *writer) unique(name string) string {
 // definition returns what follows a type's name.
 func (w *writer) definition(s *model.Shape, hint string) string {
 	if s.Kind != model.Object {
-		return " " + spell(s, func(part *model.Shape) string { return w.expr(part, hint) })
+		return " " + spell(s, func(part *model.Shape) string { return w.expr(part, hint) }) + w.details(s, hint)
 	}
 	var text strings.Builder
 	for _, f := range slices.SortedFunc(slices.Values(s.Fields), func(a, b model.Field) int { return cmp.Compare(a.Name, b.Name) }) {
@@ -148,7 +157,7 @@ func (w *writer) definition(s *model.Shape, hint string) string {
 		if strings.Contains(name, " ") {
 			name = strconv.Quote(name)
 		}
-		fmt.Fprintf(&text, "\n\t%s %s", name, w.expr(f.Shape, cmp.Or(f.GoName, hint)))
+		fmt.Fprintf(&text, "\n\t%s %s%s", name, w.expr(f.Shape, cmp.Or(f.GoName, hint)), w.options(fieldOptions(f)))
 	}
 	return text.String()
 }

@@ -2,10 +2,12 @@ package lock_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -13,11 +15,11 @@ import (
 	"github.com/matsgen/matsgen/gen/model"
 )
 
-// frozen returns a lock as the first release wrote it. Such files are in users'
+// frozen returns a lock as a release wrote it. Such files are in users'
 // git histories, so never change it: a new format gets a sample beside it.
-func frozen(t testing.TB) []byte {
+func frozen(t testing.TB, format int) []byte {
 	t.Helper()
-	content, err := os.ReadFile("testdata/format1.lock")
+	content, err := os.ReadFile(fmt.Sprintf("testdata/format%d.lock", format))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +27,7 @@ func frozen(t testing.TB) []byte {
 }
 
 func TestFormat1StaysReadable(t *testing.T) {
-	pkg, err := lock.Parse(frozen(t))
+	pkg, err := lock.Parse(frozen(t, 1))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,8 +56,40 @@ func TestFormat1StaysReadable(t *testing.T) {
 	}
 }
 
+func TestFormat2StaysReadable(t *testing.T) {
+	pkg, err := lock.Parse(frozen(t, 2))
+	if err != nil {
+		t.Fatal(err)
+	}
+	order, stages := pkg.Endpoints[0].Request.Shape, pkg.Flows[0].Stages
+	field := func(of *model.Shape, name string) model.Field {
+		return of.Fields[slices.IndexFunc(of.Fields, func(f model.Field) bool { return f.Name == name })]
+	}
+	status := field(order, "status").Shape
+	for fact, holds := range map[string]bool{
+		"timeout and catch": stages[0].Timeout == 30*24*time.Hour && stages[0].Catch && stages[0].Input.Shape == status,
+		"undo":              stages[1].Undo.ID == "Stock.release" && stages[1].Callee.ID == "Stock.reserve" && !stages[1].Catch,
+		"constant":          status.Constants[1] == model.Constant{Name: "Paid", Value: "1"},
+		"text of one":       field(order, "color").Shape.Wire.Constants[0].Value == `"dark, red"`,
+		"quoted marshaler":  field(order, "color").Quoted,
+		"named key":         field(order, "counts").Shape.Key.Name == "Code[Order]",
+		"zero":              field(order, "a, b").Zero == model.ZeroOmitted && field(order, "at").Zero == model.ZeroWritten,
+		"digest":            field(order, "at").Shape.Digest == "0123456789ab",
+		"computed field":    field(field(order, "box").Shape.Wire, "area").Digest == model.Unread,
+	} {
+		if !holds {
+			t.Errorf("misread: %s", fact)
+		}
+	}
+}
+
 func TestLockSurvivesGitAndEditors(t *testing.T) {
-	want := string(frozen(t))
+	for format := 1; format <= 2; format++ {
+		t.Run(fmt.Sprint("format ", format), func(t *testing.T) { survivesGitAndEditors(t, string(frozen(t, format))) })
+	}
+}
+
+func survivesGitAndEditors(t *testing.T, want string) {
 	for name, content := range map[string]string{
 		"as written":       want,
 		"CRLF":             strings.ReplaceAll(want, "\n", "\r\n"),
@@ -76,7 +110,7 @@ func TestLockSurvivesGitAndEditors(t *testing.T) {
 func TestDamagedLockIsRefused(t *testing.T) {
 	for content, want := range map[string]string{
 		"":                                  "no format line",
-		"format 2":                          "line 1: it has format 2, and this matsgen reads up to 1; upgrade matsgen",
+		"format 3":                          "line 1: it has format 3, and this matsgen reads up to 2; upgrade matsgen",
 		"format 1\n<<<<<<< HEAD":            "line 2: not a line that matsgen writes",
 		"format 1\n\trequest bool":          "line 2: not a line",
 		"format 1\ntopic A.b\n\treply bool": "line 3: not a line",
@@ -85,6 +119,9 @@ func TestDamagedLockIsRefused(t *testing.T) {
 		"format 1\ntopic A.b\n\tevent T":    `type "T" is not defined`,
 		"format 1\ntype T\ntype T":          `line 3: type "T" is defined twice`,
 		"format 1\ntype T *U\ntype U *T":    "points only to itself",
+		"format 2\ntype T\n\tF bool, odd":   "line 3: not a line",
+		"format 2\ntype T bool\n\twrites T": "line 3: not a line",
+		"format 2\nflow A.b\n\tstage X awaits bool, timeout soon": "line 3: not a line",
 	} {
 		if _, err := lock.Parse([]byte(content)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", content, err, want)
@@ -94,7 +131,8 @@ func TestDamagedLockIsRefused(t *testing.T) {
 
 // FuzzParse checks that whatever is accepted can be walked to its end.
 func FuzzParse(f *testing.F) {
-	f.Add(frozen(f))
+	f.Add(frozen(f, 1))
+	f.Add(frozen(f, 2))
 	f.Add([]byte("format 1\ntopic A.b\n\tevent T\ntype T *[]map[string]T"))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		pkg, err := lock.Parse(content)

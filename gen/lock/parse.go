@@ -13,7 +13,8 @@ import (
 )
 
 // Parse reads a lock of this or any earlier format. The package that it returns
-// has ids, stages and shapes, but no Go names. Its positions are lines of the lock.
+// has ids, stages and shapes, and of Go's names only those of constants.
+// Its positions are lines of the lock.
 func Parse(content []byte) (*model.Package, error) {
 	p := &parser{pkg: model.Package{Imported: make(map[string]string)}, types: make(map[string]*model.Shape)}
 	// Git and editors may have added CRLF or a byte order mark.
@@ -32,10 +33,9 @@ func Parse(content []byte) (*model.Package, error) {
 var errSyntax = errors.New("not a line that matsgen writes")
 
 type parser struct {
-	pkg       model.Package
-	pos       token.Position
-	types     map[string]*model.Shape // Kind is empty until the definition is read
-	versioned bool
+	pkg   model.Package
+	pos   token.Position
+	types map[string]*model.Shape // Kind is empty until the definition is read
 	// member reads an indented line of the current block.
 	member func(word, rest string) error
 }
@@ -46,7 +46,7 @@ func (p *parser) line(line string) error {
 	}
 	word, rest := cutWord(line)
 	switch indented := line[0] == ' ' || line[0] == '\t'; {
-	case !p.versioned:
+	case p.pkg.LockFormat == 0:
 		n, err := strconv.Atoi(rest)
 		if word != "format" || err != nil || n < 1 {
 			return errSyntax
@@ -54,7 +54,7 @@ func (p *parser) line(line string) error {
 		if n > version {
 			return fmt.Errorf("it has format %d, and this matsgen reads up to %d; upgrade matsgen", n, version)
 		}
-		p.versioned = true
+		p.pkg.LockFormat = n
 		return nil
 	case rest == "" || indented && p.member == nil:
 		return errSyntax
@@ -130,9 +130,13 @@ func (p *parser) flowMember(f *model.Flow, word, rest string) error {
 		return p.set(&f.State, word == "state", rest)
 	}
 	name, rest := cutWord(rest)
+	rest, options := cutOptions(rest)
 	kind, object := cutWord(rest)
 	f.Stages = append(f.Stages, model.Stage{Name: name, Kind: model.StageKind(kind)})
 	stage := &f.Stages[len(f.Stages)-1]
+	if err := setModifiers(stage, options); err != nil {
+		return err
+	}
 	if object != "" && (stage.Kind == model.Calls || stage.Kind == model.Gathers) {
 		stage.Callee = &model.Endpoint{ID: object}
 		return nil
@@ -145,19 +149,24 @@ func (p *parser) define(name, expr string) error {
 	if s.Kind != "" {
 		return fmt.Errorf("type %q is defined twice", name)
 	}
-	if p.member = nil; expr != "" {
+	if expr != "" {
 		defined, err := p.shape(expr)
 		if err != nil || defined.Name != "" {
 			return errSyntax
 		}
 		*s, s.Name = *defined, name
+		p.member = func(word, rest string) error { return p.detail(s, word, rest) }
 		return nil
 	}
 	s.Kind = model.Object
-	p.member = func(name, expr string) error {
+	p.member = func(name, rest string) error {
+		expr, options := cutOptions(rest)
 		shape, err := p.shape(expr)
+		if err != nil {
+			return err
+		}
 		s.Fields = append(s.Fields, model.Field{Name: name, Shape: shape})
-		return err
+		return setFieldOptions(&s.Fields[len(s.Fields)-1], options)
 	}
 	return nil
 }
@@ -195,9 +204,9 @@ func (p *parser) shape(expr string) (*model.Shape, error) {
 			return nil, errSyntax
 		}
 	case cut("map["):
-		key, rest, _ := strings.Cut(elem, "]")
+		key, rest := cutKey(elem)
 		s.Kind, elem = model.Map, rest
-		if s.Key, err = p.shape(key); err != nil || s.Key.Name != "" {
+		if s.Key, err = p.shape(key); err != nil {
 			return nil, errSyntax
 		}
 	case cut("text("), cut("custom("):
@@ -216,9 +225,25 @@ func (p *parser) shape(expr string) (*model.Shape, error) {
 	return s, err
 }
 
+// cutKey splits what follows "map[" at the bracket that closes it.
+func cutKey(s string) (key, rest string) {
+	depth := 0
+	for i, r := range s {
+		switch {
+		case r == '[':
+			depth++
+		case r == ']' && depth > 0:
+			depth--
+		case r == ']':
+			return s[:i], s[i+1:]
+		}
+	}
+	return s, ""
+}
+
 // complete checks what only the whole file can show, so that its readers need not.
 func (p *parser) complete() error {
-	if !p.versioned {
+	if p.pkg.LockFormat == 0 {
 		return errors.New("it has no format line")
 	}
 	if slices.ContainsFunc(p.pkg.Carried(), func(t *model.Type) bool { return t.Shape == nil }) {

@@ -53,10 +53,14 @@ func Spell(s *model.Shape) string {
 	seen := make(map[*model.Shape]bool)
 	var part func(*model.Shape) string
 	part = func(s *model.Shape) string {
-		if s.Elem != nil && seen[s] {
+		if seen[s] {
 			return "…"
 		}
 		seen[s] = true
+		defer delete(seen, s)
+		if s.Wire != nil && s.Elem == nil {
+			return spell(s, part) + " as " + part(s.Wire)
+		}
 		return spell(s, part)
 	}
 	return part(s)

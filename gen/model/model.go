@@ -31,6 +31,8 @@ type Package struct {
 	Imported map[string]string
 	// Declared locates every package-level name in the hand-written files.
 	Declared map[string]token.Position
+	// LockFormat is the format of the lock that the package was read from, or zero.
+	LockFormat int
 }
 
 // A Type is a named type or an alias that a directive refers to.

@@ -30,6 +30,20 @@ type Shape struct {
 	// Marshaler names the type whose methods write a Text or Custom. It has an
 	// import path only if that type belongs to another module.
 	Marshaler string
+	// Wire is what the methods of a Text or Custom write, where their source shows it.
+	Wire *Shape
+	// Digest is a hash of those methods' code, unless Wire tells all that they do.
+	// The standard library's types have neither.
+	Digest string
+
+	// Constants are the values of an enumeration, in no particular order.
+	Constants []Constant
+}
+
+// A Constant is a named value of an enumeration.
+type Constant struct {
+	Name  string
+	Value string // a number, or a quoted string
 }
 
 // A ShapeKind is a way of being written as JSON.
@@ -67,11 +81,35 @@ type Field struct {
 	// Optional is set if the field may be left out: it is tagged omitempty or
 	// omitzero, or is promoted through a pointer.
 	Optional bool
-	Doc      string
+	// Zero is set only if a zero value that is written may arrive as something
+	// else than one that is left out.
+	Zero Zero
+	// Quoted is set if a scalar that marshals itself has the tag option "string".
+	Quoted bool
+	// Digest is a hash of the code by which a marshaler computes the field. It is
+	// Unread or Unwritten if only one of the type's two methods knows the field.
+	Digest string
+
+	Doc string
 	// Pos is that of the field, or else of the embedded field that promotes it.
 	// It is valid only within the module that is generated for.
 	Pos token.Position
 }
+
+// A Zero says what becomes of a field that holds its zero value.
+type Zero string
+
+// Each is the word that a lock uses.
+const (
+	ZeroWritten Zero = "written"
+	ZeroOmitted Zero = "omitted"
+)
+
+// These stand in for a field's digest.
+const (
+	Unread    = "unread"
+	Unwritten = "unwritten"
+)
 
 // Carried returns the types that the package declares to travel in messages.
 // These are the ones whose Shape is set.

@@ -16,6 +16,8 @@ import (
 	"go/types"
 	"slices"
 	"strings"
+
+	"golang.org/x/tools/go/packages"
 )
 
 const (
@@ -39,6 +41,8 @@ type Loader struct {
 	source   map[string]bool           // whether types come from source
 	exported map[string]*types.Package // those whose types do not
 
+	rechecked map[string]*packages.Package // the results of Source
+
 	handWritten *checker
 	workspace   []*Package // nil until asked for
 }
@@ -52,6 +56,8 @@ func New(ctx context.Context, dir string, tags []string) (*Loader, error) {
 		built:    make(map[string]*listing),
 		source:   make(map[string]bool),
 		exported: make(map[string]*types.Package),
+
+		rechecked: make(map[string]*packages.Package),
 	}
 	l.handWritten = l.newChecker()
 	if len(tags) == 0 {

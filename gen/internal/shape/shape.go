@@ -3,6 +3,7 @@
 package shape
 
 import (
+	"context"
 	"go/types"
 	"slices"
 	"strings"
@@ -17,11 +18,12 @@ import (
 
 // Assign sets the Shape of each of the types, which pkg declares, and reports
 // what JSON would lose of them.
-func Assign(loader *load.Loader, pkg *packages.Package, carried []*model.Type) diag.List {
+func Assign(ctx context.Context, loader *load.Loader, pkg *packages.Package, carried []*model.Type) (diag.List, error) {
 	r := &reader{
 		source:    newSource(loader, pkg),
 		shapes:    make(map[types.Type]*model.Shape),
 		flaws:     make(map[*model.Shape][]flaw),
+		named:     make(map[string]*model.Shape),
 		nesting:   make(map[*types.Named]int),
 		byAddress: make(map[types.Type]types.Type),
 	}
@@ -32,13 +34,18 @@ func Assign(loader *load.Loader, pkg *packages.Package, carried []*model.Type) d
 		}
 		t.Shape = r.shape(declared)
 	}
-	return r.report(carried)
+	if problems := r.report(carried); len(problems) > 0 {
+		return problems, nil
+	}
+	return nil, r.addDetails(ctx)
 }
 
 // A reader visits each type once.
 type reader struct {
 	*source
 	shapes    map[types.Type]*model.Shape
+	named     map[string]*model.Shape // by full name, since a package may have two sets of types
+	made      []typed
 	flaws     map[*model.Shape][]flaw
 	instances typeutil.Map              // the first of each set of identical instances or embedding literals
 	nesting   map[*types.Named]int      // how many instances of a generic type are being read
@@ -62,8 +69,12 @@ func (r *reader) shape(t types.Type) *model.Shape {
 	if s, ok := r.shapes[t]; ok {
 		return s
 	}
+	global := named != nil && named.Obj().Pkg() != nil && named.Obj().Parent() == named.Obj().Pkg().Scope()
+	if global && r.named[named.String()] != nil {
+		return r.named[named.String()]
+	}
 	s := &model.Shape{Kind: model.Raw}
-	r.shapes[t] = s
+	r.shapes[t], r.made = s, append(r.made, typed{shape: s, typ: t})
 	if r.unencodable(s, t) {
 		return s
 	}
@@ -80,6 +91,9 @@ func (r *reader) shape(t types.Type) *model.Shape {
 		obj := named.Obj()
 		s.PkgName, s.Name, s.FullName = obj.Pkg().Name(), shortName(named), named.String()
 		s.Doc, s.Pos = r.describe(obj)
+		if global {
+			r.named[s.FullName] = s
+		}
 	}
 	if !r.marshaled(s, t) {
 		r.plain(s, t)

@@ -1,0 +1,279 @@
+package marshaler
+
+import (
+	"go/ast"
+	"go/token"
+	"go/types"
+	"slices"
+	"strings"
+)
+
+// A Pass is the one place where a marshaler hands a value to JSON, or to another marshaler.
+type Pass struct {
+	// Type is that of the value, without pointers.
+	Type types.Type
+
+	code  *Code
+	fn    *Func
+	value ast.Expr
+}
+
+func (c *Code) pass(fn *Func, value ast.Expr) *Pass {
+	t := deref(c.typeOf(value))
+	parts := []types.Type{t}
+	switch t := t.Underlying().(type) {
+	case *types.Struct:
+		for _, m := range Members(t) {
+			parts = append(parts, m.Type())
+		}
+	case interface{ Elem() types.Type }:
+		parts = append(parts, t.Elem())
+	}
+	if slices.ContainsFunc(parts, isDynamic) || t == types.Typ[types.Invalid] {
+		return nil
+	}
+	return &Pass{t, c, fn, value}
+}
+
+// isDynamic reports whether t says nothing of what its values are written as.
+func isDynamic(t types.Type) bool {
+	_, isParam := t.(*types.TypeParam)
+	return !isParam && types.IsInterface(t)
+}
+
+// Writes returns the value whose encoding a MarshalJSON or MarshalText returns, or
+// nil if it may return anything else than that, null or an error.
+func (c *Code) Writes(fn *Func) *Pass {
+	var values []ast.Expr
+	understood := true
+	ast.Inspect(fn.body, func(node ast.Node) bool {
+		if ret, ok := node.(*ast.ReturnStmt); ok {
+			if value, ok := c.returned(fn, ret); !ok {
+				understood = false
+			} else if value != nil && !c.info.Types[value].IsNil() {
+				values = append(values, value)
+			}
+		}
+		_, isLiteral := node.(*ast.FuncLit)
+		return !isLiteral
+	})
+	if !understood || len(values) != 1 {
+		return nil
+	}
+	return c.pass(fn, values[0])
+}
+
+// returned returns the value that ret encodes, which is nil for null and errors.
+func (c *Code) returned(fn *Func, ret *ast.ReturnStmt) (value ast.Expr, ok bool) {
+	if len(ret.Results) == 0 {
+		return nil, false
+	}
+	result := ret.Results[0]
+	if text, _ := textOf(c.newRun().expr(result, nil)); c.info.Types[result].IsNil() || text == "null" && fn.Name() == "MarshalJSON" {
+		return nil, true
+	}
+	if text := c.converted(result); text != nil && fn.Name() == "MarshalText" {
+		basic, isBasic := c.typeOf(text).(*types.Basic)
+		return text, isBasic && basic.Kind() == types.String
+	}
+	if v := c.object(result); v != nil && c.mentions(fn.body, v) == 2 { // where it is set, and here
+		for node := range ast.Preorder(fn.body) {
+			if assign, ok := node.(*ast.AssignStmt); ok && c.object(assign.Lhs[0]) == v {
+				result = assign.Rhs[0]
+			}
+		}
+	}
+	call, ok := ast.Unparen(result).(*ast.CallExpr)
+	if !ok {
+		return nil, false
+	}
+	if c.isJSON(call, "Marshal") && len(call.Args) == 1 && fn.Name() == "MarshalJSON" {
+		return call.Args[0], true
+	}
+	value = c.delegate(fn, call)
+	return value, value != nil
+}
+
+// Reads returns the value into which an UnmarshalJSON or UnmarshalText decodes its
+// input, or nil unless there is exactly one.
+func (c *Code) Reads(fn *Func) *Pass {
+	data := fn.Signature().Params().At(0)
+	var targets []ast.Expr
+	for node := range ast.Preorder(fn.body) {
+		switch call, ok := node.(*ast.CallExpr); {
+		case !ok:
+		case c.isJSON(call, "Unmarshal") && len(call.Args) == 2 && c.object(call.Args[0]) == data:
+			targets = append(targets, call.Args[1])
+		case c.isJSON(call, "Decode") && len(call.Args) == 1:
+			targets = append(targets, call.Args[0])
+		case c.delegate(fn, call) != nil && len(call.Args) == 1 && c.object(call.Args[0]) == data:
+			targets = append(targets, c.delegate(fn, call))
+		case fn.Name() == "UnmarshalText" && c.object(c.converted(call)) == data && len(targets) == 0:
+			targets = append(targets, call)
+		}
+	}
+	if len(targets) != 1 {
+		return nil
+	}
+	return c.pass(fn, targets[0])
+}
+
+// isJSON reports whether call is of the named function in a package for JSON.
+// Those that stand in for encoding/json keep its names.
+func (c *Code) isJSON(call *ast.CallExpr, name string) bool {
+	fn := c.callee(call)
+	return fn != nil && fn.Name() == name && isForJSON(fn)
+}
+
+func isForJSON(fn *types.Func) bool { return strings.Contains(fn.Pkg().Path(), "json") }
+
+// delegate returns x if call is of x's method with the same name as fn, or else nil.
+func (c *Code) delegate(fn *Func, call *ast.CallExpr) ast.Expr {
+	if selector, ok := call.Fun.(*ast.SelectorExpr); ok && selector.Sel.Name == fn.Name() && c.info.Selections[selector] != nil {
+		return selector.X
+	}
+	return nil
+}
+
+func (c *Code) mentions(within ast.Node, obj types.Object) (count int) {
+	for node := range ast.Preorder(within) {
+		if id, ok := node.(*ast.Ident); ok && c.info.ObjectOf(id) == obj {
+			count++
+		}
+	}
+	return count
+}
+
+// Verbatim reports whether the value is the receiver, or a part of it as it is.
+func (p *Pass) Verbatim() bool { return p.code.isPartOfParam(p.value) }
+
+// isPartOfParam reports whether expr only selects from a parameter or the receiver.
+func (c *Code) isPartOfParam(expr ast.Expr) bool {
+	switch expr := ast.Unparen(expr).(type) {
+	case *ast.Ident:
+		v, ok := c.info.Uses[expr].(*types.Var)
+		return ok && (v.Kind() == types.RecvVar || v.Kind() == types.ParamVar)
+	case *ast.SelectorExpr:
+		return c.isPartOfParam(expr.X)
+	case *ast.StarExpr:
+		return c.isPartOfParam(expr.X)
+	case *ast.UnaryExpr:
+		return expr.Op == token.AND && c.isPartOfParam(expr.X)
+	case *ast.IndexExpr:
+		return c.info.Types[expr.Index].Value != nil && c.isPartOfParam(expr.X)
+	case *ast.CallExpr:
+		return c.isPartOfParam(c.converted(expr))
+	}
+	return false
+}
+
+// A setting gives a value to a field, in a literal or an assignment.
+type setting struct {
+	field *types.Var
+	value ast.Expr
+	in    *Func
+}
+
+// settings returns those of the marshaler, and of the functions that build its struct for it.
+func (p *Pass) settings() []setting {
+	var all []setting
+	c := p.code
+	for queue, i := []*Func{p.fn}, 0; i < len(queue); i++ {
+		fn := queue[i]
+		add := func(obj types.Object, value ast.Expr) {
+			if field, ok := obj.(*types.Var); ok && field.IsField() {
+				all = append(all, setting{field.Origin(), value, fn})
+			}
+		}
+		for node := range ast.Preorder(fn.body) {
+			switch node := node.(type) {
+			case *ast.CompositeLit:
+				t, isStruct := deref(c.typeOf(node)).Underlying().(*types.Struct)
+				for i, element := range node.Elts {
+					if pair, ok := element.(*ast.KeyValueExpr); ok {
+						add(c.object(pair.Key), pair.Value)
+					} else if isStruct && i < t.NumFields() {
+						add(t.Field(i), element)
+					}
+				}
+			case *ast.AssignStmt:
+				for i, target := range node.Lhs {
+					if selector, ok := target.(*ast.SelectorExpr); ok {
+						add(c.object(selector.Sel), node.Rhs[min(i, len(node.Rhs)-1)])
+					}
+				}
+			case *ast.CallExpr:
+				if helper := p.builder(node); helper != nil && !slices.ContainsFunc(queue, func(f *Func) bool { return f.Func == helper.Func }) {
+					queue = append(queue, helper)
+				}
+			}
+		}
+	}
+	return all
+}
+
+// builder returns the function of the marshaler's package that call calls, if that returns a struct.
+func (p *Pass) builder(call *ast.CallExpr) *Func {
+	fn := p.code.callee(call)
+	if fn == nil || fn.Pkg() != p.fn.Pkg() || fn.Signature().Results().Len() == 0 {
+		return nil
+	}
+	if _, ok := deref(fn.Signature().Results().At(0).Type()).Underlying().(*types.Struct); !ok {
+		return nil
+	}
+	return p.code.Func(fn)
+}
+
+// Computed returns a digest for each field of a written struct that is not simply copied.
+func (p *Pass) Computed() map[*types.Var]string {
+	digests := make(map[*types.Var]*digest)
+	for _, s := range p.settings() {
+		if p.code.isPartOfParam(s.value) {
+			continue
+		}
+		if digests[s.field] == nil {
+			digests[s.field] = p.code.newDigest(p.fn)
+		}
+		digests[s.field].computation(s.in, s.value)
+	}
+	sums := make(map[*types.Var]string, len(digests))
+	for field, d := range digests {
+		sums[field] = d.sum()
+	}
+	return sums
+}
+
+// Defaults returns the fields of a decoded struct that are given a value beforehand,
+// which they keep if the input leaves them out.
+func (p *Pass) Defaults() map[*types.Var]bool {
+	defaults := make(map[*types.Var]bool)
+	for _, s := range p.settings() {
+		if (s.in != p.fn || s.value.Pos() < p.value.End()) && !p.code.isPartOfParam(s.value) && !isZero(p.code.info.Types[s.value]) {
+			defaults[s.field] = true
+		}
+	}
+	return defaults
+}
+
+func isZero(tv types.TypeAndValue) bool {
+	return tv.IsNil() || tv.Value != nil && slices.Contains([]string{"0", `""`, "false"}, tv.Value.ExactString())
+}
+
+// IgnoresFields reports whether a method of a struct looks at only some of the
+// fields that are written, as an IsZero does that holds for more than the zero value.
+func (c *Code) IgnoresFields(fn *Func) bool {
+	receiver := fn.Signature().Recv()
+	t, ok := deref(receiver.Type()).Underlying().(*types.Struct)
+	if !ok {
+		return false
+	}
+	selected, selections := make(map[string]bool), 0
+	for node := range ast.Preorder(fn.body) {
+		if selector, ok := node.(*ast.SelectorExpr); ok && c.object(selector.X) == receiver {
+			selected[selector.Sel.Name] = true
+			selections++
+		}
+	}
+	usedWhole := c.mentions(fn.body, receiver) > selections
+	return !usedWhole && slices.ContainsFunc(Members(t), func(m Member) bool { return !selected[m.Name()] })
+}
