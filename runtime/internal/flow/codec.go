@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -171,7 +170,7 @@ func parseEnvelope(plain []byte) (*Envelope, error) {
 // checkEnvelopeFootprint bounds the lists of an envelope. The densest that a node
 // writes, the requests of an undo, takes 12 times its JSON.
 func checkEnvelopeFootprint[T Envelope | []Result](data []byte) error {
-	return checkFootprint(data, infoOf(reflect.TypeFor[T]()), min(1<<20+16*len(data), MaxSize/2))
+	return checkFootprint(data, infoFor[T](), min(1<<20+16*len(data), MaxSize/2))
 }
 
 // checkDecoded refuses what no node writes, and later steps would trip over.

@@ -69,6 +69,8 @@ func decodesItself(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(jsonUnmarshaler) || reflect.PointerTo(t).Implements(textUnmarshaler)
 }
 
+func infoFor[T any]() *typeInfo { return infoOf(reflect.TypeFor[T]()) }
+
 func infoOf(t reflect.Type) *typeInfo {
 	if info, ok := typeInfos.Load(t); ok {
 		return info.(*typeInfo)

@@ -25,7 +25,7 @@ func MarshalProperty[T any](value *T) (json.RawMessage, error) {
 }
 
 func marshal[T any](value *T, finder changeFinder) (json.RawMessage, error) {
-	info := infoOf(reflect.TypeFor[T]())
+	info := infoFor[T]()
 	data, err := json.Marshal(value)
 	if err != nil {
 		return nil, unsendable("%v: %w", info.Type, err)
@@ -51,7 +51,7 @@ func marshal[T any](value *T, finder changeFinder) (json.RawMessage, error) {
 // an error, and so is a null that no T is written as.
 func Unmarshal[T any](data json.RawMessage) (T, error) {
 	var value T
-	info := infoOf(reflect.TypeFor[T]())
+	info := infoFor[T]()
 	err := checkFootprint(data, info, maxFootprint)
 	if len(data) == 0 {
 		err = errors.New("the message holds no value")
@@ -70,7 +70,7 @@ func Unmarshal[T any](data json.RawMessage) (T, error) {
 
 // CheckResults refuses the answers of a gather if together they are too large to decode.
 func CheckResults[T any](e *Envelope) error {
-	info, size := infoOf(reflect.TypeFor[T]()), 0
+	info, size := infoFor[T](), 0
 	for _, result := range e.Results {
 		size += len(result.Data)
 	}
