@@ -8,23 +8,25 @@ import (
 )
 
 // marshalingBase returns B, as it is written, if t is declared as "type T B" and
-// B has a marshaler. Other modules' types are taken to be as their authors want them.
+// B has a marshaler. If t has a field that only a marshaler can carry, so counts a B that
+// has itself dropped one. Otherwise other modules' types are as their authors want them.
 func (s *source) marshalingBase(t *types.Named) string {
 	obj := t.Obj()
 	_, isPointer := t.Underlying().(*types.Pointer)
-	if isPointer || !s.owns(obj) {
+	hides := skippedField(t, make(map[types.Type]bool)) != ""
+	if isPointer || !hides && !s.owns(obj) {
 		return ""
 	}
 	decl, ok := s.declaration(obj)
-	if !ok || !s.marshals(obj.Pkg().Path(), decl.file, decl.base) {
+	if !ok || !s.marshals(obj.Pkg().Path(), decl.file, decl.base, hides) {
 		return ""
 	}
 	return types.ExprString(decl.base)
 }
 
 // marshals reports whether expr, in a file of the package, names a type that encodes and
-// decodes itself.
-func (s *source) marshals(path string, file *ast.File, expr ast.Expr) bool {
+// decodes itself or, if indirectly is set, is defined from one.
+func (s *source) marshals(path string, file *ast.File, expr ast.Expr, indirectly bool) bool {
 	qualifier, name := typeNameIn(expr)
 	if name == nil || qualifier == "" && types.Universe.Lookup(name.Name) != nil {
 		return false
@@ -33,8 +35,8 @@ func (s *source) marshals(path string, file *ast.File, expr ast.Expr) bool {
 		path = s.imported(file, qualifier)
 	}
 	if pkg := s.loaded[path]; pkg != nil {
-		if obj := pkg.Types.Scope().Lookup(name.Name); obj != nil {
-			return writerOf(obj.Type()).exists() && readerOf(obj.Type()).exists()
+		if obj := pkg.Types.Scope().Lookup(name.Name); obj != nil && (!indirectly || marshalsBothWays(obj.Type())) {
+			return marshalsBothWays(obj.Type())
 		}
 	}
 
@@ -42,8 +44,8 @@ func (s *source) marshals(path string, file *ast.File, expr ast.Expr) bool {
 	var writes, reads bool
 	for _, file := range s.mentioning(path, name.Name) {
 		for _, decl := range file.Decls {
-			if target := aliasTarget(decl, name.Name); target != nil {
-				return s.marshals(path, file, target)
+			if spec := typeSpec(decl, name.Name); spec != nil && (indirectly || spec.Assign.IsValid()) && s.marshals(path, file, spec.Type, indirectly) {
+				return true
 			}
 			method := methodOf(decl, name.Name)
 			writes = writes || slices.Contains([]string{"MarshalJSON", "MarshalText"}, method)
@@ -64,12 +66,12 @@ func (s *source) imported(file *ast.File, name string) string {
 	return ""
 }
 
-// aliasTarget returns the right side if decl declares the named alias, or nil.
-func aliasTarget(decl ast.Decl, name string) ast.Expr {
+// typeSpec returns the named type's part of decl, or nil.
+func typeSpec(decl ast.Decl, name string) *ast.TypeSpec {
 	if group, ok := decl.(*ast.GenDecl); ok {
 		for _, spec := range group.Specs {
-			if spec, ok := spec.(*ast.TypeSpec); ok && spec.Name.Name == name && spec.Assign.IsValid() {
-				return spec.Type
+			if spec, ok := spec.(*ast.TypeSpec); ok && spec.Name.Name == name {
+				return spec
 			}
 		}
 	}

@@ -59,6 +59,10 @@ func (o object) add(t *types.Struct, via embedding) {
 		}
 		inner, isStruct := target.Underlying().(*types.Struct)
 		embedsStruct := v.Embedded() && isStruct
+		var hidden string
+		if embedsStruct && name == "" {
+			hidden = o.carriedByMarshaler(target)
+		}
 
 		switch {
 		case !v.Exported() && !embedsStruct:
@@ -67,6 +71,10 @@ func (o object) add(t *types.Struct, via embedding) {
 			}
 		case !v.Exported() && isPointer:
 			refuse("is an embedded pointer to an unexported struct, which JSON cannot allocate when it decodes", "embed it by value, or export its type")
+		case !v.Exported() && name != "" && writerOf(target).exists():
+			refuse("is embedded and unexported, so JSON cannot call its "+writerOf(target).Name(), "make it an exported field")
+		case hidden != "":
+			refuse("is embedded, but the struct does not get its marshaler, so "+hidden+" is lost", "give the field a name")
 		case embedsStruct && name == "":
 			if first, again := o.entered[inner]; !again {
 				o.entered[inner] = field.GoName

@@ -44,7 +44,9 @@ func (r *reader) marshaled(s *model.Shape, t types.Type) bool {
 	case reader.exists() && reader.onValue && !isMap && !holdsNothing(t):
 		r.refuse(s, "is decoded by "+methodName(reader)+", which has a value receiver and so fills in only a copy", "give that method a pointer receiver")
 	case writer.exists() && reader.exists():
-		r.opaque(s, writer)
+		if !r.outranked(s, t, writer, reader) {
+			r.opaque(s, writer)
+		}
 	case writer.exists():
 		r.oneWay(s, t, writer)
 	case reader.exists() && reader.Name() == "UnmarshalText" && (!isBasic || basic.Info()&types.IsString == 0):
