@@ -80,6 +80,8 @@ func TestSwollenBodiesAreUndecodableWithinAMemoryLimit(t *testing.T) {
 		{`,"unknown":`, `{"":`, ``},
 		{`,"from":"`, "\xff", `"`},
 		{`,"sentAt":`, `9`, ``},
+		{`,"failure":{"message":"`, `x\n`, `"}`},
+		{`,`, `"unknown":0,`, `"data":[]`},
 		{`,"to":"`, `\n`, `"`},
 		{`,"data":[`, `{},`, `{}]`},
 		{},

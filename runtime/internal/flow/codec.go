@@ -39,13 +39,6 @@ var (
 	})
 )
 
-// largeSize is the size from which an envelope waits for its turn to be decoded.
-const largeSize = 1 << 20
-
-// decodingLarge is held for such a turn. Decoding takes a few times an envelope's size
-// for a moment, and the sender chooses that size with a body of a few kilobytes.
-var decodingLarge sync.Mutex
-
 // Encode returns the message body for an envelope: JSON, in a zstd frame if it
 // is large, with any attachments after it.
 func Encode(e *Envelope) ([]byte, error) {
@@ -64,7 +57,7 @@ func Encode(e *Envelope) ([]byte, error) {
 	if len(body) > MaxSize {
 		return nil, unsendable("it has %d bytes, and the limit before compression is %d", len(body), MaxSize)
 	}
-	if err := checkEnvelopeFootprint[Envelope](body); err != nil {
+	if err := checkEnvelopeFootprint(body); err != nil {
 		return nil, unsendable("its envelope: %w", err)
 	}
 	if len(body) >= compressFrom {
@@ -111,40 +104,9 @@ func Decode(body []byte) (*Envelope, error) {
 	return e, nil
 }
 
-// decodeEnvelope reads JSON that may be compressed.
-func decodeEnvelope(body []byte) (*Envelope, error) {
-	if !bytes.HasPrefix(body, zstdMagic) {
-		if len(body) > largeSize {
-			decodingLarge.Lock()
-			defer decodingLarge.Unlock()
-		}
-		return parseEnvelope(body)
-	}
-	// The decompressor gets a buffer that it may not grow, or it would copy all that
-	// it has for each further frame. The size in the first frame is only a guess.
-	size := largeSize
-	if header := new(zstd.Header); header.Decode(body) == nil && header.HasFCS {
-		size = int(min(header.FrameContentSize, MaxSize))
-	}
-	for hasTurn := false; ; size = min(max(8*size, largeSize), MaxSize) {
-		if size > largeSize && !hasTurn {
-			hasTurn = true
-			decodingLarge.Lock()
-			defer decodingLarge.Unlock()
-		}
-		plain, err := decompressor().DecodeAll(body, make([]byte, 0, size))
-		if err == nil {
-			return parseEnvelope(plain)
-		}
-		if size == MaxSize || !errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-			return nil, fmt.Errorf("cannot decompress the message within %d bytes: %w", MaxSize, err)
-		}
-	}
-}
-
 func parseEnvelope(plain []byte) (*Envelope, error) {
 	var e Envelope
-	err := checkEnvelopeFootprint[Envelope](plain)
+	err := checkEnvelopeFootprint(plain)
 	if !utf8.Valid(plain) { // the decoder would put U+FFFD in its place
 		err = errors.New("it is not valid UTF-8")
 	}
@@ -160,17 +122,25 @@ func parseEnvelope(plain []byte) (*Envelope, error) {
 		return nil, errors.New("not a matsgen envelope: it lacks a version, an id or an address")
 	}
 	if e.Return.Branches > 0 && e.Return.Wait == uuid.Nil && len(e.Data) > 0 {
-		if checkEnvelopeFootprint[[]Result](e.Data) != nil || json.Unmarshal(e.Data, &e.Results) != nil || len(e.Results) != e.Return.Branches {
+		limit := 1<<20 + len(e.Data) // the most answers that there can be, and their text
+		if checkFootprint(e.Data, infoFor[[]Result](), limit) != nil || fastjson.Unmarshal(e.Data, &e.Results) != nil || len(e.Results) != e.Return.Branches {
 			return nil, fmt.Errorf("the envelope does not hold the %d answers of its gather", e.Return.Branches)
+		}
+		rest := e.Data
+		for i, result := range e.Results { // they share its bytes, so that those are held once
+			if at := bytes.Index(rest, result.Data); at >= 0 && len(result.Data) > 0 {
+				end := at + len(result.Data)
+				e.Results[i].Data, rest = rest[at:end:end], rest[end:]
+			}
 		}
 	}
 	return &e, nil
 }
 
-// checkEnvelopeFootprint bounds the lists of an envelope. The densest that a node
-// writes, the requests of an undo, takes 12 times its JSON.
-func checkEnvelopeFootprint[T Envelope | []Result](data []byte) error {
-	return checkFootprint(data, infoFor[T](), min(1<<20+16*len(data), MaxSize/2))
+// checkEnvelopeFootprint bounds the lists and names of an envelope. The densest list
+// that a node writes, the requests of an undo, takes 12 times its JSON.
+func checkEnvelopeFootprint(data []byte) error {
+	return checkFootprint(data, infoFor[Envelope](), min(1<<20+16*len(data), MaxSize/2))
 }
 
 // checkDecoded refuses what no node writes, and later steps would trip over.

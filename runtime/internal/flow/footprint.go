@@ -10,10 +10,10 @@ const (
 )
 
 // checkFootprint refuses JSON that would take more than limit bytes once decoded, not
-// counting its text. Three bytes of "{}," can stand for a struct of any size, so this
-// has to be known before the decoder allocates. Most JSON is too short to need a scan.
+// counting raw JSON and bytes. Three bytes of "{}," can stand for a struct of any size,
+// so this has to be known before the decoder allocates. Most JSON is too short to need a scan.
 func checkFootprint(data []byte, info *typeInfo, limit int) error {
-	affordable := affordableTokens(info, limit)
+	affordable := affordableTokens(info, limit-len(data))
 	if len(data) <= affordable || count(data, ",:[{") <= affordable {
 		return nil
 	}

@@ -55,7 +55,7 @@ func (s *scanner) scan(data []byte, info *typeInfo) error {
 		}
 	}
 	if s.used > s.limit {
-		return fmt.Errorf("it has so many elements that they would take more than %d bytes of memory", s.limit)
+		return fmt.Errorf("it would take more than %d bytes of memory once decoded", s.limit)
 	}
 	return nil
 }
@@ -102,7 +102,7 @@ func (s *scanner) member(quoted, rest []byte) {
 	case object == nil || len(quoted) < len(`""`):
 		s.next = nil
 	case object.key != nil:
-		s.expect(object.elem, object.key.size+object.elem.size, rest)
+		s.expect(object.elem, len(quoted)+object.key.size+object.elem.size, rest)
 	default:
 		s.expect(s.field(object, quoted), 0, rest)
 	}
@@ -127,6 +127,7 @@ func (s *scanner) field(object *typeInfo, quoted []byte) *typeInfo {
 			return object.fields[i].typeInfo
 		}
 	}
+	s.used += 16 // it takes only time, which this bounds too
 	return nil
 }
 
@@ -143,7 +144,11 @@ func (s *scanner) expect(info *typeInfo, size int, rest []byte) {
 		info = info.elem
 		s.used += info.size
 	}
-	if s.next = info; s.onFloat32 != nil && info != nil && info.kind == reflect.Float32 {
+	switch s.next = info; {
+	case info == nil:
+	case info.kind == reflect.String && rest[0] == '"':
+		s.used += endOfString(rest, 0) - len(`""`)
+	case info.kind == reflect.Float32 && s.onFloat32 != nil:
 		s.onFloat32(rest)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	fastjson "github.com/goccy/go-json"
 )
 
-// maxFootprint bounds the memory of a decoded value, apart from its text. Any list of
+// maxFootprint bounds the memory of a decoded value. Any list of
 // strings or numbers that fits a message is within it.
 const maxFootprint = 6 * MaxSize
 
@@ -74,7 +74,7 @@ func CheckResults[T any](e *Envelope) error {
 	for _, result := range e.Results {
 		size += len(result.Data)
 	}
-	if size <= affordableTokens(info, maxFootprint) {
+	if size <= affordableTokens(info, maxFootprint-size) {
 		return nil
 	}
 	all := scanner{limit: maxFootprint, depth: maxDecodedNesting}
