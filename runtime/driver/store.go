@@ -19,15 +19,22 @@ var (
 	// ErrUnavailable means that the database is away, or cannot take writes for
 	// now. From Commit it leaves open whether the transaction took effect.
 	ErrUnavailable = errors.New("database unavailable")
-	// ErrRuntimeSQL means that one of the runtime's own statements failed for a
-	// reason that is no message's doing, such as a missing table, a revoked grant or
-	// a conflict over the runtime's rows. It may come with one of the two above.
+	// ErrNotBegun means that nothing was sent, for want of a connection. It comes with
+	// ErrUnavailable if none could be made. If a context ended while all were in use,
+	// it comes with that context's error, ErrConflict and ErrRuntimeSQL.
+	ErrNotBegun = errors.New("no transaction was begun")
+	// ErrRuntimeSQL means that one of the runtime's own statements in a Tx failed for
+	// a reason that is no message's doing, such as a missing table, a revoked grant
+	// or a conflict over the runtime's rows. It may come with one of those above.
 	ErrRuntimeSQL = errors.New("the runtime's own SQL failed")
 )
 
 // A Store is a service's database, with the inbox and the outbox in it. It is
 // safe for concurrent use, and may serve several nodes. All times come from the
 // caller's clock, and are kept to the millisecond.
+//
+// A call waits its turn for a connection. Bound it with [WithTimeLimit], which
+// leaves that wait out.
 type Store interface {
 	Waits
 	Settings
@@ -43,6 +50,9 @@ type Store interface {
 	// Begin returns a transaction that takes a connection only when first used.
 	// The database's own idea of when it began is no earlier than notBefore.
 	Begin(notBefore time.Time) Tx
+
+	// CheckTx fails unless a transaction of the application's is on the store's database.
+	CheckTx(ctx context.Context, tx *sqlx.Tx) error
 
 	// Seen reports whether the inbox holds key.
 	Seen(ctx context.Context, key InboxKey) (bool, error)
@@ -93,13 +103,20 @@ type Tx interface {
 	// time.
 	Lend(ctx context.Context) Loan
 
+	// ReadCommitted, called before any use, has each statement see the latest commits,
+	// whatever the database's default. It is for transactions without application code.
+	ReadCommitted()
+
+	// Acquire waits for a connection, so that Commit does not have to.
+	Acquire(ctx context.Context) error
+
 	// Waited returns how long the transaction has spent waiting for a connection so
 	// far. It may be called at any time.
 	Waited() time.Duration
 
 	// Commit writes the changes and commits. Unless the error wraps
-	// ErrUnavailable, an error means that nothing took effect. A transaction
-	// that was never used and has no changes costs no I/O.
+	// ErrUnavailable without ErrNotBegun, it means that nothing took effect. A
+	// transaction that was never used and has no changes costs no I/O.
 	//
 	// more says that another transaction is about to begin, which lets the store
 	// begin it in the same round trip.
@@ -121,8 +138,7 @@ type Loan interface {
 	// On every database, a statement that fails spoils the transaction, even if
 	// the borrower ignores the error: later statements and Commit are refused,
 	// until a ROLLBACK TO SAVEPOINT succeeds. sql.ErrNoRows is not a failure.
-	// If no transaction could be begun, the error wraps ErrUnavailable or
-	// ErrConflict.
+	// If no transaction could be begun, the error wraps ErrNotBegun.
 	//
 	// If the ctx given to Lend has ended, End returns promptly even if the
 	// borrower is still running.

@@ -2,7 +2,6 @@ package mats
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -43,7 +42,7 @@ func (t *transaction) rollback() {
 // use runs the runtime's own statements in the transaction.
 func (t *transaction) use(work func(context.Context, driver.Querier) error) error {
 	// Long enough to wait for a lock that a stage holds.
-	ctx, cancel := context.WithTimeout(t.node.alive, defaultHosting.timeLimit+relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(t.node.alive, defaultHosting.timeLimit+relay.StoreTimeout)
 	defer cancel()
 	t.used = true
 	loan := t.sql.Lend(ctx)
@@ -97,7 +96,7 @@ func (t *transaction) commit(r receipt) error {
 	if err := t.commitSQL(changes, r.more); err != nil {
 		// Nothing is published from memory, even if the commit may have taken
 		// effect. If the rows are there, the sweeper finds them.
-		if !errors.Is(err, driver.ErrUnavailable) {
+		if !mayHaveCommitted(err) {
 			n.discard(t.out...)
 		}
 		return err
@@ -127,7 +126,7 @@ func (t *transaction) commitSQL(changes driver.Changes, more bool) error {
 	if t.sql == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(t.node.alive, relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(t.node.alive, relay.StoreTimeout)
 	defer cancel()
 	return t.sql.Commit(ctx, changes, more)
 }

@@ -25,6 +25,23 @@ func (t *transaction) rejoin(j *job) (r *reunion, late bool, err error) {
 	if t.sql == nil {
 		return nil, false, faultf(flow.ReasonRefused, "the flow is parked in a database, and this node has none")
 	}
+	if j.in.Return.Branches == 0 || t.shared {
+		return t.lockWait(j)
+	}
+	// The answers of a gather all update one row, where a stricter level would fail
+	// all but one of those that meet. The stage gets a transaction of its own.
+	t.sql.ReadCommitted()
+	if r, late, err = t.lockWait(j); r == nil || !j.in.MayBeLost() {
+		return r, late, err
+	}
+	// Such an answer counts only together with its stage, which needs the usual level.
+	t.sql.Rollback()
+	t.sql = t.node.store.Begin(j.Arrived)
+	return t.lockWait(j)
+}
+
+// lockWait is rejoin in the transaction as it is.
+func (t *transaction) lockWait(j *job) (r *reunion, late bool, err error) {
 	ret := j.in.Return
 	part := driver.Part{Branch: ret.Branch, Branches: ret.Branches, Body: j.Body}
 	if j.watch != nil && ret.Branches > 0 { // it may have got properties

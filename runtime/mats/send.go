@@ -133,6 +133,11 @@ func (n *Node) sendAlone(ctx context.Context, w *watch, s *sending, compose comp
 		return err
 	}
 	defer n.initiations.Done()
+	if s.callersTx != nil {
+		if err := n.store.CheckTx(ctx, s.callersTx); err != nil {
+			return fmt.Errorf("InTx: %w", err)
+		}
+	}
 	out, err := n.prepare(ctx, s, s.callersTx, compose)
 	if err != nil {
 		return err

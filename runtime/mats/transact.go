@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -57,10 +58,14 @@ func (n *Node) transact(ctx context.Context, w *watch, work func(context.Context
 		return err
 	}
 	committing := time.Now()
-	// Once begun, the commit is not the caller's to cancel: that would only make
-	// its result unknown.
+	// The wait for a connection is the caller's to cancel. The commit is not: that
+	// would only make its result unknown.
+	if err := t.acquire(ctx); err != nil {
+		t.rollback()
+		return fmt.Errorf("mats: %w", err)
+	}
 	err = t.commit(receipt{settled: func() {}})
-	if errors.Is(err, driver.ErrUnavailable) {
+	if mayHaveCommitted(err) {
 		return fmt.Errorf("mats: %w: %w", ErrCommitUnknown, err)
 	} else if err != nil {
 		return fmt.Errorf("mats: commit: %w", err)
@@ -69,6 +74,21 @@ func (n *Node) transact(ctx context.Context, w *watch, work func(context.Context
 		w.Commit = time.Since(committing)
 	}
 	return nil
+}
+
+// acquire waits for a connection, if what has been sent needs one.
+func (t *transaction) acquire(ctx context.Context) error {
+	if !slices.ContainsFunc(t.out, func(out outbound) bool { return !out.dispensable || !out.due.IsZero() }) {
+		return nil
+	}
+	ctx, cancel := outage.Until(ctx, t.node.alive)
+	defer cancel()
+	return t.sql.Acquire(ctx)
+}
+
+// mayHaveCommitted reports whether the error of a commit leaves its outcome open.
+func mayHaveCommitted(err error) bool {
+	return errors.Is(err, driver.ErrUnavailable) && !errors.Is(err, driver.ErrNotBegun)
 }
 
 // lend runs the function given to Transact, and rolls back unless it succeeds.

@@ -15,11 +15,14 @@ const xid = "'" + sqlstore.SessionName + "'"
 
 var beginOwn = []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "BEGIN"}
 
-var dialect = &sqlstore.Dialect{
+var dialect = sqlstore.Dialect{
 	Bind:   sqlx.QUESTION,
 	Syntax: sqlstore.MySQL,
 
 	Migrations: Migrations,
+	Locate:     locate,
+	Identity:   "SELECT concat_ws('', database(), ' on ', @@hostname, ':', @@port, ' in ', @@datadir)",
+	UseSchema:  "USE %s",
 	HasSchema: `SELECT EXISTS (SELECT 1 FROM information_schema.tables
 		WHERE table_schema = database() AND table_name = 'mats_schema')`,
 
@@ -53,6 +56,7 @@ var dialect = &sqlstore.Dialect{
 
 	Classify:    classify,
 	IsDuplicate: func(err error) bool { return number(err) == duplicateEntry },
+	IsBadValue:  isBadValue,
 }
 
 // deleteOutbox joins, because for a list of ids MariaDB may scan the table in spite

@@ -10,7 +10,11 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
-const duplicateEntry = 1062
+const (
+	duplicateEntry  = 1062
+	unknownVariable = 1193
+	accessDenied    = 1227
+)
 
 func classify(err error) error {
 	switch number(err) {
@@ -41,6 +45,16 @@ func classify(err error) error {
 		return driver.ErrUnavailable
 	}
 	return nil
+}
+
+func isBadValue(err error) bool {
+	switch number(err) {
+	case 1105, 1153, 1301, // larger than max_allowed_packet
+		1300, 1366, // not valid text
+		1406: // too long for its column
+		return true
+	}
+	return errors.Is(err, mysql.ErrPktTooLarge)
 }
 
 // number returns the server's error number, or 0.

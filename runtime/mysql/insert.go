@@ -33,6 +33,9 @@ func insert(ctx context.Context, to sqlstore.Execer, statement string, args []an
 func inline(statement string, args []any) string {
 	var text strings.Builder
 	text.Grow(len(statement) + 2*sqlstore.Size(args) + 8*len(args))
+	quoted := strings.LastIndexByte(statement, '`') + 1 // the database's name may hold a question mark
+	text.WriteString(statement[:quoted])
+	statement = statement[quoted:]
 	for _, arg := range args {
 		var before string
 		before, statement, _ = strings.Cut(statement, "?")

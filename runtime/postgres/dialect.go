@@ -11,22 +11,32 @@ import (
 
 // The store's own transactions need each statement to see the latest commits,
 // whatever the database's default.
-const beginOwn = "BEGIN ISOLATION LEVEL READ COMMITTED; "
+const (
+	beginReadCommitted = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	beginOwn           = beginReadCommitted + "; "
+)
 
-var dialect = &sqlstore.Dialect{
+var dialect = sqlstore.Dialect{
 	Bind: sqlx.DOLLAR,
 
 	Migrations: Migrations,
+	Locate:     locate,
+	// Even a copy of the server's files has another start time.
+	Identity: `SELECT current_database() || ' on the server started at ' ||
+		to_char(pg_postmaster_start_time() AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.US')`,
+	UseSchema: "SET LOCAL search_path = %s",
+	Created:   "COMMENT ON TABLE mats_schema IS " + createdByService,
 	// to_regclass could answer from a cache filled before the lock was granted.
 	HasSchema: `SELECT EXISTS (SELECT 1 FROM pg_catalog.pg_tables
 		WHERE tablename = 'mats_schema' AND schemaname = ANY (current_schemas(false)))`,
 	BeginMigration: []string{beginOwn + "SELECT pg_advisory_xact_lock(x'6d61747367656e'::bigint)"}, // "matsgen"
 
-	Begin:     "BEGIN",
-	Rollback:  []string{"ROLLBACK"},
-	Pipeline:  pipeline,
-	ExecAfter: execAfter,
-	CanFollow: canFollow,
+	Begin:              "BEGIN",
+	BeginReadCommitted: beginReadCommitted,
+	Rollback:           []string{"ROLLBACK"},
+	Pipeline:           pipeline,
+	ExecAfter:          execAfter,
+	CanFollow:          canFollow,
 
 	BeginOwn: []string{beginOwn},
 	// The outbox swings between empty and huge faster than its statistics follow,
@@ -48,6 +58,7 @@ var dialect = &sqlstore.Dialect{
 
 	Classify:    classify,
 	IsDuplicate: isDuplicate,
+	IsBadValue:  isBadValue,
 }
 
 // pgUUID spares pgx the detour through text that it takes for a uuid.UUID.

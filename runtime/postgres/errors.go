@@ -50,12 +50,28 @@ func classifyAnswer(e *pgconn.PgError) error {
 		"58030": // io_error
 		return driver.ErrUnavailable
 	}
+	// pgx counts on a statement that has been deallocated, or was prepared on another
+	// of a pooler's connections. Only a new connection puts that right.
+	if (e.Code == "26000" || e.Code == "42P05") && strings.Contains(e.Message, "stmtcache_") {
+		return driver.ErrUnavailable
+	}
 	// Short of fatal, a connection exception is about a malformed statement or
 	// another server.
-	if strings.HasPrefix(e.Code, "08") && fatal(e) {
+	if strings.HasPrefix(e.Code, "08") && fatal(e) && !refusedByPooler(e) {
 		return driver.ErrUnavailable
 	}
 	return nil
+}
+
+// refusedByPooler reports wrong credentials, which PgBouncer gives the code of a lost connection.
+func refusedByPooler(e *pgconn.PgError) bool {
+	return strings.HasSuffix(e.Message, "authentication failed") || strings.HasPrefix(e.Message, "no such ")
+}
+
+// isBadValue reports a data exception, or a value past one of the server's limits.
+func isBadValue(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (strings.HasPrefix(e.Code, "22") || strings.HasPrefix(e.Code, "54"))
 }
 
 // fatal reports whether the server ended the session with this error.

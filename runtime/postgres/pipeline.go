@@ -11,7 +11,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
@@ -30,16 +29,12 @@ const (
 // pipeline sends all of a commit at once. After an error the server skips the
 // rest, so a duplicate key keeps the COMMIT from running.
 func pipeline(ctx context.Context, conn *sql.Conn, c sqlstore.Commit) (chained bool, err error) {
-	err = conn.Raw(func(raw any) (err error) {
-		std, ok := raw.(*stdlib.Conn)
-		if !ok {
-			return wrongDriver(raw)
-		}
+	err = withPgx(conn, func(conn *pgx.Conn) (err error) {
 		const inTransaction = 'T'
-		if !c.Begin && std.Conn().PgConn().TxStatus() != inTransaction {
+		if !c.Begin && conn.PgConn().TxStatus() != inTransaction {
 			return sqlstore.ErrTxEnded
 		}
-		chained, err = send(ctx, std.Conn(), c)
+		chained, err = send(ctx, conn, c)
 		return err
 	})
 	return chained, err
@@ -50,8 +45,8 @@ func send(ctx context.Context, conn *pgx.Conn, c sqlstore.Commit) (chained bool,
 	if c.Begin {
 		batch.Queue("BEGIN")
 	}
-	queueInbox(batch, c.Inbox, c.At)
-	queueOutbox(batch, c.Outbox)
+	queueInbox(batch, c)
+	queueOutbox(batch, c)
 	batch.Queue(commit)
 	upToCommit := batch.QueuedQueries
 	if c.Chain {
@@ -64,7 +59,7 @@ func send(ctx context.Context, conn *pgx.Conn, c sqlstore.Commit) (chained bool,
 		tag, err := results.Exec()
 		if err != nil {
 			results.Close()
-			return false, commitError(statement.SQL, err)
+			return false, commitError(c, statement.SQL, err)
 		}
 		if statement.SQL == commit && tag.String() != commit { // an aborted transaction answers ROLLBACK
 			results.Close()
@@ -75,39 +70,43 @@ func send(ctx context.Context, conn *pgx.Conn, c sqlstore.Commit) (chained bool,
 	return results.Close() == nil && c.Chain, nil
 }
 
-func commitError(statement string, err error) error {
+func commitError(c sqlstore.Commit, statement string, err error) error {
 	answer, ok := errors.AsType[*pgconn.PgError](err)
 	switch {
 	case !ok || fatal(answer):
 		// Only an ordinary error from the server proves that it did not commit.
 		return fmt.Errorf("%w: %w", driver.ErrUnavailable, err)
-	case answer.Code == uniqueViolation && (statement == insertKey || statement == insertKeys):
+	case answer.Code == uniqueViolation && (statement == c.Qualify(insertKey) || statement == c.Qualify(insertKeys)):
 		return fmt.Errorf("%w: %w", driver.ErrDuplicate, err)
+	case statement == commit:
+		return sqlstore.AtCommit(err)
 	}
 	return err
 }
 
-func queueInbox(batch *pgx.Batch, keys []driver.InboxKey, at int64) {
+func queueInbox(batch *pgx.Batch, c sqlstore.Commit) {
+	keys, at := c.Inbox, c.At
 	switch len(keys) {
 	case 0:
 	case 1:
-		batch.Queue(insertKey, pgUUID(keys[0].MessageID), keys[0].Stage, at)
+		batch.Queue(c.Qualify(insertKey), pgUUID(keys[0].MessageID), keys[0].Stage, at)
 	default:
-		batch.Queue(insertKeys,
+		batch.Queue(c.Qualify(insertKeys),
 			column(keys, func(k driver.InboxKey) pgtype.UUID { return pgUUID(k.MessageID) }),
 			column(keys, func(k driver.InboxKey) string { return k.Stage }),
 			at)
 	}
 }
 
-func queueOutbox(batch *pgx.Batch, rows []sqlstore.Record) {
+func queueOutbox(batch *pgx.Batch, c sqlstore.Commit) {
 	type record = sqlstore.Record
+	rows := c.Outbox
 	switch len(rows) {
 	case 0:
 	case 1:
-		batch.Queue(insertRow, rows[0].Values(idArgument)...)
+		batch.Queue(c.Qualify(insertRow), rows[0].Values(idArgument)...)
 	default:
-		batch.Queue(insertRows,
+		batch.Queue(c.Qualify(insertRows),
 			column(rows, func(r record) pgtype.UUID { return pgUUID(r.ID) }),
 			column(rows, func(r record) string { return r.Fabric }),
 			column(rows, func(r record) int64 { return r.Due }),
@@ -134,11 +133,7 @@ func canFollow(args []any) bool {
 // execAfter is skipped by the server if an opening statement fails, so the
 // application's statement never runs outside a transaction.
 func execAfter(ctx context.Context, conn *sql.Conn, opening []string, query string, args []any) (result sql.Result, err error) {
-	err = conn.Raw(func(raw any) error {
-		std, ok := raw.(*stdlib.Conn)
-		if !ok {
-			return wrongDriver(raw)
-		}
+	err = withPgx(conn, func(conn *pgx.Conn) error {
 		batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, len(opening)+1)}
 		for _, statement := range opening {
 			batch.Queue(statement)
@@ -147,7 +142,7 @@ func execAfter(ctx context.Context, conn *sql.Conn, opening []string, query stri
 			result = sqldriver.RowsAffected(tag.RowsAffected())
 			return nil
 		})
-		return std.Conn().SendBatch(ctx, batch).Close()
+		return conn.SendBatch(ctx, batch).Close()
 	})
 	return result, err
 }

@@ -2,8 +2,15 @@
 // next to the application's own tables. It uses pgx.
 //
 // The inbox key, the outgoing messages and the COMMIT of a stage share one round
-// trip, and under load so does the BEGIN of the next. The tables are created in
-// the first schema of the search path.
+// trip, and under load so does the BEGIN of the next.
+//
+// The first Migrate looks for the tables along the search path, creates them in its
+// first schema if there are none, and names that schema in every later statement.
+// A role whose own schema comes first passes over another service's tables.
+//
+// A pooler such as PgBouncer, in transaction mode too, is noticed and needs no
+// settings. Statements are then not kept prepared on the server, and Conn.Raw
+// yields an interface{ Conn() *pgx.Conn } in place of a *stdlib.Conn.
 //
 // Transactions use at most all but one of the pool's connections, or 16 if it
 // has no limit, and wait their turn beyond that. To change the number, call
@@ -12,6 +19,7 @@ package postgres
 
 import (
 	"context"
+	"database/sql"
 	"embed"
 	"errors"
 	"fmt"
@@ -62,7 +70,7 @@ func Open(dsn string) (*Store, error) {
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
 	}
-	pool := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(keepAlive))
+	pool := sql.OpenDB(newConnector(*config))
 	pool.SetConnMaxIdleTime(maxIdleTime)
 	store := sqlstore.Own(pool, "pgx", dialect)
 	return &Store{Store: store, release: store.Close}, nil
@@ -72,6 +80,8 @@ func Open(dsn string) (*Store, error) {
 // github.com/jackc/pgx/v5/stdlib. With any other, Migrate fails.
 //
 // If db draws on a pgxpool.Pool, give it that pool's size with SetMaxOpenConns.
+// Behind a pooler, the connections that the store has used stop keeping statements
+// prepared. For the others, add default_query_exec_mode=cache_describe to the URL.
 func New(db *sqlx.DB) *Store {
 	store := sqlstore.New(db, dialect)
 	return &Store{Store: store, release: store.Close}
@@ -94,11 +104,8 @@ func wrongDriver(got any) error {
 }
 
 // keepAlive has the server notice a vanished client, and release its locks, in
-// half a minute instead of two hours. It overrides only defaults. As startup
-// parameters these settings would be refused by PgBouncer.
+// half a minute instead of two hours. It overrides only defaults.
 func keepAlive(ctx context.Context, conn *pgx.Conn) error {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
 	_, err := conn.Exec(ctx, `SELECT set_config(name, wanted, false)
 		FROM (VALUES ('tcp_keepalives_idle', '15'), ('tcp_keepalives_interval', '5'),
 			('tcp_keepalives_count', '3'), ('tcp_user_timeout', '30000')) AS w (name, wanted)

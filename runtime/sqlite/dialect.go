@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"context"
 	"errors"
 
 	"github.com/jmoiron/sqlx"
@@ -14,11 +15,14 @@ import (
 // A transaction that took the write lock later could fail without waiting for it.
 const begin = "BEGIN IMMEDIATE"
 
-var dialect = &sqlstore.Dialect{
+var dialect = sqlstore.Dialect{
 	Bind:         sqlx.QUESTION,
 	SingleWriter: true,
 
-	Migrations:     Migrations,
+	Migrations: Migrations,
+	// A bare name would find a temporary table first.
+	Locate:         func(context.Context, *sqlx.Conn) (sqlstore.Site, error) { return sqlstore.Site{Schema: "main"}, nil },
+	Identity:       "SELECT file FROM pragma_database_list WHERE name = 'main'",
 	HasSchema:      "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'mats_schema')",
 	BeginMigration: []string{begin},
 
@@ -40,6 +44,7 @@ var dialect = &sqlstore.Dialect{
 
 	Classify:    classify,
 	IsDuplicate: func(err error) bool { return code(err) == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY },
+	IsBadValue:  func(err error) bool { return code(err) == sqlite3.SQLITE_TOOBIG },
 }
 
 func classify(err error) error {

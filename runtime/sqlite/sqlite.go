@@ -48,11 +48,11 @@ func Open(path string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
 	}
-	connector, err := sqlite.NewConnector(uri)
+	plain, err := sqlite.NewConnector(uri)
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
 	}
-	store := sqlstore.Own(sql.OpenDB(connector), "sqlite3", dialect)
+	store := sqlstore.Own(sql.OpenDB(connector{plain}), "sqlite3", dialect)
 	return &Store{Store: store, release: store.Close}, nil
 }
 

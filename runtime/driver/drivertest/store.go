@@ -226,8 +226,11 @@ func storeGivesUpWaiting(t *testing.T, c *StoreClient) {
 	defer cancel()
 	tx := c.Begin(time.Time{})
 	loan := tx.Lend(ctx)
-	WantFailure(t, c.Add(loan, 2), driver.ErrUnavailable)
-	WantFailure(t, loan.End(), driver.ErrUnavailable)
+	for _, err := range []error{c.Add(loan, 2), loan.End(), c.Begin(time.Time{}).Commit(ctx, StoreChanges(1, 0), false)} {
+		if WantFailure(t, err, driver.ErrConflict); !errors.Is(err, driver.ErrNotBegun) || !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("%q does not say that the context ended before anything was begun", err)
+		}
+	}
 	tx.Rollback()
 
 	// Housekeeping with nothing to do waits for no stage.

@@ -4,6 +4,7 @@ package outage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -11,12 +12,16 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/matsgen/matsgen/runtime/driver"
 )
 
 const (
 	firstPause   = 20 * time.Millisecond
 	longestPause = 2 * time.Second
 	logInterval  = 30 * time.Second
+	// retryWindow is longer than any pause of Retry.
+	retryWindow = 2 * longestPause
 )
 
 // Retry calls try, with growing pauses, until it returns nil or a Permanent
@@ -67,14 +72,19 @@ func NewTracker(logger *slog.Logger, name string) *Tracker {
 	return &Tracker{logger: logger, name: name}
 }
 
-// Report records the result of using the dependency, and returns it.
+// Report records the result of using the dependency, and returns it. To have given
+// up waiting for a free connection says nothing either way.
 func (t *Tracker) Report(err error) error {
-	if err == nil && t.cause.Load() == nil {
-		return nil
+	if err == nil && t.cause.Load() == nil || errors.Is(err, driver.ErrNotBegun) && !errors.Is(err, driver.ErrUnavailable) {
+		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err == nil {
+		// That other statements work does not show that a failing one does.
+		if errors.Is(t.Err(), driver.ErrRuntimeSQL) && time.Since(t.failedAt) < retryWindow {
+			return nil
+		}
 		t.cause.Store(nil)
 		if t.loggedAs {
 			t.loggedAs = false

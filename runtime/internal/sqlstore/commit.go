@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -20,7 +21,17 @@ type Commit struct {
 	Outbox []Record
 	// Chain asks for a new transaction after the commit.
 	Chain bool
+	// Qualify names the schema in a statement. Its results are cached.
+	Qualify func(statement string) string
 }
+
+// AtCommit marks an error as that of the COMMIT itself, where the application's
+// deferred constraints are checked, and not of the runtime's statements before it.
+func AtCommit(err error) error { return commitError{err} }
+
+type commitError struct{ error }
+
+func (e commitError) Unwrap() error { return e.error }
 
 // commit needs t.mu held.
 func (t *tx) commit(ctx context.Context, changes driver.Changes, more bool) error {
@@ -28,24 +39,53 @@ func (t *tx) commit(ctx context.Context, changes driver.Changes, more bool) erro
 		return nil
 	}
 	c := Commit{Inbox: sortedKeys(changes.Inbox), At: changes.At.UnixMilli(), Outbox: records(changes.Outbox)}
+	if err := t.acquire(ctx); err != nil {
+		return err
+	}
 	var err error
 	if t.store.dialect.Pipeline != nil {
 		err = t.commitPipelined(ctx, c, more)
 	} else {
 		err = t.commitStepwise(ctx, c)
 	}
-	if err != nil && ctx.Err() != nil {
+	if err == nil || errors.Is(err, driver.ErrNotBegun) {
+		return err
+	}
+	if ctx.Err() != nil {
 		err = mark(driver.ErrUnavailable, err) // the COMMIT may have got through
 	}
-	return t.store.failed("commit", err)
+	err = t.store.failed("commit", err)
+	if _, atCommit := errors.AsType[commitError](err); atCommit && t.applicationRan {
+		// A database finds some conflicts only now, and does not say over which rows.
+		if !t.runtimeRan || !errors.Is(err, driver.ErrConflict) {
+			return err
+		}
+	}
+	return t.attribute(ctx, err, func(ctx context.Context, to Execer) error { return t.store.record(ctx, to, c) })
+}
+
+// record inserts the rows of a commit.
+func (s *Store) record(ctx context.Context, to Execer, c Commit) error {
+	if err := s.insertInbox(ctx, to, c.Inbox, c.At); err != nil {
+		return err
+	}
+	return s.insertOutbox(ctx, to, c.Outbox, "")
+}
+
+// qualified is qualify for the few statements that every commit sends.
+func (s *Store) qualified(statement string) string {
+	if cached, ok := s.statements.Load(statement); ok {
+		return cached.(string)
+	}
+	qualified := s.qualify(statement)
+	if qualified != statement { // else the site is not known yet
+		s.statements.Store(statement, qualified)
+	}
+	return qualified
 }
 
 func (t *tx) commitPipelined(ctx context.Context, c Commit, more bool) error {
-	if t.sess == nil {
-		if err := t.acquire(ctx); err != nil {
-			return t.notBegun(err)
-		}
-	}
+	c.Qualify = t.store.qualified
 	sess := t.sess
 	c.Begin = !sess.inTx()
 	c.Chain = t.store.gate.wantsChain(sess, more)
@@ -70,14 +110,11 @@ func (t *tx) commitStepwise(ctx context.Context, c Commit) error {
 	if err := sess.exec(ctx, s.dialect.Verify...); err != nil {
 		return mark(ErrTxEnded, err)
 	}
-	if err := s.insertInbox(ctx, sess.conn, c.Inbox, c.At); err != nil {
-		return err
-	}
-	if err := s.insertOutbox(ctx, sess.conn, c.Outbox, ""); err != nil {
+	if err := s.record(ctx, sess.conn, c); err != nil {
 		return err
 	}
 	if err := sess.exec(ctx, s.dialect.Commit...); err != nil {
-		return err
+		return AtCommit(err)
 	}
 	sess.began = time.Time{}
 	return nil

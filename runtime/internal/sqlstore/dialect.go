@@ -23,8 +23,16 @@ type Dialect struct {
 	// Each records its version in mats_schema, negated if it only adds what older
 	// builds can ignore. Statements end with ";\n".
 	Migrations fs.FS
-	// HasSchema selects whether mats_schema exists.
+	// Locate finds the schema that has the runtime's tables, or is to get them.
+	Locate func(context.Context, *sqlx.Conn) (Site, error)
+	// Identity selects a text that tells the database from all others, its copies too.
+	Identity string
+	// UseSchema, if set, has a migration work in the schema that %s stands for.
+	UseSchema string
+	// HasSchema selects whether mats_schema exists, after UseSchema.
 	HasSchema string
+	// Created, if set, follows the migrations that began with no tables.
+	Created string
 	// BeginMigration begins a transaction that excludes other migrations. Without
 	// it, every statement of a migration must be safe to repeat.
 	BeginMigration []string
@@ -33,6 +41,9 @@ type Dialect struct {
 	// them, SessionName stands for a name that no other connection has.
 	Begin            string
 	Commit, Rollback []string
+	// BeginReadCommitted, if set, is Begin for Tx.ReadCommitted. It is needed where
+	// a higher level fails a locking read of a row that has changed.
+	BeginReadCommitted string
 	// Verify fails if the transaction has ended, where Commit would not.
 	Verify []string
 	// Interrupt is for a server that goes on with a statement, and keeps its locks,
@@ -41,7 +52,7 @@ type Dialect struct {
 	// Pipeline, if set, commits in one round trip and takes the place of Commit.
 	// It reports whether it has begun the next transaction. An error that leaves
 	// the outcome open wraps driver.ErrUnavailable, and one for a duplicate inbox
-	// key wraps driver.ErrDuplicate.
+	// key wraps driver.ErrDuplicate. That of the COMMIT itself goes through AtCommit.
 	Pipeline func(context.Context, *sql.Conn, Commit) (chained bool, err error)
 
 	// ExecAfter, if set, sends the statements that begin a transaction in the same
@@ -85,6 +96,8 @@ type Dialect struct {
 	Classify func(error) error
 	// IsDuplicate reports a violation of a unique key.
 	IsDuplicate func(error) bool
+	// IsBadValue reports an argument that the database cannot hold.
+	IsBadValue func(error) bool
 }
 
 // SessionName is a placeholder in a Dialect's Begin, Commit and Rollback.

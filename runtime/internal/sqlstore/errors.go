@@ -19,6 +19,18 @@ var (
 	errConnectionLost = fmt.Errorf("%w: the connection was lost", driver.ErrUnavailable)
 )
 
+// A busyError says that a context ended while all connections were in use. That
+// is a contest lost to other transactions, and neither an outage nor a message's fault.
+type busyError struct{ cause error }
+
+func (e busyError) Error() string {
+	return "gave up waiting for a free connection, and nothing was written: " + e.cause.Error()
+}
+
+func (e busyError) Unwrap() []error {
+	return []error{e.cause, driver.ErrNotBegun, driver.ErrConflict, driver.ErrRuntimeSQL}
+}
+
 // mark makes err wrap kind, unless kind is nil or err has a kind already.
 func mark(kind, err error) error {
 	if kind == nil || errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrConflict) {

@@ -23,7 +23,7 @@ func (l *loan) facade() *sqlx.DB {
 		return endedFacade()
 	}
 	if l.facadeDB == nil {
-		db := *l.tx.store.db // for its name mapping and other settings
+		db := *l.tx.store.pool // for its name mapping and other settings
 		db.DB = sql.OpenDB(facadeConn{l})
 		l.facadeDB = &db
 	}

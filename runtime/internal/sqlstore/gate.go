@@ -31,6 +31,7 @@ type gate struct {
 	places  int        // taken by transactions and by kept sessions
 	kept    []*session // a stack, so that a surplus expires
 	waiters []chan *session
+	ahead   int // how many of the waiters have passed the others
 	closed  bool
 }
 
@@ -45,8 +46,9 @@ func (g *gate) limit(pool sql.DBStats) int {
 	return max(1, pool.MaxOpenConnections-1)
 }
 
-// enter waits for a place, which may come with a session.
-func (g *gate) enter(ctx context.Context) (*session, error) {
+// enter waits for a place, which may come with a session. With ahead, it passes
+// the waiters that came without.
+func (g *gate) enter(ctx context.Context, ahead bool) (*session, error) {
 	limit := g.limit(g.db.Stats())
 	g.mu.Lock()
 	switch {
@@ -59,7 +61,12 @@ func (g *gate) enter(ctx context.Context) (*session, error) {
 		return sess, nil
 	}
 	turn := make(chan *session, 1)
-	g.waiters = append(g.waiters, turn)
+	if ahead {
+		g.waiters = slices.Insert(g.waiters, g.ahead, turn)
+		g.ahead++
+	} else {
+		g.waiters = append(g.waiters, turn)
+	}
 	g.admit(limit)
 	g.mu.Unlock()
 
@@ -72,6 +79,9 @@ func (g *gate) enter(ctx context.Context) (*session, error) {
 	i := slices.Index(g.waiters, turn)
 	if i >= 0 {
 		g.waiters = slices.Delete(g.waiters, i, i+1)
+		if ahead {
+			g.ahead--
+		}
 	}
 	g.mu.Unlock()
 	if i < 0 {
@@ -176,7 +186,7 @@ func (g *gate) admit(limit int) {
 
 func (g *gate) wake(sess *session) {
 	g.waiters[0] <- sess
-	g.waiters = g.waiters[1:]
+	g.waiters, g.ahead = g.waiters[1:], max(0, g.ahead-1)
 }
 
 func (g *gate) keep(sess *session, d time.Duration) {

@@ -13,14 +13,14 @@ func TestGateAdmitsInOrder(t *testing.T) {
 	db := sql.OpenDB(facadeConn{})
 	defer db.Close()
 	g := &gate{db: db, singleWriter: true}
-	if _, err := g.enter(t.Context()); err != nil {
+	if _, err := g.enter(t.Context(), false); err != nil {
 		t.Fatal(err)
 	}
 	const waiters = 10
 	admitted := make(chan int, waiters)
 	for i := range waiters {
 		go func() {
-			if _, err := g.enter(t.Context()); err == nil {
+			if _, err := g.enter(t.Context(), i%4 == 3); err == nil {
 				admitted <- i
 			}
 		}()
@@ -30,14 +30,14 @@ func TestGateAdmitsInOrder(t *testing.T) {
 			return len(g.waiters) == i+1
 		})
 	}
-	for want := range waiters {
+	for _, want := range [waiters]int{3, 7, 0, 1, 2, 4, 5, 6, 8, 9} {
 		g.leave(nil)
 		if got := <-admitted; got != want {
 			t.Fatalf("admitted waiter %d, want %d", got, want)
 		}
 	}
 	g.close()
-	if _, err := g.enter(t.Context()); !errors.Is(err, errClosed) {
+	if _, err := g.enter(t.Context(), false); !errors.Is(err, errClosed) {
 		t.Errorf("entering a closed gate: %v", err)
 	}
 }

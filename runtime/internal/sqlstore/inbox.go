@@ -26,8 +26,8 @@ func (s *Store) insertInbox(ctx context.Context, to Execer, keys []driver.InboxK
 }
 
 // getByKey runs a query whose parameters are a message id and a stage.
-func (s *Store) getByKey(ctx context.Context, from sqlx.QueryerContext, dest any, query string, key driver.InboxKey) error {
-	return sqlx.GetContext(ctx, from, dest, s.bind(query), s.replanned(s.dialect.ID(key.MessageID), key.Stage)...)
+func (s *Store) getByKey(ctx context.Context, from getter, dest any, query string, key driver.InboxKey) error {
+	return from.GetContext(ctx, dest, s.bind(query), s.replanned(s.dialect.ID(key.MessageID), key.Stage)...)
 }
 
 // Seen implements driver.Store.
@@ -39,7 +39,7 @@ func (s *Store) Seen(ctx context.Context, key driver.InboxKey) (seen bool, err e
 // AddRuns implements driver.Store.
 func (s *Store) AddRuns(ctx context.Context, key driver.InboxKey, delta int, now time.Time) (runs int, err error) {
 	const add = "INSERT INTO mats_runs (message_id, stage, runs, recorded_at) VALUES (?, ?, ?, ?) "
-	err = s.transact(ctx, []string{"BEGIN"}, func(conn *sqlx.Conn) error {
+	err = s.transact(ctx, s.dialect.BeginOwn, func(conn *sqlx.Conn) error {
 		_, err := conn.ExecContext(ctx, s.bind(add+s.dialect.AddRuns), s.dialect.ID(key.MessageID), key.Stage, delta, now.UnixMilli())
 		if err != nil {
 			return err

@@ -2,9 +2,12 @@ package sqlstore
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/driver"
 )
 
 const (
@@ -42,10 +45,17 @@ func insert[T any](ctx context.Context, s *Store, to Execer, head, tail string, 
 }
 
 func (s *Store) execInsert(ctx context.Context, to Execer, statement string, args []any) error {
+	statement = s.bind(statement)
+	switch to.(type) {
+	case driver.Loan:
+		ctx = asOwn(ctx, statement, args)
+	case *sqlx.Tx:
+		args = slices.Concat(s.site.Load().Unprepared, args)
+	}
 	if s.dialect.Insert != nil {
 		return s.dialect.Insert(ctx, to, statement, args)
 	}
-	_, err := to.ExecContext(ctx, s.bind(statement), args...)
+	_, err := to.ExecContext(ctx, statement, args...)
 	return err
 }
 

@@ -18,10 +18,21 @@ const (
 	MySQL
 )
 
-// inspect refuses SQL that would begin or end a transaction, and reports whether
-// it starts with ROLLBACK TO. It guards against mistakes and is no full parser:
-// the commit checks again that the transaction is still open.
-func inspect(query string, syntax Syntax) (recovers bool, err error) {
+// effects are what SQL does to its transaction and its connection.
+type effects struct {
+	// recovers says that it starts with ROLLBACK TO.
+	recovers bool
+	// sets says that it changes a setting.
+	sets bool
+	// moves says that it leaves the connection in another database.
+	moves bool
+}
+
+// inspect refuses SQL that would begin or end a transaction. It guards against
+// mistakes and is no full parser: the commit checks again that the transaction is
+// still open.
+func inspect(query string, syntax Syntax) (does effects, err error) {
+	does.sets = strings.Contains(query, "set_config")
 	sc := scanner{rest: query, mysql: syntax == MySQL}
 	inBody := false // of a trigger or function, which has semicolons and an END
 	for first := true; sc.rest != ""; first = false {
@@ -29,26 +40,30 @@ func inspect(query string, syntax Syntax) (recovers bool, err error) {
 		switch {
 		case is(verb, "ROLLBACK"):
 			if !sc.seek("TO") {
-				return false, refuse(verb)
+				return effects{}, refuse(verb)
 			}
-			recovers = recovers || first
+			does.recovers = does.recovers || first
 		case is(verb, "END") && inBody:
 			inBody = false
 		case is(verb, "BEGIN", "COMMIT", "END", "ABORT", "XA"),
 			is(verb, "START", "PREPARE") && is(sc.word(), "TRANSACTION"):
-			return false, refuse(verb)
+			return effects{}, refuse(verb)
 		case is(verb, "SET") && sc.mysql && sc.has("AUTOCOMMIT"):
 			// It would outlast the transaction, and lose the writes of the connection's next user.
-			return false, refuse("SET autocommit")
+			return effects{}, refuse("SET autocommit")
 		case is(verb, "SET") && sc.seek("READ") && (is(sc.word(), "ONLY") || sc.seek("ONLY")):
 			// The errors that followed would look like those of a standby server.
-			return false, errReadOnly
+			return effects{}, errReadOnly
+		case is(verb, "SET", "RESET", "PRAGMA"):
+			does.sets = true
+		case is(verb, "USE"):
+			does.moves = true
 		case is(verb, "CREATE"):
 			inBody = sc.seek("TRIGGER", "FUNCTION", "PROCEDURE") && sc.seek("BEGIN")
 		}
 		sc.nextStatement()
 	}
-	return recovers, nil
+	return does, nil
 }
 
 func refuse(verb string) error {

@@ -37,9 +37,9 @@ func wantVerdicts(t *testing.T, syntax Syntax, verdicts map[string][]string) {
 	for want, queries := range verdicts {
 		for _, query := range queries {
 			got := "allowed"
-			if recovers, err := inspect(query, syntax); err != nil {
+			if does, err := inspect(query, syntax); err != nil {
 				got = "refused"
-			} else if recovers {
+			} else if does.recovers {
 				got = "recovers"
 			}
 			if got != want {

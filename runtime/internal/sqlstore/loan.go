@@ -47,7 +47,9 @@ func (l *loan) End() error {
 	case <-l.ctx.Done():
 	}
 	t.abandoned = fmt.Errorf("a statement was still running: %w", context.Cause(l.ctx))
-	if !t.begun.Load() {
+	if t.waitBegan.Load() != nil && t.waitEnded.Load() == nil {
+		t.abandoned = t.notBegun(busyError{context.Cause(l.ctx)})
+	} else if !t.begun.Load() {
 		t.abandoned = t.notBegun(context.Cause(l.ctx))
 	}
 	return t.abandoned
@@ -100,15 +102,21 @@ func (l *loan) runAfter(ctx context.Context, query string, begin func(context.Co
 	if t.reading != nil {
 		t.reading.spill()
 	}
-	recovers, err := inspect(query, t.store.dialect.Syntax)
+	does, err := inspect(query, t.store.dialect.Syntax)
 	switch {
-	case t.spoiled != nil && (!recovers || t.sess == nil):
+	case t.spoiled != nil && (!does.recovers || t.sess == nil):
 		return fmt.Errorf("an earlier statement spoiled the transaction: %w", t.spoiled)
 	case err != nil:
 		return t.spoil(err)
 	case ctx.Err() != nil:
 		return t.fail(ctx, ctx.Err())
 	}
+	if replayOf(ctx) == nil {
+		t.applicationRan = true
+	} else {
+		t.runtimeRan = true
+	}
+	t.settingsChanged, t.discard = t.settingsChanged || does.sets, t.discard || does.moves
 	if err := begin(ctx); err != nil {
 		return t.spoil(err)
 	}
@@ -208,7 +216,7 @@ func (l *loan) PrepareContext(ctx context.Context, query string) (*sql.Stmt, err
 
 // check has the database parse a statement without running it.
 func (l *loan) check(ctx context.Context, query string) error {
-	if recovers, _ := inspect(query, l.tx.store.dialect.Syntax); recovers {
+	if does, _ := inspect(query, l.tx.store.dialect.Syntax); does.recovers {
 		return nil // run would take its success for a recovery
 	}
 	ctx, release := l.join(ctx)
@@ -222,10 +230,10 @@ func (l *loan) check(ctx context.Context, query string) error {
 	})
 }
 
-func (l *loan) DriverName() string { return l.tx.store.db.DriverName() }
+func (l *loan) DriverName() string { return l.tx.store.pool.DriverName() }
 
-func (l *loan) Rebind(query string) string { return l.tx.store.db.Rebind(query) }
+func (l *loan) Rebind(query string) string { return l.tx.store.pool.Rebind(query) }
 
 func (l *loan) BindNamed(query string, arg any) (string, []any, error) {
-	return l.tx.store.db.BindNamed(query, arg)
+	return l.tx.store.pool.BindNamed(query, arg)
 }

@@ -44,22 +44,63 @@ func retryConflicts(ctx context.Context, try func() error) error {
 }
 
 func (s *Store) migrate(ctx context.Context) error {
-	if files, err := s.pending(ctx, s.db); err != nil || len(files) == 0 {
+	if err := s.locate(ctx); err != nil {
 		return err
 	}
-	return s.transact(ctx, s.dialect.BeginMigration, func(conn *sqlx.Conn) error {
-		files, err := s.pending(ctx, conn) // another replica may have been first
-		if err != nil {
+	all, err := fs.Glob(s.dialect.Migrations, "*.sql")
+	if err != nil {
+		return err
+	}
+	// Tables that are current are only read, and without a lock. Why the read may fail
+	// is left to the transaction to find out.
+	if files, err := s.pending(ctx, s.db, all); err == nil && len(files) == 0 {
+		return nil
+	} else if errors.Is(s.failed("read the version", err), driver.ErrUnavailable) {
+		return err
+	}
+	return s.transact(ctx, s.dialect.BeginMigration, func(conn *sqlx.Conn) error { return s.upgrade(ctx, conn, all) })
+}
+
+// locate fixes the store's site, unless that has been done.
+func (s *Store) locate(ctx context.Context) error {
+	unknown := s.site.Load()
+	if unknown.Schema != "" {
+		return nil
+	}
+	return s.db.with(ctx, func(ctx context.Context, conn *sqlx.Conn) error {
+		site, err := s.dialect.Locate(ctx, conn)
+		if err == nil {
+			s.site.CompareAndSwap(unknown, &site)
+		}
+		return err
+	})
+}
+
+// upgrade applies the files that the database has not had. Another replica may
+// have been first.
+func (s *Store) upgrade(ctx context.Context, conn *sqlx.Conn, files []string) (err error) {
+	if use := s.dialect.UseSchema; use != "" {
+		if _, err := conn.ExecContext(ctx, fmt.Sprintf(use, s.site.Load().Schema)); err != nil {
 			return err
 		}
-		for _, file := range files {
-			if err := s.apply(ctx, conn, file); err != nil {
-				return fmt.Errorf("%s has not been applied, and applying it failed "+
-					"(if you run the migrations yourself, apply it and any later ones first): %w", file, err)
-			}
+	}
+	var exists bool
+	if err = conn.GetContext(ctx, &exists, s.dialect.HasSchema); exists {
+		files, err = s.pending(ctx, conn, files)
+	}
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if err := s.apply(ctx, conn, file); err != nil {
+			return fmt.Errorf("%s has not been applied, and applying it failed "+
+				"(if you run the migrations yourself, apply it and any later ones first): %w", file, err)
 		}
-		return nil
-	})
+	}
+	if !exists && s.dialect.Created != "" {
+		_, err = conn.ExecContext(ctx, s.dialect.Created)
+	}
+	return err
 }
 
 // apply sends a file's statements one by one, as not every driver takes several.
@@ -77,23 +118,18 @@ func (s *Store) apply(ctx context.Context, conn *sqlx.Conn, file string) error {
 	return nil
 }
 
-// pending returns the migrations that the database has not had.
-func (s *Store) pending(ctx context.Context, q sqlx.QueryerContext) ([]string, error) {
-	files, err := fs.Glob(s.dialect.Migrations, "*.sql")
-	if err != nil {
+// pending returns those of the files that mats_schema has no record of.
+func (s *Store) pending(ctx context.Context, from getter, files []string) ([]string, error) {
+	const query = "SELECT coalesce(max(version), 0) AS required, coalesce(max(abs(version)), 0) AS applied FROM mats_schema"
+	var version struct {
+		Required int `db:"required"`
+		Applied  int `db:"applied"`
+	}
+	if err := from.GetContext(ctx, &version, s.bind(query)); err != nil {
 		return nil, err
 	}
-	var exists bool
-	if err := sqlx.GetContext(ctx, q, &exists, s.dialect.HasSchema); err != nil || !exists {
-		return files, err
+	if version.Required > len(files) {
+		return nil, fmt.Errorf("the runtime's tables are at version %d, newer than the %d that this build knows: upgrade matsgen", version.Required, len(files))
 	}
-	const query = "SELECT coalesce(max(version), 0), coalesce(max(abs(version)), 0) FROM mats_schema"
-	var required, applied int
-	if err := q.QueryRowxContext(ctx, query).Scan(&required, &applied); err != nil {
-		return nil, err
-	}
-	if required > len(files) {
-		return nil, fmt.Errorf("the runtime's tables are at version %d, newer than the %d that this build knows: upgrade matsgen", required, len(files))
-	}
-	return files[min(applied, len(files)):], nil
+	return files[min(version.Applied, len(files)):], nil
 }

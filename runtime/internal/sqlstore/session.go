@@ -27,7 +27,7 @@ type session struct {
 }
 
 func (s *Store) connect(ctx context.Context) (*session, error) {
-	conn, err := s.db.Connx(ctx)
+	conn, err := s.take(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,9 @@ func (s *session) close() {
 	}
 }
 
-// drop closes the connection for good, whatever state it is in.
-func (s *session) drop() {
-	_ = s.conn.Raw(func(any) error { return sqldriver.ErrBadConn }) // the one way to tell database/sql
+func (s *session) drop() { drop(s.conn) }
+
+// drop closes a connection for good, whatever state it is in.
+func drop(conn *sqlx.Conn) {
+	_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn }) // the one way to tell database/sql
 }

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -18,6 +19,8 @@ import (
 type tx struct {
 	store     *Store
 	notBefore time.Time
+	// opening, if set, takes the place of the dialect's Begin.
+	opening string
 
 	// These belong to the transaction's owner.
 	loan      *loan // the latest
@@ -34,12 +37,27 @@ type tx struct {
 	spoiled   error
 	cancelled bool // a statement was, and may still be running on the server
 	done      bool
+	// discard says that the connection may have been changed for good.
+	discard bool
+	// These say whose statements the loans have run, and what those did.
+	applicationRan, runtimeRan, settingsChanged bool
 }
 
 func (t *tx) Lend(ctx context.Context) driver.Loan {
 	t.loan = &loan{tx: t, lentWith: ctx}
 	t.loan.ctx, t.loan.cancel = context.WithCancel(ctx)
 	return t.loan
+}
+
+func (t *tx) ReadCommitted() { t.opening = t.store.dialect.BeginReadCommitted }
+
+func (t *tx) Acquire(ctx context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.done || t.spoiled != nil { // Commit will tell
+		return nil
+	}
+	return t.acquire(ctx)
 }
 
 func (t *tx) Waited() time.Duration {
@@ -102,21 +120,33 @@ func (t *tx) Rollback() {
 
 // The methods below need t.mu held.
 
-// acquire gets a session, which may be in a transaction begun in advance.
+// acquire makes sure of a session, which may be in a transaction begun in advance.
 func (t *tx) acquire(ctx context.Context) error {
-	t.waitBegan.Store(new(time.Now()))
-	sess, err := t.store.gate.enter(ctx)
-	t.waitEnded.Store(new(time.Now()))
-	if err != nil {
-		return err
+	if t.sess != nil {
+		return nil
 	}
-	if sess == nil {
+	t.waitBegan.Store(new(time.Now()))
+	defer func() { t.waitEnded.Store(new(time.Now())) }()
+	sess, err := t.store.enter(ctx, false)
+	if err == nil && sess == nil {
 		if sess, err = t.store.connect(ctx); err != nil {
 			t.store.gate.leave(nil)
-			return err
 		}
 	}
+	if err != nil {
+		return t.notBegun(err)
+	}
 	t.sess = sess
+	if !t.store.site.Load().Pooled || sess.inTx() {
+		return nil
+	}
+	// Only an open transaction shows that the pooler has had a connection to give.
+	sess.began = time.Now()
+	if err := t.store.sendFirst(ctx, func(ctx context.Context) error { return sess.exec(ctx, t.store.dialect.Begin) }); err != nil {
+		sess.drop()
+		t.release(nil)
+		return t.notBegun(err)
+	}
 	return nil
 }
 
@@ -138,17 +168,17 @@ func (t *tx) begin(ctx context.Context) error {
 // prepare gets a session, and returns the statements that must be sent on it
 // before any other, if the transaction is not open yet.
 func (t *tx) prepare(ctx context.Context) (opening []string, err error) {
-	if t.sess != nil {
+	if t.sess != nil && t.begun.Load() {
 		return nil, nil
 	}
 	if err := t.acquire(ctx); err != nil {
-		return nil, t.notBegun(err)
+		return nil, err
 	}
-	switch sess := t.sess; {
+	switch sess, begin := t.sess, cmp.Or(t.opening, t.store.dialect.Begin); {
 	case !sess.inTx():
-		opening = []string{t.store.dialect.Begin}
-	case sess.began.Before(t.notBefore):
-		opening = []string{"ROLLBACK", t.store.dialect.Begin}
+		opening = []string{begin}
+	case sess.began.Before(t.notBefore) || t.opening != "":
+		opening = []string{"ROLLBACK", begin}
 	default:
 		t.begun.Store(true)
 		return nil, nil
@@ -159,7 +189,10 @@ func (t *tx) prepare(ctx context.Context) (opening []string, err error) {
 
 // notBegun describes a failure to begin, which is never the message's fault.
 func (t *tx) notBegun(err error) error {
-	return fmt.Errorf("begin: %w", mark(driver.ErrUnavailable, t.store.classify(err)))
+	if errors.Is(err, driver.ErrNotBegun) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", driver.ErrNotBegun, mark(driver.ErrUnavailable, t.store.classify(err)))
 }
 
 // abort undoes the transaction. cause may be nil.
@@ -185,6 +218,10 @@ func (t *tx) abort(cause error) {
 
 // release gives up the place at the gate, and sess if it is still usable.
 func (t *tx) release(sess *session) {
+	if sess != nil && t.discard {
+		sess.drop()
+		sess = nil
+	}
 	t.sess = nil
 	t.store.gate.leave(sess)
 }
@@ -213,6 +250,9 @@ func (t *tx) fail(ctx context.Context, err error) error {
 	case !errors.Is(err, cause):
 		// Drivers cancel by breaking the connection, which must not pass for an outage.
 		err = fmt.Errorf("statement cancelled: %w", cause)
+	}
+	if again := replayOf(ctx); again != nil && cause == nil {
+		err = t.attribute(ctx, err, again)
 	}
 	return t.spoil(err)
 }

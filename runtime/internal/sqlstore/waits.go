@@ -21,7 +21,7 @@ func (s *Store) replanned(args ...any) []any { return append(slices.Clip(s.diale
 // Park implements driver.Waits.
 func (s *Store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) error {
 	const statement = "INSERT INTO mats_waits (id, timer, stage, parts, size, body) VALUES (?, ?, ?, 0, 0, ?)"
-	_, err := tx.ExecContext(ctx, s.bind(statement), s.dialect.ID(wait.ID), s.dialect.ID(wait.Timer), wait.Stage, wait.Body)
+	_, err := own{s, tx}.exec(ctx, statement, s.dialect.ID(wait.ID), s.dialect.ID(wait.Timer), wait.Stage, wait.Body)
 	if err != nil && s.dialect.IsDuplicate(err) {
 		return driver.ErrWaitExists
 	}
@@ -32,16 +32,16 @@ func (s *Store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) e
 func (s *Store) AddPart(ctx context.Context, tx driver.Querier, id uuid.UUID, part driver.Part) (parts int, size int64, err error) {
 	var timer uuid.UUID
 	waitID := s.dialect.ID(id)
-	err = tx.QueryRowContext(ctx, s.bind("SELECT timer, parts, size FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate),
+	err = own{s, tx}.row(ctx, "SELECT timer, parts, size FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate,
 		s.replanned(waitID)...).Scan(&timer, &parts, &size)
 	if errors.Is(err, sql.ErrNoRows) || timer == timedOut {
 		return 0, 0, nil
 	}
 	if err == nil && parts < part.Branches {
 		parts, size = parts+1, size+part.Size
-		_, err = tx.ExecContext(ctx, s.bind("UPDATE mats_waits SET parts = ?, size = ? WHERE id = ?"), s.replanned(parts, size, waitID)...)
+		_, err = own{s, tx}.exec(ctx, "UPDATE mats_waits SET parts = ?, size = ? WHERE id = ?", s.replanned(parts, size, waitID)...)
 		if err == nil {
-			_, err = tx.ExecContext(ctx, s.bind("INSERT INTO mats_wait_parts (wait_id, branch, body) VALUES (?, ?, ?)"), waitID, part.Branch, part.Body)
+			_, err = own{s, tx}.exec(ctx, "INSERT INTO mats_wait_parts (wait_id, branch, body) VALUES (?, ?, ?)", waitID, part.Branch, part.Body)
 		}
 	}
 	return parts, size, s.failed("record an answer", err)
@@ -50,14 +50,14 @@ func (s *Store) AddPart(ctx context.Context, tx driver.Querier, id uuid.UUID, pa
 // LockWait implements driver.Waits.
 func (s *Store) LockWait(ctx context.Context, tx driver.Querier, id uuid.UUID) (*driver.Wait, error) {
 	wait, parts, byID := &driver.Wait{ID: id}, 0, s.replanned(s.dialect.ID(id))
-	err := tx.QueryRowContext(ctx, s.bind("SELECT timer, stage, parts, body FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate),
+	err := own{s, tx}.row(ctx, "SELECT timer, stage, parts, body FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate,
 		byID...).Scan(&wait.Timer, &wait.Stage, &parts, &wait.Body)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, nil
 	}
 	if err == nil && parts > 0 {
 		// A locking read sees parts that are newer than the transaction's snapshot.
-		err = tx.SelectContext(ctx, &wait.Parts, s.bind("SELECT body FROM mats_wait_parts WHERE wait_id = ? ORDER BY branch "+s.dialect.ForUpdate), byID...)
+		err = own{s, tx}.list(ctx, &wait.Parts, "SELECT body FROM mats_wait_parts WHERE wait_id = ? ORDER BY branch "+s.dialect.ForUpdate, byID...)
 	}
 	if err != nil {
 		return nil, s.failed("read a wait", err)
@@ -74,7 +74,7 @@ func (s *Store) DecideWait(ctx context.Context, tx driver.Querier, wait *driver.
 	if wait.TimedOut {
 		verdict = timedOut
 	}
-	_, err := tx.ExecContext(ctx, s.bind("UPDATE mats_waits SET timer = ? WHERE id = ?"), s.replanned(s.dialect.ID(verdict), s.dialect.ID(wait.ID))...)
+	_, err := own{s, tx}.exec(ctx, "UPDATE mats_waits SET timer = ? WHERE id = ?", s.replanned(s.dialect.ID(verdict), s.dialect.ID(wait.ID))...)
 	if err == nil && wait.Timer != uuid.Nil {
 		_, err = s.deleteBy(ctx, tx, "mats_outbox WHERE id", wait.Timer)
 	}
@@ -97,7 +97,7 @@ func (s *Store) DeleteWait(ctx context.Context, tx driver.Querier, wait *driver.
 }
 
 func (s *Store) deleteBy(ctx context.Context, tx driver.Querier, tableAndKey string, id uuid.UUID) (int64, error) {
-	result, err := tx.ExecContext(ctx, s.bind("DELETE FROM "+tableAndKey+" = ?"), s.replanned(s.dialect.ID(id))...)
+	result, err := own{s, tx}.exec(ctx, "DELETE FROM "+tableAndKey+" = ?", s.replanned(s.dialect.ID(id))...)
 	if err != nil {
 		return 0, err
 	}

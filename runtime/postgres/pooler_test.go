@@ -1,0 +1,61 @@
+package postgres_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/driver/drivertest"
+)
+
+func TestConformanceThroughPgBouncer(t *testing.T) {
+	t.Parallel()
+	drivertest.Store(t, func(t *testing.T) func() driver.Store {
+		dsn := testserver.ThroughPgBouncer(t, testserver.Postgres(t), "server_round_robin = 1")
+		return func() driver.Store { return open(t, dsn) }
+	})
+}
+
+func TestWaitingAtPgBouncerIsNoTimeout(t *testing.T) {
+	t.Parallel()
+	c := drivertest.UseStore(t, open(t, testserver.ThroughPgBouncer(t, testserver.Postgres(t), "default_pool_size = 1")))
+	holder, held := c.Borrow()
+	c.Must(c.Add(held, 1))
+
+	brief, cancel := context.WithTimeout(c.Ctx, 100*time.Millisecond)
+	defer cancel()
+	err := c.Begin(time.Time{}).Commit(brief, drivertest.StoreChanges(1, 0), false)
+	if !errors.Is(err, driver.ErrNotBegun) || errors.Is(err, driver.ErrUnavailable) {
+		t.Errorf("got %v, want an error that says that nothing was begun", err)
+	}
+
+	const limit = 3 * time.Second
+	changes := drivertest.StoreChanges(1, 1)
+	var calls errgroup.Group
+	for _, call := range []func(context.Context) error{
+		func(ctx context.Context) error { return c.Begin(time.Time{}).Commit(ctx, changes, false) },
+		func(ctx context.Context) error { _, err := c.Seen(ctx, changes.Inbox[0]); return err },
+		func(ctx context.Context) error { _, err := c.Prune(ctx, time.Time{}); return err },
+	} {
+		calls.Go(func() error {
+			ctx, cancel := driver.WithTimeLimit(c.Ctx, limit)
+			defer cancel()
+			return call(ctx)
+		})
+	}
+	time.Sleep(limit + time.Second)
+	holder.Rollback()
+	c.Must(calls.Wait())
+}
+
+func TestPgBouncerRefusingAUserIsNoOutage(t *testing.T) {
+	t.Parallel()
+	u := parse(t, testserver.ThroughPgBouncer(t, testserver.Postgres(t)))
+	u.RawQuery += "&user=nobody"
+	drivertest.WantFailure(t, open(t, u.String()).Migrate(t.Context()), nil)
+}
