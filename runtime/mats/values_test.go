@@ -82,7 +82,7 @@ func try[T any](tr *trial, ordinary, odd []T) {
 // placed holds a value in each of the places that JSON treats differently.
 type placed[T any] struct {
 	Plain   T
-	Quoted  T  `json:",string"`
+	Quoted  T  `json:",string"` //nolint:staticcheck // it must do no harm where it does not apply
 	Pointer *T `json:",omitempty"`
 	List    []T
 	ByName  map[string]*T `json:",omitzero"`

@@ -158,7 +158,7 @@ func (g typeGraph) addFields(info *typeInfo, t reflect.Type, via []int, entered 
 		switch {
 		case tag == "-" || f.Name == "_" || f.Type.Size() == 0:
 			continue
-		case embedsStruct && options[0] == "" && !(info.custom && encodesItself(reflect.PointerTo(target))):
+		case embedsStruct && options[0] == "" && (!info.custom || !encodesItself(reflect.PointerTo(target))):
 			if !entered[target] {
 				if target != f.Type {
 					info.opened += int(target.Size())
