@@ -7,6 +7,12 @@ type Source struct {
 	Queue Queue
 	// Prefetch, from 1 to 65535, bounds the unacknowledged deliveries.
 	Prefetch int
+	// Paused starts the consumer as after SetPrefetch(0). The queue is still declared
+	// and bound to its topic.
+	Paused bool
+	// ResetReturns makes GiveBack set a message's Returns to 0 if it was above that,
+	// for a caller that takes a high count as a sign of crashes.
+	ResetReturns bool
 	// Topic, if set, names a topic whose messages the queue gets from now on, for
 	// as long as it exists.
 	Topic string
@@ -21,9 +27,14 @@ type Source struct {
 
 // A Consumer is a running subscription to a queue.
 type Consumer interface {
+	// SetPrefetch starts a new window of n unacknowledged deliveries, from 0 to 65535,
+	// toward which earlier ones do not count. It does not wait for the broker, so what
+	// is in transit under the old window still arrives. At 0 the consumer keeps its
+	// lock, but does not try to get it.
+	SetPrefetch(n int)
 	// Cancel stops the flow of deliveries, without waiting for the broker: none
-	// is sent to the channel after it returns. Those already sent can still be
-	// acknowledged, until the Conn closes.
+	// is sent to the channel after it returns, and those in transit are given back.
+	// Those already sent can still be acknowledged, until the Conn closes.
 	Cancel()
 }
 
@@ -41,8 +52,10 @@ type Delivery struct {
 	// Ack tells the broker to forget the message. It does not block, and is
 	// called at most once. If it gets lost, the message is delivered again.
 	Ack func()
-	// GiveBack returns the message to its queue in place of Ack, once its consumer
-	// has been cancelled. It does not block.
+	// GiveBack returns a message that was not begun to its queue, in place of Ack. It
+	// does not block, and may wait for the consumer's next SetPrefetch or Cancel.
+	// For a Transient queue this leaves Returns as it was. A message whose Returns
+	// does not rise may lose its place in the queue.
 	GiveBack func()
 	// Lost reports that the broker has taken the message back, as it does when
 	// the connection breaks, so that Ack would have no effect.

@@ -11,6 +11,7 @@ func (h *hostedStage) newPool() *worker.Pool {
 	var queues []worker.Queue
 	add := func(name string, kind driver.QueueKind, urgent bool) {
 		source := driver.Source{Queue: driver.Queue{Name: name, Kind: kind}, Topic: h.handler.topic}
+		source.ResetReturns = h.node.store == nil // it has no other sign of a crash
 		if h.singleActive {
 			source.Lock = h.id
 		}
@@ -22,7 +23,9 @@ func (h *hostedStage) newPool() *worker.Pool {
 		add(flow.ExpressQueue(h.id), driver.Transient, true)
 		add(flow.TransientQueue(h.id), driver.Transient, false)
 	}
-	return worker.New(worker.Config{Queues: queues, Concurrency: h.concurrency, Batch: h.batch, Handle: h.handleDeliveries})
+	return worker.New(worker.Config{
+		Queues: queues, Concurrency: h.concurrency, Batch: h.batch, Budget: &h.node.waitingBytes, Handle: h.handleDeliveries,
+	})
 }
 
 // cancel stops the stage from fetching messages and setting ticks.

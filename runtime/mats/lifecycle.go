@@ -98,6 +98,9 @@ func (n *Node) start(ctx context.Context) error {
 	n.crashes = n.newCrashDetector()
 	close(n.linked)
 
+	if err := n.keepPauses(ctx); err != nil {
+		return err
+	}
 	queues, queueCtx := errgroup.WithContext(ctx)
 	queues.Go(func() error { return n.declareFailurePaths(queueCtx) })
 	for _, stage := range n.stages {
@@ -112,6 +115,9 @@ func (n *Node) start(ctx context.Context) error {
 		queues.Go(func() error { return n.startListener(queueCtx, l) })
 	}
 	if err := queues.Wait(); err != nil {
+		return err
+	}
+	if err := n.awaitPauses(ctx); err != nil { // one may have come before the node could hear it
 		return err
 	}
 	for _, stage := range n.stages {

@@ -17,7 +17,9 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/crash"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/pause"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
+	"github.com/matsgen/matsgen/runtime/internal/worker"
 )
 
 const maxVersion = 128
@@ -80,6 +82,9 @@ type Node struct {
 	keeper  *attach.Keeper
 	calls   pendingCalls
 	runners runners
+	// pauses is nil without a store or without stages.
+	pauses       *pause.Keeper
+	waitingBytes worker.Budget
 
 	startup     sync.WaitGroup
 	workers     sync.WaitGroup

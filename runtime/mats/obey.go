@@ -4,16 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
-
-// commandPatience keeps a command that waits for the broker from holding up all
-// later ones.
-const commandPatience = 30 * time.Second
 
 // listenForCommands lets operators' tools steer and watch the node.
 func (n *Node) listenForCommands(ctx context.Context) error {
@@ -38,8 +33,6 @@ func (n *Node) hearCommand(ctx context.Context, body []byte) error {
 	if command.Target != "" && answer.Stages == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, commandPatience)
-	defer cancel()
 	if err := n.obey(ctx, command, &answer); err != nil {
 		answer.Error = err.Error()
 	}
@@ -60,10 +53,8 @@ func (n *Node) obey(ctx context.Context, command control.Command, answer *contro
 	case control.Summarize:
 		answer.Summary = n.summarize()
 		return nil
-	case control.Pause:
-		err = n.Pause(ctx, command.Target)
-	case control.Resume:
-		err = n.Resume(ctx, command.Target)
+	case control.Pause, control.Resume:
+		err = n.obeyPause(ctx, command)
 	case control.SetConcurrency:
 		err, attrs = n.SetConcurrency(ctx, command.Target, command.Concurrency), append(attrs, "concurrency", command.Concurrency)
 	default:

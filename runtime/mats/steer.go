@@ -4,10 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/matsgen/matsgen/runtime/internal/flow"
-	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/worker"
 )
 
@@ -16,28 +13,28 @@ const firstStage = "Start"
 
 // Pause has this node take no more messages for a target, until Resume or its
 // next start. Running stages finish. Messages that it has fetched go back to
-// their queue, where those of non-persistent flows are dropped.
+// their queue.
 //
 // The target is "Service.name" for all of an endpoint's stages, and
 // "Service.name:Stage" or "Service.name:Start" for one. Package admin and matsctl
-// send the same commands to all replicas.
+// pause all replicas, and that outlasts restarts.
 func (n *Node) Pause(ctx context.Context, target string) error {
-	return n.steer(ctx, target, (*worker.Pool).Pause)
+	return n.steer(ctx, target, func(p *worker.Pool) { p.SetPaused(true) })
 }
 
-// Resume ends a [Node.Pause].
+// Resume ends a pause on this node. One that was sent to all replicas still holds
+// for the others, and for this one at its next start.
 func (n *Node) Resume(ctx context.Context, target string) error {
-	return n.steer(ctx, target, (*worker.Pool).Resume)
+	return n.steer(ctx, target, func(p *worker.Pool) { p.SetPaused(false) })
 }
 
 // SetConcurrency replaces the [Concurrency] of a target, as for [Node.Pause], until
-// the node's next start. After a large change it subscribes anew, which can drop
-// a message of a non-persistent flow.
+// the node's next start.
 func (n *Node) SetConcurrency(ctx context.Context, target string, concurrency int) error {
 	if err := checkConcurrency(concurrency); err != nil {
 		return fmt.Errorf("mats: %w", err)
 	}
-	return n.steer(ctx, target, func(p *worker.Pool, ctx context.Context) error { return p.Resize(ctx, concurrency) })
+	return n.steer(ctx, target, func(p *worker.Pool) { p.Resize(concurrency) })
 }
 
 func (n *Node) stagesOf(target string) (stages []*hostedStage) {
@@ -51,29 +48,21 @@ func (n *Node) stagesOf(target string) (stages []*hostedStage) {
 	return stages
 }
 
-func (n *Node) steer(ctx context.Context, target string, change func(*worker.Pool, context.Context) error) error {
+func (n *Node) steer(ctx context.Context, target string, change func(*worker.Pool)) error {
 	stages := n.stagesOf(target)
 	if len(stages) == 0 {
 		return fmt.Errorf("mats: %s hosts no endpoint or stage %q", n.app, target)
 	}
-	n.mu.RLock()
-	running := n.receiving && n.intake.Err() == nil
-	if running {
-		n.workers.Add(1) // so that Stop waits for the workers that are hired here
-		defer n.workers.Done()
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("mats: %w", err)
 	}
-	n.mu.RUnlock()
-	if !running {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if !n.receiving || n.intake.Err() != nil {
 		return fmt.Errorf("mats: %w", ErrNotRunning)
 	}
-	ctx, cancel := outage.Until(ctx, n.intake)
-	defer cancel()
-	var group errgroup.Group
 	for _, h := range stages {
-		group.Go(func() error { return change(h.pool, ctx) })
-	}
-	if err := group.Wait(); err != nil {
-		return fmt.Errorf("mats: %w", err)
+		change(h.pool)
 	}
 	return nil
 }

@@ -144,13 +144,13 @@ func (c conn) Publish(ctx context.Context, m driver.Message, done func(error)) {
 func (c conn) Consume(ctx context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
 	b, q := c.broker, source.Queue
 	incoming := make(chan driver.Delivery)
-	var inner driver.Consumer
+	counted := &consumer{broker: b, queue: q}
 	var err error
 	b.update(func() {
-		if inner, err = c.Conn.Consume(ctx, source, incoming); err != nil {
+		if counted.inner, err = c.Conn.Consume(ctx, source, incoming); err != nil {
 			return
 		}
-		b.consumers[q]++
+		counted.count(!source.Paused)
 		if source.Topic != "" && !slices.Contains(b.topics[source.Topic], q) {
 			b.topics[source.Topic] = append(b.topics[source.Topic], q)
 		}
@@ -161,15 +161,41 @@ func (c conn) Consume(ctx context.Context, source driver.Source, deliveries chan
 	stop := make(chan struct{})
 	var forwarding sync.WaitGroup
 	forwarding.Go(func() { b.forward(incoming, deliveries, stop) })
-	return cancelFunc(sync.OnceFunc(func() {
-		inner.Cancel()
+	counted.cancel = sync.OnceFunc(func() {
+		counted.inner.Cancel()
 		close(stop)
 		forwarding.Wait()
-		b.update(func() {
-			b.consumers[q]--
-			b.stopped[q] = true
-		})
-	})), nil
+		b.update(func() { counted.count(false) })
+	})
+	return counted, nil
+}
+
+// A consumer counts as one of its queue's while it is fetching.
+type consumer struct {
+	broker   *broker
+	queue    driver.Queue
+	inner    driver.Consumer
+	cancel   func()
+	fetching bool
+}
+
+func (c *consumer) Cancel() { c.cancel() }
+
+func (c *consumer) SetPrefetch(n int) {
+	c.broker.update(func() { c.count(n > 0) })
+	c.inner.SetPrefetch(n)
+}
+
+// count needs the broker's lock.
+func (c *consumer) count(fetching bool) {
+	if c.fetching {
+		c.broker.consumers[c.queue]--
+	}
+	if c.fetching = fetching; fetching {
+		c.broker.consumers[c.queue]++
+	} else {
+		c.broker.stopped[c.queue] = true
+	}
 }
 
 // forward passes deliveries on, and has their acknowledgements counted.
@@ -180,6 +206,7 @@ func (b *broker) forward(from <-chan driver.Delivery, to chan<- driver.Delivery,
 			select {
 			case to <- b.counted(d):
 			case <-stop:
+				d.GiveBack()
 				return
 			}
 		case <-stop:
@@ -203,7 +230,3 @@ func (b *broker) counted(d driver.Delivery) driver.Delivery {
 	}
 	return d
 }
-
-type cancelFunc func()
-
-func (cancel cancelFunc) Cancel() { cancel() }

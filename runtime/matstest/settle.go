@@ -58,10 +58,28 @@ func (f *Fabric) settle() error {
 				return fmt.Errorf("the outbox of %s: %w", app, err)
 			}
 		}
-		if !isClosed(before) {
+		switch working := f.working(); {
+		case working && ctx.Err() != nil:
+			return fmt.Errorf("not settled after %v: a stage hangs", f.patience)
+		case working:
+			time.Sleep(time.Millisecond)
+		case !isClosed(before):
 			return f.broker.checkHosted()
 		}
 	}
+}
+
+// working reports whether a worker has a message. Its stage may have stopped fetching
+// until it is done, which the broker cannot tell from a pause.
+func (f *Fabric) working() bool {
+	for _, node := range f.nodes[:f.started] {
+		for _, stage := range node.Describe().Stages {
+			if stage.Busy > 0 && !stage.Paused {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // awaitIdle returns a channel that closes at the next sign of life.

@@ -159,7 +159,7 @@ func (c *conn) Consume(_ context.Context, source driver.Source, deliveries chan<
 		}
 		return c.broker.locks.acquire(brokerlimit.LockName(c.prefix, source.Lock), c)
 	}
-	started := startConsumer(q, source.Prefetch, acquire, deliveries)
+	started := startConsumer(q, source, acquire, deliveries)
 	c.consumers = append(c.consumers, started)
 	return started, nil
 }

@@ -100,66 +100,86 @@ func (q *queue) dropExpired() {
 
 func (q *queue) signal() {
 	if len(q.ready) > 0 {
-		select {
-		case q.wake <- struct{}{}:
-		default:
-		}
+		notify(q.wake)
+	}
+}
+
+// notify leaves a token in a channel with a buffer of one.
+func notify(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 
 type consumer struct {
-	queue    *queue
-	window   chan struct{} // a token per unacknowledged delivery
+	queue        *queue
+	resetReturns bool
+	// changed gets a token when the window may have more room, or less.
+	changed  chan struct{}
 	stop     chan struct{}
 	stopped  chan struct{}
 	once     sync.Once
 	gaveBack atomic.Bool
+	counted  bool // among the consumers of the queue
 
-	mu      sync.Mutex
-	unacked map[*entry]struct{}
+	mu sync.Mutex
+	// window counts the calls of SetPrefetch, and held the unacknowledged deliveries
+	// since the latest.
+	window, prefetch, held int
+	unacked                map[*entry]int // with the window of each
 }
 
 // startConsumer stands by until acquire returns nil; see [locks.acquire].
-func startConsumer(q *queue, prefetch int, acquire func() <-chan struct{}, deliveries chan<- driver.Delivery) *consumer {
+func startConsumer(q *queue, source driver.Source, acquire func() <-chan struct{}, deliveries chan<- driver.Delivery) *consumer {
 	c := &consumer{
-		queue:   q,
-		window:  make(chan struct{}, prefetch),
-		stop:    make(chan struct{}),
-		stopped: make(chan struct{}),
-		unacked: map[*entry]struct{}{},
+		queue:        q,
+		resetReturns: source.ResetReturns,
+		changed:      make(chan struct{}, 1),
+		stop:         make(chan struct{}),
+		stopped:      make(chan struct{}),
+		unacked:      map[*entry]int{},
 	}
-	freed := acquire()
+	var freed <-chan struct{} = c.changed
+	if !source.Paused {
+		c.prefetch, freed = source.Prefetch, acquire()
+	}
 	go func() {
 		defer close(c.stopped)
-		for ; freed != nil; freed = acquire() {
+		for freed != nil {
 			select {
 			case <-freed:
 			case <-c.stop:
 				return
 			}
+			if freed = c.changed; c.hasRoom() {
+				freed = acquire()
+			}
 		}
-		q.use(1, 0)
-		defer q.use(-1, 0)
 		c.run(deliveries)
 	}()
 	return c
 }
 
 func (c *consumer) run(deliveries chan<- driver.Delivery) {
+	defer c.count(false)
 	lost := c.gaveBack.Load
 	for e := c.next(); e != nil; e = c.next() {
 		d := driver.Delivery{Message: e.message, Returns: e.returns, Arrived: time.Now(), Ack: func() { c.release(e) }, Lost: lost}
 		d.Headers = maps.Clone(d.Headers)
 		d.GiveBack = func() {
-			if c.release(e) {
-				e.returns++
-				c.queue.putBack(e)
+			if !c.release(e) {
+				return
 			}
+			switch {
+			case e.message.To.Kind == driver.Transient:
+			case e.returns > 0 && c.resetReturns:
+				e.returns = 0
+			default:
+				e.returns++
+			}
+			c.queue.putBack(e)
 		}
-		c.mu.Lock()
-		c.unacked[e] = struct{}{}
-		c.queue.use(0, 1)
-		c.mu.Unlock()
 		select {
 		case deliveries <- d:
 		case <-c.stop:
@@ -173,32 +193,84 @@ func (c *consumer) run(deliveries chan<- driver.Delivery) {
 // next waits for room in the window and then for an entry. It returns nil once
 // the consumer is cancelled.
 func (c *consumer) next() *entry {
-	select {
-	case c.window <- struct{}{}:
-	case <-c.stop:
-		return nil
-	}
 	for {
+		c.count(c.open())
+		var ready <-chan struct{}
+		if c.hasRoom() {
+			ready = c.queue.wake
+		}
 		select {
-		case <-c.queue.wake:
-			if e := c.queue.take(); e != nil {
+		case <-ready:
+			if e := c.take(); e != nil {
 				return e
 			}
+		case <-c.changed:
 		case <-c.stop:
 			return nil
 		}
 	}
 }
 
-func (c *consumer) release(e *entry) (held bool) {
+// count keeps the queue's number of consumers, which leaves out those that are paused.
+func (c *consumer) count(open bool) {
+	switch {
+	case open && !c.counted:
+		c.queue.use(1, 0)
+	case !open && c.counted:
+		c.queue.use(-1, 0)
+	}
+	c.counted = open
+}
+
+func (c *consumer) open() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, held = c.unacked[e]; held {
-		delete(c.unacked, e)
-		c.queue.use(0, -1)
-		<-c.window
+	return c.prefetch > 0
+}
+
+func (c *consumer) hasRoom() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.held < c.prefetch
+}
+
+func (c *consumer) take() *entry {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.held >= c.prefetch {
+		notify(c.queue.wake) // for another consumer
+		return nil
 	}
-	return held
+	e := c.queue.take()
+	if e != nil {
+		c.unacked[e] = c.window
+		c.held++
+		c.queue.use(0, 1)
+	}
+	return e
+}
+
+func (c *consumer) release(e *entry) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	window, held := c.unacked[e]
+	if !held {
+		return false
+	}
+	delete(c.unacked, e)
+	c.queue.use(0, -1)
+	if window == c.window {
+		c.held--
+		notify(c.changed)
+	}
+	return true
+}
+
+func (c *consumer) SetPrefetch(n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.window, c.prefetch, c.held = c.window+1, n, 0
+	notify(c.changed)
 }
 
 func (c *consumer) Cancel() {

@@ -28,7 +28,7 @@ func newAcker() *acker {
 	return &acker{wake: make(chan struct{}, 1), urgent: make(chan struct{}, 1)}
 }
 
-func (a *acker) run(ctx context.Context, l *link) {
+func (a *acker) run(ctx context.Context) {
 	timer := time.NewTimer(ackLinger)
 	defer timer.Stop()
 	for {
@@ -43,14 +43,12 @@ func (a *acker) run(ctx context.Context, l *link) {
 		case <-a.urgent:
 			timer.Stop()
 		}
-		if s, err := l.await(ctx); err == nil {
-			a.flush(s)
-		}
+		a.flush()
 	}
 }
 
 // flush is never called concurrently.
-func (a *acker) flush(s *session) {
+func (a *acker) flush() {
 	a.mu.Lock()
 	windows := a.waiting
 	a.waiting = nil
@@ -61,43 +59,77 @@ func (a *acker) flush(s *session) {
 		w.flush()
 	}
 	a.sending.Store(false)
-	s.socket.flush()
+	for _, w := range windows {
+		w.socket.flush()
+	}
 }
 
 // A window tracks the unacknowledged deliveries of one channel. Tags mean
 // nothing elsewhere, so acks that come after its end are dropped.
 type window struct {
-	acker    *acker
-	channel  *amqp.Channel
-	urgentAt int
-	flushed  chan struct{}
-	withheld uint64 // the tag that Cancel kept from being passed on, or 0
+	acker   *acker
+	channel *amqp.Channel
+	socket  *socket
+	// changed gets a token when there may be something to requeue.
+	changed chan struct{}
 
 	mu       sync.Mutex
-	open     []uint64 // passed on, and no ack sent; ascending
+	urgentAt int
+	latest   uint64   // the last tag delivered
+	retired  uint64   // the last that went to an AMQP consumer that has ended
+	open     []uint64 // delivered, and no ack sent; ascending
 	finished []uint64 // those of them that are ready for one
 	returned []uint64 // those of them that are to go back to the queue
 
 	writing sync.Mutex // an ack that follows a close would end the connection
+	holding bool
 	closed  bool
 }
 
-func newWindow(a *acker, channel *amqp.Channel, prefetch int) *window {
-	return &window{acker: a, channel: channel, urgentAt: max(prefetch/4, 1), flushed: make(chan struct{}, 1)}
+func newWindow(a *acker, channel *amqp.Channel, socket *socket) *window {
+	return &window{acker: a, channel: channel, socket: socket, changed: make(chan struct{}, 1)}
+}
+
+func (w *window) setPrefetch(prefetch int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.urgentAt = max(prefetch/4, 1)
 }
 
 func (w *window) add(tag uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	// The library drops a delivery that comes after its consumer has ended. A multiple
+	// ack must not cover it.
+	for w.latest++; w.latest < tag; w.latest++ {
+		w.open, w.returned, w.retired = append(w.open, w.latest), append(w.returned, w.latest), w.latest
+		signal(w.changed)
+	}
 	w.open = append(w.open, tag)
 }
 
-// withhold undoes the latest add. No later tag is ever acknowledged, so no
-// multiple ack can cover this one.
-func (w *window) withhold(tag uint64) {
+// retire notes that the AMQP consumer has ended.
+func (w *window) retire() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.open, w.withheld = w.open[:len(w.open)-1], tag
+	w.retired = w.latest
+	signal(w.changed)
+}
+
+// fetched counts what the broker holds against the prefetch of the AMQP consumer.
+func (w *window) fetched() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	earlier, _ := slices.BinarySearch(w.open, w.retired+1)
+	return len(w.open) - earlier
+}
+
+// holdAcks keeps acknowledgements back, or sends those that were kept.
+func (w *window) holdAcks(hold bool) {
+	w.writing.Lock()
+	w.holding = hold
+	w.writing.Unlock()
+	w.flush()
 }
 
 func (w *window) empty() bool {
@@ -117,34 +149,43 @@ func (w *window) ack(tag uint64) {
 		a.mu.Unlock()
 		signal(a.wake)
 	}
-	if len(w.finished) == w.urgentAt {
+	if len(w.finished) >= w.urgentAt {
 		signal(a.urgent)
 	}
 }
 
-// giveBack leaves the tag to sendReturns, which waits until the broker has
-// cancelled the consumer. Before that, the message would come straight back.
-func (w *window) giveBack(tag uint64) {
+// requeue leaves the tag to sendRequeues.
+func (w *window) requeue(tag uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.returned = append(w.returned, tag)
-	signal(w.flushed)
+	signal(w.changed)
 }
 
-func (w *window) sendReturns() {
+// sendRequeues leaves out the messages of a running AMQP consumer, which would come
+// straight back. With together, it waits until no other message could follow them.
+func (w *window) sendRequeues(together bool) {
 	w.writing.Lock() // or a multiple ack could cover a tag that is no longer open
 	defer w.writing.Unlock()
+	for _, tag := range w.takeRequeues(together) {
+		_ = w.channel.Nack(tag, false, true)
+	}
+}
+
+func (w *window) takeRequeues(together bool) []uint64 {
 	w.mu.Lock()
-	tags := w.returned
-	slices.Sort(tags)
-	w.returned, w.open = nil, slices.DeleteFunc(w.open, func(tag uint64) bool {
+	defer w.mu.Unlock()
+	if len(w.returned) == 0 || together && len(w.returned)+len(w.finished) < len(w.open) {
+		return nil
+	}
+	slices.Sort(w.returned)
+	due, _ := slices.BinarySearch(w.returned, w.retired+1)
+	tags := w.returned[:due]
+	w.returned, w.open = w.returned[due:], slices.DeleteFunc(w.open, func(tag uint64) bool {
 		_, returned := slices.BinarySearch(tags, tag)
 		return returned
 	})
-	w.mu.Unlock()
-	for _, tag := range tags {
-		_ = w.channel.Nack(tag, false, true)
-	}
+	return tags
 }
 
 // take removes the finished tags. It returns the last of those that no open tag
@@ -173,20 +214,20 @@ func (w *window) take() (through uint64, singles []uint64) {
 func (w *window) flush() {
 	w.writing.Lock()
 	defer w.writing.Unlock()
-	through, singles := w.take()
-	if w.closed {
+	if w.closed || w.holding {
 		return
 	}
+	through, singles := w.take()
 	if through != 0 {
 		_ = w.channel.Ack(through, true)
 	}
 	for _, tag := range singles {
 		_ = w.channel.Ack(tag, false)
 	}
-	signal(w.flushed)
+	signal(w.changed)
 }
 
-func (w *window) close() {
+func (w *window) closeChannel() {
 	w.writing.Lock()
 	w.closed = true
 	w.writing.Unlock()

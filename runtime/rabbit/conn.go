@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -29,6 +30,8 @@ type conn struct {
 	life       lifetime
 	publishing *link
 	consuming  *link // also declares
+	consumers  *consumingLinks
+	givingBack counter // cancelled consumers with messages in transit, and unsent copies
 	topology   *topology
 	publisher  *publisher
 	acker      *acker
@@ -55,6 +58,11 @@ func newConn(b *Broker, client driver.Client) *bindingKeeper {
 	}
 	c.publishing = linkFor("publishing", c.publisher.busy)
 	c.consuming = linkFor("consuming", c.acker.sending.Load)
+	c.consumers = newConsumingLinks(&c.life, c.consuming, func() *link {
+		l := linkFor("consuming", c.acker.sending.Load)
+		l.tracker = outage.NewTracker(slog.New(slog.DiscardHandler), "rabbitmq consuming") // its consumers tell the log
+		return l
+	})
 	keeper := &bindingKeeper{conn: c, boundAt: map[binding]time.Time{}}
 	c.topology = &topology{prefix: c.prefix, life: &c.life, link: c.consuming, subscribed: keeper.subscribed, declared: map[identity]*declaration{}}
 	return keeper
@@ -67,7 +75,7 @@ func (c *conn) start(ctx context.Context) error {
 		}
 		c.life.run(l.supervise)
 	}
-	c.life.run(func(ctx context.Context) { c.acker.run(ctx, c.consuming) })
+	c.life.run(c.acker.run)
 	return nil
 }
 
@@ -122,7 +130,7 @@ func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) 
 }
 
 func (c *conn) Health() error {
-	return cmp.Or(context.Cause(c.life.ctx), c.publishing.tracker.Err(), c.consuming.tracker.Err(), c.troubles.tracker.Err())
+	return cmp.Or(context.Cause(c.life.ctx), c.publishing.tracker.Err(), c.consumers.err(), c.troubles.tracker.Err())
 }
 
 func (c *conn) Close(ctx context.Context) error {
@@ -134,24 +142,25 @@ func (c *conn) Close(ctx context.Context) error {
 func (c *conn) close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
+	if c.publishing.tracker.Err() == nil {
+		c.givingBack.wait(ctx)
+	}
 	c.life.end()
 	cut := func(s *session) { s.socket.cut(errClosed) }
 	inTime := context.AfterFunc(ctx, func() {
 		c.publishing.ifUp(cut)
-		c.consuming.ifUp(cut)
+		c.consumers.each(cut)
 	})
 	var goodbye sync.WaitGroup
 	goodbye.Go(func() { c.publishing.ifUp((*session).close) })
 	c.life.running.Wait()
 
-	c.consuming.ifUp(func(s *session) {
-		if ctx.Err() != nil {
-			cut(s)
-		}
-		c.acker.flush(s)
-		c.topology.deletePrivate(ctx, s)
-		s.close()
-	})
+	if ctx.Err() != nil {
+		c.consumers.each(cut)
+	}
+	c.acker.flush()
+	c.consuming.ifUp(func(s *session) { c.topology.deletePrivate(ctx, s) })
+	c.consumers.each((*session).close)
 	goodbye.Wait()
 	c.publishing.ifUp(cut) // in case a dial finished as Close began
 	if !inTime() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -14,14 +15,10 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
-// consumerTag need only be unique within a channel.
-const consumerTag = "matsgen"
-
-var errCancelled = errors.New("cancelled by the broker, as when the queue is deleted")
-
 // A consumer passes on a queue's deliveries, over one subscription after another.
 type consumer struct {
 	conn   *conn
+	link   *link
 	source driver.Source
 	out    chan<- driver.Delivery
 	since  time.Time // declarations from before this do not count
@@ -31,26 +28,32 @@ type consumer struct {
 	standingBy *session  // on which the queue is ready, but the lock is not ours
 	retryAt    time.Time // for the lock
 
+	prefetch atomic.Int32
+	changed  chan struct{} // gets a token when the prefetch is set
+
 	cancel  context.CancelFunc
 	handing sync.Mutex // held while sending to out
-}
-
-// A subscription is a consumer's time on one channel.
-type subscription struct {
-	*window
-	deliveries <-chan amqp.Delivery
-	cancels    <-chan string // also closes with the channel
-	whyClosed  func() error
-	lost       func() bool
+	// Close waits for a cancelled consumer to give back what was in transit.
+	stopping, stopped sync.Once
 }
 
 func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
 	if err := brokerlimit.CheckSource(c.prefix, source); err != nil {
 		return nil, err
 	}
-	k := &consumer{conn: c, source: source, out: deliveries, since: time.Now().Add(-freshFor)}
-	var first *subscription
+	k := &consumer{conn: c, source: source, out: deliveries, since: time.Now().Add(-freshFor), changed: make(chan struct{}, 1)}
+	if !source.Paused {
+		k.prefetch.Store(int32(source.Prefetch))
+	}
 	err := c.persist(ctx, func(ctx context.Context) (err error) {
+		k.link, err = c.consumers.place(ctx, source.Lock)
+		return err
+	})
+	if err != nil {
+		return nil, k.explain(err)
+	}
+	var first *subscription
+	err = c.persist(ctx, func(ctx context.Context) (err error) {
 		if source.Queue.Kind != driver.Transient {
 			first, err = k.subscribe(ctx)
 			return err
@@ -63,6 +66,7 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 		return err
 	})
 	if err != nil {
+		c.consumers.leave(k.link, source.Lock)
 		return nil, k.explain(err)
 	}
 	active, cancel := context.WithCancel(c.life.ctx)
@@ -73,11 +77,23 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 	return k, nil
 }
 
+func (k *consumer) SetPrefetch(n int) {
+	k.prefetch.Store(int32(n))
+	signal(k.changed)
+}
+
 func (k *consumer) Cancel() {
+	k.stopping.Do(func() { k.conn.givingBack.add(1) })
 	k.cancel()
 	k.handing.Lock()
 	defer k.handing.Unlock()
 	k.report(nil)
+}
+
+// noteStopped tells Close that nothing more is in transit.
+func (k *consumer) noteStopped() {
+	k.stopping.Do(func() { k.conn.givingBack.add(1) })
+	k.stopped.Do(func() { k.conn.givingBack.add(-1) })
 }
 
 // unreachable reports whether err is what a classic queue gives while its member of
@@ -152,44 +168,56 @@ func (k *consumer) qualify(ctx context.Context, s *session) (held bool, err erro
 }
 
 // subscribe makes one attempt. It returns neither a subscription nor an error
-// while another conn has the lock.
+// while another conn has the lock, or the prefetch is 0.
 func (k *consumer) subscribe(ctx context.Context) (*subscription, error) {
-	s, err := k.conn.consuming.await(ctx)
+	s, err := k.link.await(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if k.source.Queue.Kind == driver.Transient {
-		if err := k.conn.transientSetups.Acquire(ctx, 1); err != nil {
+		weight := min(s.setupWeight(), parallelSetups/2)
+		if err := k.conn.transientSetups.Acquire(ctx, weight); err != nil {
 			return nil, err
 		}
-		defer k.conn.transientSetups.Release(1)
+		defer k.conn.transientSetups.Release(weight)
+	}
+	prefetch := int(k.prefetch.Load())
+	if prefetch == 0 {
+		k.standingBy = nil
+		return nil, k.prepare(ctx, s)
 	}
 	if held, err := k.qualify(ctx, s); err != nil || !held {
 		return nil, err
 	}
-	sub := &subscription{}
-	channel, err := s.open(ctx, func(channel *amqp.Channel) (err error) {
+	sub := &subscription{queue: k.conn.prefix + k.source.Queue.Name, timeout: k.conn.timeout}
+	sub.ordered = k.source.Lock != "" && k.source.Queue.Kind == driver.Durable
+	_, err = s.open(ctx, func(channel *amqp.Channel) error {
+		sub.window = newWindow(k.conn.acker, channel, s.socket)
 		sub.cancels, sub.whyClosed = channel.NotifyCancel(make(chan string, 1)), notifyClose(channel)
-		if err := channel.Qos(k.source.Prefetch, 0, false); err != nil {
-			return err
-		}
-		sub.deliveries, err = channel.Consume(k.conn.prefix+k.source.Queue.Name, consumerTag, false, false, false, false, nil)
-		return err
+		return sub.consume(prefetch)
 	})
 	if err != nil {
 		k.since = time.Now()
 		return nil, err
 	}
-	sub.window, sub.lost = newWindow(k.conn.acker, channel, k.source.Prefetch), channel.IsClosed
 	return sub, nil
 }
 
 func (k *consumer) run(ctx context.Context, sub *subscription) {
+	defer k.conn.consumers.leave(k.link, k.source.Lock)
+	defer k.noteStopped()
 	defer k.report(nil)
 	for {
-		if sub != nil {
+		switch {
+		case sub != nil:
 			k.serve(ctx, sub)
-		} else {
+		case k.prefetch.Load() == 0:
+			select {
+			case <-k.changed:
+				k.since = time.Now().Add(-freshFor) // it may have waited for days
+			case <-ctx.Done():
+			}
+		default:
 			_ = sleep(ctx, time.Until(k.retryAt))
 		}
 		if ctx.Err() != nil {
@@ -227,38 +255,61 @@ func (k *consumer) report(cause error) {
 
 // serve uses the subscription until it or ctx ends, and then disposes of it.
 func (k *consumer) serve(ctx context.Context, sub *subscription) {
-	cause := k.forward(ctx, sub)
-	switch {
-	case ctx.Err() == nil:
-		go sub.close()
-		k.report(k.explain(cause))
+	life := k.conn.life.ctx
+	hand := func(d *amqp.Delivery) error { return k.hand(ctx, sub, d) }
+	err := k.forward(ctx, sub, hand)
+	if err == nil && life.Err() == nil {
+		if err = sub.stop(life, hand); err == nil {
+			sub.sendRequeues(sub.ordered)
+			k.noteStopped()
+			err = sub.drain(life)
+		}
+	}
+	if life.Err() != nil {
+		return // Close sends the last acks, and the end of the connection returns the rest
+	}
+	sub.close()
+	if ctx.Err() == nil {
+		k.report(k.explain(err))
 		k.since = time.Now() // the queue may be gone, or be a new one
-	case k.conn.life.ctx.Err() == nil: // on Close, the end of the connection gives everything back
-		go sub.windDown()
 	}
 }
 
-// forward passes on deliveries until ctx or the subscription ends.
-func (k *consumer) forward(ctx context.Context, sub *subscription) error {
-	for {
+// forward passes on deliveries until ctx ends, or the subscription fails.
+func (k *consumer) forward(ctx context.Context, sub *subscription, hand func(*amqp.Delivery) error) (err error) {
+	life := k.conn.life.ctx
+	for err == nil && ctx.Err() == nil {
 		select {
 		case d, open := <-sub.deliveries:
 			if !open {
-				_, cancelled := <-sub.cancels
-				return sub.whyEnded(cancelled)
+				return sub.whyEnded()
 			}
-			if err := k.hand(ctx, sub, &d); err != nil {
-				return err
+			err = hand(&d)
+		case _, cancelled := <-sub.cancels:
+			return sub.explainEnd(cancelled)
+		case <-sub.changed:
+			sub.sendRequeues(sub.ordered)
+		case <-k.changed:
+			err = sub.stop(life, hand)
+			select {
+			case <-k.changed: // only the latest counts
+			default:
+			}
+			if prefetch := int(k.prefetch.Load()); err == nil && prefetch > 0 && ctx.Err() == nil {
+				err = sub.restart(life, prefetch)
 			}
 		case <-ctx.Done():
-			return ctx.Err()
 		}
 	}
+	return err
 }
 
+// hand passes a delivery on or, once ctx has ended, gives it back.
 func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery) error {
-	tag, delivery := d.DeliveryTag, decode(k.source.Queue, d)
-	delivery.Ack, delivery.GiveBack, delivery.Lost = func() { sub.ack(tag) }, func() { sub.giveBack(tag) }, sub.lost
+	tag, expiration, delivery := d.DeliveryTag, d.Expiration, decode(k.source.Queue, d)
+	m, returns := delivery.Message, delivery.Returns
+	delivery.Ack, delivery.Lost = func() { sub.ack(tag) }, sub.lost
+	delivery.GiveBack = func() { k.giveBack(sub, tag, m, returns, expiration) }
 	sub.add(tag)
 
 	k.handing.Lock()
@@ -268,41 +319,10 @@ func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery
 		case k.out <- delivery:
 			return nil
 		case _, cancelled := <-sub.cancels:
-			return sub.whyEnded(cancelled)
+			return sub.explainEnd(cancelled)
 		case <-ctx.Done():
 		}
 	}
-	sub.withhold(tag)
-	return ctx.Err()
-}
-
-func (s *subscription) whyEnded(cancelled bool) error {
-	if cancelled {
-		return errCancelled
-	}
-	return s.whyClosed()
-}
-
-// windDown gives back what was prefetched but not passed on, so that others
-// may have it, and closes the channel once the rest is acknowledged.
-func (s *subscription) windDown() {
-	defer s.close()
-	if s.channel.Cancel(consumerTag, false) != nil {
-		return
-	}
-	if s.withheld != 0 {
-		_ = s.channel.Nack(s.withheld, false, true)
-	}
-	for d := range s.deliveries {
-		_ = d.Nack(false, true)
-	}
-	for s.sendReturns(); !s.empty(); s.sendReturns() {
-		select {
-		case <-s.flushed:
-		case _, open := <-s.cancels:
-			if !open {
-				return
-			}
-		}
-	}
+	delivery.GiveBack()
+	return nil
 }

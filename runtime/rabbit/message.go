@@ -70,5 +70,7 @@ func returns(d *amqp.Delivery) int {
 		return 0 // whatever count the sender may have copied
 	}
 	count, _ := d.Headers["x-delivery-count"].(int64) // classic queues keep none
-	return int(min(max(count, 1), math.MaxInt32))
+	// From RabbitMQ 4.3, a requeue or a consumer timeout raises only this one.
+	acquired, _ := d.Headers["x-acquired-count"].(int64)
+	return int(min(max(count, acquired, 1), math.MaxInt32))
 }

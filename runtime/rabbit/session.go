@@ -8,6 +8,7 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -15,6 +16,8 @@ const (
 	parallelSetups = 64
 	// spareChannels are kept open, which saves each declaration two round trips.
 	spareChannels = 8
+	// fewestChannels is the lowest channel_max under which waiting for one can help.
+	fewestChannels = 4
 )
 
 var errNoAnswer = errors.New("the broker did not answer in time")
@@ -24,13 +27,25 @@ type session struct {
 	conn    *amqp.Connection
 	socket  *socket
 	timeout time.Duration
-	slots   chan struct{}
+	slots   *semaphore.Weighted
 	spare   chan *amqp.Channel
 	blocked atomic.Bool // by a memory or disk alarm
 }
 
 func newSession(timeout time.Duration) *session {
-	return &session{timeout: timeout, slots: make(chan struct{}, parallelSetups), spare: make(chan *amqp.Channel, spareChannels)}
+	return &session{timeout: timeout, slots: semaphore.NewWeighted(parallelSetups), spare: make(chan *amqp.Channel, spareChannels)}
+}
+
+// setupWeight is how many slots a setup takes, so that setups together use no more
+// than a quarter of the connection's channels.
+func (s *session) setupWeight() int64 {
+	setups := max(int64(s.conn.Config.ChannelMax)/4, 1)
+	return (parallelSetups + setups - 1) / setups
+}
+
+// consumerChannels is what setups leave, less one for a channel that is closing.
+func (s *session) consumerChannels() int {
+	return max(int(s.conn.Config.ChannelMax)-int(parallelSetups/s.setupWeight())-1, 1)
 }
 
 // channel returns a channel that nobody else is using.
@@ -42,8 +57,10 @@ func (s *session) channel() (*amqp.Channel, error) {
 	}
 	channel, err := s.conn.Channel()
 	if errors.Is(err, amqp.ErrChannelMax) {
-		err = refusal{fmt.Errorf("all %d channels of the connection are in use, one per queue: "+
-			"raise the broker's channel_max, or spread the queues over more nodes", s.conn.Config.ChannelMax)}
+		limit := s.conn.Config.ChannelMax
+		if err = fmt.Errorf("all %d channels that channel_max allows a connection are in use", limit); limit < fewestChannels {
+			err = refusal{fmt.Errorf("%w: raise it to 16 or more", err)}
+		}
 	}
 	return channel, err
 }
@@ -52,12 +69,10 @@ func (s *session) channel() (*amqp.Channel, error) {
 // cannot be cancelled, so when time runs out setup is left to finish alone, and
 // its channel is closed then. One hung queue thus never costs the connection.
 func (s *session) open(ctx context.Context, setup func(*amqp.Channel) error) (*amqp.Channel, error) {
-	select {
-	case s.slots <- struct{}{}:
-		defer func() { <-s.slots }()
-	case <-ctx.Done():
+	if s.slots.Acquire(ctx, s.setupWeight()) != nil {
 		return nil, context.Cause(ctx)
 	}
+	defer s.slots.Release(s.setupWeight())
 	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, errNoAnswer)
 	defer cancel()
 

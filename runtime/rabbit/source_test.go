@@ -1,9 +1,7 @@
 package rabbit_test
 
 import (
-	"context"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -132,19 +130,34 @@ func TestStalledBrokerNeitherBlocksNorReordersUnconfirmed(t *testing.T) {
 	}
 }
 
-func TestChannelLimitIsExplained(t *testing.T) {
+func TestConsumersOutnumberTheChannelLimit(t *testing.T) {
 	t.Parallel()
-	const limit = 8
-	c := drivertest.ConnectBroker(t, rabbit.New(testserver.Rabbit(t).URL()+"?channel_max="+strconv.Itoa(limit)))
-	var deliveries <-chan driver.Delivery
-	for i := range limit {
-		deliveries, _ = c.Listen(driver.Queue{Name: strings.Repeat("q", limit-i), Kind: driver.Transient}, 1)
+	proxy, url := proxied(t)
+	c := drivertest.ConnectBroker(t, rabbit.New(url+"?channel_max=8"))
+	queues := map[driver.Queue]<-chan driver.Delivery{}
+	for i := range 20 {
+		q := driver.Queue{Name: strconv.Itoa(i), Kind: driver.Transient}
+		queues[q], _ = c.Listen(q, 1)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	_, err := c.Consume(ctx, driver.Source{Queue: quick, Prefetch: 1}, make(chan driver.Delivery))
-	wantError(t, err, "channel_max")
-	must(t, ctx.Err())
-	c.Send(driver.Queue{Name: "q", Kind: driver.Transient}, "m")
-	c.Expect(deliveries, "m")
+	proxy.Refuse(true)
+	proxy.Cut()
+	awaitUnhealthy(t, c, "publishing")
+	proxy.Refuse(false)
+	awaitHealthy(t, c)
+	for q, deliveries := range queues {
+		c.Send(q, "m")
+		c.Expect(deliveries, "m").Ack()
+	}
+	must(t, c.Close(t.Context()))
+	testserver.Eventually(t, "every connection to end", func() bool { return proxy.Connections() == 0 })
+}
+
+func TestDeliveryIsLostWhenTheBrokerCancelsItsQueuesConsumer(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	deliveries, _ := c.Listen(work, 1)
+	c.Send(work, "m")
+	d := c.Expect(deliveries, "m")
+	deleteQueue(t, c.Prefix+work.Name)
+	testserver.Eventually(t, "the delivery to be lost", d.Lost)
 }

@@ -26,6 +26,8 @@ func Broker(t *testing.T, broker driver.Broker) {
 		"ConsumersCompete":              brokerSharesAmongConsumers,
 		"CancelFreesThePrefetched":      brokerCancels,
 		"GivenBackGoesToAnother":        brokerGivesBack,
+		"PrefetchCanBeChanged":          brokerSetsPrefetch,
+		"GivingBackNeedNotCount":        brokerGivesBackUncounted,
 		"DelayHoldsOnlyItsMessage":      brokerDelays,
 		"PrefixesAreSeparate":           brokerSeparatesPrefixes,
 		"PrivateQueueEndsWithItsConn":   brokerEndsPrivateQueue,

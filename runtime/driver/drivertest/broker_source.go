@@ -138,3 +138,48 @@ func brokerSeparatesLocks(t *testing.T, c *BrokerClient) {
 		client.Expect(deliveries, "m")
 	}
 }
+
+func brokerSetsPrefetch(_ *testing.T, c *BrokerClient) {
+	deliveries, consumer := c.ListenTo(driver.Source{Queue: brokerWork, Prefetch: 10, Paused: true, Topic: brokerNews.Name})
+	c.Send(brokerNews, brokerIDs(5)...)
+	consumer.SetPrefetch(1)
+	earlier := c.Expect(deliveries, "0")
+	consumer.SetPrefetch(2)
+	c.Expect(deliveries, "1")
+	unwanted := c.Expect(deliveries, "2")
+	earlier.Ack() // which makes no room in the new window
+	other, _ := c.Listen(brokerWork, 1)
+	c.Expect(other, "3")
+	other, _ = c.Listen(brokerWork, 2)
+	c.Expect(other, "4")
+
+	consumer.SetPrefetch(0)
+	unwanted.GiveBack()
+	c.Expect(other, "2")
+	c.must("health", c.Health())
+}
+
+func brokerGivesBackUncounted(t *testing.T, c *BrokerClient) {
+	for _, test := range []struct {
+		source  driver.Source
+		returns []int
+	}{
+		{driver.Source{Queue: brokerQuick}, []int{0, 0, 0}},
+		{driver.Source{Queue: brokerWork, ResetReturns: true}, []int{0, 1, 0, 1}},
+		{driver.Source{Queue: driver.Queue{Name: "counted"}}, []int{0, 1, 2}},
+	} {
+		test.source.Prefetch = 1
+		c.Send(test.source.Queue, "m")
+		for round, want := range test.returns {
+			peer := c.Peer()
+			deliveries, consumer := peer.ListenTo(test.source)
+			d := c.Expect(deliveries, "m")
+			if d.Returns != want {
+				t.Errorf("%s: after %d rounds it has %d returns, want %d", d.To.Name, round, d.Returns, want)
+			}
+			consumer.Cancel()
+			d.GiveBack()
+			c.must("close", peer.Close(t.Context()))
+		}
+	}
+}

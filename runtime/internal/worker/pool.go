@@ -5,18 +5,21 @@ package worker
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
-// batchBytes keeps a transaction of large messages from growing without bound.
-const batchBytes = 1 << 20
+const (
+	// batchBytes keeps a transaction of large messages from growing without bound.
+	batchBytes = 1 << 20
+	// arrivalBuffer lets a burst of deliveries be taken in with one wake-up.
+	arrivalBuffer = 16
+)
 
 // Config describes a pool.
 type Config struct {
@@ -25,6 +28,8 @@ type Config struct {
 	Concurrency int
 	// Batch is the most deliveries that one call of Handle gets.
 	Batch int
+	// Budget is shared by the pools of a node.
+	Budget *Budget
 	// Handle gets one delivery, or several that were already waiting. It must call
 	// Ack or GiveBack on each, now or later. Its context ends when the pool is paused
 	// or stopped, and it should then give back what it has not begun.
@@ -33,7 +38,7 @@ type Config struct {
 
 // A Queue is one of the places that a pool takes messages from.
 type Queue struct {
-	// Source is without Prefetch, which the pool sets.
+	// Source is without Prefetch and Paused, which the pool sets.
 	driver.Source
 	// Urgent messages go before the others.
 	Urgent bool
@@ -48,260 +53,229 @@ type Status struct {
 	Busy, Waiting int
 }
 
-// A Pool is the consumers and the workers of one stage.
+// A Pool is the consumers and the workers of one stage. Call Open, Start and Close
+// in that order, and the other methods at any time.
 type Pool struct {
-	config Config
-	// One lane for each kind of flow, so that none waits behind another's backlog.
-	ordinary, urgent, transient chan driver.Delivery
-	busy                        atomic.Int32
+	config   Config
+	arrivals chan driver.Delivery
+	closing  chan struct{}
+	receiver sync.WaitGroup
+	waiting  atomic.Int32
 
-	// changing is held while the consumers change.
-	changing  sync.Mutex
-	conn      driver.Conn
-	consumers []driver.Consumer
-	// fetchingFor is the concurrency that their prefetch was set for.
-	fetchingFor int
+	mu sync.Mutex
+	// wake is signalled for a message, and broadcast when workers may have to leave.
+	wake  sync.Cond
+	feeds []*feed
+	// These are the feeds that were served last, so that equals take turns.
+	turn, urgentTurn int
+	// perMessage is how long a message has lately taken, or 0 before the first.
+	perMessage time.Duration
+	// reviewing says that a call of review is on its way.
+	reviewing bool
 
-	mu      sync.Mutex
-	life    context.Context
-	group   *sync.WaitGroup
-	size    int
-	paused  bool
-	workers int
-	// running ends at a pause, and generation also when the size changes.
-	running, generation span
-}
-
-type span struct {
-	context.Context
-	end context.CancelFunc
-}
-
-func newSpan(parent context.Context) span {
-	ctx, end := context.WithCancel(parent)
-	return span{ctx, end}
+	size, workers, busy int
+	paused              bool
+	// life and group are nil until Start.
+	life  context.Context
+	group *sync.WaitGroup
+	// running ends at a pause, and with life.
+	running    context.Context
+	endRunning context.CancelFunc
 }
 
 // New returns a pool that does nothing until Open and Start.
 func New(config Config) *Pool {
-	p := &Pool{config: config, size: config.Concurrency}
-	lane := func() chan driver.Delivery { return make(chan driver.Delivery, p.prefetch(p.size)) }
-	p.ordinary, p.urgent, p.transient = lane(), lane(), lane()
+	p := &Pool{config: config, size: config.Concurrency, arrivals: make(chan driver.Delivery, arrivalBuffer), closing: make(chan struct{})}
+	p.wake.L = &p.mu
+	for _, q := range config.Queues {
+		p.feeds = append(p.feeds, &feed{Queue: q})
+	}
 	return p
 }
 
-// Open declares the queues and begins to fetch.
+// Open declares the queues side by side and, unless the pool is paused, begins to fetch.
 func (p *Pool) Open(ctx context.Context, conn driver.Conn) error {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	p.conn = conn
-	return p.subscribe(ctx, p.config.Concurrency)
+	group, ctx := errgroup.WithContext(ctx)
+	p.mu.Lock()
+	for _, f := range p.feeds {
+		source := f.Source
+		source.Prefetch, source.Paused = p.wanted(f), p.paused
+		group.Go(func() error {
+			consumer, err := conn.Consume(ctx, source, p.arrivals)
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if err == nil {
+				f.consumer = consumer
+			}
+			if !source.Paused {
+				f.prefetch = source.Prefetch
+			}
+			return err
+		})
+	}
+	p.mu.Unlock()
+	return group.Wait()
 }
 
 // Start runs the workers in group, until ctx ends.
 func (p *Pool) Start(ctx context.Context, group *sync.WaitGroup) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.life, p.group = ctx, group
-	p.setWorkers(p.config.Concurrency, false)
+	p.running, p.endRunning = context.WithCancel(ctx)
+	p.receiver.Go(p.receive)
+	p.apply()
 }
 
-// Close stops fetching.
+// Close stops fetching, and gives back what has not begun. The context of Start must
+// have ended.
 func (p *Pool) Close() {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	cancelAll(p.consumers)
+	for _, f := range p.feeds {
+		if f.consumer != nil {
+			f.consumer.Cancel()
+		}
+	}
+	close(p.closing)
+	p.receiver.Wait()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, f := range p.feeds {
+		p.giveBack(f, 0)
+	}
+	for len(p.arrivals) > 0 {
+		(<-p.arrivals).GiveBack()
+	}
+	p.wake.Broadcast()
 }
 
 // Status does no I/O.
 func (p *Pool) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Status{Concurrency: p.size, Paused: p.paused, Busy: int(p.busy.Load()), Waiting: p.Waiting()}
+	return Status{Concurrency: p.size, Paused: p.paused, Busy: p.busy, Waiting: p.Waiting()}
 }
 
 // Waiting counts the messages that have been fetched and not yet begun.
-func (p *Pool) Waiting() int { return len(p.ordinary) + len(p.urgent) + len(p.transient) }
+func (p *Pool) Waiting() int { return int(p.waiting.Load()) }
 
-// Pause gives back what is waiting, and fetches no more. Workers finish what they have.
-func (p *Pool) Pause(ctx context.Context) error {
-	return p.change(ctx, func(now Status) error {
-		p.setWorkers(now.Concurrency, true)
-		cancelAll(p.consumers)
-		p.consumers = nil
-		p.giveBack()
-		return nil
-	})
-}
-
-// Resume ends a pause.
-func (p *Pool) Resume(ctx context.Context) error {
-	return p.change(ctx, func(now Status) error {
-		if !now.Paused {
-			return nil
-		}
-		if err := p.subscribe(ctx, now.Concurrency); err != nil {
-			p.giveBack()
-			return err
-		}
-		p.setWorkers(now.Concurrency, false)
-		return nil
-	})
+// SetPaused pauses or resumes the pool. A paused one gives back what is waiting, and
+// fetches no more. Its workers finish what they have.
+func (p *Pool) SetPaused(paused bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.paused = paused
+	p.apply()
 }
 
 // Resize sets the number of workers. Those who are too many finish what they have.
-func (p *Pool) Resize(ctx context.Context, size int) error {
-	return p.change(ctx, func(now Status) error {
-		// New consumers cost a redelivery of what is in transit, so the old ones stay
-		// unless they would starve the workers, or fetch far more than they can handle.
-		if !now.Paused && (size > 2*p.fetchingFor || 8*size < p.fetchingFor) {
-			if err := p.subscribe(ctx, size); err != nil {
-				return err
-			}
+func (p *Pool) Resize(size int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.size = size
+	p.apply()
+}
+
+// stopped reports whether the workers have yet to start, or have been told to stop.
+func (p *Pool) stopped() bool { return p.life == nil || p.life.Err() != nil }
+
+// apply brings the consumers and the workers into line with size and paused.
+func (p *Pool) apply() {
+	if p.stopped() {
+		return
+	}
+	p.wake.Broadcast()
+	if p.paused {
+		for _, f := range p.feeds {
+			f.halt()
+			p.giveBack(f, 0)
 		}
-		p.setWorkers(size, now.Paused)
-		return nil
-	})
+		p.endRunning()
+		return
+	}
+	if p.running.Err() != nil {
+		p.running, p.endRunning = context.WithCancel(p.life)
+	}
+	for ; p.workers < p.size; p.workers++ {
+		p.group.Go(p.work)
+	}
+	p.refill()
 }
 
-func (p *Pool) change(ctx context.Context, apply func(Status) error) error {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if err := p.life.Err(); err != nil {
-		return err
-	}
-	return apply(p.Status())
-}
-
-// prefetch covers the messages being handled, those that await the broker's
-// confirmation of what they sent, and enough in hand to keep the workers busy.
-func (p *Pool) prefetch(concurrency int) int {
-	return min(max(16, 4*p.config.Batch)*concurrency, math.MaxUint16)
-}
-
-func (p *Pool) laneOf(q Queue) chan driver.Delivery {
-	switch {
-	case q.Urgent:
-		return p.urgent
-	case q.Queue.Kind == driver.Transient:
-		return p.transient
-	}
-	return p.ordinary
-}
-
-// subscribe opens the queues side by side. If all open, the new consumers replace
-// those that the pool had.
-func (p *Pool) subscribe(ctx context.Context, concurrency int) error {
-	opened := make([]driver.Consumer, len(p.config.Queues))
-	group, ctx := errgroup.WithContext(ctx)
-	for i, q := range p.config.Queues {
-		q.Prefetch = p.prefetch(concurrency)
-		group.Go(func() error {
-			consumer, err := p.conn.Consume(ctx, q.Source, p.laneOf(q))
-			if err != nil {
-				return fmt.Errorf("stage %s: %w", p.config.Queues[0].Queue.Name, err)
-			}
-			opened[i] = consumer
-			return nil
-		})
-	}
-	err := group.Wait()
-	if err == nil {
-		opened, p.consumers, p.fetchingFor = p.consumers, opened, concurrency
-	}
-	cancelAll(opened)
-	return err
-}
-
-func cancelAll(consumers []driver.Consumer) {
-	for _, consumer := range consumers {
-		if consumer != nil {
-			consumer.Cancel()
-		}
-	}
-}
-
-func (p *Pool) giveBack() {
+func (p *Pool) receive() {
 	for {
 		select {
-		case d := <-p.urgent:
-			d.GiveBack()
-		case d := <-p.ordinary:
-			d.GiveBack()
-		case d := <-p.transient:
-			d.GiveBack()
-		default:
+		case d := <-p.arrivals:
+			p.mu.Lock()
+			p.accept(d)
+			p.mu.Unlock()
+		case <-p.closing:
 			return
 		}
 	}
 }
 
-func (p *Pool) setWorkers(size int, paused bool) {
+func (p *Pool) work() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.running.Context == nil || p.paused && !paused {
-		p.running = newSpan(p.life)
-	} else {
-		p.generation.end()
-	}
-	if paused {
-		p.running.end()
-	}
-	p.size, p.paused, p.generation = size, paused, newSpan(p.running)
-	for ; p.workers < size && !paused; p.workers++ {
-		p.group.Go(func() {
-			for ctx, over := p.nextGeneration(); ctx != nil; ctx, over = p.nextGeneration() {
-				p.work(ctx, over)
-			}
-		})
-	}
-}
-
-// nextGeneration returns nil if the worker is to leave.
-func (p *Pool) nextGeneration() (running, generation context.Context) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.workers > p.size || p.generation.Err() != nil {
-		p.workers--
-		return nil, nil
-	}
-	return p.running, p.generation
-}
-
-func (p *Pool) work(running, generation context.Context) {
-	for generation.Err() == nil {
-		var first driver.Delivery
-		rest := p.urgent
-		select {
-		case first = <-rest:
-		default:
-			select {
-			case first = <-rest:
-			case first = <-p.ordinary:
-				rest = p.ordinary
-			case first = <-p.transient:
-				rest = p.transient
-			case <-generation.Done():
-				return
-			}
+	for !p.paused && !p.stopped() && p.workers <= p.size {
+		f := p.nextFeed()
+		if f == nil {
+			p.refill()
+			p.wake.Wait()
+			continue
 		}
-		p.busy.Add(1)
-		p.config.Handle(running, p.batch(first, rest))
-		p.busy.Add(-1)
-	}
-}
+		batch, window, current := p.takeBatch(f)
+		ctx := p.running
+		p.busy++
+		p.refill()
+		p.mu.Unlock()
 
-// batch returns a delivery and those that are waiting behind it.
-func (p *Pool) batch(first driver.Delivery, rest <-chan driver.Delivery) []driver.Delivery {
-	batch := []driver.Delivery{first}
-	for size := len(first.Body); len(batch) < p.config.Batch && size < batchBytes; {
-		select {
-		case d := <-rest:
-			batch, size = append(batch, d), size+len(d.Body)
-		default:
-			return batch
+		began := time.Now()
+		p.config.Handle(ctx, batch)
+		took := time.Since(began)
+
+		p.mu.Lock()
+		p.busy--
+		if !batch[0].Lost() || took > p.perMessage { // one that was lost in waiting is only skipped
+			p.measure(took / time.Duration(len(batch)))
+		}
+		if f.window == window {
+			f.held -= current
 		}
 	}
-	return batch
+	p.workers--
+	if !p.paused && !p.stopped() {
+		p.refill()
+		p.wake.Signal() // in case this worker was woken for a message
+	}
+}
+
+// nextFeed returns the feed whose message goes next, or nil if none is waiting.
+func (p *Pool) nextFeed() *feed {
+	for _, urgent := range [...]bool{true, false} {
+		turn := &p.turn
+		if urgent {
+			turn = &p.urgentTurn
+		}
+		for range p.feeds {
+			*turn = (*turn + 1) % len(p.feeds)
+			if f := p.feeds[*turn]; f.Urgent == urgent && len(f.waiting) > 0 {
+				return f
+			}
+		}
+	}
+	return nil
+}
+
+// takeBatch returns a feed's first delivery and those that are waiting behind it, and
+// how many of them came under its present window.
+func (p *Pool) takeBatch(f *feed) (batch []driver.Delivery, window, current int) {
+	for size := 0; len(f.waiting) > 0 && len(batch) < p.config.Batch && size < batchBytes; {
+		w := p.pop(f)
+		batch, size = append(batch, w.Delivery), size+len(w.Body)
+		if w.window == f.window {
+			current++
+		}
+	}
+	return batch, f.window, current
 }
