@@ -159,6 +159,13 @@ func (s Status) MarshalText() ([]byte, error) {
 func (s Status) MarshalJSON() ([]byte, error) { return json.Marshal(int(s)) }
 func (s *Status) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, (*int)(s)) }
 `
+	within := func(written string) string {
+		return holding("Box", status+`
+type Box struct{ status Status }
+
+func (b Box) MarshalJSON() ([]byte, error) { return json.Marshal(`+written+`) }
+func (b *Box) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &b.status) }`)
+	}
 	const flags = "type Flag uint\nconst (\nRead Flag = 1 << iota\nWrite\nAll = Read | Write\n)"
 	judge(t, []change{
 		{name: "inserted", source: holding("Status", status), edits: insert, want: enum},
@@ -184,6 +191,9 @@ func (s *Status) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, 
 		{name: "a list that was not updated", source: holding("Status", listed), edits: insert, want: enum},
 		{name: "renamed under stringer", source: holding("Status", stringer), edits: list("Paid", "Done"), want: enum},
 		{name: "marshaled as its number", source: holding("Status", numbered), edits: insert, want: enum},
+		{name: "converted by a wrapper", source: within("int(b.status)"), edits: insert, want: enum},
+		{name: "converted for a field", source: within("struct{ N int }{int(b.status)}"), edits: insert, want: list("enum-changed S.a/request/F/N")},
+		{name: "formatted by a wrapper", source: within("fmt.Sprint(b.status)"), edits: insert, want: enum},
 		{name: "a flag", source: holding("Flag", flags), edits: list("\nWrite", "\nList\nWrite"), want: enum},
 
 		{name: "appended", source: holding("map[Status]Status", status), edits: add},
@@ -309,6 +319,21 @@ type Pair[K, V any] struct { key K; value V }
 func (p Pair[K, V]) MarshalJSON() ([]byte, error) { return json.Marshal([]any{p.key, p.value}) }
 func (p *Pair[K, V]) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &[]any{&p.key, &p.value}) }
 `
+	const boxes = alias + `
+type Boxes []Box
+
+func (b Boxes) MarshalJSON() ([]byte, error) {
+	if b == nil {
+		return []byte("[]"), nil
+	}
+	return json.Marshal([]Box(b))
+}
+func (b *Boxes) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, (*[]Box)(b)) }
+`
+	helped := strings.NewReplacer("json.Marshal(", "encode(", "json.Unmarshal(", "decode(").Replace(alias) + `
+func encode[T any](v T) ([]byte, error) { return json.Marshal(v) }
+func decode(data []byte, v any) error { return json.Unmarshal(data, v) }
+`
 	const id = `
 type ID struct{ value int64 }
 
@@ -316,7 +341,8 @@ func (i ID) MarshalJSON() ([]byte, error) { return json.Marshal(i.value) }
 func (i *ID) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &i.value) }
 `
 	rename, renamed := list(`"side"`, `"edge"`), list("field-renamed S.a/request/F/side")
-	recoded, methods := onField("marshaler-changed"), alias[strings.Index(alias, "func"):]
+	recoded := onField("marshaler-changed")
+	_, methods, _ := strings.Cut(alias, "}\n")
 	judge(t, []change{
 		{name: "an alias", source: holding("Box", alias), edits: rename, want: renamed},
 		{name: "a whole request", source: "//mats:request S.a" + alias, edits: rename, want: list("field-renamed S.a/request/side")},
@@ -332,6 +358,8 @@ func (i *ID) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &i.v
 		{name: "generic", source: holding("Page[Item]", page), edits: list(`"items"`, `"all"`), want: list("field-renamed S.a/request/F/items")},
 		{name: "its argument", source: holding("shared.Page[shared.Item]\nG shared.Item", ""), shared: page, edits: rename, want: list("field-renamed S.a/request/G/side")},
 		{name: "an argument that is passed as any", source: holding("Pair[string, int]", pair), edits: list("string, int", "string, bool"), want: list("field-retyped S.a/request/F/2")},
+		{name: "a list that is never null", source: holding("Boxes", boxes), edits: rename, want: renamed},
+		{name: "behind a helper", source: holding("Box", helped), edits: rename, want: recoded},
 		{name: "another separator", source: holding("Point", point), edits: list(`","`, `";"`), want: recoded},
 		{name: "another order", source: holding("[]shared.Point", ""), shared: point, edits: list("p.x", "p.y", "p.y", "p.x"), want: recoded},
 		{name: "a key", source: holding("map[Point]int", point), edits: list(`","`, `";"`), want: recoded},
@@ -340,6 +368,7 @@ func (i *ID) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &i.v
 		{name: "no longer passed through", source: holding("Box", alias), edits: list("json.Marshal(plain(b))", `[]byte("{}"), nil`), want: recoded},
 
 		{name: "a new field", source: holding("Box", alias), edits: list("Side int", "Color string\nEdge int")},
+		{name: "a new field in a list", source: holding("Boxes", boxes), edits: list("Side int", "Color string\nSide int")},
 		{name: "new marshalers", source: holding("Box", strings.Replace(alias, methods, "// methods", 1)+"\nvar _ json.Number"), edits: list("// methods", methods)},
 		{name: "no marshalers", source: holding("Box", alias+"var _ json.Number"), edits: list(methods, "")},
 		{name: "new validation", source: holding("Box", alias), edits: list("return json.Marshal", "if b.Side < 0 {\nreturn nil, &json.MarshalerError{}\n}\nreturn json.Marshal")},

@@ -80,6 +80,11 @@ func (d *digest) declaration(obj types.Object) {
 				d.object(param)
 			}
 			d.node(fn.body)
+			for node := range ast.Preorder(fn.body) {
+				if ret, ok := node.(*ast.ReturnStmt); ok && len(ret.Results) > 0 && hasAny(fn.Signature().Results()) {
+					d.typ(d.typeOf(ret.Results[0]), true)
+				}
+			}
 		}
 	case *types.Var:
 		if value := d.initializer(obj); value != nil {
@@ -146,6 +151,10 @@ func (d *digest) node(root ast.Node) {
 			d.write(node.Tok)
 			if len(node.Lhs) == 1 && isDynamic(d.typeOf(node.Lhs[0])) {
 				d.typ(d.typeOf(node.Rhs[0]), true)
+			}
+		case *ast.ValueSpec:
+			if len(node.Values) == 1 && isDynamic(d.typeOf(node.Names[0])) {
+				d.typ(d.typeOf(node.Values[0]), true)
 			}
 		case *ast.IncDecStmt:
 			d.write(node.Tok)
@@ -217,16 +226,32 @@ func (d *digest) call(call *ast.CallExpr) (done bool) {
 		d.write("error")
 		return true
 	}
+	signature, _ := d.typeOf(call.Fun).Underlying().(*types.Signature)
+	if fn != nil {
+		signature = fn.Signature() // with its type parameters
+	}
 	for _, arg := range call.Args {
 		switch {
-		case fn == nil || slices.Contains(d.compared, arg):
-		case isForJSON(fn):
-			d.typ(d.typeOf(arg), true)
-		case fn.Pkg().Path() == "fmt":
+		case slices.Contains(d.compared, arg):
+		case fn != nil && fn.Pkg().Path() == "fmt":
 			d.methods(d.typeOf(arg), "String")
+		case signature != nil && hasAny(signature.Params()):
+			d.typ(d.typeOf(arg), true)
 		}
 	}
 	return false
+}
+
+// hasAny reports whether a parameter or a result may have any type, and so may be on its way to JSON.
+func hasAny(vars *types.Tuple) bool {
+	return slices.ContainsFunc(slices.Collect(vars.Variables()), func(v *types.Var) bool {
+		t := deref(v.Type())
+		if variadic, ok := t.(*types.Slice); ok {
+			t = variadic.Elem()
+		}
+		constraint, ok := t.Underlying().(*types.Interface)
+		return ok && constraint.Empty()
+	})
 }
 
 func (d *digest) field(of types.Type, name string) {

@@ -300,6 +300,9 @@ func operate(left value, op token.Token, right value) value {
 	y, ok := constantOf(right, x.Kind())
 	switch {
 	case !ok:
+	case x.Kind() == constant.String && op == token.ADD:
+		return constant.BinaryOp(x, op, y)
+	case x.Kind() != constant.Int && op != token.EQL && op != token.NEQ:
 	case op.Precedence() == token.EQL.Precedence():
 		return constant.MakeBool(constant.Compare(x, op, y))
 	case op == token.ADD, op == token.SUB, op == token.AND, op == token.OR:

@@ -42,7 +42,7 @@ func isDynamic(t types.Type) bool {
 }
 
 // Writes returns the value whose encoding a MarshalJSON or MarshalText returns, or
-// nil if it may return anything else than that, null or an error.
+// nil if it may return anything else than that, an empty value or an error.
 func (c *Code) Writes(fn *Func) *Pass {
 	var values []ast.Expr
 	understood := true
@@ -50,7 +50,7 @@ func (c *Code) Writes(fn *Func) *Pass {
 		if ret, ok := node.(*ast.ReturnStmt); ok {
 			if value, ok := c.returned(fn, ret); !ok {
 				understood = false
-			} else if value != nil && !c.info.Types[value].IsNil() {
+			} else if value != nil && !c.isEmpty(value) {
 				values = append(values, value)
 			}
 		}
@@ -63,13 +63,19 @@ func (c *Code) Writes(fn *Func) *Pass {
 	return c.pass(fn, values[0])
 }
 
-// returned returns the value that ret encodes, which is nil for null and errors.
+func (c *Code) isEmpty(value ast.Expr) bool {
+	literal, ok := value.(*ast.CompositeLit)
+	return c.info.Types[value].IsNil() || ok && len(literal.Elts) == 0
+}
+
+// returned returns the value that ret encodes, which is nil for empty JSON and errors.
 func (c *Code) returned(fn *Func, ret *ast.ReturnStmt) (value ast.Expr, ok bool) {
 	if len(ret.Results) == 0 {
 		return nil, false
 	}
 	result := ret.Results[0]
-	if text, _ := textOf(c.newRun().expr(result, nil)); c.info.Types[result].IsNil() || text == "null" && fn.Name() == "MarshalJSON" {
+	text, _ := textOf(c.newRun().expr(result, nil))
+	if c.info.Types[result].IsNil() || slices.Contains([]string{"null", "[]", "{}"}, text) && fn.Name() == "MarshalJSON" {
 		return nil, true
 	}
 	if text := c.converted(result); text != nil && fn.Name() == "MarshalText" {
@@ -122,10 +128,8 @@ func (c *Code) Reads(fn *Func) *Pass {
 // Those that stand in for encoding/json keep its names.
 func (c *Code) isJSON(call *ast.CallExpr, name string) bool {
 	fn := c.callee(call)
-	return fn != nil && fn.Name() == name && isForJSON(fn)
+	return fn != nil && fn.Name() == name && strings.Contains(fn.Pkg().Path(), "json")
 }
-
-func isForJSON(fn *types.Func) bool { return strings.Contains(fn.Pkg().Path(), "json") }
 
 // delegate returns x if call is of x's method with the same name as fn, or else nil.
 func (c *Code) delegate(fn *Func, call *ast.CallExpr) ast.Expr {
@@ -146,6 +150,27 @@ func (c *Code) mentions(within ast.Node, obj types.Object) (count int) {
 
 // Verbatim reports whether the value is the receiver, or a part of it as it is.
 func (p *Pass) Verbatim() bool { return p.code.isPartOfParam(p.value) }
+
+// Unconverted returns the type that the value had before any conversion.
+func (p *Pass) Unconverted() types.Type { return p.code.unconverted(p.value) }
+
+func (c *Code) unconverted(expr ast.Expr) types.Type {
+	if operand := c.converted(expr); operand != nil {
+		return c.unconverted(operand)
+	}
+	return c.typeOf(expr)
+}
+
+// Converted returns, for the fields of a written struct that are set by a conversion, the type that is converted.
+func (p *Pass) Converted() map[*types.Var]types.Type {
+	from := make(map[*types.Var]types.Type)
+	for _, s := range p.settings() {
+		if p.code.converted(s.value) != nil {
+			from[s.field] = p.code.unconverted(s.value)
+		}
+	}
+	return from
+}
 
 // isPartOfParam reports whether expr only selects from a parameter or the receiver.
 func (c *Code) isPartOfParam(expr ast.Expr) bool {

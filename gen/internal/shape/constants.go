@@ -19,22 +19,30 @@ import (
 // type, and in the package that is generated for.
 func (d *detailer) constants(t types.Type) []*types.Const {
 	named, ok := types.Unalias(t).(*types.Named)
-	if _, isBasic := t.Underlying().(*types.Basic); !ok || !isBasic {
+	if !ok {
+		return nil
+	}
+	if _, isBasic := t.Underlying().(*types.Basic); !isBasic {
 		return nil
 	}
 	home := d.sourceOf(named.Obj().Pkg().Path())
 	if home == nil {
 		return nil
 	}
-	found := d.constantsIn(home, named)
-	if home.PkgPath != d.root.PkgPath {
-		for _, c := range d.constantsIn(d.root, named) {
-			if !slices.ContainsFunc(found, func(other *types.Const) bool { return other.Name() == c.Name() }) {
-				found = append(found, c)
-			}
+	if home.PkgPath == d.root.PkgPath {
+		return d.constantsIn(home, named)
+	}
+	return union(d.constantsIn(home, named), d.constantsIn(d.root, named))
+}
+
+// union adds the constants whose names are new, since a comparison goes by name.
+func union(all, more []*types.Const) []*types.Const {
+	for _, c := range more {
+		if !slices.ContainsFunc(all, func(other *types.Const) bool { return other.Name() == c.Name() }) {
+			all = append(all, c)
 		}
 	}
-	return found
+	return all
 }
 
 // A constGroup is one declaration of constants.

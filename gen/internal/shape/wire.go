@@ -33,7 +33,7 @@ func (d *detailer) examine(t typed) {
 	out, in := d.code.Writes(write), d.code.Reads(read)
 	// What is computed from a type argument may not show it, and the argument must be compared.
 	if out == nil || s.Elem != nil && !out.Verbatim() && plainStruct(out.Type) == nil {
-		s.Digest, s.Constants = d.code.Digest(both), spellConstants(d.constants(owner))
+		s.Digest, s.Constants = d.code.Digest(both), d.constantsWithin(owner)
 		return
 	}
 	if fields := plainStruct(out.Type); fields != nil {
@@ -52,11 +52,33 @@ func (d *detailer) examine(t typed) {
 	case !agree:
 		s.Digest = d.code.Digest(both[1:])
 	}
-	if constants := spellConstants(d.constants(owner)); s.Digest != "" {
-		s.Constants = constants
-	} else if constants != nil && quotable(s.Wire) { // a comparison looks straight through s
-		s.Wire = &model.Shape{Kind: s.Wire.Kind, Bits: s.Wire.Bits, Constants: constants}
+	if s.Digest != "" {
+		s.Constants = d.constantsWithin(owner)
+	} else {
+		s.Wire = d.convertedFrom(s.Wire, out.Unconverted())
 	}
+}
+
+// constantsWithin returns the constants of a type and of its fields, any of which
+// its marshaler may write. A field with a marshaler of its own is left to that.
+func (d *detailer) constantsWithin(t types.Type) []model.Constant {
+	constants := d.constants(t)
+	if fields, ok := t.Underlying().(*types.Struct); ok {
+		for field := range fields.Fields() {
+			if !writerOf(field.Type()).exists() {
+				constants = union(constants, d.constants(field.Type()))
+			}
+		}
+	}
+	return spellConstants(constants)
+}
+
+// convertedFrom returns a scalar's shape with the constants of the type that it was converted from.
+func (d *detailer) convertedFrom(s *model.Shape, from types.Type) *model.Shape {
+	if constants := d.constants(from); constants != nil && quotable(s) && s.Name == "" {
+		return &model.Shape{Kind: s.Kind, Bits: s.Bits, Constants: spellConstants(constants)}
+	}
+	return s
 }
 
 // examineEnumeration records what is written for each constant, if that can be
@@ -113,10 +135,12 @@ func (d *detailer) wireObject(s *model.Shape, owner *types.Named, write, read *m
 		return !slices.ContainsFunc(all, func(other marshaler.Member) bool { return strings.EqualFold(other.JSONName, m.JSONName) })
 	}
 	var members []marshaler.Member
+	converted := out.Converted()
 	add := func(m marshaler.Member, fn *marshaler.Func, digest string) {
 		_, pos := d.describe(m.Var)
+		from := converted[m.Origin()]
 		m.Var = types.NewField(m.Pos(), m.Pkg(), m.Name(), instantiate(m.Type(), fn, owner), false)
-		shape := d.shape(m.Type())
+		shape := d.convertedFrom(d.shape(m.Type()), from)
 		if target := pointee(shape); m.Has("string") && quotable(target) {
 			shape = &model.Shape{Kind: model.Quoted, Elem: target}
 		}
