@@ -166,6 +166,17 @@ type Box struct{ status Status }
 func (b Box) MarshalJSON() ([]byte, error) { return json.Marshal(`+written+`) }
 func (b *Box) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &b.status) }`)
 	}
+	const buffered = status + `
+func (s Status) String() string { return [...]string{New: "new", Paid: "paid", Shipped: "shipped"}[s] }
+
+func (s Status) MarshalJSON() ([]byte, error) {
+	out := bytes.NewBufferString(´"´)
+	out.WriteString(fmt.Sprintf("%d-%v", 1, s))
+	out.WriteString(´"´)
+	return out.Bytes(), nil
+}
+func (s *Status) UnmarshalJSON([]byte) error { return nil }
+`
 	const flags = "type Flag uint\nconst (\nRead Flag = 1 << iota\nWrite\nAll = Read | Write\n)"
 	judge(t, []change{
 		{name: "inserted", source: holding("Status", status), edits: insert, want: enum},
@@ -194,6 +205,7 @@ func (b *Box) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &b.
 		{name: "converted by a wrapper", source: within("int(b.status)"), edits: insert, want: enum},
 		{name: "converted for a field", source: within("struct{ N int }{int(b.status)}"), edits: insert, want: list("enum-changed S.a/request/F/N")},
 		{name: "formatted by a wrapper", source: within("fmt.Sprint(b.status)"), edits: insert, want: enum},
+		{name: "another text in a buffer", source: holding("Status", buffered), edits: list(`"paid"`, `"settled"`), want: enum},
 		{name: "a flag", source: holding("Flag", flags), edits: list("\nWrite", "\nList\nWrite"), want: enum},
 
 		{name: "appended", source: holding("map[Status]Status", status), edits: add},
@@ -208,6 +220,7 @@ func (b *Box) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &b.
 		{name: "a flag and its mask", source: holding("Flag", flags), edits: list("All = Read", "List\nAll = List | Read")},
 		{name: "inserted among texts", source: holding("Status", switched), edits: append(list("case Paid:", "case Held:\nreturn []byte(\"held\"), nil\ncase Paid:"), insert...)},
 		{name: "inserted in a map", source: holding("shared.Status", ""), shared: mapped, edits: append(list("Paid:", `Held: "held", Paid:`), insert...)},
+		{name: "inserted for a buffer", source: holding("Status", buffered), edits: append(list("Paid:", `Held: "held", Paid:`), insert...)},
 		{name: "inserted in a list", source: holding("Status", listed), edits: append(list(`"paid"`, `"held", "paid"`), insert...)},
 		{name: "inserted under stringer", source: holding("Status", stringer), edits: append(list("NewPaid", "NewHeldPaid", "7, 14", "7, 11, 18"), insert...)},
 		{name: "renamed with its text kept", source: holding("Status", switched), edits: list("Paid", "Settled")},
@@ -353,6 +366,7 @@ func (i *ID) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &i.v
 		{name: "a wrapper", source: holding("Wrapper", wrapper), edits: rename, want: renamed},
 		{name: "a wrapper of a marshaler", source: holding("Wrapper", delegate), edits: rename, want: renamed},
 		{name: "a wrapper of a number", source: holding("ID", id), edits: list("int64", "string"), want: onField("field-retyped")},
+		{name: "a wrapper that alters its field", source: holding("ID", id), edits: list("{ return json.Marshal", "{ i.value *= 10; return json.Marshal"), want: recoded},
 		{name: "a struct for the wire", source: holding("Box", hidden), edits: rename, want: renamed},
 		{name: "computed by its builder", source: holding("Box", hidden), edits: list("{b.side}", "{b.side * 10}"), want: list("marshaler-changed S.a/request/F/side")},
 		{name: "generic", source: holding("Page[Item]", page), edits: list(`"items"`, `"all"`), want: list("field-renamed S.a/request/F/items")},

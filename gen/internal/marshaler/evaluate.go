@@ -1,13 +1,10 @@
 package marshaler
 
 import (
-	"fmt"
 	"go/ast"
 	"go/constant"
 	"go/token"
 	"go/types"
-	"strconv"
-	"strings"
 )
 
 // An Outcome says how far a marshaler could be followed.
@@ -84,7 +81,7 @@ func intOf(v value) (int64, bool) {
 
 func zeroOf(t types.Type) value {
 	switch basic, ok := t.Underlying().(*types.Basic); {
-	case ok && basic.Info()&types.IsString != 0:
+	case ok && basic.Info()&types.IsString != 0, isBuffer(t):
 		return constant.MakeString("")
 	case ok && basic.Info()&types.IsInteger != 0:
 		return constant.MakeInt64(0)
@@ -142,9 +139,15 @@ func (r *run) stmt(stmt ast.Stmt, vars variables) (result value, done bool) {
 		}
 		return nil, false
 	case *ast.ExprStmt:
-		if call, ok := stmt.X.(*ast.CallExpr); ok && r.object(call.Fun) == types.Universe.Lookup("panic") {
-			r.panicked = true
+		call, ok := stmt.X.(*ast.CallExpr)
+		if !ok {
+			break
 		}
+		if buffer, method := r.buffer(call); buffer != nil && method == "WriteString" && len(call.Args) == 1 {
+			vars[buffer] = operate(vars[buffer], token.ADD, r.expr(call.Args[0], vars))
+			return nil, false
+		}
+		r.panicked = r.panicked || r.object(call.Fun) == types.Universe.Lookup("panic")
 	case *ast.IfStmt:
 		if _, done := r.stmt(stmt.Init, vars); done {
 			break
@@ -388,6 +391,9 @@ func (r *run) call(call *ast.CallExpr, vars variables) value {
 	if fn == nil {
 		return nil
 	}
+	if buffer, method := r.buffer(call); buffer != nil && (method == "Bytes" || method == "String") {
+		return vars[buffer]
+	}
 	if r.isJSON(call, "Marshal") && len(args) == 1 {
 		if c, ok := args[0].(constant.Value); ok && types.NewMethodSet(r.typeOf(call.Args[0])).Len() == 0 {
 			return []value{constant.MakeString(c.ExactString()), none{}}
@@ -403,60 +409,4 @@ func (r *run) call(call *ast.CallExpr, vars variables) value {
 		receiver = r.expr(selector.X, vars)
 	}
 	return r.function(declared, receiver, args)
-}
-
-var textFunctions = map[string]func(string) string{
-	"strings.ToLower": strings.ToLower,
-	"strings.ToUpper": strings.ToUpper,
-	"strconv.Quote":   strconv.Quote,
-}
-
-// library evaluates the few functions of the standard library that enumerations use.
-func (r *run) library(fn *types.Func, call *ast.CallExpr, args []value) value {
-	var operands []any
-	for i, arg := range args {
-		c, ok := arg.(constant.Value)
-		if !ok {
-			return nil
-		}
-		operands = append(operands, constant.Val(c))
-		if method, _, _ := types.LookupFieldOrMethod(r.typeOf(call.Args[i]), false, nil, "String"); method != nil {
-			operands[i] = stringer{r, method, c}
-		}
-	}
-	if len(args) == 0 {
-		return nil
-	}
-	text, isText := textOf(args[0])
-	switch name := fn.FullName(); {
-	case textFunctions[name] != nil && isText:
-		return constant.MakeString(textFunctions[name](text))
-	case name == "strconv.Itoa", name == "strconv.FormatInt" && operands[len(operands)-1] == int64(10):
-		return constant.MakeString(fmt.Sprint(operands[0]))
-	case name == "fmt.Sprintf" && isText:
-		if text = fmt.Sprintf(text, operands[1:]...); !strings.Contains(text, "%!") {
-			return constant.MakeString(text)
-		}
-	}
-	return nil
-}
-
-// A stringer formats a constant whose type has a String method, as fmt would.
-type stringer struct {
-	*run
-	method types.Object
-	value  constant.Value
-}
-
-func (s stringer) Format(out fmt.State, verb rune) {
-	operand := constant.Val(s.value)
-	if verb != 'd' {
-		operand = "%!" // which is how fmt marks what it cannot format
-		if method, ok := s.method.(*types.Func); ok && s.Func(method) != nil {
-			if text, ok := textOf(s.function(s.Func(method), s.value, nil)); ok {
-				operand = text
-			}
-		}
-	}
-	fmt.Fprintf(out, fmt.FormatString(out, verb), operand)
 }

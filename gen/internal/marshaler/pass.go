@@ -149,7 +149,17 @@ func (c *Code) mentions(within ast.Node, obj types.Object) (count int) {
 }
 
 // Verbatim reports whether the value is the receiver, or a part of it as it is.
-func (p *Pass) Verbatim() bool { return p.code.isPartOfParam(p.value) }
+func (p *Pass) Verbatim() bool {
+	for node := range ast.Preorder(p.fn.body) {
+		if assign, ok := node.(*ast.AssignStmt); ok && p.code.isPartOfParam(assign.Lhs[0]) && !p.code.isEmpty(assign.Rhs[0]) {
+			return false
+		}
+		if step, ok := node.(*ast.IncDecStmt); ok && p.code.isPartOfParam(step.X) {
+			return false
+		}
+	}
+	return p.code.isPartOfParam(p.value)
+}
 
 // Unconverted returns the type that the value had before any conversion.
 func (p *Pass) Unconverted() types.Type { return p.code.unconverted(p.value) }
