@@ -1,13 +1,23 @@
 package admin_test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
 	"testing"
 
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/memblob"
+
+	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/blobs"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/driver/drivertest"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // releasedQueue and its bodies are read by other versions too, and so are spelled out.
@@ -40,4 +50,24 @@ func TestDeletingTheLastCopyOfALetterReleasesItsBlobs(t *testing.T) {
 		r.equal(must(r.Delete(r.ctx, muted, all)).Done, 2)
 		r.equal(r.nextReleased(deliveries), []string{"muted", "shared"})
 	}})
+}
+
+func TestNodeReleasesTheBlobOfADeletedLetter(t *testing.T) {
+	r, bucket := inMemory(t), memblob.OpenBucket(nil)
+	node := must(mats.New(mats.Config{App: "order", Broker: r.config.Broker, Prefix: r.config.Prefix, Blobs: blobs.New(bucket), Logger: quiet}))
+	mats.HostTerminator(node, endpoint, func(context.Context, *mats.Stage, int) error {
+		return mats.Refuse(errors.New("unreadable"))
+	}, []mats.HostOption{mats.AtLeastOnce()})
+	r.check(node.Start(r.ctx))
+	defer func() { r.check(node.Stop(r.ctx)) }()
+	r.check(mats.NewTerminator[int](node, endpoint).Send(r.ctx, 1, mats.Attach("scan", make([]byte, 1<<20))))
+	key := must(r.Get(r.ctx, dead, r.awaitLetters(1).Letters[0].ID)).Message.Attachments[0].Blob
+	released := func() bool {
+		markers, _, err := bucket.ListPage(r.ctx, blob.FirstPageToken, 100, &blob.ListOptions{Prefix: "released/"})
+		r.check(err)
+		return slices.ContainsFunc(markers, func(m *blob.ListObject) bool { return strings.HasSuffix(m.Key, key) })
+	}
+	r.equal(released(), false)
+	must(r.Delete(r.ctx, dead, all))
+	testserver.Eventually(r, "the blob is released", released)
 }
