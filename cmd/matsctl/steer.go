@@ -13,8 +13,12 @@ import (
 const targetHelp = `
 TARGET is an endpoint with all its stages (Order.place), one stage
 (Order.place:Reserve), or only the first (Order.place:Start). The command goes to
-every replica that is running now, or to those of -node, and holds until each
-restarts. The exit code is 1 unless all that host the target obeyed.
+every replica that is running now, or to those of -node. The exit code is 1 unless
+all that host the target obeyed.
+
+A pause lasts until it is resumed, for later replicas too, unless -node names one
+replica or the service has no database. Such a pause, like a concurrency, holds
+until the replica restarts.
 `
 
 var pauseCommand = command{

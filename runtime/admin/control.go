@@ -92,8 +92,9 @@ type Answer struct {
 	Error  string   `json:"error,omitempty"`
 }
 
-// Pause has replicas take no more messages for a target, until it is resumed or they
-// restart. "Order.place" is all the stages of that endpoint, "Order.place:Reserve"
+// Pause has replicas take no more messages for a target, until it is resumed. It holds
+// for later replicas too, unless it is for one replica or the service has no database.
+// "Order.place" is all the stages of that endpoint, "Order.place:Reserve"
 // one of them, and "Order.place:Start" the first.
 func (c *Client) Pause(ctx context.Context, target string, to Audience) (Report, error) {
 	return c.command(ctx, control.Command{Action: control.Pause, Target: target}, to)
