@@ -20,6 +20,9 @@ const (
 	stuckFor = 3 * longestLease
 	// maxSetAside keeps a claim within the number of parameters that a database takes.
 	maxSetAside = 10_000
+	// backlogRechecks is for a destination that has had a backlog. A claim can miss all
+	// of that, since MySQL locks even the rows that another claim only passes over.
+	backlogRechecks = 3
 
 	logInterval      = 30 * time.Second
 	linesPerInterval = 10
@@ -44,6 +47,8 @@ type destination struct {
 	aside   bool
 	failing bool      // whether the last result was a failure
 	from    time.Time // when the last row that was claimed for it had been due
+	// rechecks is how many more claims must find nothing before it is given back.
+	rechecks int
 
 	cause           error // nil unless it is stuck
 	since, failedAt time.Time
@@ -152,7 +157,7 @@ func (ds *destinations) end(a attempt, err error) {
 	case err == nil:
 		d.heardAt = time.Now()
 		ds.recover(d)
-		if d.aside && d.swept == 0 {
+		if a.swept && d.aside && d.swept == 0 {
 			signal(ds.ready)
 		}
 	case isStuck(err):
@@ -180,10 +185,13 @@ func (ds *destinations) fail(d *destination, cause error) {
 }
 
 func (ds *destinations) recover(d *destination) {
-	if d.cause != nil && !d.loggedAt.Before(d.since) {
+	if d.cause == nil {
+		return
+	}
+	if !d.loggedAt.Before(d.since) {
 		ds.logger.Info("destination takes messages again", "destination", d.group.To.Name)
 	}
-	d.cause = nil
+	d.cause, d.rechecks = nil, backlogRechecks
 }
 
 func (ds *destinations) setAside(d *destination) {
@@ -244,13 +252,17 @@ func (ds *destinations) idleAside(failing bool) (groups []driver.RowGroup, from 
 
 // passed records that the groups have no due rows before from.
 func (ds *destinations) passed(groups []driver.RowGroup, from time.Time) {
-	ds.each(groups, func(d *destination) { d.from = from })
+	ds.each(groups, func(d *destination) { d.from, d.rechecks = from, backlogRechecks })
 }
 
 // release gives the groups back to the main sweeper, unless they are stuck or busy.
 func (ds *destinations) release(groups []driver.RowGroup) (released bool) {
 	ds.each(groups, func(d *destination) {
-		if d.aside && d.swept == 0 && !d.stuck() {
+		switch {
+		case !d.aside || d.swept > 0 || d.stuck():
+		case d.rechecks > 0:
+			d.rechecks--
+		default:
 			d.aside, d.cause, released = false, nil, true
 			ds.aside--
 			ds.forget(d)
