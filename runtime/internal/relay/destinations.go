@@ -261,6 +261,7 @@ func (ds *destinations) release(groups []driver.RowGroup) (released bool) {
 		switch {
 		case !d.aside || d.swept > 0 || d.stuck():
 		case d.rechecks > 0:
+			d.from = time.Time{}
 			d.rechecks--
 		default:
 			d.aside, d.cause, released = false, nil, true

@@ -49,7 +49,6 @@ type Relay struct {
 
 	nudges    chan struct{}
 	alarm     alarm
-	cursor    cursor
 	confirmed confirmedRows
 }
 
@@ -67,6 +66,7 @@ func Start(config Config) *Relay {
 	r.chores.Go(r.sweepAsideForever)
 	if r.Store != nil {
 		r.chores.Go(r.sweepForever)
+		r.chores.Go(r.sweepOlderForever)
 		r.chores.Go(r.deleteForever)
 		r.chores.Go(func() { r.pruneForever(r.pruneInbox) })
 	}

@@ -17,6 +17,8 @@ const (
 
 	lockedPause = 50 * time.Millisecond
 
+	// recent is how far back the main sweeper looks while destinations are set aside.
+	recent = 2 * sweepInterval
 	// sweepPatience is how long other rows wait for a batch to be confirmed.
 	sweepPatience = 250 * time.Millisecond
 
@@ -62,15 +64,7 @@ func (r *Relay) sweepAll() {
 		if len(rows) == 0 {
 			break
 		}
-		settled := make(chan struct{})
-		r.publishSwept(rows, func() { close(settled) })
-		select {
-		case <-settled:
-		case <-time.After(sweepPatience):
-			r.destinations.setAsideSlow()
-		case <-r.running.Done():
-			return
-		}
+		r.publishBatch(rows)
 	}
 	var due time.Time
 	found := r.useStore(r.running, func(ctx context.Context) (err error) {
@@ -85,34 +79,48 @@ func (r *Relay) sweepAll() {
 	}
 }
 
-// A cursor spares the main sweeper from passing over the rows that are set aside
-// in every claim. A row can turn up behind it, so it is taken back now and then.
-type cursor struct {
-	from     time.Time
-	rewindAt time.Time
+// claimNext claims a batch of due rows. While any are set aside it takes only recent
+// ones, so that a timer never waits for a search among a great many.
+func (r *Relay) claimNext(now time.Time) (rows []driver.OutboxRow, claimed bool) {
+	if aside := r.destinations.asideGroups(); len(aside) > 0 {
+		return r.claim(driver.Selection{Except: aside, From: now.Add(-recent)}, now)
+	}
+	claimed = r.useStore(r.running, func(ctx context.Context) (err error) {
+		rows, err = r.Store.Claim(ctx, r.Fabric, now, lease)
+		return err
+	})
+	return rows, claimed
 }
 
-// claimNext claims a batch of the due rows that are not set aside.
-func (r *Relay) claimNext(now time.Time) (rows []driver.OutboxRow, claimed bool) {
-	aside := r.destinations.asideGroups()
-	if len(aside) == 0 {
-		r.cursor = cursor{}
-		claimed = r.useStore(r.running, func(ctx context.Context) (err error) {
-			rows, err = r.Store.Claim(ctx, r.Fabric, now, lease)
-			return err
-		})
-		return rows, claimed
+// sweepOlderForever publishes the rows that claimNext leaves for not being recent.
+func (r *Relay) sweepOlderForever() {
+	for rest := sweepInterval; r.pause(rest); {
+		rest = sweepInterval
+		for from := (time.Time{}); ; {
+			aside, began := r.destinations.asideGroups(), time.Now()
+			if len(aside) == 0 {
+				break
+			}
+			rows, _ := r.claim(driver.Selection{Except: aside, From: from}, r.Clock.Now())
+			if rest = max(rest, restAfter(began)); len(rows) == 0 {
+				break
+			}
+			r.publishBatch(rows)
+			from = rows[0].Due
+		}
 	}
-	c, began := &r.cursor, time.Now()
-	if began.After(c.rewindAt) {
-		c.from = time.Time{}
-		defer func() { c.rewindAt = time.Now().Add(restAfter(began)) }()
+}
+
+// publishBatch returns when each row has a result, or its destination is set aside.
+func (r *Relay) publishBatch(rows []driver.OutboxRow) {
+	settled := make(chan struct{})
+	r.publishSwept(rows, func() { close(settled) })
+	select {
+	case <-settled:
+	case <-time.After(sweepPatience):
+		r.destinations.setAsideSlow()
+	case <-r.running.Done():
 	}
-	rows, claimed = r.claim(driver.Selection{Except: aside, From: c.from}, now)
-	if c.from = now.Add(-sweepInterval); len(rows) > 0 && rows[0].Due.Before(c.from) {
-		c.from = rows[0].Due
-	}
-	return rows, claimed
 }
 
 // claim returns no rows on a node without a database.
