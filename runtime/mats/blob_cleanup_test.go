@@ -57,10 +57,11 @@ func (b *prunedBucket) pruneAfter(days int) {
 	f.check(node.Stop(f.ctx))
 }
 
-func (b *prunedBucket) wantObjects(want int) {
+// wantBlobs passes over the markers of releases, which may be repeated at any time.
+func (b *prunedBucket) wantBlobs(want int) {
 	b.f.Helper()
-	if data, all := b.count("data/"), b.count(""); data != want || all != want {
-		b.f.Errorf("the bucket holds %d blobs and %d markers, want %d and none", data, all-data, want)
+	if data, pending := b.count("data/"), b.count("pending/"); data != want || pending != 0 {
+		b.f.Errorf("the bucket holds %d blobs and %d pending markers, want %d and none", data, pending, want)
 	}
 }
 
@@ -116,7 +117,7 @@ func TestBlobsStandOrFallWithTheirSendersTransaction(t *testing.T) {
 		// The service is away for longer than the inbox remembers.
 		must(f.store.Prune(f.ctx, time.Now().AddDate(0, 0, 53)))
 		b.pruneAfter(60)
-		b.wantObjects(4)
+		b.wantBlobs(4)
 		if records := f.count("mats_inbox"); records != 0 {
 			f.Errorf("%d records are left", records)
 		}
@@ -128,7 +129,7 @@ func TestBlobsStandOrFallWithTheirSendersTransaction(t *testing.T) {
 		f.eventually("all are released", func() bool { return b.count("released/") >= 4 })
 		f.check(receiver.Stop(f.ctx))
 		b.pruneAfter(103)
-		b.wantObjects(0)
+		b.wantBlobs(0)
 	})
 }
 
@@ -199,7 +200,7 @@ func TestReceiverWithoutBlobsHasThemReleasedButNotThatOfItsReport(t *testing.T) 
 	f.eventually("three are released", func() bool { return b.count("released/") >= 3 })
 	f.check(errors.Join(receiver.Stop(f.ctx), sender.Stop(f.ctx)))
 	b.pruneAfter(2)
-	b.wantObjects(1)
+	b.wantBlobs(1)
 	must(b.Get(f.ctx, report.Attachments[0].Blob))
 }
 
@@ -215,10 +216,12 @@ func TestReleaseWaitsForTheBucket(t *testing.T) {
 	f.check(node.Stop(f.ctx))
 
 	b.noRelease.Store(false)
-	f.start(f.node(b.use))
-	f.eventually("it is released", func() bool { return b.count("released/") > 0 })
+	next := f.node(b.use, newSetClock(time.Now().Add(time.Hour)).use)
+	f.start(next)
+	f.eventually("it is released", func() bool { return b.count("released/") > 0 && f.count("mats_outbox") == 0 })
+	f.check(next.Stop(f.ctx))
 	b.pruneAfter(2)
-	b.wantObjects(0)
+	b.wantBlobs(0)
 }
 
 func TestReleaseAtTheEndOfAWaitSurvivesALostCommitAnswer(t *testing.T) {
@@ -244,10 +247,12 @@ func TestReleaseAtTheEndOfAWaitSurvivesALostCommitAnswer(t *testing.T) {
 	f.check(top.Send(f.ctx, ""))
 	f.wantNotes("joined")
 	f.check(node.Stop(f.ctx))
-	f.start(f.node(b.use, newSetClock(time.Now().Add(time.Hour)).use))
-	f.eventually("both are released", func() bool { return b.count("released/") >= 2 })
+	next := f.node(b.use, newSetClock(time.Now().Add(time.Hour)).use)
+	f.start(next)
+	f.eventually("both are released", func() bool { return b.count("released/") >= 2 && f.count("mats_outbox") == 0 })
+	f.check(next.Stop(f.ctx))
 	b.pruneAfter(2)
-	b.wantObjects(0)
+	b.wantBlobs(0)
 }
 
 func TestBlobOfAReplyGoesAlthoughItsCallerHas(t *testing.T) {
@@ -266,7 +271,7 @@ func TestBlobOfAReplyGoesAlthoughItsCallerHas(t *testing.T) {
 		t.Error("the blob is gone early")
 	}
 	b.pruneAfter(8)
-	b.wantObjects(0)
+	b.wantBlobs(0)
 }
 
 func TestSendThatNeverReachesTheBrokerLeavesNoBlob(t *testing.T) {

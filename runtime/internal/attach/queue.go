@@ -44,8 +44,8 @@ func (k *Keeper) Consume(ctx, running context.Context, group *sync.WaitGroup, co
 // A releaser works through the queue.
 type releaser struct {
 	*Keeper
-	// probe is the key of an empty blob, once one has been needed.
-	probe string
+	// probe is an empty blob, once one has been needed.
+	probe driver.PendingBlob
 }
 
 // handle sends what it cannot release to the back of the queue, since a broker does not
@@ -79,13 +79,16 @@ func (r *releaser) handle(running context.Context, delivery driver.Delivery) {
 // releasesOthers tells an outage from a key that the blob store could not have made.
 func (r *releaser) releasesOthers() bool {
 	return withTimeout(func(ctx context.Context) error {
-		if r.probe == "" {
-			key, err := r.Blobs.Put(ctx, nil)
+		if r.probe.Key == "" {
+			blob, err := r.put(ctx, nil)
 			if err != nil {
 				return err
 			}
-			r.probe = key
+			r.probe = blob
 		}
-		return r.Blobs.Release(ctx, r.probe, r.Clock.Now())
+		if err := r.Blobs.Release(ctx, r.probe.Key, r.Clock.Now()); err != nil {
+			return err
+		}
+		return r.Keep(ctx, []driver.PendingBlob{r.probe})
 	}) == nil
 }

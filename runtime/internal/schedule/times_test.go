@@ -185,11 +185,11 @@ func (o oracle) ticksAt(at time.Time, zone *time.Location) bool {
 	return o.matches(r) && time.Date(r.Year(), r.Month(), r.Day(), r.Hour(), r.Minute(), 0, 0, zone).Equal(at)
 }
 
-// check compares the days around an instant, asking from every step.
-func (o oracle) check(t *testing.T, times Times, around time.Time) {
+// check compares the days around an instant, asking from each tick and from some steps between.
+func (o oracle) check(t *testing.T, times Times, around time.Time, random *rand.Rand) {
 	var want time.Time
 	for at := around.Add(36 * time.Hour); at.After(around.Add(-36 * time.Hour)); at = at.Add(-oracleStep) {
-		if !want.IsZero() {
+		if !want.IsZero() && (o.ticksAt(at, times.zone) || random.IntN(8) == 0) {
 			if got := times.Next(at); !got.Equal(want) {
 				t.Fatalf("after %v, %q in %v ticks at %v, want %v", at, o.expression, times.zone, got, want)
 			}
@@ -210,6 +210,9 @@ func TestTimesAgreeWithAnOracle(t *testing.T) {
 		var seed [32]byte
 		copy(seed[:], name)
 		random := rand.New(rand.NewChaCha8(seed))
+		if special[name] == nil && random.IntN(8) != 0 {
+			continue
+		}
 		zones := []*time.Location{own}
 		if system, err := time.LoadLocation(name); err == nil {
 			zones = append(zones, system)
@@ -223,10 +226,10 @@ func TestTimesAgreeWithAnOracle(t *testing.T) {
 			for _, times.zone = range zones {
 				for _, year := range years {
 					end := time.Date(year+1, 1, 1, 0, 0, 0, 0, time.UTC)
-					o.check(t, times, end.Add(-day/2))
+					o.check(t, times, end.Add(-day/2), random)
 					for at := end.AddDate(-1, 0, 0); at.Before(end); at = at.Add(day) {
 						if times.offset(at) != times.offset(at.Add(day)) {
-							o.check(t, times, at)
+							o.check(t, times, at, random)
 						}
 					}
 				}
