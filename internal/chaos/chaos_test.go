@@ -134,7 +134,7 @@ func TestProbeJudgesOnlyWhatItWatches(t *testing.T) {
 			p := &probe{limit: limit, call: func(ctx context.Context) error { return sleep(ctx, time.Duration(takes.Load())) }}
 			takes.Store(int64(c.inFault))
 			go p.run(t.Context())
-			time.Sleep(time.Minute + probeInterval/2)
+			time.Sleep(time.Minute + shortestInterval/2)
 			takes.Store(int64(c.inCalm))
 			must(t, p.watch(func() error { return sleep(t.Context(), c.watched) }))
 			result, _ := p.state()

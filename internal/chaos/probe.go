@@ -9,9 +9,12 @@ import (
 )
 
 const (
-	probeInterval = 50 * time.Millisecond
+	// callsPerLimit ties the probe's rate to its limit, so that a machine that is
+	// given longer is not swamped by the calls themselves.
+	callsPerLimit    = 100
+	shortestInterval = 50 * time.Millisecond
 	// longestRecovery is how long after a fault the replicas may take to say that
-	// they are healthy. The probe is watched again then, whatever they say.
+	// they are healthy, and to answer. The probe is watched again then, whatever they say.
 	longestRecovery = 30 * time.Second
 	// recoveryGrace follows that. It outlasts the runtime's longest pause between two tries.
 	recoveryGrace = 3 * time.Second
@@ -40,7 +43,7 @@ type probeResult struct {
 func (p *probe) run(ctx context.Context) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
-	for sleep(ctx, probeInterval) == nil {
+	for sleep(ctx, max(p.limit/callsPerLimit, shortestInterval)) == nil {
 		calls.Go(func() { p.callOnce(ctx) })
 	}
 }
@@ -121,6 +124,10 @@ func (w *world) awaitRecovery(ctx context.Context) error {
 			w.logf("%v", err)
 			break
 		}
+	}
+	// An answer shows that the calls that piled up during the faults are gone.
+	if err := await(ctx, "the probe to recover", time.Until(end), w.probe.call); err != nil {
+		w.logf("%v", err)
 	}
 	return sleep(ctx, recoveryGrace)
 }
