@@ -81,7 +81,7 @@ func run(ctx context.Context) error {
 	if got := listing.Next.Items[0]; !reflect.DeepEqual(got, article) {
 		return fmt.Errorf("sent %+v\ngot  %+v", article, got)
 	}
-	if _, err := client.Put.Call(ctx, catalog.Article{}); err == nil {
+	if _, err := client.Put.Call(ctx, catalog.Article{Number: "0"}); err == nil {
 		return errors.New("the empty article did not fail")
 	}
 	article.Variants = append(article.Variants, new(full()))
