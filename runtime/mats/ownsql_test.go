@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -178,4 +180,27 @@ func TestGatherUnderStrictIsolationMeetsNoConflict(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestMissingInboxStaysInHealthAndUsesNoAttempt(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, missingInboxStaysInHealth)
+}
+
+func missingInboxStaysInHealth(t *testing.T) {
+	f := newFabric(t, memory.New(), stores["sqlite"](t))
+	node := f.node()
+	noter := hostNoter(node, "T.note", oneAttempt)
+	f.start(node)
+	f.exec("ALTER TABLE mats_inbox RENAME TO gone")
+	f.check(noter.Send(f.ctx, "hello"))
+	f.eventually("Health tells", func() bool { return node.Health() != nil })
+	// The outbox still works, which must not hide the trouble.
+	for range 30 {
+		time.Sleep(time.Second)
+		f.wantError(node.Health(), "mats_inbox")
+	}
+	f.exec("ALTER TABLE gone RENAME TO mats_inbox")
+	f.wantNotes("hello")
+	f.eventually("Health recovers", func() bool { return node.Health() == nil })
 }

@@ -55,6 +55,7 @@ var dialect = sqlstore.Dialect{
 	AnyID: sqlstore.AnyBinaryID,
 
 	Classify:    classify,
+	Explain:     explain,
 	IsDuplicate: func(err error) bool { return number(err) == duplicateEntry },
 	IsBadValue:  isBadValue,
 }

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 
@@ -11,9 +12,10 @@ import (
 )
 
 const (
-	duplicateEntry  = 1062
-	unknownVariable = 1193
-	accessDenied    = 1227
+	duplicateEntry   = 1062
+	unknownVariable  = 1193
+	accessDenied     = 1227
+	xaTemporaryTable = 4091
 )
 
 func classify(err error) error {
@@ -45,6 +47,15 @@ func classify(err error) error {
 		return driver.ErrUnavailable
 	}
 	return nil
+}
+
+func explain(err error) error {
+	// MariaDB uses the number for something else.
+	if number(err) != xaTemporaryTable || !strings.Contains(err.Error(), "xa_detach_on_prepare") {
+		return err
+	}
+	return fmt.Errorf("%w (grant this user SESSION_VARIABLES_ADMIN, so that the store can turn that off "+
+		"for its connections, or turn it off for the server; then restart the service)", err)
 }
 
 func isBadValue(err error) bool {

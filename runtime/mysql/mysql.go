@@ -7,6 +7,9 @@
 // TRUNCATE, LOCK TABLES, or a COMMIT in a stored procedure. A cluster or proxy
 // without XA will not do. The isolation level is the connection's.
 //
+// MySQL allows temporary tables in XA only with xa_detach_on_prepare off. The store
+// turns it off for its connections, which takes the privilege SESSION_VARIABLES_ADMIN.
+//
 // For the largest messages, max_allowed_packet must be at least 16 MiB, which it
 // is by default. A binary log must have the format ROW or MIXED.
 //

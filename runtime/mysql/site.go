@@ -58,6 +58,7 @@ func (a *attachedConns) adapt(ctx context.Context, conn *sql.Conn) error {
 	if known {
 		return nil
 	}
+	// A user who may not do this can do all else, and is told if a stage needs it.
 	if _, err := conn.ExecContext(ctx, "SET SESSION xa_detach_on_prepare = OFF"); err != nil && number(err) != accessDenied {
 		return err
 	}

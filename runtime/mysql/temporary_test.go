@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/matsgen/matsgen/internal/testserver"
@@ -10,14 +11,7 @@ import (
 // Only MySQL, from 8.0.29, has to be asked for this; `make test-mysql8` runs it there.
 func TestStageMayUseTemporaryTables(t *testing.T) {
 	t.Parallel()
-	dsn := testserver.MySQL(t)
-	config := parse(t, dsn)
-	config.User = "plain_" + config.DBName
-	admin := open(t, dsn)
-	admin.DB().MustExec("CREATE USER " + config.User + "@'127.0.0.1'")
-	admin.DB().MustExec("GRANT ALL ON " + config.DBName + ".* TO " + config.User + "@'127.0.0.1'")
-
-	for _, c := range []*drivertest.StoreClient{drivertest.UseStore(t, open(t, config.FormatDSN())), use(t, "")} {
+	for _, c := range []*drivertest.StoreClient{drivertest.UseStore(t, open(t, testserver.MySQL(t))), use(t, "")} {
 		for item := range 3 {
 			tx, loan := c.Borrow()
 			c.Exec(loan, "CREATE TEMPORARY TABLE scratch (id BIGINT)")
@@ -28,5 +22,33 @@ func TestStageMayUseTemporaryTables(t *testing.T) {
 			c.DB().SetMaxIdleConns(item % 2) // so that both new and used connections are tried
 		}
 		c.WantItems(0, 1, 2)
+	}
+}
+
+func TestUserWhoMayNotAllowTemporaryTablesIsToldHow(t *testing.T) {
+	t.Parallel()
+	dsn := testserver.MySQL(t)
+	admin, config := open(t, dsn).DB(), parse(t, dsn)
+	config.User = "plain_" + config.DBName
+	user := config.User + "@'127.0.0.1'"
+	admin.MustExec("CREATE USER " + user)
+	admin.MustExec("GRANT ALL ON " + config.DBName + ".* TO " + user)
+	c := drivertest.UseStore(t, open(t, config.FormatDSN()))
+	c.Must(c.Stage(1, drivertest.StoreChanges(1, 1), false))
+
+	create := func() error {
+		store := open(t, config.FormatDSN())
+		c.Must(store.Migrate(c.Ctx))
+		tx := store.Begin(drivertest.StoreEpoch)
+		defer tx.Rollback()
+		_, err := tx.Lend(c.Ctx).ExecContext(c.Ctx, "CREATE TEMPORARY TABLE scratch (id BIGINT)")
+		return err
+	}
+	if err := create(); err != nil { // MariaDB has nothing to allow
+		if !strings.Contains(err.Error(), "grant this user SESSION_VARIABLES_ADMIN") {
+			t.Fatalf("%q does not name the remedy", err)
+		}
+		admin.MustExec("GRANT SESSION_VARIABLES_ADMIN ON *.* TO " + user)
+		c.Must(create())
 	}
 }

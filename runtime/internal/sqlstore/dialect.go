@@ -94,6 +94,8 @@ type Dialect struct {
 
 	// Classify returns driver.ErrConflict, driver.ErrUnavailable or nil.
 	Classify func(error) error
+	// Explain, if set, adds the remedy to an error that the database's text leaves obscure.
+	Explain func(error) error
 	// IsDuplicate reports a violation of a unique key.
 	IsDuplicate func(error) bool
 	// IsBadValue reports an argument that the database cannot hold.

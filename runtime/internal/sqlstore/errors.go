@@ -45,7 +45,22 @@ func (s *Store) classify(err error) error {
 	if errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, sql.ErrConnDone) {
 		return errConnectionLost
 	}
+	if explain := s.dialect.Explain; explain != nil {
+		err = explain(err)
+	}
 	return mark(s.dialect.Classify(err), err)
+}
+
+// refused marks an error with ErrRuntimeSQL if the database has turned down one of
+// the store's statements, in a transaction or a query of the store's own.
+func (s *Store) refused(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() != nil || errors.Is(err, sql.ErrNoRows) {
+		return err
+	}
+	if kind := s.classify(err); errors.Is(kind, driver.ErrUnavailable) || errors.Is(kind, driver.ErrConflict) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", driver.ErrRuntimeSQL, err)
 }
 
 // failed describes an error of the store's own statements. They are all quick,

@@ -97,7 +97,7 @@ func (r reader) with(ctx context.Context, read func(context.Context, *sqlx.Conn)
 		return err
 	}
 	defer conn.Close()
-	return r.store.sendFirst(ctx, func(ctx context.Context) error { return read(ctx, conn) })
+	return r.store.sendFirst(ctx, func(ctx context.Context) error { return r.store.refused(ctx, read(ctx, conn)) })
 }
 
 func (r reader) GetContext(ctx context.Context, dest any, query string, args ...any) error {

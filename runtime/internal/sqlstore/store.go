@@ -99,7 +99,7 @@ func (s *Store) write(ctx context.Context, work func(*session) error) error {
 	}
 	if err = work(sess); err != nil {
 		sess.drop()
-		return err
+		return s.refused(ctx, err)
 	}
 	sess.close()
 	return nil
