@@ -7,8 +7,10 @@ LINTER := $(TOOLS)/golangci-lint
 LINTER_VERSION := 2.15.0
 
 RABBIT4 := $(dir $(TOOLS))rabbitmq-4.2
+# Under root the server runs as nobody, who cannot reach root's cache.
+MYSQL8 := $(if $(filter 0,$(shell id -u)),/tmp/matsgen-,$(dir $(TOOLS)))mysql-8.4
 
-.PHONY: test test-rabbit4 servers vet lint tidy-check generate generate-check
+.PHONY: test test-rabbit4 test-mysql8 servers vet lint tidy-check generate generate-check
 
 # The tests mostly wait for servers, so more run at once than there are cores.
 test: servers
@@ -20,6 +22,12 @@ test-rabbit4: servers
 		micromamba create --yes --quiet --prefix "$(RABBIT4)" --override-channels --channel conda-forge rabbitmq-server=4.2.5
 	MATSGEN_REQUIRE_SERVERS=1 MATSGEN_RABBITMQ_SERVER="$(RABBIT4)/bin/rabbitmq-server" \
 		go test -race -parallel 6 -timeout 15m ./runtime/rabbit ./runtime/mats ./runtime/admin ./cmd/matsctl -run 'Conformance|Queue|Broker|Orphan|Alarm|Limit'
+
+# What differs between MariaDB and MySQL, once more on MySQL 8.4 from conda-forge.
+test-mysql8:
+	@test -x "$(MYSQL8)/bin/mysqld" || \
+		micromamba create --yes --quiet --prefix "$(MYSQL8)" --override-channels --channel conda-forge mysql-server=8.4.2
+	MATSGEN_REQUIRE_SERVERS=1 MATSGEN_MYSQL_SERVER="$(MYSQL8)/bin/mysqld" go test -race ./runtime/mysql -run TemporaryTables
 
 servers:
 	@.ci/install-servers
