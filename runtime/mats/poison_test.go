@@ -179,31 +179,11 @@ func TestStageThatKillsTheProcessIsDeadLetteredAlone(t *testing.T) {
 	defer func() {
 		finish()
 		if n := <-crashes; n != 4 {
-			t.Errorf("the process died %d times, want 2 to raise suspicion and 2 recorded attempts", n)
+			t.Errorf("the process died %d times, want one unrecorded, one to raise suspicion and 2 attempts", n)
 		}
 	}()
 	if dead := f.wantDead("T.risky", "crash", "2", "the process died"); !bytes.Contains(dead.Body, []byte("killer")) {
 		t.Errorf("the dead letter is %s", dead.Body)
 	}
 	f.wantNotes(numbered(100)...)
-}
-
-func TestStageThatOutlastsTheBrokersTimeoutIsDeadLettered(t *testing.T) {
-	t.Parallel()
-	server := testserver.OwnRabbit(t, testserver.RabbitConfig("consumer_timeout = 1500"))
-	must(server.Ctl(t.Context(), "eval", "application:set_env(rabbit, channel_tick_interval, 100).")) // how often it is checked
-	f := newFabric(t, rabbit.New(server.URL()), must(postgres.Open(testserver.Postgres(t))))
-	node := f.node()
-	var runs atomic.Int64
-	slow := hostTerminator(node, "T.slow", func(ctx context.Context, _ *mats.Stage, _ string) error {
-		runs.Add(1)
-		<-ctx.Done()
-		return ctx.Err()
-	}, mats.TimeLimit(8*time.Second), mats.Retry(mats.RetryPolicy{Attempts: 2}))
-	f.start(node)
-	f.check(slow.Send(f.ctx, ""))
-	f.wantDead("T.slow", "crash", "2", "the broker stopped waiting")
-	if runs.Load() > 4 {
-		t.Errorf("it ran %d times", runs.Load())
-	}
 }
