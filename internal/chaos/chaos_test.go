@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -162,11 +163,18 @@ func TestCountsDeadLettersAndOrphans(t *testing.T) {
 }
 
 func TestCutFallsBetweenCommitAndItsAnswer(t *testing.T) {
-	server := testserver.OwnPostgres(t)
-	proxy, err := testserver.NewProxy(server.Addr())
+	t.Run("direct", func(t *testing.T) { cutCommitAt(t, testserver.Postgres(t), false) })
+	t.Run("pooled", func(t *testing.T) { cutCommitAt(t, testserver.ThroughPgBouncer(t, testserver.Postgres(t)), true) })
+}
+
+func cutCommitAt(t *testing.T, database string, pooled bool) {
+	address, err := url.Parse(database)
+	must(t, err)
+	proxy, err := testserver.NewProxy(address.Host)
 	must(t, err)
 	defer proxy.Close()
-	store, err := postgres.Open(strings.Replace(server.URL(), server.Addr(), proxy.Addr(), 1))
+	address.Host = proxy.Addr()
+	store, err := postgres.Open(address.String())
 	must(t, err)
 	defer store.Close()
 	node, err := mats.New(mats.Config{App: "test", Broker: memory.New(), Store: store})
@@ -174,7 +182,7 @@ func TestCutFallsBetweenCommitAndItsAnswer(t *testing.T) {
 	must(t, node.Start(t.Context()))
 	defer func() { must(t, node.Stop(t.Context())) }()
 
-	proxy.CutAfter(commitOnWire(false))
+	proxy.CutAfter(commitOnWire(pooled))
 	err = node.Transact(t.Context(), func(ctx context.Context, tx mats.Tx) error {
 		_, err := tx.ExecContext(ctx, `CREATE TABLE committed ()`)
 		return err

@@ -114,10 +114,11 @@ func halfOpen(p *testserver.Proxy, on bool) {
 // commitOnWire is how the COMMIT of a stage or of Transact is run. pgx prepares
 // it under a name made from its hash, and only in a Bind message does that name
 // follow a zero byte, which ends the empty name of the portal.
-// Behind a pooler it has no name, and its text is sent each time.
+// Behind a pooler it has no name. Its text is sent each time, with no parameters,
+// and a Bind message follows unless it is only being described.
 func commitOnWire(pooled bool) []byte {
 	if pooled {
-		return []byte("\x00COMMIT\x00")
+		return []byte("\x00COMMIT\x00\x00\x00B")
 	}
 	hash := sha256.Sum256([]byte("COMMIT"))
 	return fmt.Appendf(nil, "\x00stmtcache_%x\x00", hash[:24])
