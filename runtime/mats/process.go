@@ -1,7 +1,6 @@
 package mats
 
 import (
-	"context"
 	"errors"
 
 	"github.com/google/uuid"
@@ -106,7 +105,7 @@ func (h *hostedStage) countTransientFailure(j *job, err error) (tooMany bool) {
 
 // probeDatabase makes a write that changes nothing.
 func (h *hostedStage) probeDatabase(j *job) error {
-	ctx, cancel := context.WithTimeout(h.node.alive, relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(h.node.alive, relay.StoreTimeout)
 	defer cancel()
 	_, err := h.node.store.AddRuns(ctx, h.inboxKey(j), 0, h.node.clock.Now())
 	return h.node.database.Report(err)
@@ -121,7 +120,7 @@ func (h *hostedStage) skipIfDone(j *job) (done bool, err error) {
 	if !j.maybeDone || h.node.store == nil {
 		return false, nil
 	}
-	ctx, cancel := context.WithTimeout(h.node.alive, relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(h.node.alive, relay.StoreTimeout)
 	defer cancel()
 	done, err = h.node.store.Seen(ctx, h.inboxKey(j))
 	if done {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 // Recorded is the [Detector] of a node that has a database.
@@ -134,14 +135,18 @@ func (d *Recorded) recordStart(ctx context.Context, key driver.InboxKey, before 
 }
 
 // read and add are not cancelled, since even a run that Stop abandons must be
-// taken off the record. The store limits the time of its own statements.
+// taken off the record.
 
 func (d *Recorded) read(key driver.InboxKey) (int, error) {
-	runs, err := d.Counts.Runs(context.Background(), key)
+	ctx, cancel := driver.WithTimeLimit(context.Background(), relay.StoreTimeout)
+	defer cancel()
+	runs, err := d.Counts.Runs(ctx, key)
 	return max(runs, 0), d.Database.Report(err)
 }
 
 func (d *Recorded) add(key driver.InboxKey, delta int) error {
-	_, err := d.Counts.AddRuns(context.Background(), key, delta, d.Clock.Now())
+	ctx, cancel := driver.WithTimeLimit(context.Background(), relay.StoreTimeout)
+	defer cancel()
+	_, err := d.Counts.AddRuns(ctx, key, delta, d.Clock.Now())
 	return d.Database.Report(err)
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 const (
@@ -203,6 +204,8 @@ func (t *Tenant) Leave(ctx context.Context) {
 }
 
 func (t *Tenant) read(ctx context.Context) (record, error) {
+	ctx, cancel := driver.WithTimeLimit(ctx, relay.StoreTimeout)
+	defer cancel()
 	settings, err := t.Store.Settings(ctx, t.Prefix, setting)
 	r := record{stored: settings[setting]}
 	if err != nil || r.stored == "" {
@@ -216,6 +219,8 @@ func (t *Tenant) read(ctx context.Context) (record, error) {
 
 // write reports false if the record has changed since it was read.
 func (t *Tenant) write(ctx context.Context, r record) (bool, error) {
+	ctx, cancel := driver.WithTimeLimit(ctx, relay.StoreTimeout)
+	defer cancel()
 	text, _ := json.Marshal(r) // it holds nothing that can fail
 	return t.Store.SwapSetting(ctx, t.Prefix, setting, r.stored, string(text))
 }
