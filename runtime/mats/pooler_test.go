@@ -82,7 +82,7 @@ func TestFlowsRunThroughPgBouncer(t *testing.T) {
 					if err != nil {
 						return err
 					}
-					defer tx.Rollback()
+					defer func() { _ = tx.Rollback() }()
 					if err := top.Send(f.ctx, text, mats.InTx(tx)); err != nil {
 						return err
 					}
