@@ -317,19 +317,16 @@ func (l *lane) interrupted(returned bool) {
 
 // checkDeadline gives up on confirms that are late.
 func (l *lane) checkDeadline(ctx context.Context) {
-	pool, timeout := l.channel.pool, l.publisher.conn.timeout
+	pool := l.channel.pool
 	switch silence := time.Since(l.heardAt); {
 	case pool.session.blocked.Load():
 		l.heardAt = time.Now()
-	case silence > timeout:
-		// If the broker answers for the channel, it is the queue that does not.
-		ctx, cancel := context.WithTimeout(ctx, timeout/4)
-		defer cancel()
+	case silence > l.publisher.conn.timeout:
 		cause := errNoAnswer
-		if pool.answers(ctx, l.channel.discard()) {
+		if pool.responds(ctx) {
 			cause = stuck(cause)
 		}
-		l.channel, l.slow = nil, true
+		l.slow = true
 		l.abandon(cause)
 		l.failUnwritten(cause)
 	case silence > slowAfter && !l.channel.slow && pool.contended():

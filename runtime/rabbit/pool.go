@@ -2,9 +2,11 @@ package rabbit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/semaphore"
@@ -13,10 +15,15 @@ import (
 const (
 	// poolSize bounds the channels that wait for confirms at one time.
 	poolSize = 64
-	// outsidePool leaves room under channel_max for the shared channel, and for one
-	// whose number the library has yet to release.
-	outsidePool = 2
+	// outsidePool leaves room under channel_max for the shared channel, for a ping,
+	// and for one whose number the library has yet to release.
+	outsidePool = 3
+	// hungAfter is how long a channel may take to close. The broker's side of one can
+	// wait for a hung queue for a minute, and answers nothing meanwhile.
+	hungAfter = 2 * time.Second
 )
+
+var errChannelsHung = errors.New("hung queues had taken up the channels")
 
 // A channelPool holds the channels of one publishing session. A lane has one to
 // itself for as long as it waits for confirms, so that an error, a return or a
@@ -31,9 +38,12 @@ type channelPool struct {
 	// slowLeases keep half of the leases from lanes whose queues may be hung.
 	slowLeases *semaphore.Weighted
 	waiting    atomic.Int32 // lanes that want a lease
+	// unhung counts down the other half, for each channel of theirs that is hung.
+	unhung atomic.Int64
 
 	mu   sync.Mutex
 	idle []*sendChannel
+	ping chan struct{} // closes with the broker's answer; nil if none is awaited
 }
 
 // A sendChannel is a channel of the publishing connection.
@@ -50,6 +60,7 @@ func newChannelPool(c *conn, s *session) *channelPool {
 	size := int64(max(1, min(poolSize, int(s.conn.Config.ChannelMax)-outsidePool)))
 	p := &channelPool{conn: c, session: s, leases: semaphore.NewWeighted(size), slowLeases: semaphore.NewWeighted(max(1, size/2))}
 	p.shared.pool = p
+	p.unhung.Store(size - size/2)
 	return p
 }
 
@@ -160,6 +171,29 @@ func (p *channelPool) answers(ctx context.Context, done <-chan struct{}) bool {
 	return false
 }
 
+// responds reports whether the broker answers on this connection, whatever its
+// queues do.
+func (p *channelPool) responds(ctx context.Context) bool {
+	p.mu.Lock()
+	if p.ping == nil {
+		p.ping = make(chan struct{})
+		go func() {
+			if channel, err := p.session.conn.Channel(); err == nil {
+				defer func() { _ = channel.Close() }()
+			}
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			close(p.ping)
+			p.ping = nil
+		}()
+	}
+	answered := p.ping
+	p.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, p.conn.timeout/2)
+	defer cancel()
+	return p.answers(ctx, answered)
+}
+
 // giveBack ends the lease of a channel on which everything has been confirmed.
 func (c *sendChannel) giveBack() {
 	p, slow := c.pool, c.slow
@@ -169,9 +203,9 @@ func (c *sendChannel) giveBack() {
 	p.endLease(slow)
 }
 
-// discard closes the channel without waiting for the broker. The lease ends, and
-// the result closes, when the broker has answered.
-func (c *sendChannel) discard() <-chan struct{} {
+// discard closes the channel without waiting for the broker. Its lease ends when the
+// broker has answered.
+func (c *sendChannel) discard() {
 	closed := make(chan struct{})
 	go func() {
 		for range c.returns { // Unread returns would stall the connection.
@@ -182,5 +216,22 @@ func (c *sendChannel) discard() <-chan struct{} {
 		c.pool.endLease(c.slow)
 		close(closed)
 	}()
-	return closed
+	if !c.slow {
+		go c.pool.awaitClose(closed)
+	}
+}
+
+// awaitClose ends the session if hung channels leave none for healthy queues. In the
+// next, their lanes have only the slow leases.
+func (p *channelPool) awaitClose(closed <-chan struct{}) {
+	select {
+	case <-closed:
+		return
+	case <-time.After(hungAfter):
+	}
+	defer p.unhung.Add(1)
+	if p.unhung.Add(-1) <= 0 && p.responds(p.conn.life.ctx) && p.unhung.Load() <= 0 {
+		p.session.socket.cut(errChannelsHung)
+	}
+	<-closed
 }
