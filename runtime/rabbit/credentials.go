@@ -70,8 +70,9 @@ func (b *Broker) renew(s *session, current secret) {
 	defer cancel()
 	closes := s.conn.NotifyClose(make(chan *amqp.Error, 1))
 	go func() {
-		<-closes
-		cancel()
+		defer cancel()
+		for range closes { // the library closes it when the connection ends
+		}
 	}()
 	// RabbitMQ 3 leaves a connection open past its secret, and refuses whatever it
 	// asks. Cutting it makes that an outage, which callers wait out.
