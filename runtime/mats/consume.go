@@ -24,7 +24,8 @@ func (h *hostedStage) newPool() *worker.Pool {
 		add(flow.TransientQueue(h.id), driver.Transient, false)
 	}
 	return worker.New(worker.Config{
-		Queues: queues, Concurrency: h.concurrency, Batch: h.batch, Budget: &h.node.waitingBytes, Handle: h.handleDeliveries,
+		Stage: h.id, Queues: queues, Concurrency: h.concurrency, Batch: h.batch,
+		Budget: &h.node.waitingBytes, Handle: h.handleDeliveries,
 	})
 }
 

@@ -295,12 +295,12 @@ func TestSlowCompleteHoldsTheStageBack(t *testing.T) {
 	}})
 	hostNoter(node, "T.work", mats.Concurrency(1))
 	f.start(node, other)
-	for range 20 {
+	for range 100 {
 		f.check(mats.NewTerminator[string](other, "T.work").Send(f.ctx, ""))
 	}
 	receive(f, completing)
-	f.eventually("its prefetch is used up", func() bool { return f.count("notes") >= 16 })
-	f.take("T.work", 4)
+	f.eventually("its first window is used up", func() bool { return f.count("notes") >= 3 })
+	f.take("T.work", 60) // its windows together hold less than the rest
 }
 
 func TestValueThatDoesNotDecodeStaysOutOfTheLog(t *testing.T) {

@@ -45,8 +45,13 @@
 //
 // # Channels
 //
-// Each queue consumed takes a channel of one connection, and declarations borrow up
-// to 64 of them. Past the broker's channel_max, Consume fails and says so.
+// Each queue consumed takes a channel, since the broker closes a whole channel over
+// one message that is held for too long. Declarations borrow up to 64, or a quarter
+// of the broker's channel_max. Consumers that do not fit get further connections.
+//
+// RabbitMQ cannot change a consumer's prefetch, so SetPrefetch cancels it and starts
+// another on the same channel. A quorum queue then counts a return for a message
+// that was just leaving it.
 //
 // # Publishing
 //

@@ -5,6 +5,7 @@ package worker
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,8 @@ const (
 
 // Config describes a pool.
 type Config struct {
+	// Stage is for errors.
+	Stage  string
 	Queues []Queue
 	// Concurrency is the number of workers, until Resize.
 	Concurrency int
@@ -104,13 +107,14 @@ func (p *Pool) Open(ctx context.Context, conn driver.Conn) error {
 			consumer, err := conn.Consume(ctx, source, p.arrivals)
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			if err == nil {
-				f.consumer = consumer
+			if err != nil {
+				return fmt.Errorf("stage %s: %w", p.config.Stage, err)
 			}
+			f.consumer = consumer
 			if !source.Paused {
 				f.prefetch = source.Prefetch
 			}
-			return err
+			return nil
 		})
 	}
 	p.mu.Unlock()
