@@ -122,9 +122,7 @@ func HostStages[H any, F Flow[S], S any](node *Node, id string, stages H, option
 			if err := s.accept(step.code(stages, s, &f)); err != nil {
 				return err
 			}
-			switch (*s.outcomes[0]).(type) {
-			case flow.Reply, flow.End: // the state goes no further
-			default:
+			if flow.CarriesState(s.in, *s.outcomes[0]) {
 				s.state, err = flow.Marshal(new(flowOf[S](f).State))
 			}
 			return err

@@ -166,11 +166,11 @@ func TestValuesArriveEqualOrAreRefused(t *testing.T) {
 
 	newYork := must(time.LoadLocation("America/New_York"))
 	zeroThere, now := time.Time{}.In(newYork), time.Unix(1_800_000_000, 1)
-	oddTimes := []time.Time{zeroThere, now.In(time.FixedZone("", -59)), now.In(time.FixedZone("", 24*3600)), now.AddDate(8000, 0, 0), now.AddDate(-3000, 0, 0)}
+	oddTimes := []time.Time{zeroThere.Add(time.Hour), now.In(time.FixedZone("", -59)), now.In(time.FixedZone("", 24*3600)), now.AddDate(8000, 0, 0), now.AddDate(-3000, 0, 0)}
 	for range 8 {
 		oddTimes = append(oddTimes, time.Unix(r.Int64N(4e11)-1e11, 0).In(time.FixedZone("", r.IntN(2e5)-1e5)))
 	}
-	tryPlaced(tr, func() time.Time { return time.Unix(r.Int64N(2e11), r.Int64N(1e9)).In(newYork) }, []time.Time{{}, now}, oddTimes...)
+	tryPlaced(tr, func() time.Time { return time.Unix(r.Int64N(2e11), r.Int64N(1e9)).In(newYork) }, []time.Time{{}, zeroThere, now}, oddTimes...)
 	tryKeys(tr, []time.Time{{}, now}, []time.Time{zeroThere}, []time.Time{now.UTC(), now.In(time.FixedZone("GMT", 0))})
 	try(tr, []optional[time.Time]{{now}}, []optional[time.Time]{{zeroThere}})
 	try(tr, []struct{ time.Time }{{now}}, []struct{ time.Time }{{zeroThere}})
@@ -211,7 +211,7 @@ func TestValuesArriveEqualOrAreRefused(t *testing.T) {
 	try(tr, []*slog.LevelVar{nil, level}, nil)
 
 	try(tr, []**int{nil, new(new(0))}, []**int{new(*int)})
-	try(tr, []*[]int{nil, {}}, []*[]int{new([]int)})
+	try(tr, []*[]int{nil, {}}, nil)
 	try(tr, []optional[string]{{"\ufffd"}}, []optional[string]{{"a\xff"}})
 	try(tr, []colour{{"red"}}, []colour{{}})
 	tryKeys(tr, []folded{"a"}, []folded{"A"})

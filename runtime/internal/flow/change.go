@@ -34,6 +34,8 @@ type changeFinder struct {
 	checksText bool
 	// checksFields asks for unexported fields to be found, as the generator would.
 	checksFields bool
+	// normalized says that the value is a copy which has been through normalize.
+	normalized bool
 	// inCustom is set beneath a custom marshaler. What that writes is its author's
 	// choice, so a part counts only if its usual JSON is in data.
 	inCustom bool
@@ -116,8 +118,11 @@ func (f changeFinder) behind(v reflect.Value, info *typeInfo) *change {
 		return f.inElements(v, info)
 	case info.kind == reflect.Map:
 		return f.inEntries(v, info)
-	case !f.inCustom && isNull(v.Elem(), info.elem):
-		return changed("points to a value that JSON writes as null, and so would arrive as a nil pointer; make it nil, or point to an empty value")
+	case f.inCustom:
+	case (info.elem.custom || info.elem.standard != nil) && v.Elem().IsZero():
+		// If that is written as null, as a uuid.NullUUID is, it holds no more than a nil pointer does.
+	case isNull(v.Elem(), info.elem):
+		return changed("points to a value that JSON writes as null, and so would arrive as a nil pointer; make it nil, or drop the pointer")
 	}
 	return f.find(v.Elem(), info.elem)
 }

@@ -48,6 +48,20 @@ func Apply(run Run, decision Decision) (Changes, error) {
 	return changes, err
 }
 
+// CarriesState reports whether the state outlives a run that ends in the decision. One that
+// does not need not be fit to send.
+func CarriesState(in *Envelope, decision Decision) bool {
+	switch decision.(type) {
+	case Reply, End:
+		return false
+	case Goto:
+		return len(in.Undos) > 0
+	case Fail: // a report shows the state
+		return len(in.Undos) > 0 || len(in.Stack) == 0 || in.Stack[len(in.Stack)-1].Topic
+	}
+	return true
+}
+
 // stay returns the message that continues the flow at a stage of this endpoint.
 func (run Run) stay(name string) *Envelope {
 	e := run.In.successor(run.Now)

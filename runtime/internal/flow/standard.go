@@ -81,7 +81,5 @@ func addressable(v reflect.Value) reflect.Value {
 	if v.CanAddr() {
 		return v
 	}
-	copied := reflect.New(v.Type()).Elem()
-	copied.Set(v)
-	return copied
+	return copyOf(v)
 }

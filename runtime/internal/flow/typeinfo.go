@@ -207,6 +207,11 @@ func (info *typeInfo) mayBeNull() bool {
 	return info.kind == reflect.Pointer || info.kind == reflect.Slice || info.kind == reflect.Map || info.kind == reflect.Interface
 }
 
+// isCollection reports whether the type is a slice or a map that JSON writes in its usual way.
+func (info *typeInfo) isCollection() bool {
+	return (info.kind == reflect.Slice || info.kind == reflect.Map) && info.standard == nil && !info.custom
+}
+
 // hasTextKeys reports whether a map's keys pass through methods that might make two of them one.
 func (info *typeInfo) hasTextKeys() bool {
 	return decodesItself(info.key.Type) && (info.key.standard == nil || info.key.standard.check != nil)

@@ -37,7 +37,13 @@ func marshal[T any](value *T, finder changeFinder) (json.RawMessage, error) {
 		return nil, unsendable("%v: %w", info.Type, err)
 	}
 	if c := finder.search(reflect.ValueOf(value).Elem(), info, data); c != nil {
-		return nil, unsendable("%v%s %s", info.Type, c.path, c.problem)
+		if finder.normalized {
+			return nil, unsendable("%v%s %s", info.Type, c.path, c.problem)
+		}
+		copied := *value
+		normalize(reflect.ValueOf(&copied).Elem(), info, false)
+		finder.normalized = true
+		return marshal(&copied, finder)
 	}
 	if info.traits&hasCustomDecoder != 0 { // only trying tells whether it takes what was written
 		if err := decodeValue(data, new(T), info); err != nil {
