@@ -50,6 +50,37 @@ func TestFootprintFollowsTheDecoder(t *testing.T) {
 	}
 }
 
+type optional[T any] struct {
+	set   bool
+	value T
+}
+
+func (o *optional[T]) UnmarshalJSON(data []byte) error {
+	o.set = true
+	return json.Unmarshal(data, &o.value)
+}
+
+type nullable[T any] map[bool]T
+
+func (*nullable[T]) UnmarshalJSON([]byte) error { return nil }
+
+func TestFootprintSeesThroughWrappers(t *testing.T) {
+	type large struct{ Pad [1 << 10]int64 }
+	type list struct{ Items []large }
+	type value struct {
+		List     optional[[]large]
+		Struct   *optional[*list]
+		Nullable nullable[list]
+	}
+	for _, form := range []string{`{"List":%s}`, `{"Struct":{"Items":%s}}`, `{"Nullable":{"Items":%s}}`} {
+		for n, fits := range map[int]bool{100: true, 200: false} {
+			if err := checkFootprint(fmt.Appendf(nil, form, listOf("{}", n)), infoFor[value](), 1<<20); (err == nil) != fits {
+				t.Errorf("%s with %d elements gave %v", form, n, err)
+			}
+		}
+	}
+}
+
 func TestASendRefusesWhatADecoderWould(t *testing.T) {
 	type sparse struct {
 		Pad [1 << 20]byte `json:"-"`

@@ -23,6 +23,9 @@ type scanner struct {
 	next *typeInfo
 }
 
+// maxHops ends the way through pointers and wrappers that lead back to themselves.
+const maxHops = 16
+
 type container struct {
 	info    *typeInfo
 	isArray bool
@@ -140,9 +143,15 @@ func (s *scanner) expect(info *typeInfo, size int, rest []byte) {
 		return
 	}
 	s.used += size
-	for info != nil && info.kind == reflect.Pointer && rest[0] != 'n' && s.used <= s.limit {
-		info = info.elem
-		s.used += info.size
+	for hops := 0; info != nil && rest[0] != 'n' && hops < maxHops; hops++ {
+		if info.kind == reflect.Pointer {
+			info = info.elem
+			s.used += info.size
+		} else if info.wrapped != nil && (rest[0] == '[' || rest[0] == '{') {
+			info = info.wrapped
+		} else {
+			break
+		}
 	}
 	switch s.next = info; {
 	case info == nil:

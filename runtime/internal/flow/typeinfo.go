@@ -18,6 +18,8 @@ type typeInfo struct {
 	size      int
 	key, elem *typeInfo
 	fields    []fieldInfo
+	// wrapped is the type that the UnmarshalJSON of a wrapper such as Optional[T] decodes into.
+	wrapped *typeInfo
 	// opened is what a JSON object allocates besides its members: a map's
 	// table, or the structs that are embedded through pointers.
 	opened int
@@ -101,9 +103,28 @@ func (g typeGraph) add(t reflect.Type) *typeInfo {
 	} else {
 		g.addMethods(info)
 		g.addParts(info)
+		if wrapped := wrappedBy(t); wrapped != nil {
+			info.wrapped = g.add(wrapped)
+		}
 	}
 	info.widest = 1 + info.size + info.opened
 	return info
+}
+
+// wrappedBy returns the one type that t holds besides flags, if t decodes itself and is
+// generic or hides that field. Otherwise it returns nil.
+func wrappedBy(t reflect.Type) (wrapped reflect.Type) {
+	switch {
+	case !reflect.PointerTo(t).Implements(jsonUnmarshaler):
+	case t.Kind() == reflect.Map && t.Key().Kind() == reflect.Bool: // as oapi-codegen's Nullable[T] is
+		return t.Elem()
+	case t.Kind() == reflect.Struct:
+		held := slices.DeleteFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return f.Type.Size() <= 1 })
+		if len(held) == 1 && (!held[0].IsExported() || strings.Contains(t.Name(), "[")) {
+			return held[0].Type
+		}
+	}
+	return nil
 }
 
 func (typeGraph) addMethods(info *typeInfo) {
@@ -183,7 +204,7 @@ func (g typeGraph) addFields(info *typeInfo, t reflect.Type, via []int, entered 
 // spread gives each type the traits of its parts, and reports whether that changed any.
 func (g typeGraph) spread() (changed bool) {
 	for _, info := range g {
-		parts := []*typeInfo{info.key, info.elem}
+		parts := []*typeInfo{info.key, info.elem, info.wrapped}
 		for _, field := range info.fields {
 			parts = append(parts, field.typeInfo)
 		}
