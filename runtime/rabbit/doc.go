@@ -55,7 +55,7 @@
 //
 // # Publishing
 //
-// The other connection uses at most 65 channels, and fewer under a lower channel_max.
+// The publishing connection uses at most 66 channels, and fewer if channel_max is low.
 // A destination has one to itself while it waits for confirms, of at most 200
 // messages, and destinations take turns if there are too few. Those that have kept
 // others waiting for a second share half of the channels. Messages that need no
