@@ -35,6 +35,7 @@ type Result struct {
 	Diagnostics []Diagnostic     // sorted by position
 	Packages    []*model.Package // those with directives, sorted by path
 	Files       []File
+	Tags        []string // those of the [Config]
 
 	analysis *analysis
 }
@@ -54,6 +55,6 @@ func Generate(ctx context.Context, config Config) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result.analysis = a
+	result.analysis, result.Tags = a, config.Tags
 	return result, nil
 }

@@ -21,6 +21,7 @@ import (
 type repository struct {
 	dir, top string // absolute, and free of symbolic links
 	shallow  bool
+	env      []string // added to git's environment
 }
 
 func openRepository(ctx context.Context, dir string) (*repository, error) {
@@ -45,6 +46,7 @@ func (r *repository) git(ctx context.Context, stdin string, args ...string) (str
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "git", args...)
 	cmd.Dir, cmd.Stdin, cmd.Stderr = r.top, strings.NewReader(stdin), &stderr
+	cmd.Env = append(cmd.Environ(), r.env...)
 	out, err := cmd.Output()
 	switch exit, exited := errors.AsType[*exec.ExitError](err); {
 	case err == nil:
@@ -142,6 +144,18 @@ func (r *repository) filesAt(ctx context.Context, commit string, names []string)
 		files[name], blobs = []byte(rest[:size]), rest[size+1:]
 	}
 	return files, nil
+}
+
+// export writes a commit's files to dir. It uses an index file of its own, and so
+// leaves the repository as it is.
+func (r *repository) export(ctx context.Context, commit, dir, index string) error {
+	apart := *r
+	apart.env = []string{"GIT_INDEX_FILE=" + index, "GIT_LFS_SKIP_SMUDGE=1"}
+	_, err := apart.git(ctx, "", "read-tree", commit)
+	if err == nil {
+		_, err = apart.git(ctx, "", "checkout-index", "--all", "--prefix="+filepath.ToSlash(dir)+"/")
+	}
+	return err
 }
 
 // lockDirs returns the directories of the working tree that may have a lock.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -32,11 +33,13 @@ type matcher struct {
 
 	added map[group][]*contract // the contracts with new names, once needed
 	notes []string
+	// unregenerated says why some locks of format 1 could not be made anew, if that is so.
+	unregenerated error
 }
 
 func newMatcher(ctx context.Context, b *Baseline, patterns []string, result *gen.Result) (*matcher, error) {
 	m := &matcher{base: b, result: result, scope: newScope(b.repo.dir, patterns), judged: make(map[string]bool), examined: make(map[string]bool)}
-	packages := result.Packages
+	packages, detailed := result.Packages, false
 	for _, file := range result.Files {
 		if filepath.Base(file.Path) != lock.FileName {
 			continue
@@ -47,21 +50,50 @@ func newMatcher(ctx context.Context, b *Baseline, patterns []string, result *gen
 		}
 		if m.examined[dir] = true; file.Content != nil {
 			m.now.add(dir, packages[0])
-			packages = packages[1:]
+			packages, detailed = packages[1:], detailed || !isFormat1(file.Content)
 		}
 	}
-	return m, m.readOld(ctx, b)
+	err := m.judge(ctx)
+	if err == nil && detailed {
+		m.regenerateOld(ctx)
+	}
+	return m, cmp.Or(err, m.readOld(b))
+}
+
+func isFormat1(content []byte) bool {
+	pkg, err := lock.Parse(content)
+	return err == nil && pkg.LockFormat == 1
+}
+
+// judge finds the old locks that this run answers for.
+func (m *matcher) judge(ctx context.Context) (err error) {
+	for dir := range m.base.locks {
+		if m.judged[dir] = m.examined[dir]; !m.judged[dir] {
+			if m.judged[dir], err = m.scope.covers(ctx, dir, m.base.moduleOf(dir)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// regenerateOld completes the judged locks that may be of the first release, unless
+// today's generator writes the very same.
+func (m *matcher) regenerateOld(ctx context.Context) {
+	dirs := slices.DeleteFunc(slices.Sorted(maps.Keys(m.judged)), func(dir string) bool {
+		return !m.judged[dir] || !isFormat1(m.base.locks[dir]) || slices.ContainsFunc(m.result.Files, func(today gen.File) bool {
+			return bytes.Equal(today.Content, m.base.locks[dir])
+		})
+	})
+	if len(dirs) > 0 {
+		m.unregenerated = m.base.regenerateLocks(ctx, dirs, m.result.Tags)
+	}
 }
 
 // readOld reads the locks that this run judges, and the others only if a
 // contract may have moved.
-func (m *matcher) readOld(ctx context.Context, b *Baseline) (err error) {
+func (m *matcher) readOld(b *Baseline) error {
 	for _, dir := range slices.Sorted(maps.Keys(b.locks)) {
-		if m.judged[dir] = m.examined[dir]; !m.judged[dir] {
-			if m.judged[dir], err = m.scope.covers(ctx, dir, b.moduleOf(dir)); err != nil {
-				return err
-			}
-		}
 		if !m.judged[dir] {
 			m.unread = append(m.unread, dir)
 		} else if pkg, err := lock.Parse(b.locks[dir]); err == nil {
@@ -105,7 +137,7 @@ func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
 		case now != nil && m.examined[now.dir]:
 			c.undetailed = false
 			c.contracts(old, now)
-			partial = partial || c.undetailed && old.pkg.LockFormat == 1
+			partial = partial || c.undetailed && old.pkg.LockFormat == 1 && (m.unregenerated != nil || !m.judged[old.dir])
 			switched = append(switched, m.switched(old, now)...)
 		case now == nil && m.judged[old.dir] && !m.goesWithEndpoint(old):
 			c.removed(old, m.renamed(old))
@@ -120,7 +152,8 @@ func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
 		c.endpoints(pair[0], pair[1])
 	}
 	if partial {
-		m.notes = append(m.notes, fmt.Sprintf("%s has locks of format 1, which record neither constants nor what marshalers write, so those were not compared", m.base.ref))
+		why := cmp.Or(m.unregenerated, errors.New("the patterns do not match their packages"))
+		m.notes = append(m.notes, fmt.Sprintf("constants, marshalers and omitted fields were not compared: %s has locks of format 1, which lack them, and they could not be generated from its source: %v", m.base.ref, why))
 	}
 	err := m.hosted(ctx, c)
 	return c.findings, err

@@ -16,6 +16,7 @@ func (w *walk) meaning(v visit, old, now *model.Field, pos token.Position) {
 		key, title := w.field(v, old.Name)
 		w.note(r, subject{pair: types}, pos, key, title+" "+change)
 	}
+	w.undetailed = w.undetailed || old.Zero == "" && now.Zero != ""
 	switch {
 	case old.Zero == model.ZeroOmitted && now.Zero == model.ZeroWritten:
 		w.report(omissionChanged, v, old.Name, pos, "is no longer left out when it is empty")
