@@ -26,8 +26,8 @@ type job struct {
 	afterCommit []func(context.Context) error
 	// watch is nil unless interceptors are following a run.
 	watch *watch
-	// blobDoubts belongs to the latest run, and is nil on a node without blobs.
-	blobDoubts *atomic.Int32
+	// unfinishedBlobOps belongs to the latest run, and is nil on a node without blobs.
+	unfinishedBlobOps *atomic.Int32
 	// endsWait says that the job is the answer or the timer that continues a parked flow.
 	endsWait bool
 	// recorded is set if the message may have killed an earlier process.

@@ -9,8 +9,6 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
-const blobOutagePause = attach.OutagePause
-
 // blobConfig needs the runtime's tables.
 func (n *Node) blobConfig(ctx context.Context) (attach.Config, error) {
 	config := attach.Config{Blobs: n.blobs, Store: n.store, Fabric: n.prefix, Clock: n.clock, Logger: n.logger}
@@ -24,19 +22,17 @@ func (n *Node) blobConfig(ctx context.Context) (attach.Config, error) {
 // context returns the one for all the work of the job's current run.
 func (j *job) context(n *Node) context.Context {
 	ctx := j.watch.context(n.alive)
-	if j.blobDoubts == nil {
+	if j.unfinishedBlobOps == nil {
 		return ctx
 	}
-	return attach.CountUnfinished(ctx, j.blobDoubts)
+	return attach.CountUnfinished(ctx, j.unfinishedBlobOps)
 }
 
 // metBlobOutage reports whether a failed run had trouble with the blob store, and
 // the store is away. If it is not, the trouble is the message's own.
 func (n *Node) metBlobOutage(j *job) bool {
-	return j.blobDoubts != nil && j.blobDoubts.Load() > 0 && n.blobsAreAway(n.alive)
+	return j.unfinishedBlobOps != nil && j.unfinishedBlobOps.Load() > 0 && n.keeper.IsAway(n.alive)
 }
-
-func (n *Node) blobsAreAway(ctx context.Context) bool { return n.keeper.IsAway(ctx) }
 
 func (n *Node) load(ctx context.Context, a flow.Attachment) ([]byte, error) {
 	data, err := n.keeper.Load(ctx, a)
@@ -44,12 +40,6 @@ func (n *Node) load(ctx context.Context, a flow.Attachment) ([]byte, error) {
 		return nil, fmt.Errorf("mats: %w", err)
 	}
 	return data, nil
-}
-
-func (n *Node) release(attachments []flow.Attachment) { n.keeper.Release(attachments) }
-
-func (n *Node) releaseAndThen(attachments []flow.Attachment, then func()) {
-	n.keeper.ReleaseRepeat(attachments, then)
 }
 
 // recordBlobs ties the blobs of the transaction's messages to its commit. Those of a

@@ -26,7 +26,7 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 	for _, j := range jobs {
 		j.afterCommit, j.endsWait = nil, false
 		if n.blobs != nil {
-			j.blobDoubts = new(atomic.Int32)
+			j.unfinishedBlobOps = new(atomic.Int32)
 		}
 		earlier := len(t.out)
 		err := h.receive(j)

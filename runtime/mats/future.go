@@ -104,7 +104,7 @@ func (n *Node) call(ctx context.Context, s *sending) (reply *flow.Envelope, err 
 }
 
 func (n *Node) takeAttachments(ctx context.Context, reply *flow.Envelope, into *map[string][]byte) error {
-	defer n.release(reply.Attachments)
+	defer n.keeper.Release(reply.Attachments)
 	if into == nil {
 		return nil
 	}
@@ -112,7 +112,7 @@ func (n *Node) takeAttachments(ctx context.Context, reply *flow.Envelope, into *
 	for _, attachment := range reply.Attachments {
 		err := outage.Retry(ctx, func() (err error) {
 			(*into)[attachment.Name], err = n.load(ctx, attachment)
-			if err != nil && (n.blobs == nil || !n.blobsAreAway(ctx)) {
+			if err != nil && (n.blobs == nil || !n.keeper.IsAway(ctx)) {
 				return outage.Permanent(err)
 			}
 			return err
@@ -160,7 +160,7 @@ func (n *Node) receiveReply(body []byte) error {
 	case late:
 		n.dropLateReply(reply)
 	default: // a repeat
-		n.release(reply.Attachments)
+		n.keeper.Release(reply.Attachments)
 	}
 	return nil
 }
@@ -169,7 +169,7 @@ func (n *Node) dropLateReply(reply *flow.Envelope) {
 	if reply.Failure == nil {
 		n.reportLateSuccess(reply)
 	}
-	n.release(reply.Attachments)
+	n.keeper.Release(reply.Attachments)
 }
 
 // reportLateSuccess tells of work that took effect after its caller had given up on it.

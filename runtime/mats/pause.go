@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/pause"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 	"github.com/matsgen/matsgen/runtime/internal/worker"
 )
 
@@ -62,11 +64,11 @@ func (n *Node) awaitPauses(ctx context.Context) error {
 	if n.pauses == nil {
 		return nil
 	}
-	return n.retryStore(ctx, n.pauses.Sync)
+	return n.retryStore(ctx, n.syncPauses)
 }
 
 func (n *Node) syncPauses(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, pauseTimeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, relay.StoreTimeout)
 	defer cancel()
 	return n.pauses.Sync(ctx)
 }
@@ -84,6 +86,8 @@ func (n *Node) obeyPause(ctx context.Context, command control.Command) error {
 		lasting.Stage = stages[0].id
 	}
 	n.pauses.Hear(lasting)
+	ctx, cancel := context.WithTimeout(ctx, pauseTimeout)
+	defer cancel()
 	if err := n.syncPauses(ctx); err != nil {
 		return fmt.Errorf("done on this replica, which goes on trying to record it for those that start later: %w", err)
 	}

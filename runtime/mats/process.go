@@ -136,5 +136,5 @@ func (h *hostedStage) dropRepeat(j *job) {
 		j.Ack()
 		return
 	}
-	h.node.releaseAndThen(j.in.Attachments, j.Ack)
+	h.node.keeper.ReleaseRepeat(j.in.Attachments, j.Ack)
 }

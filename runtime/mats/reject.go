@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
@@ -14,7 +15,7 @@ import (
 func (h *hostedStage) reject(j *job, trouble *fault) error {
 	if h.node.metBlobOutage(j) {
 		// It holds no worker meanwhile, since other messages need no blobs.
-		return h.node.postpone(j, j.attempts, blobOutagePause)
+		return h.node.postpone(j, j.attempts, attach.OutagePause)
 	}
 	attempts := j.attempts + 1
 	if attempts >= h.retry.Attempts || trouble.reason.Final() {

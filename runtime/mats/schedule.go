@@ -99,7 +99,7 @@ func (h *hostedSchedule) hasRun(ctx context.Context, tick time.Time) (bool, erro
 	if err != nil {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, relay.StoreTimeout)
 	defer cancel()
 	return h.node.store.Seen(ctx, driver.InboxKey{Stage: h.node.prefix + h.id, MessageID: outgoing.Envelope.ID})
 }

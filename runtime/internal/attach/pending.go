@@ -148,7 +148,7 @@ func (p pruner) resolve(ctx context.Context, before time.Time) (more bool, err e
 // tryToRecord changes nothing. Unlike a query, it does not overlook the record of a
 // transaction that is still open.
 func (p pruner) tryToRecord(ctx context.Context, blob driver.PendingBlob) error {
-	ctx, cancel := context.WithTimeout(ctx, openTxPatience)
+	ctx, cancel := driver.WithTimeLimit(ctx, openTxPatience)
 	defer cancel()
 	tx := p.config.Store.Begin(time.Time{})
 	defer tx.Rollback()

@@ -78,7 +78,7 @@ func (r *releaser) handle(running context.Context, delivery driver.Delivery) {
 
 // releasesOthers tells an outage from a key that the blob store could not have made.
 func (r *releaser) releasesOthers() bool {
-	return withTimeout(func(ctx context.Context) error {
+	return withTimeLimit(func(ctx context.Context) error {
 		if r.probe.Key == "" {
 			blob, err := r.put(ctx, nil)
 			if err != nil {

@@ -25,7 +25,7 @@ func (k *Keeper) release(keys []string) (left []string) {
 		return keys
 	}
 	for i, key := range keys {
-		err := withTimeout(func(ctx context.Context) error { return k.Blobs.Release(ctx, key, k.Clock.Now()) })
+		err := withTimeLimit(func(ctx context.Context) error { return k.Blobs.Release(ctx, key, k.Clock.Now()) })
 		if k.trouble.Report(err) != nil {
 			return keys[i:]
 		}
@@ -67,7 +67,7 @@ func (k *Keeper) passedOnKey(key string) driver.InboxKey {
 }
 
 func (k *Keeper) mayBePassedOn(key string) (passed bool) {
-	err := withTimeout(func(ctx context.Context) (err error) {
+	err := withTimeLimit(func(ctx context.Context) (err error) {
 		passed, err = k.Store.Seen(ctx, k.passedOnKey(key))
 		return err
 	})
@@ -82,7 +82,7 @@ func (k *Keeper) Discard(stored []driver.PendingBlob) {
 	k.relay.Background(func() {
 		left := k.release(keysOf(stored))
 		if len(left) == 0 {
-			_ = withTimeout(func(ctx context.Context) error { return k.Keep(ctx, stored) }) // or else the pruner does
+			_ = withTimeLimit(func(ctx context.Context) error { return k.Keep(ctx, stored) }) // or else the pruner does
 		} else if k.Sender == "" { // so they are not pending
 			k.relay.Deliver([]driver.Message{releaseMessage(left)}, func() {})
 		}
@@ -127,21 +127,21 @@ func (k *Keeper) Finish(c Commit, then func()) {
 		return
 	}
 	k.relay.Background(func() {
-		_ = withTimeout(func(ctx context.Context) error { return k.keepRecorded(ctx, c.Recorded) }) // or else the pruner does
+		_ = withTimeLimit(func(ctx context.Context) error { return k.keepRecorded(ctx, c.Recorded) }) // or else the pruner does
 		switch {
 		case c.rows == nil:
 			k.releaseOrQueue(c.released, then)
 		case len(k.release(c.released)) > 0:
 			k.relay.Dispatch(c.rows, then)
 		default:
-			_ = withTimeout(func(ctx context.Context) error { return k.Store.Delete(ctx, []uuid.UUID{c.rows[0].ID}) }) // a repeat does no harm
+			_ = withTimeLimit(func(ctx context.Context) error { return k.Store.Delete(ctx, []uuid.UUID{c.rows[0].ID}) }) // a repeat does no harm
 			then()
 		}
 	})
 }
 
-func withTimeout(work func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), relay.StoreTimeout)
+func withTimeLimit(work func(context.Context) error) error {
+	ctx, cancel := driver.WithTimeLimit(context.Background(), relay.StoreTimeout)
 	defer cancel()
 	return work(ctx)
 }

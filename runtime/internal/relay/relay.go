@@ -275,7 +275,7 @@ func (r *Relay) pause(d time.Duration) bool {
 
 // useStore runs one statement of housekeeping, and reports whether it worked.
 func (r *Relay) useStore(ctx context.Context, use func(context.Context) error) bool {
-	limited, cancel := context.WithTimeout(ctx, StoreTimeout)
+	limited, cancel := driver.WithTimeLimit(ctx, StoreTimeout)
 	defer cancel()
 	err := use(limited)
 	if ctx.Err() == nil {

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
 )
 
 // A record is what the replicas that share an expression agree on.
@@ -30,7 +32,7 @@ func (s *scheduler) name() string { return s.namePrefix() + s.Times.id() }
 
 // read returns the schedule's records by name.
 func (s *scheduler) read(ctx context.Context) (map[string]record, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, s.Timeout)
 	defer cancel()
 	settings, err := s.Settings.Settings(ctx, s.Fabric, s.namePrefix())
 	records := make(map[string]record, len(settings))
@@ -53,7 +55,7 @@ func (s *scheduler) write(ctx context.Context, r *record) error {
 }
 
 func (s *scheduler) swap(ctx context.Context, name, from, to string) error {
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, s.Timeout)
 	defer cancel()
 	swapped, err := s.Settings.SwapSetting(ctx, s.Fabric, name, from, to)
 	if s.Database.Report(err) == nil && !swapped {
