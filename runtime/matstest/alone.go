@@ -25,6 +25,8 @@ type isolation struct {
 	input  json.RawMessage
 	rows   []driver.OutboxRow
 	waits  []driver.Wait
+	// left is the state before it was encoded, and is of the flow's type.
+	left any
 }
 
 // RunStage runs one method of a generated stages interface, such as
@@ -50,8 +52,9 @@ func RunStage[F mats.Flow[S], S, In any](f *Fabric, node *mats.Node, stage func(
 	steps := []mats.Step[*isolation, F]{mats.StartStep(func(_ *isolation, ctx context.Context, fl *F, _ struct{}) (mats.Outcome, error) {
 		id := shape(*fl).Info().FlowID
 		outcome, err := stage(ctx, fl, input)
-		after, _ := flow.Marshal(new(shape(*fl).State)) // the node reports a state that cannot be sent
-		b.update(func() { run.flowID, run.err, run.state = id, err, after })
+		left := shape(*fl).State
+		after, _ := flow.Marshal(&left) // the node reports a state that has to be sent, and cannot
+		b.update(func() { run.flowID, run.err, run.state, run.left = id, err, after, left })
 		return outcome, err
 	})}
 	// A direct move needs its stage hosted. The flow type has a method for each.
@@ -103,7 +106,9 @@ func resultOf[S any](f *Fabric, before S) Result[S] {
 	default:
 		r.read(&run)
 	}
-	if run.err == nil {
+	if left, ok := run.left.(S); ok && run.err == nil && run.state == nil {
+		r.State = left
+	} else if run.err == nil {
 		var err error
 		r.State, err = flow.Unmarshal[S](run.state)
 		f.check(err)

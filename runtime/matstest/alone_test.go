@@ -89,3 +89,12 @@ func TestStageAloneGetsAttachmentsAndProperties(t *testing.T) {
 	r := matstest.RunStage(f, f.Node("trips"), stage, trip.BookState{}, oslo, tenant.With("Os"), mats.Attach("file", "lo"))
 	equal(t, r.State.City, "Oslo")
 }
+
+func TestStageAloneMayLeaveBehindAStateThatCannotBeSent(t *testing.T) {
+	r := run(t, func(_ context.Context, f *trip.BookFlow, city string) (mats.Outcome, error) {
+		f.State.City = city + "\xff"
+		return f.Reply(seven)
+	}, "Oslo")
+	equal(t, r.Outcome, matstest.Outcome{Kind: matstest.Replies})
+	equal(t, r.State.City, "Oslo\xff")
+}
