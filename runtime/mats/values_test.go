@@ -213,6 +213,7 @@ func TestValuesArriveEqualOrAreRefused(t *testing.T) {
 	try(tr, []**int{nil, new(new(0))}, []**int{new(*int)})
 	try(tr, []*[]int{nil, {}}, nil)
 	try(tr, []optional[string]{{"\ufffd"}}, []optional[string]{{"a\xff"}})
+	try(tr, []optional[[]string]{{[]string{"\ufffd"}}}, []optional[[]string]{{[]string{"a\xff"}}})
 	try(tr, []colour{{"red"}}, []colour{{}})
 	tryKeys(tr, []folded{"a"}, []folded{"A"})
 

@@ -147,11 +147,12 @@ func (s *scanner) expect(info *typeInfo, size int, rest []byte) {
 		if info.kind == reflect.Pointer {
 			info = info.elem
 			s.used += info.size
-		} else if info.wrapped != nil && (rest[0] == '[' || rest[0] == '{') {
-			info = info.wrapped
-		} else {
+			continue
+		}
+		if info.wrapped == nil || rest[0] != '[' && rest[0] != '{' {
 			break
 		}
+		info = info.wrapped
 	}
 	switch s.next = info; {
 	case info == nil:

@@ -191,7 +191,7 @@ func (g typeGraph) addFields(info *typeInfo, t reflect.Type, via []int, entered 
 			field.name = cmp.Or(options[0], f.Name)
 		case !info.custom:
 			info.traits |= mayChange
-		case !strings.Contains(t.Name(), "[") || f.Type.Kind() == reflect.Map || f.Type.Kind() == reflect.Slice:
+		case !strings.Contains(t.Name(), "[") || (f.Type.Kind() == reflect.Map || f.Type.Kind() == reflect.Slice) && wrappedBy(t) == nil:
 			// It is the marshaler's own affair, and may be behind a lock. What a
 			// wrapper such as Optional[T] holds is the application's.
 			continue
