@@ -154,6 +154,12 @@ func (w *window) ack(tag uint64) {
 	}
 }
 
+func (w *window) requeuing() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.returned) > 0
+}
+
 // requeue leaves the tag to sendRequeues.
 func (w *window) requeue(tag uint64) {
 	w.mu.Lock()

@@ -288,7 +288,9 @@ func (k *consumer) forward(ctx context.Context, sub *subscription, hand func(*am
 		case _, cancelled := <-sub.cancels:
 			return sub.explainEnd(cancelled)
 		case <-sub.changed:
-			sub.sendRequeues(sub.ordered)
+			if len(k.changed) == 0 { // or the stop comes first
+				sub.sendRequeues(sub.ordered && sub.deliveries == nil)
+			}
 		case <-k.changed:
 			err = sub.stop(life, hand)
 			select {
@@ -304,17 +306,19 @@ func (k *consumer) forward(ctx context.Context, sub *subscription, hand func(*am
 	return err
 }
 
-// hand passes a delivery on or, once ctx has ended, gives it back.
+// hand passes a delivery on or, if ctx has ended or it would overtake one that is
+// going back, gives it back.
 func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery) error {
 	tag, expiration, delivery := d.DeliveryTag, d.Expiration, decode(k.source.Queue, d)
 	m, returns := delivery.Message, delivery.Returns
 	delivery.Ack, delivery.Lost = func() { sub.ack(tag) }, sub.lost
 	delivery.GiveBack = func() { k.giveBack(sub, tag, m, returns, expiration) }
 	sub.add(tag)
+	overtakes := sub.ordered && (sub.stopping || len(k.changed) > 0) && sub.requeuing()
 
 	k.handing.Lock()
 	defer k.handing.Unlock()
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && !overtakes {
 		select {
 		case k.out <- delivery:
 			return nil

@@ -15,7 +15,7 @@ const (
 	// consumerTag need only be unique within a channel.
 	consumerTag = "matsgen"
 	// fillTime is how long a window may take to fill before its queue counts as empty.
-	fillTime = 250 * time.Millisecond
+	fillTime = 500 * time.Millisecond
 )
 
 var errCancelled = errors.New("cancelled by the broker, as when the queue is deleted or a message is held for too long")
@@ -30,6 +30,7 @@ type subscription struct {
 	ordered bool
 	timeout time.Duration
 
+	stopping   bool
 	started    int
 	prefetch   int
 	deliveries <-chan amqp.Delivery // nil while no AMQP consumer runs
@@ -90,27 +91,41 @@ func (s *subscription) stop(ctx context.Context, hand func(*amqp.Delivery) error
 		return nil
 	}
 	if s.ordered {
-		// A quorum queue takes back what is on its way to a cancelled consumer, and
-		// puts it behind other returned messages. So first let the flow run dry.
+		// A quorum queue takes back what is on its way to a cancelled consumer, ahead of
+		// what is given back later. So first let the flow run dry.
+		s.stopping = true
 		s.holdAcks(true)
-		defer s.holdAcks(false)
-		timeUp := time.After(fillTime)
-		for empty := false; !empty && s.fetched() < s.prefetch; {
-			select {
-			case d, open := <-s.deliveries:
-				if !open {
-					return s.whyEnded()
-				}
-				if err := hand(&d); err != nil {
-					return err
-				}
-			case <-timeUp:
-				empty = true
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		defer func() {
+			s.stopping = false
+			s.holdAcks(false)
+		}()
+		if err := s.fill(ctx, hand); err != nil {
+			return err
 		}
 	}
+	return s.cancel(ctx, hand)
+}
+
+// fill hands over deliveries until the window is full or the queue seems empty.
+func (s *subscription) fill(ctx context.Context, hand func(*amqp.Delivery) error) (err error) {
+	timeUp := time.After(fillTime)
+	for err == nil && s.fetched() < s.prefetch {
+		select {
+		case d, open := <-s.deliveries:
+			if !open {
+				return s.whyEnded()
+			}
+			err = hand(&d)
+		case <-timeUp:
+			return nil
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return err
+}
+
+func (s *subscription) cancel(ctx context.Context, hand func(*amqp.Delivery) error) error {
 	cancelled := s.call(func() error { return s.channel.Cancel(s.tag(), false) })
 	for {
 		select {

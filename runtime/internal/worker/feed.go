@@ -3,6 +3,7 @@ package worker
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
@@ -22,6 +23,9 @@ type feed struct {
 	window, prefetch, fetched, held int
 	// messageBytes is the size of its larger recent messages, or 0 before the first.
 	messageBytes int
+
+	// pausedAt is when a pause last gave back what was waiting.
+	pausedAt time.Time
 
 	waiting []waiter
 	bytes   int

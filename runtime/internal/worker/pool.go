@@ -192,6 +192,7 @@ func (p *Pool) apply() {
 		for _, f := range p.feeds {
 			f.halt()
 			p.giveBack(f, 0)
+			f.pausedAt = time.Now()
 		}
 		p.endRunning()
 		return

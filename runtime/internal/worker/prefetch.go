@@ -65,14 +65,15 @@ func (p *Pool) reserve(f *feed) int {
 
 // wanted is the prefetch for a new window, toward which running messages do not count.
 func (p *Pool) wanted(f *feed) int {
-	if n := p.freeWorkers() + p.reserve(f); n < p.widest()-p.size {
+	if n := p.freeWorkers() + p.reserve(f); n < p.widest()-p.size && !p.keepsOrder(f) {
 		return n
 	}
 	return p.widest()
 }
 
 // keepsOrder reports whether a feed's messages are promised to run in order of arrival.
-// Giving back some of them would let the others overtake.
+// Such a feed keeps one wide window and gives back nothing until it is paused, because a
+// quorum queue keeps returned messages in order only if one window returns them all.
 func (p *Pool) keepsOrder(f *feed) bool {
 	return f.Lock != "" && f.Source.Queue.Kind == driver.Durable && p.size == 1
 }
@@ -90,24 +91,20 @@ func (p *Pool) measure(perMessage time.Duration) {
 func (p *Pool) accept(d driver.Delivery) {
 	f := p.feeds[slices.IndexFunc(p.feeds, func(f *feed) bool { return f.Source.Queue == d.To })]
 	w := f.arrive(d)
-	full := f.bytes+w.bytes > p.byteLimit(f) && len(f.waiting) >= p.freeWorkers()
+	full := f.bytes+w.bytes > p.byteLimit(f) && len(f.waiting) >= p.freeWorkers() && !p.keepsOrder(f)
 	if full {
 		f.halt()
 	}
-	if p.paused || full && !p.keepsOrder(f) {
+	overtakes := p.keepsOrder(f) && d.Arrived.Before(f.pausedAt)
+	if p.paused || overtakes || full {
 		d.GiveBack()
 		return
 	}
 	p.push(f, w)
 	p.wake.Signal()
 	p.scheduleReview()
-	if full || f.held < f.prefetch || p.stopped() {
-		return
-	}
-	if !p.widen(f) && p.keepsOrder(f) && d.Returns > 0 && len(f.waiting) < 2*p.widest() {
-		// A quorum queue puts what is returned behind what was returned before. So all
-		// of that is fetched, and goes back together at the next handover.
-		f.setPrefetch(max(f.prefetch, 1))
+	if f.held >= f.prefetch && !p.stopped() {
+		p.widen(f)
 	}
 }
 
@@ -130,6 +127,9 @@ func (p *Pool) refill() {
 	urgentWaiting := slices.ContainsFunc(p.feeds, func(f *feed) bool { return f.Urgent && len(f.waiting) > 0 })
 	for _, f := range p.feeds {
 		if len(f.waiting) > 0 || urgentWaiting && !f.Urgent || p.widen(f) {
+			continue
+		}
+		if p.keepsOrder(f) && p.freeWorkers() == 0 { // the worker may yet give back what it has
 			continue
 		}
 		if f.prefetch == 0 || f.prefetch < p.size && f.prefetch-f.held < p.freeWorkers() {
@@ -155,7 +155,7 @@ func (p *Pool) review() {
 		return
 	}
 	for _, f := range p.feeds {
-		if len(f.waiting) == 0 {
+		if len(f.waiting) == 0 || p.keepsOrder(f) {
 			continue
 		}
 		p.scheduleReview()
@@ -164,7 +164,7 @@ func (p *Pool) review() {
 			f.halt()
 		}
 		switch {
-		case !overdue || p.keepsOrder(f):
+		case !overdue:
 		case f.Urgent: // enough stay to go first when workers come free
 			p.giveBack(f, p.size)
 		default:
