@@ -45,10 +45,10 @@ func (f *faultyBroker) makeClassic(name string) {
 	must(f.operator.QueueDeclare(f.prefix+name, true, false, false, false, nil))
 }
 
-// control suspends or resumes the broker's process for a queue.
-func (f *faultyBroker) control(action, name string) {
+// control suspends or resumes the broker's process for the queue T.hung.
+func (f *faultyBroker) control(action string) {
 	must(f.server.Ctl(f.ctx, "eval", fmt.Sprintf(
-		`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, <<%q>>)), sys:%s(amqqueue:get_pid(Q)).`, f.prefix+name, action)))
+		`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, <<%q>>)), sys:%s(amqqueue:get_pid(Q)).`, f.prefix+"T.hung", action)))
 }
 
 // fill has a queue reject messages until the policy of its name is cleared.
@@ -107,7 +107,7 @@ func timerPassesStuckRows(f *faultyBroker) {
 	noter := hostNoter(node, "T.note")
 	f.start(node)
 	f.check(mats.NewTerminator[string](node, "T.hung").Send(f.ctx, "declares the queue"))
-	f.control("suspend", "T.hung")
+	f.control("suspend")
 	f.fill("T.full")
 	f.makeClassic("T.refused")
 	for _, name := range []string{"T.refused", "T.hung", "T.full"} {
@@ -121,7 +121,7 @@ func timerPassesStuckRows(f *faultyBroker) {
 	}
 	f.wantStuck(node, "T.refused", "inequivalent arg", "T.full", "rejected", "T.hung", "did not answer")
 
-	f.control("resume", "T.hung")
+	f.control("resume")
 	must(f.server.Ctl(f.ctx, "clear_policy", f.prefix+"T.full"))
 	f.deleteQueue("T.refused")
 	f.wantAllSent(node)
@@ -151,7 +151,7 @@ func stageOutlivesStuckQueues(f *faultyBroker) {
 	sender := f.node(withoutStore)
 	f.start(node, sender)
 	f.check(hung.Send(f.ctx, "declares the queue"))
-	f.control("suspend", "T.hung")
+	f.control("suspend")
 	f.makeClassic("T.route~dead")
 
 	f.sendAll(mats.NewTerminator[string](sender, "T.route"), strings.Fields(strings.Repeat("hung dead ", each))...)
@@ -159,7 +159,7 @@ func stageOutlivesStuckQueues(f *faultyBroker) {
 	f.wantNotes("healthy")
 	f.wantStuck(node, "T.route~dead")
 
-	f.control("resume", "T.hung")
+	f.control("resume")
 	f.deleteQueue("T.route~dead")
 	f.wantAllSent(node)
 	f.take("T.route~dead", each)

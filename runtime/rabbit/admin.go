@@ -13,7 +13,8 @@ import (
 
 // Admin implements [driver.Administrable]. Only the listing of queues needs the
 // management plugin. It is sought on port 15672 of each URL's host, or with TLS on
-// 15671 for amqps, and is given the URL's credentials unless managementURL has its own.
+// 15671 for amqps, and is given the connections' user and secret unless managementURL
+// has its own.
 func (b *Broker) Admin(client driver.Client, managementURL string) (driver.Admin, error) {
 	if err := b.check(client.Prefix); err != nil {
 		return nil, fmt.Errorf("rabbitmq: %w", err)

@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -32,6 +33,8 @@ type management struct {
 	client *http.Client
 	// servers are tried in order.
 	servers []apiServer
+	// secret has no value unless it is to replace the servers' passwords.
+	secret func(context.Context) (secret, error)
 }
 
 // An apiServer keeps the credentials out of base, which errors quote.
@@ -40,7 +43,7 @@ type apiServer struct{ base, vhost, user, password string }
 func newManagement(b *Broker, override string) (*management, error) {
 	// No proxy is used and no redirect followed, since either would take the
 	// credentials to where they were not meant to go.
-	m := &management{client: &http.Client{
+	m := &management{secret: b.secret, client: &http.Client{
 		Timeout:       b.timeout,
 		Transport:     &http.Transport{DisableKeepAlives: true, TLSClientConfig: b.tls.Clone()},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -59,18 +62,20 @@ func newManagement(b *Broker, override string) (*management, error) {
 	if override == "" {
 		return m, nil
 	}
-	m.servers = m.servers[:1]
-	return m, m.servers[0].moveTo(override)
+	return m, m.moveTo(override)
 }
 
 // moveTo never passes on the parser's error, which quotes the password.
-func (s *apiServer) moveTo(address string) error {
+func (m *management) moveTo(address string) error {
 	u, err := url.Parse(address)
 	// An @ after the host means that part of a password was taken for the host.
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 		return errBadManagementURL
 	}
+	m.servers = m.servers[:1]
+	s := &m.servers[0]
 	if u.User != nil {
+		m.secret = func(context.Context) (secret, error) { return secret{}, nil }
 		s.user = u.User.Username()
 		s.password, _ = u.User.Password()
 	}
@@ -79,8 +84,13 @@ func (s *apiServer) moveTo(address string) error {
 }
 
 func (m *management) queues(ctx context.Context, prefix string) ([]driver.QueueStats, error) {
+	current, err := m.secret(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", driver.ErrNoListing, err)
+	}
 	var failures []error
 	for _, server := range m.servers {
+		server.password = cmp.Or(current.value, server.password)
 		stats, err := m.ask(ctx, server, prefix)
 		if err == nil {
 			return stats, nil

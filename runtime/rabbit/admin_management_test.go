@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
@@ -60,6 +62,42 @@ func TestManagementListing(t *testing.T) {
 	want := []driver.QueueStats{{Name: "new"}, {Name: "busy", Ready: 3, Unacked: 2, Consumers: 1, InRate: 1.5, OutRate: 0.5}}
 	if err != nil || !slices.Equal(got, want) {
 		t.Fatalf("got %+v, %v; want %+v", got, err, want)
+	}
+}
+
+func TestManagementTakesTheCurrentSecret(t *testing.T) {
+	logins := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		user, password, _ := r.BasicAuth()
+		logins <- user + ":" + password
+		_, _ = io.WriteString(w, "[]")
+	}))
+	defer server.Close()
+	var token string
+	broker := New("amqp://ann:unused@unused/", Credentials(func(context.Context) (string, time.Time, error) { return token, time.Time{}, nil }))
+	open := func(address string) driver.Admin {
+		a, err := broker.Admin(driver.Client{}, address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return a
+	}
+	plain, withUser := open(server.URL), open(strings.Replace(server.URL, "://", "://bob:own@", 1))
+	wantLogin := func(a driver.Admin, want string) {
+		t.Helper()
+		if _, err := a.Queues(t.Context()); err != nil {
+			t.Fatal(err)
+		} else if got := <-logins; got != want {
+			t.Errorf("it logged in as %s, want %s", got, want)
+		}
+	}
+	for _, token = range []string{"first", "second"} {
+		wantLogin(plain, "ann:"+token)
+	}
+	token = ""
+	wantLogin(withUser, "bob:own")
+	if _, err := plain.Queues(t.Context()); !errors.Is(err, driver.ErrNoListing) || !strings.Contains(err.Error(), "get credentials") {
+		t.Errorf("without a secret it gave %v", err)
 	}
 }
 
