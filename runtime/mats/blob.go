@@ -46,7 +46,7 @@ func (n *Node) load(ctx context.Context, a flow.Attachment) ([]byte, error) {
 // message that is in the outbox already were recorded with it.
 func (t *transaction) recordBlobs() (attach.Commit, error) {
 	keeper := t.node.keeper
-	c := attach.Commit{Consumed: t.consumed}
+	c := attach.Commit{Consumed: t.consumed, Replies: t.replies}
 	for _, out := range t.out {
 		c.Sent = append(c.Sent, out.attachments...)
 		if !out.stored && keeper.NeedsRecord(out.blobs) {

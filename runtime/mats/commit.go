@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
@@ -22,6 +23,8 @@ type transaction struct {
 	out    []outbound
 	// consumed are the attachments of the messages that the commit disposes of.
 	consumed []flow.Attachment
+	// replies are the messages to waits among keys.
+	replies []attach.Reply
 }
 
 func (n *Node) begin(notBefore time.Time) *transaction {

@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
@@ -64,6 +65,11 @@ func (h *hostedStage) handle(t *transaction, j *job, failure *Failure) error {
 	in := j.in
 	if in.Return.Wait != uuid.Nil {
 		r, late, err := t.rejoin(j)
+		reply := attach.Reply{Envelope: in}
+		if r == nil && !late { // the gather goes on
+			reply.Kept = in.Attachments
+		}
+		t.replies = append(t.replies, reply)
 		if j.endsWait = r != nil; j.endsWait {
 			ended, err = t.secure(j, r)
 		} else if late && err == nil {

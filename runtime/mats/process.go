@@ -3,8 +3,6 @@ package mats
 import (
 	"errors"
 
-	"github.com/google/uuid"
-
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
@@ -132,9 +130,5 @@ func (h *hostedStage) skipIfDone(j *job) (done bool, err error) {
 // dropRepeat disposes of a message that is in the inbox. Its blobs may be its own,
 // as after a repeated send, or those that a crash kept from being released.
 func (h *hostedStage) dropRepeat(j *job) {
-	if j.in.Return.Wait != uuid.Nil { // they have passed to the flow that waited
-		j.Ack()
-		return
-	}
-	h.node.keeper.ReleaseRepeat(j.in.Attachments, j.Ack)
+	h.node.keeper.ReleaseRepeat(j.in, j.Ack)
 }

@@ -83,7 +83,7 @@ func (h *hostedStage) deadLetter(j *job, trouble *fault) (err error) {
 	m.Headers, m.To = cause.Headers(m.Headers), driver.Queue{Name: flow.DeadLetterQueue(h.id)}
 	if j.endsWait {
 		err = n.setAside(j, outbound{Message: m}, func(t *transaction, r *reunion, letter *driver.Message) error {
-			return t.unpark(r, letter, h.inboxKey(j))
+			return t.unpark(r, letter, j.in, h.inboxKey(j))
 		})
 	} else {
 		n.relay.Deliver([]driver.Message{m}, j.Ack)

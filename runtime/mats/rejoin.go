@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
@@ -150,11 +151,12 @@ func (n *Node) beginAfterFailure(j *job) (*transaction, *reunion, error) {
 
 // unpark moves a flow from its wait into a dead letter. That is then as whole as any
 // other, and deleting it leaves no wait behind.
-func (t *transaction) unpark(r *reunion, letter *driver.Message, winner driver.InboxKey) error {
+func (t *transaction) unpark(r *reunion, letter *driver.Message, winner *flow.Envelope, key driver.InboxKey) error {
 	body, err := flow.Encode(r.in)
 	if err != nil { // it is too large for a message, so the letter only leads to it
 		return t.decideWait(r)
 	}
-	letter.Body, t.keys = body, []driver.InboxKey{winner}
+	letter.Body, t.keys = body, []driver.InboxKey{key}
+	t.replies = []attach.Reply{{Envelope: winner, Kept: r.in.Attachments}}
 	return t.deleteWait(r.wait)
 }

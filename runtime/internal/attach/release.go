@@ -51,13 +51,18 @@ func (k *Keeper) Release(attachments []flow.Attachment) {
 
 // ReleaseRepeat lets go of the blobs of a message that has been handled before, and then
 // calls acknowledge. If that never happens, the message comes again.
-func (k *Keeper) ReleaseRepeat(attachments []flow.Attachment, acknowledge func()) {
-	keys := flow.BlobKeys(attachments)
+func (k *Keeper) ReleaseRepeat(repeat *flow.Envelope, acknowledge func()) {
+	keys := flow.BlobKeys(repeat.Attachments)
 	if len(keys) == 0 {
 		acknowledge()
 		return
 	}
-	k.relay.Background(func() { k.releaseOrQueue(slices.DeleteFunc(keys, k.mayBePassedOn), acknowledge) })
+	k.relay.Background(func() {
+		mayBeNeeded := func(key string) bool {
+			return k.mayHave(k.passedOnKey(key)) || repeat.Return.Wait != uuid.Nil && k.mayBeKept(repeat.ID, key)
+		}
+		k.releaseOrQueue(slices.DeleteFunc(keys, mayBeNeeded), acknowledge)
+	})
 }
 
 // passedOnKey records that a blob has gone on with another message. That happens to the
@@ -66,12 +71,18 @@ func (k *Keeper) passedOnKey(key string) driver.InboxKey {
 	return driver.InboxKey{Stage: k.Fabric + "~passed-on", MessageID: uuid.NewSHA1(uuid.Nil, []byte(key))}
 }
 
-func (k *Keeper) mayBePassedOn(key string) (passed bool) {
-	err := withTimeLimit(func(ctx context.Context) (err error) {
-		passed, err = k.Store.Seen(ctx, k.passedOnKey(key))
+// mayHave is true also if the inbox cannot be read.
+func (k *Keeper) mayHave(key driver.InboxKey) bool {
+	seen, err := k.seen(key)
+	return seen || err != nil
+}
+
+func (k *Keeper) seen(key driver.InboxKey) (seen bool, err error) {
+	err = withTimeLimit(func(ctx context.Context) (err error) {
+		seen, err = k.Store.Seen(ctx, key)
 		return err
 	})
-	return passed || err != nil
+	return seen, err
 }
 
 // Discard lets go of the blobs of messages that will certainly not be sent, in the background.
@@ -96,6 +107,8 @@ type Commit struct {
 	// Consumed are the attachments of the messages that it disposes of, and Sent of those
 	// that it sends.
 	Consumed, Sent []flow.Attachment
+	// Replies are the messages to waits that it records in the inbox.
+	Replies []Reply
 
 	released []string
 	// rows holds the release, if that is committed.
@@ -112,6 +125,12 @@ func (k *Keeper) Plan(c *Commit, changes *driver.Changes) {
 			c.released = append(c.released, key)
 		} else if recorded {
 			changes.Inbox = append(slices.Clip(changes.Inbox), k.passedOnKey(key))
+		}
+	}
+	if recorded {
+		for _, reply := range c.Replies {
+			changes.Inbox = append(slices.Clip(changes.Inbox), k.keptKeys(reply)...)
+			c.released = append(c.released, reply.spare(c.Consumed)...)
 		}
 	}
 	if len(c.released) > 0 && recorded {
