@@ -43,6 +43,7 @@ var dialect = sqlstore.Dialect{
 	UpdateOutbox: "UPDATE mats_outbox FORCE INDEX (PRIMARY)",
 	DeleteOutbox: deleteOutbox,
 	ForUpdate:    "FOR UPDATE",
+	NoWait:       "FOR UPDATE NOWAIT",
 	SkipLocked:   "FOR UPDATE SKIP LOCKED",
 	Prune: `DELETE t FROM (SELECT message_id, stage FROM %[1]s FORCE INDEX (by_time)
 			WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED) AS expired

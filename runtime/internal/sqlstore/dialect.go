@@ -73,6 +73,9 @@ type Dialect struct {
 	DeleteOutbox func(ids []uuid.UUID) string
 	// ForUpdate ends a SELECT that locks its rows.
 	ForUpdate string
+	// NoWait is set where ForUpdate also locks the gap in which it finds no row. It
+	// ends a SELECT that locks its rows, and fails if one is locked already.
+	NoWait string
 	// SkipLocked ends a SELECT that locks its rows and passes over locked ones.
 	SkipLocked string
 	// Prune deletes a limited number of rows older than a time, its parameters

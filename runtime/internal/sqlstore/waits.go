@@ -6,11 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
+
+// lookTimeout bounds a look for a wait that the transaction can do without.
+const lookTimeout = time.Second
 
 // timedOut stands in the column "timer" once the timer has won. All zeros mean that none can.
 var timedOut = uuid.Max
@@ -49,6 +53,9 @@ func (s *Store) AddPart(ctx context.Context, tx driver.Querier, id uuid.UUID, pa
 
 // LockWait implements driver.Waits.
 func (s *Store) LockWait(ctx context.Context, tx driver.Querier, id uuid.UUID) (*driver.Wait, error) {
+	if s.isSurelyAbsent(ctx, id) {
+		return nil, nil
+	}
 	wait, parts, byID := &driver.Wait{ID: id}, 0, s.replanned(s.dialect.ID(id))
 	err := own{s, tx}.row(ctx, "SELECT timer, stage, parts, body FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate,
 		byID...).Scan(&wait.Timer, &wait.Stage, &parts, &wait.Body)
@@ -66,6 +73,21 @@ func (s *Store) LockWait(ctx context.Context, tx driver.Querier, id uuid.UUID) (
 		wait.Timer, wait.TimedOut = uuid.Nil, true
 	}
 	return wait, nil
+}
+
+// isSurelyAbsent looks for a wait on another connection, so that a transaction does not
+// hold a gap in which others need to park. A wait that an open transaction has parked
+// or deleted is locked, and so is not taken for absent.
+func (s *Store) isSurelyAbsent(ctx context.Context, id uuid.UUID) bool {
+	if s.dialect.NoWait == "" || s.poolIsFull() {
+		return false
+	}
+	// The caller holds a connection, and so must not wait its turn for another.
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	var found int
+	err := s.db.GetContext(ctx, &found, s.bind("SELECT 1 FROM mats_waits WHERE id = ? "+s.dialect.NoWait), s.dialect.ID(id))
+	return errors.Is(err, sql.ErrNoRows)
 }
 
 // DecideWait implements driver.Waits.
