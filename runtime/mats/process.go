@@ -15,8 +15,11 @@ const maxTransientFailures = 10
 // process sees a job through, waiting out outages. If the node stops first, the
 // delivery stays unacknowledged and comes again.
 func (h *hostedStage) process(j *job, attempt func(*job) error) {
-	if attempt(j) != nil && h.node.intake.Err() == nil {
-		_ = outage.Retry(h.node.intake, func() error { return attempt(j) })
+	if attempt(j) == nil || h.node.intake.Err() != nil {
+		return
+	}
+	if outage.Retry(h.node.intake, func() error { return attempt(j) }) == nil && !j.Lost() {
+		_ = h.node.database.ReportWrite(nil)
 	}
 }
 
@@ -106,7 +109,7 @@ func (h *hostedStage) probeDatabase(j *job) error {
 	ctx, cancel := driver.WithTimeLimit(h.node.alive, relay.StoreTimeout)
 	defer cancel()
 	_, err := h.node.store.AddRuns(ctx, h.inboxKey(j), 0, h.node.clock.Now())
-	return h.node.database.Report(err)
+	return h.node.database.ReportWrite(err)
 }
 
 // skipIfDone acknowledges a job that an earlier run has committed, and lets go

@@ -148,5 +148,5 @@ func (d *Recorded) add(key driver.InboxKey, delta int) error {
 	ctx, cancel := driver.WithTimeLimit(context.Background(), relay.StoreTimeout)
 	defer cancel()
 	_, err := d.Counts.AddRuns(ctx, key, delta, d.Clock.Now())
-	return d.Database.Report(err)
+	return d.Database.ReportWrite(err)
 }

@@ -63,8 +63,10 @@ type Tracker struct {
 
 	mu       sync.Mutex
 	failedAt time.Time
-	loggedAt time.Time
-	loggedAs bool // whether the latest line told of a failure
+	// writeFailedAt is zero if the latest write worked.
+	writeFailedAt time.Time
+	loggedAt      time.Time
+	loggedAs      bool // whether the latest line told of a failure
 }
 
 // NewTracker returns a Tracker, at first healthy, for the named dependency.
@@ -74,15 +76,24 @@ func NewTracker(logger *slog.Logger, name string) *Tracker {
 
 // Report records the result of using the dependency, and returns it. To have given
 // up waiting for a free connection says nothing either way.
-func (t *Tracker) Report(err error) error {
+func (t *Tracker) Report(err error) error { return t.report(err, false) }
+
+// ReportWrite is Report for a write that is retried until it works. A database that is
+// full or read-only still answers queries, so those do not end such a failure.
+func (t *Tracker) ReportWrite(err error) error { return t.report(err, true) }
+
+func (t *Tracker) report(err error, write bool) error {
 	if err == nil && t.cause.Load() == nil || errors.Is(err, driver.ErrNotBegun) && !errors.Is(err, driver.ErrUnavailable) {
 		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err == nil {
+		if write {
+			t.writeFailedAt = time.Time{}
+		}
 		// That other statements work does not show that a failing one does.
-		if errors.Is(t.Err(), driver.ErrRuntimeSQL) && time.Since(t.failedAt) < retryWindow {
+		if errors.Is(t.Err(), driver.ErrRuntimeSQL) && time.Since(t.failedAt) < retryWindow || time.Since(t.writeFailedAt) < retryWindow {
 			return nil
 		}
 		t.cause.Store(nil)
@@ -93,7 +104,9 @@ func (t *Tracker) Report(err error) error {
 		return nil
 	}
 	t.cause.Store(new(err))
-	t.failedAt = time.Now()
+	if t.failedAt = time.Now(); write {
+		t.writeFailedAt = t.failedAt
+	}
 	if time.Since(t.loggedAt) >= logInterval {
 		t.loggedAt, t.loggedAs = time.Now(), true
 		t.logger.Warn("unavailable; retrying", "dependency", t.name, "error", err)

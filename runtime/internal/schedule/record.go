@@ -58,7 +58,7 @@ func (s *scheduler) swap(ctx context.Context, name, from, to string) error {
 	ctx, cancel := driver.WithTimeLimit(ctx, s.Timeout)
 	defer cancel()
 	swapped, err := s.Settings.SwapSetting(ctx, s.Fabric, name, from, to)
-	if s.Database.Report(err) == nil && !swapped {
+	if s.Database.ReportWrite(err) == nil && !swapped {
 		return errOvertaken
 	}
 	return err
