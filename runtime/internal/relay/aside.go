@@ -74,13 +74,17 @@ func (r *Relay) drain() {
 	if len(working) == 0 {
 		return
 	}
-	switch rows, claimed := r.claim(driver.Selection{Only: working, From: from}, r.Clock.Now()); {
-	case len(rows) > 0:
+	now := r.Clock.Now()
+	rows, claimed := r.claim(driver.Selection{Only: working, From: from}, now)
+	switch {
+	case len(rows) > 0 && now.Sub(rows[0].Due) > recent:
 		r.destinations.passed(working, rows[0].Due)
+	case claimed: // Recent rows are no backlog, and a busy destination always has some.
+		r.release(working)
+	}
+	if len(rows) > 0 {
 		r.publishSwept(rows, func() {})
 		signal(r.destinations.ready) // for those that had no row in this batch
-	case claimed:
-		r.release(working)
 	}
 }
 

@@ -47,7 +47,7 @@ type destination struct {
 	aside   bool
 	failing bool      // whether the last result was a failure
 	from    time.Time // when the last row that was claimed for it had been due
-	// rechecks is how many more claims must find nothing before it is given back.
+	// rechecks is how many more claims must find no backlog before it is given back.
 	rechecks int
 
 	cause           error // nil unless it is stuck
