@@ -130,7 +130,7 @@ func TestMemoryThatSufficedStillDoesAfterDeploys(t *testing.T) {
 		t.Errorf("the process ended after %d messages", f.count("notes"))
 	}
 	kill()
-	<-ended
+	t.Logf("the process ended with: %v", <-ended)
 }
 
 func TestRunsThatOutlastTheBrokersTimeoutEndAndHoldUpNoOtherStage(t *testing.T) {
