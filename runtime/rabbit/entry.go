@@ -33,7 +33,7 @@ func (t *topology) declareEntry(ctx context.Context, s *session, entry layout) e
 		err = s.borrow(ctx, bind) // in case its maker did not get that far
 	}
 	if notFound(err) {
-		if err := t.declare(ctx, topics); err != nil {
+		if err := t.declare(ctx, topics, false); err != nil {
 			return err
 		}
 		if err := sleep(ctx, t.hold()); err != nil {

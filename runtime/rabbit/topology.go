@@ -90,7 +90,9 @@ func (t *topology) begin(l layout, since time.Time) *declaration {
 		d.err, d.at = err, time.Now()
 		close(d.done)
 	}
-	if t.life.run(func(ctx context.Context) { finish(t.declare(ctx, l)) }) {
+	// Events would wait for good, on every topic, for a queue that the broker refuses.
+	holdEvents := earlier == nil || !refused(earlier.err)
+	if t.life.run(func(ctx context.Context) { finish(t.declare(ctx, l, holdEvents)) }) {
 		t.declared[id] = d
 	} else {
 		finish(errClosed)
@@ -98,7 +100,7 @@ func (t *topology) begin(l layout, since time.Time) *declaration {
 	return d
 }
 
-func (t *topology) declare(ctx context.Context, l layout) error {
+func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error {
 	s, err := t.link.session()
 	if err != nil {
 		return err
@@ -106,7 +108,7 @@ func (t *topology) declare(ctx context.Context, l layout) error {
 	if l.kind == topicEntry {
 		return t.declareEntry(ctx, s, l)
 	}
-	if t.subscribed(l.queue) {
+	if holdEvents && t.subscribed(l.queue) {
 		if err := t.holdEventsIfMissing(ctx, s, l); err != nil {
 			return err
 		}

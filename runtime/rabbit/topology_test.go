@@ -1,6 +1,8 @@
 package rabbit_test
 
 import (
+	"crypto/rand"
+	"fmt"
 	"log/slog"
 	"strconv"
 	"strings"
@@ -190,5 +192,34 @@ func BenchmarkStartWith900Queues(b *testing.B) {
 		for range 900 {
 			must(b, <-results)
 		}
+	}
+}
+
+func TestSubscriptionOverTheQueueLimitHoldsEventsOnlyOnce(t *testing.T) {
+	t.Parallel()
+	vhost := rand.Text()
+	server := testserver.Rabbit(t)
+	ctl := func(args ...string) {
+		_, err := server.Ctl(t.Context(), args...)
+		must(t, err)
+	}
+	ctl("add_vhost", vhost)
+	ctl("set_permissions", "-p", vhost, "guest", ".*", ".*", ".*")
+	broker := rabbit.New(server.URL() + vhost)
+	c := drivertest.ConnectBroker(t, broker)
+	c.ListenTo(driver.Source{Queue: work, Topic: "other", Prefetch: 1})
+	c.Send(news, "before")
+	ctl("set_vhost_limits", "-p", vhost, `{"max-queues": 0}`)
+	admin, err := broker.Admin(driver.Client{Prefix: c.Prefix}, "")
+	must(t, err)
+	_, err = admin.Delete(t.Context(), work.Name)
+	must(t, err)
+	testserver.Eventually(t, "the queue to be refused", func() bool { return strings.Contains(fmt.Sprint(c.Health()), "queue limit") })
+
+	send := func() error { return drivertest.Await(t, c.Post(driver.Message{To: news})) }
+	testserver.Eventually(t, "the hold to end", func() bool { return send() == nil })
+	for range 100 { // while the queue is tried again several times
+		must(t, send())
+		time.Sleep(20 * time.Millisecond)
 	}
 }
