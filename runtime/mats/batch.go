@@ -11,6 +11,9 @@ import (
 
 const (
 	maxBatch = 1000
+	// batchBytes bounds what a batch holds once decoded. The workers see only the
+	// compressed size, which can be a thousand times smaller.
+	batchBytes = 4 << 20
 	// batchConcurrency is one, since more workers split the backlog into smaller
 	// batches, which can also deadlock with each other.
 	batchConcurrency = 1
@@ -44,11 +47,16 @@ func Batch(n int) HostOption {
 // told to stop.
 func (h *hostedStage) handleDeliveries(ctx context.Context, deliveries []driver.Delivery) {
 	var jobs []*job
+	size := 0
 	for _, delivery := range deliveries {
 		if mayHaveCrashed(delivery) {
 			h.handleRedelivery(ctx, delivery)
 		} else if j := newJob(delivery); h.admit(j) {
-			jobs = append(jobs, j)
+			jobs, size = append(jobs, j), size+j.in.ValueBytes()
+		}
+		if size >= batchBytes {
+			h.processAll(jobs)
+			jobs, size = nil, 0
 		}
 	}
 	h.processAll(jobs)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -32,6 +33,20 @@ func TestBatchSharesTransactionsOnlyUnderBacklog(t *testing.T) {
 	}
 	f.check(noter.Send(f.ctx, "alone"))
 	f.wantNotes(append(numbered(400), "alone")...)
+}
+
+func TestBatchIsBoundedByItsSizeOnceDecoded(t *testing.T) {
+	f := postgresFabric(t)
+	f.backlog("T.large", slices.Repeat([]string{strings.Repeat(" ", 1<<20)}, 24)...)
+	node := f.node()
+	hostTerminator(node, "T.large", func(ctx context.Context, s *mats.Stage, _ string) error { return note(ctx, s.Tx(), "x") }, mats.Batch(100))
+	f.start(node)
+	f.wantNotes(slices.Repeat([]string{"x"}, 24)...)
+	var sizes []int
+	f.check(f.store.DB().SelectContext(f.ctx, &sizes, `SELECT count(*) FROM notes GROUP BY xmin::text`))
+	if slices.Max(sizes) > 4 {
+		t.Errorf("the transactions held %v messages of 1 MiB", sizes)
+	}
 }
 
 func TestBatchChargesOnlyTheGuilty(t *testing.T) {
