@@ -63,8 +63,11 @@ type Queue struct {
 // Depth counts all the messages in the queue.
 func (q Queue) Depth() int { return q.Ready + q.Unacked }
 
-// Unattended reports whether messages wait for a stage that nobody is running.
-func (q Queue) Unattended() bool { return q.Stage != "" && q.Ready > 0 && q.Consumers == 0 }
+// Unattended reports whether messages wait in a stage's queue while nobody consumes it
+// or holds any of them. A stage whose workers are all busy may have no consumer.
+func (q Queue) Unattended() bool {
+	return q.Stage != "" && q.Ready > 0 && q.Consumers == 0 && q.Unacked == 0
+}
 
 // An Overview is all the queues under the prefix, sorted by name.
 type Overview struct {

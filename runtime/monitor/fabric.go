@@ -83,8 +83,8 @@ type host struct {
 	*mats.StageDescription
 }
 
-// Abandoned leaves out the stages whose messages wait because someone said so.
-func (s *stage) Abandoned() bool { return s.Unattended > 0 && s.Paused == 0 }
+// Abandoned leaves out the stages that a replica hosts, which are paused or busy.
+func (s *stage) Abandoned() bool { return s.Unattended > 0 && len(s.Hosts) == 0 }
 
 // Stalled stages have consumers, which hold all that they can take and finish none.
 func (s *stage) Stalled() bool { return s.backlog > 0 && s.Unattended == 0 && s.OutRate == 0 }
