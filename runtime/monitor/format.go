@@ -28,6 +28,7 @@ var formats = template.FuncMap{
 	"boxLink":    boxLink,
 	"endpointOf": flow.EndpointOf,
 	"fileOf":     lastPart,
+	"once":       onceField,
 }
 
 func number(n int) string { return humanize.Comma(int64(n)) }

@@ -49,6 +49,7 @@ type Monitor struct {
 	replicas   *cached[[]mats.Description]
 	lookups    lookups
 	questions  questions
+	posted     submissions
 	jobs       jobs
 	tracer     tracer
 }
@@ -71,10 +72,10 @@ func New(client *admin.Client, config Config) *Monitor {
 	mux.Handle("GET /actions", m.serve(m.actions))
 	mux.Handle("GET /progress", m.serve(m.progress))
 	mux.Handle("GET /confirm", m.serve(m.confirm))
-	mux.Handle("POST /letters", m.serve(m.actOnLetters))
-	mux.Handle("POST /control", m.serve(m.control))
+	mux.Handle("POST /letters", m.serve(m.posted.once(m.actOnLetters)))
+	mux.Handle("POST /control", m.serve(m.posted.once(m.control)))
 	mux.Handle("GET /retire", m.serve(m.confirmRetirement))
-	mux.Handle("POST /retire", m.serve(m.retire))
+	mux.Handle("POST /retire", m.serve(m.posted.once(m.retire)))
 	mux.Handle("POST /stop", m.serve(m.stop))
 	handleAssets(mux)
 
