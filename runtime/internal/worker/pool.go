@@ -223,9 +223,9 @@ func (p *Pool) work() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !p.paused && !p.stopped() && p.workers <= p.size {
+		p.refill() // while this worker counts as free, or a busy feed would starve a halted one
 		f := p.nextFeed()
 		if f == nil {
-			p.refill()
 			p.wake.Wait()
 			continue
 		}

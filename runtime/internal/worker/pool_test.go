@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"sync"
@@ -53,12 +54,14 @@ func (r *rig) send(queue string, n int, body []byte) {
 	}
 }
 
-// start runs a pool on the named queue, and an urgent one with "!" after that name.
+// start runs a pool on the named queue, an urgent one with "!" after that name, and
+// another ordinary one with "+".
 func (r *rig) start(name string, concurrency, batch int, takes func() time.Duration) *worker.Pool {
 	pool := worker.New(worker.Config{
 		Queues: []worker.Queue{
 			{Source: driver.Source{Queue: driver.Queue{Name: name}}},
 			{Source: driver.Source{Queue: driver.Queue{Name: name + "!"}}, Urgent: true},
+			{Source: driver.Source{Queue: driver.Queue{Name: name + "+"}}},
 		},
 		Concurrency: concurrency, Batch: batch, Budget: &r.budget,
 		Handle: func(ctx context.Context, deliveries []driver.Delivery) {
@@ -220,4 +223,30 @@ func TestPauseTellsTheWorkersAndResizeDoesNot(t *testing.T) {
 			r.Errorf("%d have begun, and the status is %+v", len(runs), pool.Status())
 		}
 	})
+}
+
+func TestHaltedQueueGetsItsTurnBesideABusyOne(t *testing.T) {
+	for _, c := range []struct {
+		halted string
+		size   int
+	}{{"q+", 0}, {"q+", 4 << 20}, {"q+", 20 << 20}, {"q!", 9 << 20}, {"q!", 20 << 20}} {
+		for _, takes := range []time.Duration{50 * time.Millisecond, 700 * time.Millisecond, time.Minute} {
+			t.Run(fmt.Sprint(c, takes), func(t *testing.T) {
+				inBubble(t, func(r *rig) {
+					const workers, rounds, others = 8, 100, 100
+					r.send("q", 2*rounds*workers, nil)
+					r.start("q", workers, 1, always(takes))
+					r.after(10 * takes)
+					r.send(c.halted, others, make([]byte, c.size))
+					ran := map[string]int{}
+					for _, run := range r.after(rounds * takes) {
+						ran[run.To.Name]++
+					}
+					if ran[c.halted] < others*3/4 || ran["q"] < rounds*workers/2 {
+						r.Errorf("the runs were %v", ran)
+					}
+				})
+			})
+		}
+	}
 }

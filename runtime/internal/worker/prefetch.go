@@ -91,7 +91,7 @@ func (p *Pool) measure(perMessage time.Duration) {
 func (p *Pool) accept(d driver.Delivery) {
 	f := p.feeds[slices.IndexFunc(p.feeds, func(f *feed) bool { return f.Source.Queue == d.To })]
 	w := f.arrive(d)
-	full := f.bytes+w.bytes > p.byteLimit(f) && len(f.waiting) >= p.freeWorkers() && !p.keepsOrder(f)
+	full := f.bytes+w.bytes > p.byteLimit(f) && len(f.waiting) >= p.freeWorkers() && !p.keepsOrder(f) && !p.needsTurn(f)
 	if full {
 		f.halt()
 	}
@@ -107,6 +107,10 @@ func (p *Pool) accept(d driver.Delivery) {
 		p.widen(f)
 	}
 }
+
+// needsTurn reports whether only other feeds have messages waiting. No worker stays
+// free then, so a message of any size must wait too, or it would never run.
+func (p *Pool) needsTurn(f *feed) bool { return len(f.waiting) == 0 && p.Waiting() > 0 }
 
 // widen raises the prefetch of a feed that has used up its window and could do with
 // far more. A change costs a round trip, so small ones are not made.
