@@ -76,9 +76,12 @@ func AtLeastOnce() HostOption {
 // SingleActive lets only one replica at a time consume each of the endpoint's
 // stages, or the subscription. Another takes over within seconds of the broker
 // losing it. With Concurrency(1), messages are then handled one by one, and those of
-// ordinary flows in order of arrival, except for retries and, on a node without a
-// database, those that have been handed over twice. It is not a lock on the database: a
-// replica that is cut off may still be finishing a message when the next one starts.
+// ordinary flows in order of arrival, except for retries. A node without a database must
+// keep the broker from counting returns, so there a waiting message that has gone back to
+// its queue once moves to the end at the next stop or long pause, and those that eight
+// crashes or lost connections have returned run in any order. It is not a lock on the
+// database: a replica that is cut off may still be finishing a message when the next one
+// starts.
 func SingleActive() HostOption {
 	return func(h *hosting) error {
 		h.singleActive = true

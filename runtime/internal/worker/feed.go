@@ -24,8 +24,8 @@ type feed struct {
 	// messageBytes is the size of its larger recent messages, or 0 before the first.
 	messageBytes int
 
-	// pausedAt is when a pause last gave back what was waiting.
-	pausedAt time.Time
+	// emptiedAt is when a pause last gave back what was waiting.
+	emptiedAt time.Time
 
 	waiting []waiter
 	bytes   int

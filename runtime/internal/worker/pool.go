@@ -78,6 +78,7 @@ type Pool struct {
 
 	size, workers, busy int
 	paused              bool
+	pausedAt            time.Time
 	// life and group are nil until Start.
 	life  context.Context
 	group *sync.WaitGroup
@@ -167,6 +168,9 @@ func (p *Pool) Waiting() int { return int(p.waiting.Load()) }
 func (p *Pool) SetPaused(paused bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if paused && !p.paused {
+		p.pausedAt = time.Now()
+	}
 	p.paused = paused
 	p.apply()
 }
@@ -189,12 +193,7 @@ func (p *Pool) apply() {
 	}
 	p.wake.Broadcast()
 	if p.paused {
-		for _, f := range p.feeds {
-			f.halt()
-			p.giveBack(f, 0)
-			f.pausedAt = time.Now()
-		}
-		p.endRunning()
+		p.letGo()
 		return
 	}
 	if p.running.Err() != nil {
@@ -204,6 +203,26 @@ func (p *Pool) apply() {
 		p.group.Go(p.work)
 	}
 	p.refill()
+}
+
+// letGo has a paused pool give back what it has not begun. A feed that keeps order
+// waits until nothing is in transit, since that could overtake what is going back.
+func (p *Pool) letGo() {
+	holding := false
+	for _, f := range p.feeds {
+		if p.keepsOrder(f) && f.prefetch > 0 && time.Since(p.pausedAt) < maxWait {
+			holding = true
+			continue
+		}
+		f.halt()
+		p.giveBack(f, 0)
+		f.emptiedAt = time.Now()
+	}
+	if holding {
+		p.scheduleReview()
+	} else {
+		p.endRunning()
+	}
 }
 
 func (p *Pool) receive() {

@@ -23,6 +23,7 @@ type rig struct {
 	*testing.T
 	conn   driver.Conn
 	budget worker.Budget
+	lock   string // for the first queue
 
 	mu   sync.Mutex
 	runs []run
@@ -59,7 +60,7 @@ func (r *rig) send(queue string, n int, body []byte) {
 func (r *rig) start(name string, concurrency, batch int, takes func() time.Duration) *worker.Pool {
 	pool := worker.New(worker.Config{
 		Queues: []worker.Queue{
-			{Source: driver.Source{Queue: driver.Queue{Name: name}}},
+			{Source: driver.Source{Queue: driver.Queue{Name: name}, Lock: r.lock}},
 			{Source: driver.Source{Queue: driver.Queue{Name: name + "!"}}, Urgent: true},
 			{Source: driver.Source{Queue: driver.Queue{Name: name + "+"}}},
 		},
@@ -249,4 +250,35 @@ func TestHaltedQueueGetsItsTurnBesideABusyOne(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestOrderedQueueGivesBackOnlyInALongPause(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		const messages = 100
+		r.lock = "lock"
+		r.send("q", messages, nil)
+		pool := r.start("q", 1, 1, always(20*time.Millisecond))
+		for range 10 {
+			before := len(r.after(50 * time.Millisecond))
+			pool.SetPaused(true)
+			if runs := r.after(time.Second); len(runs) != before || runs[before-1].Returns > 0 {
+				r.Fatalf("%d began in a short pause, and the last had returned %d times", len(runs)-before, runs[before-1].Returns)
+			}
+			pool.SetPaused(false)
+		}
+		pool.SetPaused(true)
+		if r.after(time.Minute); pool.Waiting() > 0 {
+			r.Errorf("%d are held in a long pause", pool.Waiting())
+		}
+		pool.SetPaused(false)
+		runs := r.after(time.Minute)
+		for i, run := range runs {
+			if run.ID != strconv.Itoa(i) {
+				r.Fatalf("message %s ran as number %d", run.ID, i)
+			}
+		}
+		if len(runs) != messages {
+			r.Errorf("%d ran", len(runs))
+		}
+	})
 }

@@ -72,7 +72,7 @@ func (p *Pool) wanted(f *feed) int {
 }
 
 // keepsOrder reports whether a feed's messages are promised to run in order of arrival.
-// Such a feed keeps one wide window and gives back nothing until it is paused, because a
+// Such a feed keeps one wide window and gives back only in a long pause, because a
 // quorum queue keeps returned messages in order only if one window returns them all.
 func (p *Pool) keepsOrder(f *feed) bool {
 	return f.Lock != "" && f.Source.Queue.Kind == driver.Durable && p.size == 1
@@ -95,15 +95,15 @@ func (p *Pool) accept(d driver.Delivery) {
 	if full {
 		f.halt()
 	}
-	overtakes := p.keepsOrder(f) && d.Arrived.Before(f.pausedAt)
-	if p.paused || overtakes || full {
+	overtakes := p.keepsOrder(f) && d.Arrived.Before(f.emptiedAt)
+	if p.paused && f.prefetch == 0 || overtakes || full {
 		d.GiveBack()
 		return
 	}
 	p.push(f, w)
 	p.wake.Signal()
 	p.scheduleReview()
-	if f.held >= f.prefetch && !p.stopped() {
+	if f.held >= f.prefetch && !p.paused && !p.stopped() {
 		p.widen(f)
 	}
 }
@@ -156,6 +156,10 @@ func (p *Pool) review() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.reviewing = false; p.stopped() {
+		return
+	}
+	if p.paused {
+		p.letGo()
 		return
 	}
 	for _, f := range p.feeds {
