@@ -24,7 +24,7 @@ needs -users, and should have TLS, here or in a proxy.`,
 	setup: func(flags *flag.FlagSet) action {
 		var o monitorOptions
 		flags.StringVar(&o.listen, "listen", "127.0.0.1:8080", "the `address` to serve on")
-		flags.StringVar(&o.usersFile, "users", "", "a `file` with a line of name:password for each who may log in")
+		flags.StringVar(&o.usersFile, "users", "", "a `file` of those who may log in, as htpasswd -B writes it, or with lines of name:password")
 		flags.Func("host", "a `name` by which browsers reach it, besides localhost and its IP addresses; may be repeated", func(name string) error {
 			o.hosts = append(o.hosts, name)
 			return nil
@@ -43,10 +43,12 @@ type monitorOptions struct {
 	readOnly          bool
 }
 
-func (o *monitorOptions) serve(ctx context.Context, s *session, _ []string) error {
-	users, err := readUsers(o.usersFile)
-	if err != nil {
-		return err
+func (o *monitorOptions) serve(ctx context.Context, s *session, _ []string) (err error) {
+	var users map[string]credential
+	if o.usersFile != "" {
+		if users, err = readUsers(o.usersFile); err != nil {
+			return err
+		}
 	}
 	listener, address, err := o.open()
 	if err != nil {
@@ -72,8 +74,12 @@ func (o *monitorOptions) serve(ctx context.Context, s *session, _ []string) erro
 	}
 	pages := monitor.New(client, config)
 	defer pages.Close()
+	var handler http.Handler = pages
+	if users != nil {
+		handler = requireLogin(users, pages, logger)
+	}
 	server := &http.Server{
-		Handler: users.require(pages, logger), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		Handler: handler, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
@@ -92,7 +98,7 @@ func (o *monitorOptions) open() (net.Listener, string, error) {
 	case err != nil:
 		return nil, "", fmt.Errorf("-listen: %w; want an address such as 127.0.0.1:8080", err)
 	case o.usersFile == "" && !address.IP.IsLoopback():
-		return nil, "", fmt.Errorf("other machines could reach %q, and read and delete messages; give -users a file of name:password lines, or listen on 127.0.0.1", o.listen)
+		return nil, "", fmt.Errorf("other machines could reach %q, and read and delete messages; give -users a file from htpasswd -B, or listen on 127.0.0.1", o.listen)
 	}
 	var config *tls.Config
 	if o.certFile != "" || o.keyFile != "" {

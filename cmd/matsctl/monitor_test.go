@@ -77,7 +77,7 @@ func TestMonitorRefusesUnsafeSettings(t *testing.T) {
 	for text, want := range map[string]string{
 		"# nobody\n":                         "names nobody",
 		"ops:secret":                         "file:1: .*at least 12",
-		"ops:$2y$05$secretsecret":            "looks like a hash",
+		"ops:$2y$05$secretsecret":            "not a whole bcrypt hash",
 		"ops:secretsecret\nops:secretsecret": "file:2: .*has a password already",
 	} {
 		s.expect("monitor -listen 127.0.0.1:0 -users "+s.file(text), exitTrouble, want)
