@@ -27,9 +27,9 @@ var (
 	}).Parse(pageText))
 )
 
-// New returns the page of a node that has not started. It answers at whatever path
-// it is mounted on. It shows no message's contents, but it does show the text of
-// errors, and it asks for no password: mount it behind your own.
+// New returns the page of a node, and counts its work from then on. It answers at any
+// path. It shows no message's contents, but it does show the text of errors,
+// and it asks for no password: mount it behind your own.
 func New(node *mats.Node) http.Handler {
 	stats := newStatistics()
 	node.Intercept(mats.Interceptor{Complete: stats.record})

@@ -22,6 +22,8 @@ const (
 )
 
 type statistics struct {
+	since time.Time
+
 	mu          sync.Mutex
 	stages      map[string]*tally
 	initiations map[mats.Initiation]*tally
@@ -30,6 +32,7 @@ type statistics struct {
 // A tally is the record of one stage, or of one kind of initiation.
 type tally struct {
 	verdicts map[mats.Verdict]int
+	reports  int
 	from, to map[string]int
 	// samples is a ring, and next the number that have been put in it.
 	samples []sample
@@ -42,7 +45,7 @@ type tally struct {
 type sample struct{ queue, handler, commit, publish, total time.Duration }
 
 func newStatistics() *statistics {
-	return &statistics{stages: map[string]*tally{}, initiations: map[mats.Initiation]*tally{}}
+	return &statistics{since: time.Now(), stages: map[string]*tally{}, initiations: map[mats.Initiation]*tally{}}
 }
 
 func tallyOf[K comparable](all map[K]*tally, key K) *tally {
@@ -70,6 +73,7 @@ const others = "(others)"
 
 func (t *tally) add(c *mats.Completion) {
 	t.verdicts[c.Verdict]++
+	t.reports += c.Reports()
 	if c.Err != nil && c.Verdict != mats.Failed {
 		line, _, _ := strings.Cut(c.Err.Error(), "\n") // a panic's stack is in the log
 		t.lastError, t.lastErrorAt = flow.Cut(line, maxError), time.Now()

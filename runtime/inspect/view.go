@@ -14,6 +14,7 @@ type view struct {
 	Endpoints   []endpointView
 	Initiations []initiationView
 	Samples     int
+	Since       time.Time
 }
 
 type endpointView struct {
@@ -43,7 +44,7 @@ type figures struct {
 type percentiles struct{ P50, P95, P99 time.Duration }
 
 func (s *statistics) view(d mats.Description) view {
-	v := view{Description: d, Samples: maxSamples}
+	v := view{Description: d, Samples: maxSamples, Since: s.since}
 	for _, stage := range d.Stages {
 		if last := len(v.Endpoints) - 1; last < 0 || v.Endpoints[last].Endpoint != stage.Endpoint {
 			v.Endpoints = append(v.Endpoints, endpointView{StageDescription: stage})
@@ -66,7 +67,7 @@ func (s *statistics) view(d mats.Description) view {
 func (t tally) figures() figures {
 	return figures{
 		Succeeded: t.verdicts[mats.Succeeded], Failed: t.verdicts[mats.Failed], Retried: t.verdicts[mats.Retried],
-		DeadLettered: t.verdicts[mats.DeadLettered], Aborted: t.verdicts[mats.Aborted],
+		DeadLettered: t.verdicts[mats.DeadLettered] + t.reports, Aborted: t.verdicts[mats.Aborted],
 		Senders: t.from, Receivers: t.to, LastError: t.lastError, LastErrorAt: t.lastErrorAt,
 		Queue:   t.percentiles(func(s sample) time.Duration { return s.queue }),
 		Handler: t.percentiles(func(s sample) time.Duration { return s.handler }),

@@ -29,8 +29,8 @@ type writer struct {
 	data   bool
 }
 
-// Install has a node, which has not started, write the lines to its logger at the
-// level Info. Times are in milliseconds.
+// Install has a node write the lines to its logger at the level Info.
+// Times are in milliseconds.
 func Install(node *mats.Node, options ...Option) {
 	w := &writer{logger: node.Logger()}
 	for _, option := range options {

@@ -62,7 +62,7 @@ func observe(node *mats.Node, admin *http.ServeMux, registry *prometheus.Registr
 	return metrics.Install(node, registry)
 }
 
-// The add-ons are interceptors, and are installed before the node starts.
+// The add-ons are interceptors, and see all of a node's work if installed before it starts.
 func ExampleNode_Intercept() {
 	ctx, admin := context.Background(), http.NewServeMux()
 	logger := slog.New(logs.NewHandler(slog.NewJSONHandler(os.Stderr, nil)))

@@ -2,7 +2,6 @@ package mats
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 )
@@ -35,15 +34,12 @@ type Interceptor struct {
 	Complete func(context.Context, *Completion)
 }
 
-// Intercept adds an interceptor, before Start. The first added is outermost: it
-// is called first, and completes last.
+// Intercept adds an interceptor. The first added is outermost: it is called first,
+// and completes last. On a node that has started, it takes part in the work that
+// begins from then on; of work under way, it sees only what is sent.
 func (n *Node) Intercept(interceptor Interceptor) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if isClosed(n.starting) {
-		n.noteMistake(errors.New("the node has already started; add interceptors before Start or Run"))
-		return
-	}
 	n.addInterceptor(&interceptor)
 }
 
@@ -114,4 +110,15 @@ type Completion struct {
 	Total time.Duration
 
 	Measurements []Measurement
+}
+
+// Reports counts the dead letters that a run made of failures which had no caller to
+// go to. Such a run commits, so its verdict is not DeadLettered.
+func (c *Completion) Reports() (count int) {
+	for _, m := range c.Sent {
+		if m.Route == ToDeadLetters {
+			count++
+		}
+	}
+	return count
 }

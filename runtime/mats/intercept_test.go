@@ -92,8 +92,6 @@ func TestInterceptorsNestAndPassTheirContextOn(t *testing.T) {
 	if !slices.Equal(events, want) {
 		t.Errorf("events are %q, want %q", events, want)
 	}
-	node.Intercept(mats.Interceptor{})
-	f.wantError(node.Health(), "add interceptors before Start")
 }
 
 func TestCompletionsTellEveryVerdict(t *testing.T) {

@@ -75,15 +75,15 @@ func (t *traffic) count(_ context.Context, c *Completion) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.add(hop, c.Verdict)
+	t.add(hop, c.Verdict, c.Reports())
 	for _, m := range c.Sent {
 		if m.Route == ToCaller { // no stage will receive it
-			t.add(control.Hop{From: c.Stage, To: m.To, Caller: true}, c.Verdict)
+			t.add(control.Hop{From: c.Stage, To: m.To, Caller: true}, c.Verdict, 0)
 		}
 	}
 }
 
-func (t *traffic) add(hop control.Hop, verdict Verdict) {
+func (t *traffic) add(hop control.Hop, verdict Verdict, reports int) {
 	edge := t.edges[hop]
 	if edge == nil {
 		if t.edges == nil || len(t.edges) == maxEdges {
@@ -93,6 +93,7 @@ func (t *traffic) add(hop control.Hop, verdict Verdict) {
 		edge = &control.Edge{Hop: hop}
 		t.edges[hop] = edge
 	}
+	edge.Reports += int64(reports)
 	switch verdict {
 	case Succeeded:
 		edge.Succeeded++

@@ -14,8 +14,8 @@ import (
 // buckets reach from a quick handler to a long backlog, in seconds.
 var buckets = []float64{.0005, .0015, .005, .015, .05, .15, .5, 1.5, 5, 15, 60, 300, 1800}
 
-// Install registers the metrics of a node that has not started. They carry its app
-// and prefix as labels, so different nodes can share a registry.
+// Install registers the metrics of a node. They carry its app and prefix as labels,
+// so different nodes can share a registry.
 func Install(node *mats.Node, registerer prometheus.Registerer) error {
 	d := node.Describe()
 	c := newCollector(node)
@@ -71,6 +71,9 @@ func (c *collector) observe(_ context.Context, done *mats.Completion) {
 	if done.Verdict == mats.DeadLettered {
 		c.dead.WithLabelValues(stage).Inc()
 	}
+	if reports := done.Reports(); reports > 0 {
+		c.dead.WithLabelValues(stage).Add(float64(reports))
+	}
 	if done.Received == nil || done.Verdict == mats.Aborted {
 		return
 	}
@@ -83,9 +86,7 @@ func (c *collector) observe(_ context.Context, done *mats.Completion) {
 	if len(done.Sent) > 0 {
 		size := 0
 		for _, m := range done.Sent {
-			if size += m.Size; m.Route == mats.ToDeadLetters {
-				c.dead.WithLabelValues(stage).Inc()
-			}
+			size += m.Size
 		}
 		c.bytes.WithLabelValues(stage, "out").Add(float64(size))
 		c.phases.WithLabelValues(stage, "publish").Observe(done.Publish.Seconds())

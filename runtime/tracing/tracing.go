@@ -29,8 +29,8 @@ const (
 
 var system = semconv.MessagingSystemKey.String("matsgen")
 
-// Install traces a node that has not started. Install it before other
-// interceptors, so that they see its spans.
+// Install traces a node. Install it before other interceptors, so that they see
+// its spans.
 func Install(node *mats.Node, provider trace.TracerProvider) {
 	t := &tracer{provider.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL))}
 	node.Intercept(mats.Interceptor{Initiate: t.initiate, Receive: t.receive, Handle: handle, Send: send, Complete: t.complete})

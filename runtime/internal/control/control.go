@@ -81,4 +81,6 @@ type Edge struct {
 	Failed       int64 `json:"failed,omitempty"`
 	Retried      int64 `json:"retried,omitempty"`
 	DeadLettered int64 `json:"deadLettered,omitempty"`
+	// Reports are the dead letters that runs made of failures. They are no further runs.
+	Reports int64 `json:"reports,omitempty"`
 }
