@@ -393,6 +393,6 @@ func TestCallAndTrace(t *testing.T) {
 	})
 	testserver.Eventually(t, "the trace to doubt a name", func() bool {
 		window += 100 * time.Millisecond
-		return strings.Contains(s.expect("trace Nope -for "+window.String(), exitNo), `saw no traffic to or from "Nope"`)
+		return strings.Contains(s.expect("trace Nope -for "+window.String(), exitNo), `know no service, endpoint, stage, topic or app named "Nope"`)
 	})
 }

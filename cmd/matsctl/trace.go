@@ -1,12 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,12 +12,13 @@ import (
 )
 
 var traceCommand = command{
-	name: "trace", args: "[SERVICE|ENDPOINT]", maxArgs: 1,
+	name: "trace", args: "[NAME]", maxArgs: 1,
 	summary: "watch the ways that messages take, with counts, errors and rates",
 	help: `
 Has the replicas count their traffic, and prints the counts at each interval until
 it is interrupted. With -json, each graph is one line. Replicas send only these
-summaries, and count only while someone is watching.
+summaries, and count only while someone is watching. NAME is a service, an
+endpoint, a stage, a topic or an app.
 `,
 	setup: func(flags *flag.FlagSet) action {
 		every := flags.Duration("every", 2*time.Second, "the interval, from 100ms to 30s")
@@ -41,15 +40,16 @@ summaries, and count only while someone is watching.
 				select {
 				case <-ctx.Done():
 					if *period == 0 {
-						return silence(narrowed(watcher.Graph(), only), only)
+						_, quiet := focus(watcher.Graph(), only)
+						return quiet
 					}
 				case <-ticks:
 				}
-				graph := narrowed(watcher.Graph(), only)
+				graph, quiet := focus(watcher.Graph(), only)
 				if err := s.printGraph(graph); err != nil {
 					return err
 				}
-				switch quiet := silence(graph, only); {
+				switch {
 				case *period > 0 && graph.Replicas == 0:
 					return nof("no replica answered under the prefix %q", client.Prefix())
 				case *period > 0:
@@ -62,23 +62,16 @@ summaries, and count only while someone is watching.
 	},
 }
 
-// narrowed keeps the edges that touch a service, an endpoint or a stage.
-func narrowed(g admin.Graph, only string) admin.Graph {
-	within := func(id string) bool {
-		return id == only || strings.HasPrefix(id, only+".") || strings.HasPrefix(id, only+":")
+// focus also says why, if the name has no traffic.
+func focus(g admin.Graph, name string) (admin.Graph, error) {
+	g, err := g.Focus(name)
+	switch {
+	case err != nil:
+		return g, nof("%v", err)
+	case name != "" && len(g.Edges) == 0:
+		return g, nof("saw no traffic to or from %q", name)
 	}
-	g.Edges = slices.DeleteFunc(g.Edges, func(e admin.Edge) bool {
-		return only != "" && !within(e.From) && !within(e.To) && !within(e.Topic)
-	})
-	return g
-}
-
-// silence cannot tell an idle name from a wrong one, since an app or a topic need have no queue.
-func silence(g admin.Graph, only string) error {
-	if only == "" || len(g.Edges) > 0 {
-		return nil
-	}
-	return nof("saw no traffic to or from %q; either it is idle, or the name is wrong (\"matsctl nodes -stages\" lists the stages)", only)
+	return g, nil
 }
 
 func (s *session) printGraph(g admin.Graph) error {
@@ -89,6 +82,9 @@ func (s *session) printGraph(g admin.Graph) error {
 		fmt.Fprint(s.stdout, "\x1b[H\x1b[2J")
 	}
 	s.printf("%s  %s answering", clock(time.Now()), plural(g.Replicas, "replica"))
+	if !g.Since.IsZero() {
+		s.printf("; counted since %s", clock(g.Since))
+	}
 	if g.Partial {
 		s.printf("; there are too many edges to count them all")
 	}
@@ -107,7 +103,7 @@ func (s *session) printGraph(g admin.Graph) error {
 		} else if e.Topic != "" {
 			to += " (by " + e.Topic + ")"
 		}
-		t.row(cmp.Or(e.From, "(unreadable)"), to, e.Rate, e.ErrorRate, e.Succeeded, e.Failed, e.Retried, e.DeadLettered)
+		t.row(e.Sender(), to, e.Rate, e.ErrorRate, e.Succeeded, e.Failed, e.Retried, e.DeadLettered)
 	}
 	return t.Flush()
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -30,12 +31,19 @@ const (
 type Graph struct {
 	// Edges are sorted by From, To and Topic.
 	Edges []Edge `json:"edges"`
+	// Since is when the first replica began to count, by its own clock. It is before
+	// Watch if someone else was watching, and zero until a replica has answered.
+	Since time.Time `json:"since,omitzero"`
 	// Replicas counts those that are answering.
 	Replicas int `json:"replicas"`
 	// Partial says that there were too many edges to count them all.
 	Partial bool `json:"partial,omitempty"`
 	// Trouble says why the nodes could not be asked last time, if they could not.
 	Trouble string `json:"trouble,omitempty"`
+
+	hostings []hosting
+	// described says that hostings has all that the answering replicas host.
+	described bool
 }
 
 // An Edge is a way that messages take, and how the runs ended that they led to.
@@ -49,15 +57,24 @@ type Edge struct {
 	Caller bool   `json:"caller,omitempty"`
 
 	Succeeded int64 `json:"succeeded"`
-	// Failed runs answered with a failure. Retried and DeadLettered ones had an error.
-	Failed       int64 `json:"failed"`
-	Retried      int64 `json:"retried"`
+	// Failed runs answered with a failure, and Retried ones had an error.
+	Failed  int64 `json:"failed"`
+	Retried int64 `json:"retried"`
+	// DeadLettered counts the dead letters. Reports are those of them that tell of a
+	// failure which had no caller, and the others are runs that gave up.
 	DeadLettered int64 `json:"deadLettered"`
-	// Rate is the runs per second over the latest interval, and ErrorRate those of
-	// them that were retried or dead-lettered.
+	Reports      int64 `json:"reports"`
+	// Rate is the runs per second over the latest interval, and ErrorRate the retries
+	// and dead letters.
 	Rate      float64 `json:"rate"`
 	ErrorRate float64 `json:"errorRate"`
 }
+
+// Runs counts the runs, however they ended.
+func (e Edge) Runs() int64 { return e.Succeeded + e.Failed + e.Retried + e.DeadLettered - e.Reports }
+
+// Sender is From, or a word for its absence.
+func (e Edge) Sender() string { return cmp.Or(e.From, "(unreadable)") }
 
 // A Watcher keeps a graph up to date. It is safe for concurrent use.
 type Watcher struct {
@@ -66,6 +83,8 @@ type Watcher struct {
 	mu       sync.Mutex
 	edges    map[control.Hop]*Edge
 	replicas map[string]*watched
+	hostings map[hosting]bool
+	since    time.Time
 	tallies  int
 	partial  bool
 	trouble  string
@@ -76,6 +95,8 @@ type watched struct {
 	since   int64
 	heardAt time.Time
 	tallies map[control.Hop]tally
+	// described says that it has told what it hosts.
+	described bool
 }
 
 type tally struct {
@@ -99,7 +120,7 @@ func (c *Client) Watch(ctx context.Context, interval time.Duration) *Watcher {
 }
 
 func newWatcher(interval time.Duration) *Watcher {
-	return &Watcher{interval: interval, edges: map[control.Hop]*Edge{}, replicas: map[string]*watched{}}
+	return &Watcher{interval: interval, edges: map[control.Hop]*Edge{}, replicas: map[string]*watched{}, hostings: map[hosting]bool{}}
 }
 
 func (c *Client) watch(ctx context.Context, w *Watcher) {
@@ -114,7 +135,11 @@ func (c *Client) watch(ctx context.Context, w *Watcher) {
 	rounds := time.NewTicker(w.interval)
 	defer rounds.Stop()
 	for {
-		if err := c.send(ctx, control.Command{ID: id, ReplyTo: queue, Action: control.Summarize}); ctx.Err() == nil {
+		err := c.send(ctx, control.Command{ID: id, ReplyTo: queue, Action: control.Summarize})
+		if err == nil && !w.described(time.Now()) { // what a replica hosts never changes
+			err = c.send(ctx, control.Command{ID: id, ReplyTo: queue, Action: control.Describe})
+		}
+		if ctx.Err() == nil {
 			w.note(err)
 		}
 		select {
@@ -139,6 +164,7 @@ func (w *Watcher) fold(a control.Answer, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if a.Summary == nil {
+		w.learn(a)
 		return
 	}
 	r := w.replicas[a.Replica]
@@ -150,6 +176,9 @@ func (w *Watcher) fold(a control.Answer, now time.Time) {
 		w.drop(a.Replica)
 		r = &watched{since: a.Summary.Since, tallies: map[control.Hop]tally{}}
 		w.replicas[a.Replica] = r
+		if since := time.UnixMilli(r.since); w.since.IsZero() || since.Before(w.since) {
+			w.since = since
+		}
 	}
 	// Answers that were held up come in a burst, which is no measure of time.
 	seconds := max(now.Sub(r.heardAt), w.interval).Seconds()
@@ -177,14 +206,45 @@ func (w *Watcher) fold(a control.Answer, now time.Time) {
 	r.heardAt = now
 }
 
-// add returns how many runs, and errors among them, came between two counts.
+// learn notes what a replica hosts, and needs w.mu held. Like the edges, that outlasts the replica.
+func (w *Watcher) learn(a control.Answer) {
+	if r := w.replicas[a.Replica]; r != nil {
+		r.described = true
+	}
+	for _, stage := range descriptions([]control.Answer{a})[0].Stages {
+		if len(w.hostings) < maxTallies {
+			w.hostings[hosting{a.App, stage.ID, stage.Topic}] = true
+		}
+	}
+}
+
+// described reports whether some replicas are answering, and all have told what they host.
+func (w *Watcher) described(now time.Time) (all bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, r := range w.replicas {
+		if w.answering(r, now) {
+			if all = r.described; !all {
+				break
+			}
+		}
+	}
+	return all
+}
+
+func (w *Watcher) answering(r *watched, now time.Time) bool {
+	return now.Sub(r.heardAt) <= missedRounds*max(w.interval, time.Second)
+}
+
+// add returns how many runs and errors came between two counts.
 func (e *Edge) add(before, after control.Edge) (runs, errs int64) {
 	grow := func(total *int64, by int64) int64 {
 		*total += max(by, 0)
 		return max(by, 0)
 	}
 	errs = grow(&e.Retried, after.Retried-before.Retried) + grow(&e.DeadLettered, after.DeadLettered-before.DeadLettered)
-	return errs + grow(&e.Succeeded, after.Succeeded-before.Succeeded) + grow(&e.Failed, after.Failed-before.Failed), errs
+	runs = errs + grow(&e.Succeeded, after.Succeeded-before.Succeeded) + grow(&e.Failed, after.Failed-before.Failed)
+	return runs, errs + grow(&e.DeadLettered, grow(&e.Reports, after.Reports-before.Reports))
 }
 
 func (w *Watcher) forget(now time.Time) {
@@ -208,15 +268,17 @@ func (w *Watcher) drop(replica string) {
 func (w *Watcher) Graph() Graph { return w.graph(time.Now()) }
 
 func (w *Watcher) graph(now time.Time) Graph {
+	described := w.described(now)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	g := Graph{Edges: make([]Edge, 0, len(w.edges)), Partial: w.partial, Trouble: w.trouble}
+	g := Graph{Edges: make([]Edge, 0, len(w.edges)), Since: w.since, Partial: w.partial, Trouble: w.trouble}
+	g.hostings, g.described = slices.Collect(maps.Keys(w.hostings)), described
 	places := make(map[control.Hop]int, len(w.edges))
 	for hop, edge := range w.edges {
 		places[hop], g.Edges = len(g.Edges), append(g.Edges, *edge)
 	}
 	for _, r := range w.replicas {
-		if now.Sub(r.heardAt) > missedRounds*max(w.interval, time.Second) {
+		if !w.answering(r, now) {
 			continue
 		}
 		g.Replicas++

@@ -21,12 +21,11 @@ const (
 type tracer struct {
 	mu      sync.Mutex
 	watcher *admin.Watcher
-	since   time.Time
 	// idle ends the watcher.
 	idle *time.Timer
 }
 
-func (m *Monitor) watch() (graph admin.Graph, since time.Time) {
+func (m *Monitor) watch() admin.Graph {
 	t := &m.tracer
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -34,9 +33,9 @@ func (m *Monitor) watch() (graph admin.Graph, since time.Time) {
 		t.idle.Reset(watchTime)
 	} else {
 		ctx, cancel := context.WithCancel(m.background.ctx)
-		t.watcher, t.since, t.idle = m.client.Watch(ctx, watchInterval), time.Now(), time.AfterFunc(watchTime, cancel)
+		t.watcher, t.idle = m.client.Watch(ctx, watchInterval), time.AfterFunc(watchTime, cancel)
 	}
-	return t.watcher.Graph(), t.since
+	return t.watcher.Graph()
 }
 
 type trafficPage struct {
@@ -51,9 +50,9 @@ type trafficPage struct {
 }
 
 func (m *Monitor) traffic(r *http.Request) (page, error) {
-	graph, since := m.watch()
-	p := trafficPage{Focus: strings.TrimSpace(r.Form.Get("focus")), Since: since, Replicas: graph.Replicas, Partial: graph.Partial, Trouble: graph.Trouble}
-	p.view = newView(graph.Edges, p.Focus)
+	graph := m.watch()
+	p := trafficPage{Focus: strings.TrimSpace(r.Form.Get("focus")), Since: graph.Since, Replicas: graph.Replicas, Partial: graph.Partial, Trouble: graph.Trouble}
+	p.view = newView(graph, p.Focus)
 	drawing, err := json.Marshal(draw(p.view))
 	p.Drawing = string(drawing)
 	return page{Template: "traffic", Title: "Traffic", Tab: "traffic", Live: true, Body: p}, err

@@ -35,11 +35,6 @@ func (p place) compare(other place) int {
 	return cmp.Or(cmp.Compare(p.Name, other.Name), cmp.Compare(p.Kind, other.Kind))
 }
 
-// within reports whether focus names the place, its endpoint or its service.
-func (p place) within(focus string) bool {
-	return strings.EqualFold(flow.EndpointOf(p.Name), focus) || p.Kind != placeApp && strings.EqualFold(serviceOf(p.Name), focus)
-}
-
 func (p place) Link() string {
 	if p.Kind == placeStage {
 		return endpointLink(flow.EndpointOf(p.Name))
@@ -72,24 +67,23 @@ type view struct {
 	// Folded says that each service is one place.
 	Folded   bool
 	Services part[string]
+	// Unknown is set if the replicas know nothing by the name in focus.
+	Unknown error
 }
 
-func newView(edges []admin.Edge, focus string) view {
+func newView(graph admin.Graph, focus string) view {
 	stages, services := map[string]bool{}, map[string]bool{}
-	for _, e := range edges {
+	for _, e := range graph.Edges {
 		if !e.Caller {
 			stages[e.To], services[serviceOf(e.To)] = true, true
 		}
 	}
+	focused, unknown := graph.Focus(focus)
 	var hops []hop
-	for _, e := range edges {
-		h := hop{route: routeOf(e, stages), Runs: e.Succeeded + e.Failed + e.Retried + e.DeadLettered,
-			Failed: e.Failed, Retried: e.Retried, Dead: e.DeadLettered, Rate: e.Rate, ErrorRate: e.ErrorRate}
-		if focus == "" || h.From.within(focus) || h.Topic.within(focus) || h.To.within(focus) {
-			hops = append(hops, h)
-		}
+	for _, e := range focused.Edges {
+		hops = append(hops, hop{routeOf(e, stages), e.Runs(), e.Failed, e.Retried, e.DeadLettered, e.Rate, e.ErrorRate})
 	}
-	v := view{Folded: focus == "" && len(hops) > maxHops && len(services) > 1, Services: firstOf(slices.Sorted(maps.Keys(services)), maxRows)}
+	v := view{Folded: focus == "" && len(hops) > maxHops && len(services) > 1, Services: firstOf(slices.Sorted(maps.Keys(services)), maxRows), Unknown: unknown}
 	if v.Folded {
 		hops = fold(hops)
 	}
@@ -106,7 +100,7 @@ func newView(edges []admin.Edge, focus string) view {
 func magnitude(runs int64) int { return len(strconv.FormatInt(runs, 10)) }
 
 func routeOf(e admin.Edge, stages map[string]bool) route {
-	r := route{From: place{placeApp, cmp.Or(e.From, "(unreadable)")}, To: place{placeStage, e.To}}
+	r := route{From: place{placeApp, e.Sender()}, To: place{placeStage, e.To}}
 	// An app's name may look like an endpoint's.
 	if stages[e.From] || strings.Contains(e.From, ":") {
 		r.From.Kind = placeStage
