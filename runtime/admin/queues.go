@@ -58,6 +58,11 @@ type Queue struct {
 	// InRate and OutRate are the messages published and acknowledged per second.
 	InRate  float64 `json:"inRate"`
 	OutRate float64 `json:"outRate"`
+
+	// DepthUnknown says that the broker gave neither Ready nor Unacked, and UsageUnknown
+	// that it gave neither Consumers nor the rates. Their zeros then mean nothing.
+	DepthUnknown bool `json:"depthUnknown,omitempty"`
+	UsageUnknown bool `json:"usageUnknown,omitempty"`
 }
 
 // Depth counts all the messages in the queue.
@@ -66,7 +71,7 @@ func (q Queue) Depth() int { return q.Ready + q.Unacked }
 // Unattended reports whether messages wait in a stage's queue while nobody consumes it
 // or holds any of them. A stage whose workers are all busy may have no consumer.
 func (q Queue) Unattended() bool {
-	return q.Stage != "" && q.Ready > 0 && q.Consumers == 0 && q.Unacked == 0
+	return q.Stage != "" && q.Ready > 0 && q.Consumers == 0 && q.Unacked == 0 && !q.UsageUnknown
 }
 
 // An Overview is all the queues under the prefix, sorted by name.
@@ -155,6 +160,7 @@ func classifyAll(stats []driver.QueueStats) []Queue {
 	for i, s := range stats {
 		q := classify(s.Name)
 		q.Ready, q.Unacked, q.Consumers, q.InRate, q.OutRate = s.Ready, s.Unacked, s.Consumers, s.InRate, s.OutRate
+		q.DepthUnknown, q.UsageUnknown = s.DepthUnknown, s.UsageUnknown
 		queues[i] = q
 	}
 	slices.SortFunc(queues, func(a, b Queue) int { return cmp.Compare(a.Name, b.Name) })

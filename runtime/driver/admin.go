@@ -44,6 +44,9 @@ type QueueStats struct {
 	Ready, Unacked, Consumers int
 	// InRate and OutRate are the messages published and acknowledged per second.
 	InRate, OutRate float64
+	// DepthUnknown says that the broker gave neither Ready nor Unacked, and UsageUnknown
+	// that it gave neither Consumers nor the rates.
+	DepthUnknown, UsageUnknown bool
 }
 
 // A Reader holds each message that it has read, out of others' sight, until it is

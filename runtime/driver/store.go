@@ -86,6 +86,10 @@ type Store interface {
 	// that are due by horizon and have been claimed more than once.
 	Overdue(ctx context.Context, fabric string, now, horizon time.Time) (Overdue, error)
 
+	// Retries counts, by queue, the outbox rows of a fabric that are due by horizon and
+	// have the header "mats-attempts" but not "mats-reason".
+	Retries(ctx context.Context, fabric string, horizon time.Time) (map[string]int, error)
+
 	// Delete removes outbox rows. Unknown ids are ignored.
 	Delete(ctx context.Context, ids []uuid.UUID) error
 

@@ -9,6 +9,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/crash"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/runstats"
 )
 
 // A job is a delivery on its way through a stage.
@@ -32,6 +33,10 @@ type job struct {
 	endsWait bool
 	// recorded is set if the message may have killed an earlier process.
 	recorded *crash.Run
+	// failed says that the latest run answered with a Failure.
+	failed bool
+	// runs are those of the stage that has admitted it.
+	runs *runstats.Recorder
 }
 
 func newJob(delivery driver.Delivery) *job {
@@ -42,6 +47,7 @@ func newJob(delivery driver.Delivery) *job {
 
 // admit decodes a job's message. It reports false if it has disposed of the message.
 func (h *hostedStage) admit(j *job) bool {
+	j.runs = h.runs
 	in, err := flow.Decode(j.Body)
 	switch {
 	case err != nil:

@@ -10,10 +10,10 @@ import (
 // An ending is what is left to do for jobs that have committed. They are done
 // when both the relay and the AfterCommit functions are.
 type ending struct {
-	stage                            *hostedStage
-	jobs                             []*job
-	committing, committed, confirmed time.Time
-	finished                         atomic.Int32
+	stage                                   *hostedStage
+	jobs                                    []*job
+	began, committing, committed, confirmed time.Time
+	finished                                atomic.Int32
 }
 
 func (e *ending) published() {
@@ -79,6 +79,7 @@ func (e *ending) acknowledge() {
 // complete follows execute, once the jobs are no longer in the way of a suspect:
 // an AfterCommit function may well wait for other stages.
 func (h *hostedStage) complete(e *ending) {
+	h.countCommitted(e)
 	for _, j := range e.jobs {
 		h.runAfterCommit(j)
 	}

@@ -25,7 +25,7 @@ func (h *hostedStage) newPool() *worker.Pool {
 	}
 	return worker.New(worker.Config{
 		Stage: h.id, Queues: queues, Concurrency: h.concurrency, Batch: h.batch,
-		Budget: &h.node.waitingBytes, Handle: h.handleDeliveries,
+		Budget: &h.node.waitingBytes, Handle: h.handleTimed,
 	})
 }
 

@@ -31,6 +31,8 @@ type Description struct {
 	// LateSuccesses counts the successful replies that the node has dropped, because a
 	// Call had given up or a timeout without an undo had run out.
 	LateSuccesses int64 `json:"lateSuccesses,omitempty"`
+	// Retries is set only in the answer to an operator's tool, by a node with a database.
+	Retries *Retries `json:"retries,omitempty"`
 	// Stages are in the order that they were hosted.
 	Stages []StageDescription `json:"stages"`
 }
@@ -73,6 +75,8 @@ type StageDescription struct {
 	// the node has fetched and not yet begun.
 	Busy    int `json:"busy,omitempty"`
 	Waiting int `json:"waiting,omitempty"`
+	// Runs is nil for a replica that runs the first release of matsgen.
+	Runs *Runs `json:"runs,omitempty"`
 }
 
 // Describe returns the node's present state. It does no I/O.
@@ -97,7 +101,7 @@ func (n *Node) Describe() Description {
 			ID: h.id, Endpoint: flow.EndpointOf(h.id), Topic: h.handler.topic, Source: h.source,
 			Input: typeName(h.handler.input), State: typeName(h.handler.state), Reply: typeName(h.handler.reply),
 			Concurrency: status.Concurrency, Batch: h.batch, AtLeastOnce: h.atLeastOnce, SingleActive: h.singleActive,
-			Paused: status.Paused, Busy: status.Busy, Waiting: status.Waiting,
+			Paused: status.Paused, Busy: status.Busy, Waiting: status.Waiting, Runs: h.describeRuns(),
 		}
 		if s := h.handler.schedule; s != nil {
 			stage.Schedule, stage.Zone = s.expression, s.times.Zone().String()

@@ -22,10 +22,10 @@ func (h *hostedStage) execute(jobs ...*job) (*ending, error) {
 	arrived := jobs[len(jobs)-1].Arrived
 	t := n.begin(arrived)
 	t.shared = len(jobs) > 1
-	end := &ending{stage: h, jobs: jobs}
+	end := &ending{stage: h, jobs: jobs, began: time.Now()}
 	receipt := receipt{unrecorded: h.atLeastOnce, dispensable: true, settled: end.published}
 	for _, j := range jobs {
-		j.afterCommit, j.endsWait = nil, false
+		j.afterCommit, j.endsWait, j.failed = nil, false, false
 		if n.blobs != nil {
 			j.unfinishedBlobOps = new(atomic.Int32)
 		}
@@ -116,6 +116,7 @@ func (h *hostedStage) runStages(t *transaction, j *job, in *flow.Envelope, failu
 			j.afterCommit = append(j.afterCommit, s.afterCommit...)
 		}
 		if fail, ok := decision.(flow.Fail); ok {
+			j.failed = true
 			j.watch.failed(Failure(fail.Failure))
 		}
 		changes, err := h.apply(t, j, run, decision)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/runstats"
 	"github.com/matsgen/matsgen/runtime/internal/worker"
 )
 
@@ -117,6 +118,7 @@ type hostedStage struct {
 	hosting
 
 	pool *worker.Pool
+	runs *runstats.Recorder
 	// noBatchesUntil is in Unix nanoseconds.
 	noBatchesUntil atomic.Int64
 	reports        reports
@@ -141,7 +143,7 @@ func (n *Node) host(endpoint string, implementation any, options []HostOption, h
 	source := hostingSite()
 	for _, h := range handlers {
 		stage := &hostedStage{node: n, id: flow.StageID(endpoint, h.name), source: source, handler: byName[h.name], handlers: byName, hosting: hosting}
-		stage.pool = stage.newPool()
+		stage.pool, stage.runs = stage.newPool(), runstats.New(time.Now())
 		n.stages = append(n.stages, stage)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/pause"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
+	"github.com/matsgen/matsgen/runtime/internal/retrycount"
 	"github.com/matsgen/matsgen/runtime/internal/worker"
 )
 
@@ -68,6 +69,7 @@ type Node struct {
 	// interceptors is replaced as a whole, with mu held.
 	interceptors atomic.Pointer[[]*Interceptor]
 	traffic      traffic
+	retries      retrycount.Counter
 
 	// The phases of a node's life, in order.
 	starting chan struct{} // closed when Start is called
@@ -151,6 +153,7 @@ func New(config Config) (*Node, error) {
 		endpoints: map[string]bool{},
 	}
 	n.replica, n.createdAt = newReplicaName(), n.clock.Now()
+	n.retries.Read = n.countRetries
 	n.interceptors.Store(new([]*Interceptor))
 	n.alive = newPhase(context.WithValue(context.Background(), workerOfKey{}, n))
 	n.serving = newPhase(n.alive)

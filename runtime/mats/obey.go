@@ -48,7 +48,11 @@ func (n *Node) obey(ctx context.Context, command control.Command, answer *contro
 	attrs := []any{"action", string(command.Action), "target", command.Target, "by", flow.Cut(command.By, flow.MaxTraceID)}
 	switch command.Action {
 	case control.Describe:
-		answer.Description, err = json.Marshal(n.Describe())
+		description := n.Describe()
+		if command.Target == "" { // with one, it is only a roll call
+			description.Retries = n.describeRetries()
+		}
+		answer.Description, err = json.Marshal(description)
 		return err
 	case control.Summarize:
 		answer.Summary = n.summarize()

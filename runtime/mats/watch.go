@@ -82,6 +82,7 @@ func (h *hostedStage) receive(j *job) error {
 
 // conclude ends a run that did not commit, unless that has been done.
 func (j *job) conclude(verdict Verdict, err error) {
+	j.countRejected(verdict)
 	if w := j.watch; w != nil {
 		j.watch, w.Verdict, w.Err, w.Sent = nil, verdict, err, nil
 		w.complete()

@@ -37,7 +37,7 @@ const sampleEvery = time.Second
 
 func (a *admin) Queues(context.Context) ([]driver.QueueStats, error) {
 	a.broker.mu.Lock()
-	queues := maps.Clone(a.broker.queues)
+	queues, delayed := maps.Clone(a.broker.queues), a.broker.delayed[a.prefix]
 	a.broker.mu.Unlock()
 
 	a.mu.Lock()
@@ -55,7 +55,23 @@ func (a *admin) Queues(context.Context) ([]driver.QueueStats, error) {
 		all, samples[q] = append(all, stats), s
 	}
 	a.samples = samples
+	if delayed > 0 {
+		all = append(all, driver.QueueStats{Name: "~delay", Ready: delayed})
+	}
 	return all, nil
+}
+
+// countDelayed has a message listed for as long as it is delayed, as on RabbitMQ.
+func (b *Broker) countDelayed(prefix string, delay time.Duration) {
+	add := func(n int) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.delayed[prefix] += n
+	}
+	if delay > 0 {
+		add(1)
+		time.AfterFunc(delay, func() { add(-1) })
+	}
 }
 
 func (s sample) next(in, out int) sample {

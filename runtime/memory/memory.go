@@ -25,13 +25,18 @@ type Broker struct {
 	queues map[string]*queue // by prefixed name, like topics
 	topics map[string]map[*queue]bool
 	locks  locks
+	// delayed counts the messages that wait out a delay, by prefix.
+	delayed map[string]int
 
 	markers sync.Map // by prefixed name
 }
 
 // New returns an empty Broker.
 func New() *Broker {
-	return &Broker{queues: map[string]*queue{}, topics: map[string]map[*queue]bool{}, locks: locks{held: map[string]*hold{}}}
+	return &Broker{
+		queues: map[string]*queue{}, topics: map[string]map[*queue]bool{}, locks: locks{held: map[string]*hold{}},
+		delayed: map[string]int{},
+	}
 }
 
 // Connect implements [driver.Broker].
@@ -136,6 +141,7 @@ func (c *conn) publish(ctx context.Context, m driver.Message) error {
 	q, err := c.broker.find(c.prefix, m.To, brokerlimit.Shared(m.To.Kind))
 	if q != nil {
 		q.accept(&m)
+		c.broker.countDelayed(c.prefix, m.Delay)
 	}
 	return err
 }

@@ -39,6 +39,7 @@ func Store(t *testing.T, newDatabase func(*testing.T) (open func() driver.Store)
 		"Enqueues":               storeEnqueues,
 		"TellsNextDue":           storeTellsNextDue,
 		"SumsUpOverdue":          storeSumsUpOverdue,
+		"CountsRetries":          storeCountsRetries,
 		"GivesAWaitToOne":        storeGivesAWaitToOne,
 		"DecidesWaits":           storeDecidesWaits,
 		"GathersParts":           storeGathersParts,
