@@ -2,6 +2,7 @@ package mats
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,7 +26,7 @@ func (e *ending) finish() {
 	if e.finished.Add(1) < 2 {
 		return
 	}
-	if e.jobs[0].watch == nil {
+	if !slices.ContainsFunc(e.jobs, func(j *job) bool { return j.watch != nil }) {
 		e.acknowledge()
 	} else if r := &e.stage.reports; r.add(e) {
 		e.stage.node.relay.Background(r.drain) // this may be the broker's goroutine
