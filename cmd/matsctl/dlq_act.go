@@ -121,7 +121,7 @@ func (s *session) act(ctx context.Context, do deed, done string, box admin.Box, 
 	result, err := do(client, ctx, box, a)
 	meter.clear()
 	if err == nil && result.Total == 0 {
-		err = client.CheckEndpoint(ctx, box.Endpoint)
+		err = client.CheckBox(ctx, box)
 	}
 	if err != nil && result.Done == 0 {
 		return err
@@ -158,6 +158,12 @@ func (s *session) deleteAfterAsking(client *admin.Client, ctx context.Context, b
 		return admin.Result{}, err
 	} else if found.Count == 0 {
 		return admin.Result{Examined: found.Total, Total: found.Total, Missing: found.Missing}, nil
+	}
+	for _, l := range found.Sample {
+		fmt.Fprintf(s.stderr, "%s  %s  %s\n", l.ID, line(l.TraceID), line(brief(l.Error, 100)))
+	}
+	if more := found.Count - len(found.Sample); more > 0 {
+		fmt.Fprintf(s.stderr, "and %d more\n", more)
 	}
 	if err := s.confirm(ctx, fmt.Sprintf("Delete %s of %s for good?", plural(found.Count, letterNoun(box)), line(box.Endpoint))); err != nil {
 		return admin.Result{}, err

@@ -20,8 +20,8 @@ var dlqListCommand = command{
 	name: "dlq list", args: "[ENDPOINT]", maxArgs: 1,
 	summary: "list an endpoint's dead letters by cause, or the endpoints that have any",
 	help: `
-Lists the causes of an endpoint's dead letters, and the letters, which stay where
-they are. It looks at the first 1,000 unless given -all.
+Lists the causes of all an endpoint's dead letters, and the oldest letters, which
+stay where they are.
 
 Without an endpoint, it counts the dead letters of each. That needs the
 management API, whose counts lag by about 5 seconds.
@@ -40,18 +40,21 @@ management API, whose counts lag by about 5 seconds.
 			if len(args) == 0 {
 				return s.listBoxes(ctx, client)
 			}
-			endpoint := endpointOf(args[0])
-			listing, err := s.look(ctx, client, box(endpoint), *all)
+			from := box(endpointOf(args[0]))
+			listing, err := s.look(ctx, client, from, *group, *all)
 			if err == nil && listing.Total == 0 {
-				err = client.CheckEndpoint(ctx, endpoint)
+				err = client.CheckBox(ctx, from)
 			}
 			if err != nil {
 				return err
 			}
-			return s.printListing(box(endpoint), listing, *group, *all)
+			return s.printListing(from, listing, *all || *group != "")
 		}
 	},
 }
+
+// examined is the progress of reading a box.
+func (m *meter) examined(letters, total int) { m.update(letters, total, "") }
 
 // boxFlag declares -muted, and returns how to get from an argument to a box.
 func boxFlag(flags *flag.FlagSet) func(endpoint string) admin.Box {
@@ -72,60 +75,77 @@ func letterNoun(box admin.Box) string {
 	return "dead letter"
 }
 
-func (s *session) look(ctx context.Context, client *admin.Client, box admin.Box, all bool) (admin.Listing, error) {
-	if !all {
-		listing, err := client.Browse(ctx, box)
-		if listing.Busy {
-			err = fmt.Errorf("%w; try again", admin.ErrBusy)
-		}
-		return listing, err
-	}
-	listing, meter := admin.Listing{Letters: []admin.Letter{}}, s.meter()
-	defer meter.clear()
-	err := client.Walk(ctx, box, func(l admin.Letter, total int) {
-		first, _, _ := strings.Cut(l.Error, "\n") // stacks would take too much memory
-		l.Error = strings.Clone(first)
-		listing.Letters, listing.Total = append(listing.Letters, l), total
-		meter.update(len(listing.Letters), total, "")
-	})
-	return listing, err
+const (
+	// listed is how many letters a listing has without -all.
+	listed = 1000
+	// screenful is how many of them are printed, so that the causes stay in sight.
+	screenful = 25
+)
+
+type listing struct {
+	admin.Listing
+	Groups []admin.Group `json:"groups"`
 }
 
-// screenful is how many letters are listed, so that the causes stay in sight.
-const screenful = 25
+func (s *session) look(ctx context.Context, client *admin.Client, box admin.Box, group string, all bool) (listing, error) {
+	found, meter := listing{admin.Listing{Letters: []admin.Letter{}}, []admin.Group{}}, s.meter()
+	defer meter.clear()
+	if all { // an index may have no room for them
+		err := client.Walk(ctx, box, func(l admin.Letter, total int) {
+			if found.Total++; group == "" || l.Group == group {
+				first, _, _ := strings.Cut(l.Error, "\n") // stacks would take too much memory
+				l.Error = strings.Clone(first)
+				found.Letters = append(found.Letters, l)
+			}
+			meter.examined(found.Total, total)
+		})
+		found.Groups = admin.GroupLetters(found.Letters)
+		return found, err
+	}
+	index, err := client.Index(ctx, box, admin.Query{Group: group}, meter.examined)
+	if err != nil {
+		return listing{}, err
+	}
+	for _, cause := range index.Causes {
+		found.Groups = append(found.Groups, cause.Group)
+	}
+	found.Letters = oldestOf(index)
+	found.Total, found.Partial = index.Total, len(found.Letters) < index.Count
+	return found, nil
+}
 
-func (s *session) printListing(box admin.Box, listing admin.Listing, group string, all bool) error {
-	seen := len(listing.Letters)
-	listing.Letters = slices.DeleteFunc(listing.Letters, func(l admin.Letter) bool { return group != "" && l.Group != group })
-	groups := admin.GroupLetters(listing.Letters)
-	return s.show(struct {
-		admin.Listing
-		Groups []admin.Group `json:"groups"`
-	}{listing, groups}, func() {
-		s.printf("%s has %s.", box.Endpoint, plural(listing.Total, letterNoun(box)))
-		if listing.Partial {
-			s.printf(" This shows only %d of them; -all looks at the rest.", seen)
-		}
-		s.printf("\n")
-		if len(groups) == 0 {
+func oldestOf(index *admin.Index) []admin.Letter {
+	letters := index.Letters[max(0, len(index.Letters)-listed):]
+	list := make([]admin.Letter, 0, len(letters))
+	for _, l := range slices.Backward(letters) {
+		list = append(list, *l)
+	}
+	return list
+}
+
+func (s *session) printListing(box admin.Box, found listing, whole bool) error {
+	return s.show(found, func() {
+		s.printf("%s has %s.\n", box.Endpoint, plural(found.Total, letterNoun(box)))
+		if len(found.Groups) == 0 {
 			return
 		}
 		s.printf("\n")
-		t := s.table("GROUP", "COUNT", "STAGE", "REASON", "LAST", "ERROR")
-		for _, g := range groups {
+		t, count := s.table("GROUP", "COUNT", "STAGE", "REASON", "LAST", "ERROR"), 0
+		for _, g := range found.Groups {
 			t.row(g.ID, g.Count, brief(g.Stage, 60), brief(g.Reason, 20), g.Last, brief(g.Pattern, 100))
+			count += g.Count
 		}
 		t.Flush()
 		s.printf("\n")
-		letters := listing.Letters
-		if !all && group == "" {
+		letters := found.Letters
+		if !whole {
 			letters = letters[:min(len(letters), screenful)]
 		}
 		s.printLetters(letters)
-		if more := len(listing.Letters) - len(letters); more > 0 {
-			s.printf("and %d more, which -all or -group lists\n", more)
+		if more := count - len(letters); more > 0 {
+			s.printf("and %d more, which -all lists\n", more)
 		}
-		s.explainMarks(listing.Letters)
+		s.explainMarks(found.Letters)
 	})
 }
 
@@ -139,7 +159,7 @@ func (s *session) printLetters(letters []admin.Letter) {
 		if l.Muting != nil {
 			text += " (muted by " + byAndWhy(brief(l.Muting.By, 40), brief(l.Muting.Why, 60)) + ")"
 		}
-		t.row(l.ID, l.At, brief(l.TraceID, 40), text)
+		t.row(l.ID, l.At, l.TraceID, text)
 	}
 	t.Flush()
 }

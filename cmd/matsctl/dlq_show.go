@@ -30,9 +30,11 @@ shows the first. Values are cut at 16 KiB, except with -json.
 				return err
 			}
 			from, id := box(endpointOf(args[0])), args[1]
-			d, err := client.Get(ctx, from, id)
+			meter := s.meter()
+			d, err := client.Find(ctx, from, id, meter.examined)
+			meter.clear()
 			if errors.Is(err, admin.ErrNotFound) {
-				if err := client.CheckEndpoint(ctx, from.Endpoint); errors.Is(err, admin.ErrNotFound) {
+				if err := client.CheckBox(ctx, from); errors.Is(err, admin.ErrNotFound) {
 					return err
 				}
 				return fmt.Errorf("%w; %s", err, hint(ctx, client, from, id))
@@ -115,6 +117,9 @@ func (s *session) printMessage(m *admin.Message) {
 	}
 	for _, step := range m.Path {
 		path = append(path, describeStep(step))
+	}
+	if m.Flow.MinimalTrace {
+		path = append(path, "(partial: the flow keeps a minimal trace, so only the sender is known)", m.From)
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
 		properties = append(properties, name+" = "+string(m.Properties[name]))

@@ -30,7 +30,7 @@ const (
 
 // commands are in the order that -h lists them.
 var commands = []command{
-	dlqListCommand, dlqShowCommand, dlqReissueCommand, dlqMuteCommand, dlqUnmuteCommand, dlqDeleteCommand,
+	dlqListCommand, dlqShowCommand, dlqFindCommand, dlqReissueCommand, dlqMuteCommand, dlqUnmuteCommand, dlqDeleteCommand,
 	queuesCommand, queuesRetireCommand, nodesCommand, pauseCommand, resumeCommand, concurrencyCommand, callCommand, traceCommand,
 	monitorCommand,
 }

@@ -20,7 +20,7 @@ type Action struct {
 	// Group is a [Group.ID]. It covers the whole box, not only what Browse showed.
 	Group string
 	All   bool
-	// Within, if set, leaves alone every letter that [Client.Select] did not find.
+	// Within, if set, leaves alone every letter that is not in the selection.
 	Within *Selection
 
 	// Force reissues letters whose obstacle is [Obstacle.Forcible].
@@ -29,6 +29,8 @@ type Action struct {
 	By, Why string
 	// Progress, if set, is called after each batch, on the caller's goroutine.
 	Progress func(Result)
+	// Done, if set, is called likewise for each letter that has left the box.
+	Done func(Letter)
 }
 
 // Check returns an error unless the letters are chosen in exactly one way.
@@ -48,7 +50,7 @@ type Result struct {
 	Done     int `json:"done"`
 	// Skipped counts the chosen letters that were left in the box.
 	Skipped map[Obstacle]int `json:"skipped,omitempty"`
-	// Missing are the IDs that matched no letter.
+	// Missing are the IDs that matched no letter or, without any, those of Within that were gone.
 	Missing []string `json:"missing,omitempty"`
 }
 
@@ -58,6 +60,9 @@ func (r *Result) skip(obstacle Obstacle) {
 	}
 	r.Skipped[obstacle]++
 }
+
+// flowsPerLine is how many letters a line of the log names.
+const flowsPerLine = 100
 
 // A mover says what to publish in place of a letter, if anything, or why to leave it.
 type mover func(*parcel) (*driver.Message, Obstacle, error)
@@ -71,17 +76,30 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 	// The first line is all that a killed action leaves.
 	c.logger.Info("acting on dead letters", c.actionAttrs(verb, box, a)...)
 	choice, result, callers, blobs := newChoice(a), Result{}, &callerCheck{Client: c}, blobKeys{}
+	var unlogged []string
 	err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
-		defer c.recent.forget(box)
 		result.Total = p.Len()
 		err := p.each(ctx, choice.complete, func(batch []driver.Message) error {
-			moved, deleted, err := c.moveBatch(p.steady, choice.among(box, batch), move, callers, &result)
+			chosen := choice.among(box, batch)
+			moved, deleted, err := c.moveBatch(p.steady, chosen, move, callers, &result)
 			moved = append(moved, deleted...)
 			if failed := p.Remove(p.steady, moved); failed != nil {
 				return errors.Join(err, failed)
 			}
 			for _, i := range deleted {
 				blobs.add(batch[i])
+			}
+			for _, each := range chosen {
+				if !slices.Contains(moved, each.index) {
+					continue
+				}
+				if len(unlogged) == flowsPerLine {
+					c.logger.Info("still acting on dead letters", append(c.actionAttrs(verb, box, a), "flows", unlogged)...)
+					unlogged = nil
+				}
+				if unlogged = append(unlogged, each.Name()); a.Done != nil {
+					a.Done(each.Letter)
+				}
 			}
 			result.Examined, result.Done = p.examined, result.Done+len(moved)
 			if a.Progress != nil {
@@ -99,7 +117,7 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 	if failed := c.releaseBlobs(ctx, box.Endpoint, blobs); failed != nil {
 		err = errors.Join(err, failed)
 	}
-	if attrs := append(c.actionAttrs(verb, box, a), "done", result.Done); err != nil {
+	if attrs := append(c.actionAttrs(verb, box, a), "done", result.Done, "flows", unlogged); err != nil {
 		c.logger.Warn("action on dead letters failed", append(attrs, "error", err)...)
 	} else {
 		c.logger.Info("acted on dead letters", attrs...)
@@ -166,6 +184,9 @@ func (c *Client) actionAttrs(verb string, box Box, a Action) []any {
 	default:
 		attrs = append(attrs, "ids", remark(fmt.Sprint(a.IDs[:min(len(a.IDs), 20)])))
 	}
+	if a.Within != nil {
+		attrs = append(attrs, "selected", a.Within.Count)
+	}
 	if a.Why != "" {
 		attrs = append(attrs, "why", remark(a.Why))
 	}
@@ -217,7 +238,9 @@ func (c *choice) covers(l Letter) bool {
 		if c.left[l.ID] == 0 {
 			return false
 		}
-		c.left[l.ID]--
+		if c.left[l.ID]--; c.left[l.ID] == 0 {
+			delete(c.left, l.ID)
+		}
 	}
 	seen, byID := c.found[l.ID]
 	if byID && !seen {
@@ -231,9 +254,17 @@ func (c *choice) covers(l Letter) bool {
 	return c.All || l.Group == c.Group || byID || byMessageID
 }
 
-func (c *choice) complete() bool { return len(c.IDs) > 0 && c.unseen == 0 }
+func (c *choice) complete() bool {
+	if c.Within != nil && len(c.IDs) == 0 {
+		return len(c.left) == 0
+	}
+	return len(c.IDs) > 0 && c.unseen == 0
+}
 
 func (c *choice) missing() []string {
+	if len(c.IDs) == 0 {
+		return slices.Sorted(maps.Keys(c.left))
+	}
 	if missing := slices.DeleteFunc(slices.Clone(c.IDs), func(id string) bool { return c.found[id] }); len(missing) > 0 {
 		return missing
 	}

@@ -71,7 +71,6 @@ type Client struct {
 
 	replies replies
 	census  census
-	recent  recent
 
 	// life ends with Close, which waits for the work in the background.
 	life       context.Context

@@ -111,8 +111,7 @@ func longBox(r *rig) {
 	var steps []int
 	result := must(r.Delete(r.ctx, dead, admin.Action{Group: listing.Letters[0].Group, Progress: func(so admin.Result) {
 		steps = append(steps, so.Examined)
-		if len(steps) == 1 { // the box is held, yet what was listed can be shown
-			r.equal(must(r.Get(r.ctx, dead, listing.Letters[500].ID)).Letter, listing.Letters[500])
+		if len(steps) == 1 { // the box is held
 			r.equal(must(r.connect(time.Nanosecond).Browse(r.ctx, dead)), admin.Listing{Letters: []admin.Letter{}, Partial: true, Busy: true})
 		}
 	}}))

@@ -94,15 +94,10 @@ func (c *Client) startLook(box Box) (*look, error) {
 		defer close(l.batches)
 		l.err = c.read(c.life, box, c.patience, func(ctx context.Context, p *pass) error {
 			l.total = p.Len()
-			err := p.each(ctx, always, func(batch []driver.Message) error {
-				c.recent.add(box, batch)
+			return p.each(ctx, always, func(batch []driver.Message) error {
 				l.batches <- batch
 				return nil
 			})
-			if p.examined == l.total {
-				c.recent.forget(box) // Get can afford to look for itself
-			}
-			return err
 		})
 	})
 }
@@ -141,31 +136,35 @@ func (c *Client) Walk(ctx context.Context, box Box, visit func(letter Letter, to
 }
 
 // Get returns the first letter that has this ID, MessageID or TraceID, and leaves it
-// in its box. One that Browse has just listed is found quickly by its ID. For any other
-// it may go through the whole box, until ctx ends.
+// in its box. It always reads the box itself, and may go through all of it, until ctx ends.
 func (c *Client) Get(ctx context.Context, box Box, id string) (*Detail, error) {
+	return c.Find(ctx, box, id, func(int, int) {})
+}
+
+// Find is [Client.Get] that tells progress how many letters it has examined.
+func (c *Client) Find(ctx context.Context, box Box, id string, progress func(examined, total int)) (*Detail, error) {
 	if id == "" {
 		return nil, invalid("the id is empty")
 	}
-	m, found := c.recent.find(box, id)
-	if !found {
-		err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
-			err := p.each(ctx, func() bool { return found }, func(batch []driver.Message) error {
-				for _, each := range batch {
-					if !found && (each.ID == id || each.Headers[flow.HeaderTraceID] == id || letterID(each) == id) {
-						m, found = each, true
-					}
+	var m driver.Message
+	found := false
+	err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
+		err := p.each(ctx, func() bool { return found }, func(batch []driver.Message) error {
+			for _, each := range batch {
+				if !found && (each.ID == id || each.Headers[flow.HeaderTraceID] == id || letterID(each) == id) {
+					m, found = each, true
 				}
-				return nil
-			})
-			if err == nil && !found {
-				err = cmp.Or(p.shortfall(), fmt.Errorf("letter %q %w", flow.Cut(id, flow.MaxEndpointID), ErrNotFound))
 			}
-			return err
+			progress(p.examined, p.Len())
+			return nil
 		})
-		if err != nil {
-			return nil, err
+		if err == nil && !found {
+			err = cmp.Or(p.shortfall(), fmt.Errorf("letter %q %w", flow.Cut(id, flow.MaxEndpointID), ErrNotFound))
 		}
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	p := label(box, m).open(box)
 	(&callerCheck{Client: c}).decide(ctx, p)

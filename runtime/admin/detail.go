@@ -3,7 +3,9 @@ package admin
 import (
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -58,6 +60,8 @@ type Flow struct {
 	Initiator   string    `json:"initiator,omitempty"`
 	StartedAt   time.Time `json:"startedAt"`
 	Interactive bool      `json:"interactive,omitempty"`
+	// MinimalTrace says that its messages carry no Path, whatever they went through.
+	MinimalTrace bool `json:"minimalTrace,omitempty"`
 	// ExpiresAt is set for a non-persistent flow, and only for one.
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 }
@@ -115,19 +119,19 @@ func messageOf(e *flow.Envelope) *Message {
 	f := e.Flow
 	m := &Message{
 		ID: e.ID.String(), From: e.From, To: e.To, Event: e.Event, SentAt: timeOf(e.SentAt),
-		Data: valid(e.Data), Failure: (*Failure)(e.Failure), State: valid(e.State), Undos: undosOf(e.Context), Properties: e.Properties,
+		Data: readable(e.Data), Failure: (*Failure)(e.Failure), State: readable(e.State), Undos: undosOf(e.Context), Properties: e.Properties,
 		Flow: Flow{
 			ID: f.ID.String(), TraceID: f.TraceID, App: f.App, AppVersion: f.AppVersion, Initiator: f.Initiator,
-			StartedAt: timeOf(f.StartedAt), Interactive: f.Interactive, ExpiresAt: timeOf(f.ExpiresAt),
+			StartedAt: timeOf(f.StartedAt), Interactive: f.Interactive, MinimalTrace: f.Trace == flow.TraceMinimal, ExpiresAt: timeOf(f.ExpiresAt),
 		},
 	}
 	for name, value := range m.Properties {
-		m.Properties[name] = valid(value)
+		m.Properties[name] = readable(value)
 	}
 	for _, caller := range e.Stack {
 		app, _, _ := strings.Cut(caller.To, "~")
 		m.Stack = append(m.Stack, Frame{
-			To: app, Topic: caller.Topic, Caller: caller.Private, State: valid(caller.State), Undos: undosOf(caller.Context),
+			To: app, Topic: caller.Topic, Caller: caller.Private, State: readable(caller.State), Undos: undosOf(caller.Context),
 			Waiting: caller.Return.Wait != uuid.Nil, Parked: caller.Parked,
 		})
 	}
@@ -135,7 +139,7 @@ func messageOf(e *flow.Envelope) *Message {
 		step := Step{Stage: stage}
 		if at := i + len(e.History) - len(e.Path); at >= 0 { // the two end together
 			past := e.History[at]
-			step.SentAt, step.Data, step.State, step.Failure = timeOf(past.SentAt), valid(past.Data), valid(past.State), (*Failure)(past.Failure)
+			step.SentAt, step.Data, step.State, step.Failure = timeOf(past.SentAt), readable(past.Data), readable(past.State), (*Failure)(past.Failure)
 		}
 		m.Path = append(m.Path, step)
 	}
@@ -145,12 +149,21 @@ func messageOf(e *flow.Envelope) *Message {
 	return m
 }
 
-// valid turns what only the envelope's lenient decoder takes for JSON into a string.
-func valid(value json.RawMessage) json.RawMessage {
+// markupEscapes also matches a doubled backslash, so that what follows one is left alone.
+var markupEscapes = regexp.MustCompile(`\\\\|\\u00(26|3[cCeE])`)
+
+// readable turns what only the envelope's lenient decoder takes for JSON into a string,
+// and spells &, < and > as themselves, which Go's encoder does not.
+func readable(value json.RawMessage) json.RawMessage {
 	if len(value) > 0 && !json.Valid(value) {
 		value, _ = json.Marshal(string(value)) // a string cannot fail
 	}
-	return value
+	return markupEscapes.ReplaceAllFunc(value, func(escape []byte) []byte {
+		if r, _, _, _ := strconv.UnquoteChar(string(escape), 0); r != '\\' {
+			return []byte{byte(r)}
+		}
+		return escape
+	})
 }
 
 func undosOf(c flow.Context) (endpoints []string) {

@@ -29,19 +29,67 @@ func GroupLetters(letters []Letter) []Group {
 	for _, l := range letters {
 		if _, known := places[l.Group]; !known {
 			places[l.Group] = len(groups)
-			groups = append(groups, Group{ID: l.Group, Stage: l.Stage, Reason: l.Reason, Pattern: pattern(l.Error)})
+			groups = append(groups, groupOf(&l))
 		}
-		g := &groups[places[l.Group]]
-		g.Count++
-		if !l.At.IsZero() && (g.First.IsZero() || l.At.Before(g.First)) {
-			g.First = l.At
-		}
-		if l.At.After(g.Last) {
-			g.Last = l.At
-		}
+		groups[places[l.Group]].add(&l)
 	}
 	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(b.Count, a.Count) })
 	return groups
+}
+
+func groupOf(l *Letter) Group {
+	return Group{ID: l.Group, Stage: l.Stage, Reason: l.Reason, Pattern: pattern(l.Error)}
+}
+
+func (g *Group) add(l *Letter) {
+	g.Count++
+	if !l.At.IsZero() && (g.First.IsZero() || l.At.Before(g.First)) {
+		g.First = l.At
+	}
+	if l.At.After(g.Last) {
+		g.Last = l.At
+	}
+}
+
+// A Cause is a group within an [Index].
+type Cause struct {
+	Group
+	// Letters are its part of [Index.Letters].
+	Letters []*Letter `json:"-"`
+
+	common []string
+}
+
+func newCause(l *Letter) *Cause {
+	return &Cause{Group: groupOf(l), common: strings.Fields(headline(l.Error))}
+}
+
+func (c *Cause) add(l *Letter) {
+	c.Group.add(l)
+	i := 0
+	for word := range strings.FieldsSeq(headline(l.Error)) {
+		if i == len(c.common) {
+			c.common = append(c.common, "…")
+		} else if word != c.common[i] {
+			c.common[i] = "…"
+		}
+		i++
+	}
+	for ; i < len(c.common); i++ {
+		c.common[i] = "…"
+	}
+}
+
+// Text is the errors' first line, with … for the words that differ. Unlike the pattern,
+// it keeps the numbers that all the letters share, such as a status code.
+func (c *Cause) Text() string { return strings.Join(c.common, " ") }
+
+func headline(text string) string {
+	text, _, _ = strings.Cut(text, "\n")
+	if len(text) > maxPattern {
+		return flow.Cut(text, maxPattern)
+	}
+	return text
 }
 
 const maxPattern = 300

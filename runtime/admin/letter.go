@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -72,6 +73,15 @@ type Letter struct {
 	// Obstacle is empty if the letter can be reissued as it is.
 	Obstacle Obstacle `json:"obstacle,omitempty"`
 }
+
+// Compare puts newer letters first. It does not depend on the order of the queue, which
+// looking may change.
+func (l *Letter) Compare(other *Letter) int {
+	return cmp.Or(other.At.Compare(l.At), cmp.Compare(l.ID, other.ID))
+}
+
+// Name is what a person knows the letter by: its flow's trace id, or else its ID.
+func (l *Letter) Name() string { return cmp.Or(l.TraceID, l.ID) }
 
 // Muting says who muted a letter.
 type Muting struct {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
@@ -15,9 +16,34 @@ type Selection struct {
 	Pattern string
 	// Missing are the IDs that matched no letter.
 	Missing []string
+	// Sample is the first 20 of the letters, for the question to name.
+	Sample []Letter
 
 	// copies counts the letters by their ID.
 	copies map[string]int
+}
+
+const sampleSize = 20
+
+func (s *Selection) add(l *Letter) {
+	s.Count++
+	s.copies[l.ID]++
+	if len(s.Sample) < sampleSize {
+		s.Sample = append(s.Sample, *l)
+	}
+}
+
+// Select returns the letters that the index lists.
+func (x *Index) Select() *Selection {
+	s := &Selection{Total: x.Total, copies: make(map[string]int, len(x.Letters))}
+	for _, l := range x.Letters {
+		s.add(l)
+	}
+	if x.query.Group != "" && s.Count > 0 {
+		s.Pattern = x.Causes[0].Pattern
+	}
+	s.Missing = slices.DeleteFunc(slices.Clone(x.query.IDs), func(id string) bool { return s.copies[id] > 0 })
+	return s
 }
 
 // Select finds the letters that an action chooses, and leaves them in their box. It
@@ -32,9 +58,7 @@ func (c *Client) Select(ctx context.Context, box Box, a Action) (*Selection, err
 		err := p.each(ctx, choice.complete, func(batch []driver.Message) error {
 			for _, m := range batch {
 				if l := label(box, m).Letter; choice.covers(l) {
-					s.Count++
-					s.copies[l.ID]++
-					if a.Group != "" && s.Count == 1 {
+					if s.add(&l); a.Group != "" && s.Count == 1 {
 						s.Pattern = pattern(l.Error)
 					}
 				}

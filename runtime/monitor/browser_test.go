@@ -96,12 +96,6 @@ func (b tab) see(selector string, texts ...string) {
 	}
 }
 
-// reloadUntil is for a list of letters, which holds still, and which a slow broker cuts short.
-func (b tab) reloadUntil(selector string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf(`document.querySelector(%q) ?? (document.getElementById("partial") && location.reload())`, selector))
-}
-
 func (b tab) click(selector string) {
 	b.t.Helper()
 	b.see(selector, "")
@@ -171,7 +165,7 @@ func muteAndDeleteByKeyboard(browser context.Context, t *testing.T, r *rig) {
 	b.see("#boxes a", "Bank.charge")
 	b.press("j\r")
 
-	b.reloadUntil(".letters tr:nth-child(3)")
+	b.see(".letters tr:nth-child(3)", "")
 	b.see("#selected output", "0 selected")
 	b.press("jxjx")
 	b.see("#selected output", "2 selected")

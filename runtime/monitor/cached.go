@@ -48,6 +48,21 @@ func (c *cached[T]) get(ctx context.Context) reading[T] {
 	return c.latest
 }
 
+// renewed also waits, for half a page's time, for an answer that is on its way.
+func (c *cached[T]) renewed(ctx context.Context) reading[T] {
+	c.look()
+	c.mu.Lock()
+	fetching := c.fetching
+	c.mu.Unlock()
+	if fetching != nil {
+		select {
+		case <-fetching:
+		case <-time.After(pageTime / 2):
+		}
+	}
+	return c.get(ctx)
+}
+
 // peek never waits.
 func (c *cached[T]) peek() reading[T] {
 	latest, _ := c.look()

@@ -2,10 +2,13 @@ package monitor
 
 import (
 	"cmp"
-	"context"
 	"net/http"
+	"net/url"
 	"slices"
+	"sort"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
 )
@@ -13,8 +16,9 @@ import (
 const (
 	maxCauses    = 50
 	maxCauseText = 300
-	// lettersPerCause are listed while several causes share the page.
+	// lettersPerCause are listed while several causes share the page, and otherwise lettersPerPage.
 	lettersPerCause = 5
+	lettersPerPage  = 100
 )
 
 // boxesPage lists the endpoints that have dead letters or, if the broker cannot say
@@ -26,22 +30,49 @@ type boxesPage struct {
 }
 
 type boxPage struct {
-	Box           admin.Box
+	*listing
 	Filter, Group string
-	// Seen of the box's Total letters were looked at, and Matching of those pass the filter.
-	Seen, Total, Matching int
-	Partial               bool
-	Causes                part[cause]
-	May                   permissions
+	// Chosen says that the page shows just the letters of a question.
+	Chosen bool
+	Causes []cause
+	Pages  pager
+	// Again is the link that has the box read anew, if it is not for each page.
+	Again string
+	May   permissions
 }
 
 type cause struct {
-	admin.Group
-	// Text is what the letters' errors have in common.
-	Text    string
-	Letters part[admin.Letter]
+	*admin.Cause
+	Shown []*admin.Letter
+	// Link lists all its letters.
+	Link string
 	// Reissuable says that some letter has no obstacle, and Forcible that force would help.
 	Reissuable, Forcible bool
+}
+
+// Whole says that the page shows each of its letters.
+func (c cause) Whole() bool { return len(c.Shown) == c.Count }
+
+// A pager says that a page has the items From to To of Count, and links to its neighbors.
+type pager struct {
+	Noun            string
+	From, To, Count int
+	Previous, Next  string
+}
+
+// pageOf returns size items from start on. link gives the address of the page that begins at an item.
+func pageOf[T any](items []T, start, size int, noun string, link func(start int) string) ([]T, pager) {
+	if start < 0 || start >= len(items) { // the list has shrunk
+		start = max(0, len(items)-size)
+	}
+	p := pager{Noun: noun, From: start + 1, To: min(start+size, len(items)), Count: len(items)}
+	if start > 0 {
+		p.Previous = link(max(0, start-size))
+	}
+	if p.To < len(items) {
+		p.Next = link(p.To)
+	}
+	return items[start:p.To], p
 }
 
 // Other is the muted box of an ordinary one, and the other way round.
@@ -65,33 +96,24 @@ func (m *Monitor) boxPermissions(r *http.Request, box admin.Box) permissions {
 }
 
 func (m *Monitor) dead(r *http.Request) (page, error) {
-	filter, group := r.Form.Get("q"), r.Form.Get("group")
 	if r.Form.Get("endpoint") == "" {
-		return page{Template: "boxes", Title: "Dead letters", Tab: "dead", Live: true, Body: newBoxesPage(m.survey(r.Context()), filter)}, nil
+		return page{Template: "boxes", Title: "Dead letters", Tab: "dead", Live: true, Body: newBoxesPage(m.survey(r.Context()), r.Form.Get("q"))}, nil
 	}
 	box, _, err := m.boxOf(r, Read)
 	if err != nil {
 		return page{}, err
 	}
-	listing, ready, err := lookUp(m, r, func(ctx context.Context) (admin.Listing, error) { return m.client.Browse(ctx, box) })
-	switch {
-	case err != nil:
-		return page{}, err
-	case listing.Busy:
-		return waiting(box, "Someone else is reading or moving these letters."), nil
-	case !ready:
-		return waiting(box, "The broker has yet to hand over the letters."), nil
+	l, instead, err := m.listFor(r, box, queryOf(r.Form))
+	if l == nil {
+		return instead, err
 	}
-	p := newBoxPage(box, listing, filter, group)
+	p := newBoxPage(l, r.Form)
 	p.May = m.boxPermissions(r, box)
 	return page{Template: "box", Title: "Dead letters of " + box.Endpoint, Tab: "dead", Body: p}, nil
 }
 
-func waiting(box admin.Box, why string) page {
-	return page{Template: "waiting", Title: "Dead letters of " + box.Endpoint, Tab: "dead", Retry: true, status: http.StatusAccepted, Body: struct {
-		Box admin.Box
-		Why string
-	}{box, why}}
+func queryOf(form url.Values) admin.Query {
+	return admin.Query{Text: strings.TrimSpace(form.Get("q")), Group: form.Get("group"), IDs: form["id"]}
 }
 
 func newBoxesPage(f fabric, filter string) boxesPage {
@@ -100,49 +122,48 @@ func newBoxesPage(f fabric, filter string) boxesPage {
 	return boxesPage{f.sources, filter, firstOf(endpoints, maxRows)}
 }
 
-func newBoxPage(box admin.Box, listing admin.Listing, filter, group string) boxPage {
-	letters := slices.DeleteFunc(slices.Clone(listing.Letters), func(l admin.Letter) bool {
-		return group != "" && l.Group != group || !containsFold(filter, l.TraceID, l.Error, l.Stage, l.MessageID, l.ID)
-	})
-	slices.SortStableFunc(letters, func(a, b admin.Letter) int { return b.At.Compare(a.At) })
-	byGroup := map[string][]admin.Letter{}
-	for _, l := range letters {
-		byGroup[l.Group] = append(byGroup[l.Group], l)
-	}
-	each := lettersPerCause
-	if len(byGroup) == 1 {
-		each = maxRows
-	}
-	var causes []cause
-	for _, g := range admin.GroupLetters(letters) {
-		own := byGroup[g.ID]
-		text := g.Pattern // letters that were not seen may have other numbers
-		if !listing.Partial {
-			text = commonText(own)
+func newBoxPage(l *listing, form url.Values) boxPage {
+	link := func(name, value string) string {
+		fields := pick(form, "endpoint", "muted", "index", "id", "group", "q")
+		if value != "" {
+			fields.Set(name, value)
 		}
-		causes = append(causes, cause{
-			Group: g, Text: shorten(text, maxCauseText), Letters: firstOf(own, each),
-			Reissuable: slices.ContainsFunc(own, func(l admin.Letter) bool { return l.Obstacle == "" }),
-			Forcible:   slices.ContainsFunc(own, func(l admin.Letter) bool { return l.Obstacle.Forcible() }),
+		return "dead?" + fields.Encode()
+	}
+	q := queryOf(form)
+	p := boxPage{listing: l, Filter: q.Text, Group: q.Group, Chosen: form.Has("index")}
+	if l.Total > shortBox && !p.Chosen {
+		p.Again = link("since", strconv.FormatInt(l.At.UnixMicro()+1, 10))
+	}
+	start, _ := strconv.Atoi(form.Get("from")) // absent or garbled: the first
+	var causes []*admin.Cause
+	causes, p.Pages = pageOf(l.Causes, start, maxCauses, "Causes", func(start int) string { return link("from", strconv.Itoa(start)) })
+	for _, c := range causes {
+		p.Causes = append(p.Causes, cause{
+			Cause: c, Shown: firstOf(c.Letters, lettersPerCause).Items, Link: link("group", c.ID),
+			Reissuable: slices.ContainsFunc(c.Letters, func(l *admin.Letter) bool { return l.Obstacle == "" }),
+			Forcible:   slices.ContainsFunc(c.Letters, func(l *admin.Letter) bool { return l.Obstacle.Forcible() }),
 		})
 	}
-	return boxPage{
-		Box: box, Filter: filter, Group: group, Causes: firstOf(causes, maxCauses),
-		Seen: len(listing.Letters), Total: listing.Total, Matching: len(letters), Partial: listing.Partial,
+	if len(l.Causes) == 1 {
+		p.Causes[0].Shown, p.Pages = pageOf(l.Letters, startAfter(l.Letters, form.Get("after")), lettersPerPage, "Letters", func(start int) string {
+			if start == 0 {
+				return link("after", "")
+			}
+			return link("after", l.Letters[start-1].At.Format(time.RFC3339Nano)+"_"+l.Letters[start-1].ID)
+		})
 	}
+	return p
 }
 
-// commonText puts … for the words that differ. A group's pattern would also hide the
-// numbers that all its letters share, such as a status code.
-func commonText(letters []admin.Letter) string {
-	common := strings.Fields(firstLine(letters[0].Error))
-	for _, l := range letters[1:] {
-		words := strings.Fields(firstLine(l.Error))
-		for i := range common {
-			if i >= len(words) || words[i] != common[i] {
-				common[i] = "…"
-			}
-		}
+// startAfter finds a page by the letter before it, so that it stays the same while
+// others come and go.
+func startAfter(letters []*admin.Letter, mark string) int {
+	at, id, found := strings.Cut(mark, "_")
+	if !found {
+		return 0
 	}
-	return strings.Join(common, " ")
+	before := &admin.Letter{ID: id}
+	before.At, _ = time.Parse(time.RFC3339Nano, at) // garbled: the last page
+	return sort.Search(len(letters), func(i int) bool { return before.Compare(letters[i]) < 0 })
 }

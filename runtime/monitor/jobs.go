@@ -9,11 +9,14 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
 const (
 	maxRunning    = 8
 	maxRemembered = 100
+	// maxFlows are named for each action. The log has all.
+	maxFlows = 100
 )
 
 // An outcome is what has become of an action so far.
@@ -24,6 +27,8 @@ type outcome struct {
 	At                    time.Time
 	// Back is the page that shows its effect.
 	Back string
+	// Flows are the trace ids of the letters that have gone.
+	Flows part[string]
 
 	// Result is set for dead letters, Report once replicas have answered a command, and
 	// Retired once a retirement has ended.
@@ -32,6 +37,14 @@ type outcome struct {
 	Report           *admin.Report
 	Running, Stopped bool
 	Error            string
+}
+
+func (o *outcome) addFlow(name string) {
+	if len(o.Flows.Items) == maxFlows {
+		o.Flows.Omitted++
+		return
+	}
+	o.Flows.Items = append(o.Flows.Items, shorten(name, flow.MaxTraceID))
 }
 
 // Level is the CSS class that says how it went.
@@ -155,7 +168,7 @@ func (m *Monitor) progress(r *http.Request) (page, error) {
 func (m *Monitor) outcomeFor(r *http.Request, j *job) outcome {
 	o := j.snapshot()
 	if _, ok := m.ask(r, Read, o.Endpoint); !ok {
-		o.Cause, o.Why = "", ""
+		o.Cause, o.Why, o.Flows = "", "", part[string]{}
 	}
 	return o
 }

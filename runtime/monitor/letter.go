@@ -83,21 +83,23 @@ func (m *Monitor) letter(r *http.Request) (page, error) {
 		return page{}, err
 	}
 	id := r.Form.Get("id")
-	p, ready, err := lookUp(m, r, func(ctx context.Context) (letterPage, error) {
-		detail, err := m.client.Get(ctx, box, id)
-		if err != nil {
-			return letterPage{}, err
+	found, instead, err := readBox(m, r, box, func(ctx context.Context, report func(examined, total int)) (*letterPage, error) {
+		detail, err := m.client.Find(ctx, box, id, report)
+		if errors.Is(err, admin.ErrNotFound) {
+			m.indexes.outdate(box.Endpoint)
+			if err := m.client.CheckBox(ctx, box); errors.Is(err, admin.ErrNotFound) {
+				return nil, err
+			}
+			return nil, errGone
+		} else if err != nil {
+			return nil, err
 		}
-		return newLetterPage(box, detail), nil
+		return new(newLetterPage(box, detail)), nil
 	})
-	switch {
-	case errors.Is(err, admin.ErrNotFound):
-		return page{}, errGone
-	case err != nil:
-		return page{}, err
-	case !ready:
-		return waiting(box, "The letter is far back in the queue, or someone else is reading it."), nil
+	if found == nil {
+		return instead, err
 	}
+	p := *found // others may share it
 	p.May = m.boxPermissions(r, box)
 	return page{Template: "letter", Title: "Dead letter of " + box.Endpoint, Tab: "dead", Body: p}, nil
 }
@@ -118,7 +120,9 @@ func (m *Monitor) download(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Disposition", `attachment; filename="letter-`+detail.ID+`.json"`)
-	_ = json.NewEncoder(w).Encode(detail) // the reader has gone
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(detail) // the reader has gone
 }
 
 func newLetterPage(box admin.Box, d *admin.Detail) letterPage {

@@ -1,16 +1,18 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	// maxLookups bounds the memory that looking at dead letters takes.
 	maxLookups = 4
-	lookupTime = 2 * time.Minute
+	lookupTime = 10 * time.Minute
 	// unclaimedTime is how long a result waits for the browser to ask again.
 	unclaimedTime = 5 * time.Second
 )
@@ -28,27 +30,39 @@ type lookup struct {
 	done  chan struct{}
 	value any
 	err   error
+
+	headway atomic.Pointer[headway]
 }
+
+// headway is how far a lookup has come. Total is zero until it has begun.
+type headway struct{ Done, Total int }
 
 // lookUp returns what find makes of the request's address, unless that is not ready
 // when the page is due. Requests for one address may share the value.
 func lookUp[T any](m *Monitor, r *http.Request, find func(context.Context) (T, error)) (value T, ready bool, err error) {
-	address := r.URL.RequestURI()
-	l, err := m.lookups.join(m.background, address, func(ctx context.Context) (any, error) { return find(ctx) })
-	if l == nil {
-		return value, false, err
+	value, pending, err := follow(m, r, r.URL.RequestURI(), func(ctx context.Context, _ func(int, int)) (T, error) { return find(ctx) })
+	return value, pending == nil, err
+}
+
+// follow is lookUp for work that reports its headway, which it returns until the value is ready.
+func follow[T any](m *Monitor, r *http.Request, address string, find func(context.Context, func(done, total int)) (T, error)) (value T, pending *headway, err error) {
+	l, err := m.lookups.join(m.background, address, func(ctx context.Context, report func(int, int)) (any, error) { return find(ctx, report) })
+	if err != nil {
+		return value, nil, err
+	} else if l == nil {
+		return value, &headway{}, nil
 	}
 	select {
 	case <-l.done:
 		m.lookups.forget(address, l)
-		return l.value.(T), true, l.err
+		return l.value.(T), nil, l.err
 	case <-r.Context().Done():
-		return value, false, nil
+		return value, cmp.Or(l.headway.Load(), &headway{}), nil
 	}
 }
 
 // join returns nil if there is no room yet.
-func (s *lookups) join(b *background, address string, find func(context.Context) (any, error)) (*lookup, error) {
+func (s *lookups) join(b *background, address string, find func(context.Context, func(done, total int)) (any, error)) (*lookup, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if l := s.byPage[address]; l != nil || s.running == maxLookups {
@@ -58,7 +72,7 @@ func (s *lookups) join(b *background, address string, find func(context.Context)
 	err := b.start(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, lookupTime)
 		defer cancel()
-		l.value, l.err = find(ctx)
+		l.value, l.err = find(ctx, func(done, total int) { l.headway.Store(&headway{done, total}) })
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.running--

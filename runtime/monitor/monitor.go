@@ -48,7 +48,8 @@ type Monitor struct {
 	queues     *cached[admin.Overview]
 	replicas   *cached[[]mats.Description]
 	lookups    lookups
-	questions  questions
+	boxes      *cached[admin.BoxList]
+	indexes    indexes
 	posted     submissions
 	jobs       jobs
 	tracer     tracer
@@ -58,6 +59,7 @@ type Monitor struct {
 func New(client *admin.Client, config Config) *Monitor {
 	m := &Monitor{client: client, authorize: config.Authorize, logger: cmp.Or(config.Logger, slog.Default()), background: newBackground()}
 	m.queues = &cached[admin.Overview]{background: m.background, fetch: client.Queues}
+	m.boxes = &cached[admin.BoxList]{background: m.background, fetch: client.Boxes}
 	m.replicas = &cached[[]mats.Description]{background: m.background, fetch: func(ctx context.Context) ([]mats.Description, error) {
 		return client.Replicas(ctx, admin.Audience{})
 	}}
@@ -66,6 +68,7 @@ func New(client *admin.Client, config Config) *Monitor {
 	mux.Handle("GET /{$}", m.serve(m.overview))
 	mux.Handle("GET /endpoint", m.serve(m.endpoint))
 	mux.Handle("GET /dead", m.serve(m.dead))
+	mux.Handle("GET /search", m.serve(m.search))
 	mux.Handle("GET /letter", m.serve(m.letter))
 	mux.HandleFunc("GET /letter.json", m.download)
 	mux.Handle("GET /traffic", m.serve(m.traffic))
@@ -76,7 +79,7 @@ func New(client *admin.Client, config Config) *Monitor {
 	mux.Handle("POST /control", m.serve(m.posted.once(m.control)))
 	mux.Handle("GET /retire", m.serve(m.confirmRetirement))
 	mux.Handle("POST /retire", m.serve(m.posted.once(m.retire)))
-	mux.Handle("POST /stop", m.serve(m.stop))
+	mux.Handle("POST /stop", m.serve(m.posted.once(m.stop)))
 	handleAssets(mux)
 
 	var hosts []string

@@ -19,12 +19,11 @@ type move struct {
 	Action Action
 	Box    admin.Box
 	Choice admin.Action
-	// Cause describes Choice.Group to the reader.
+	// Cause is what the letters' errors have in common, if they are of one cause.
 	Cause string
-	// Form is what to post again once it is confirmed.
-	Form url.Values
 
-	act func(context.Context, admin.Box, admin.Action) (admin.Result, error)
+	query admin.Query
+	act   func(context.Context, admin.Box, admin.Action) (admin.Result, error)
 }
 
 func (m move) Verb() string { return strings.ToUpper(string(m.Action[:1])) + string(m.Action[1:]) }
@@ -52,18 +51,22 @@ func (m move) Title() string {
 	return title
 }
 
-// needsConfirming is true of what cannot be taken back, and of muting, which asks why.
+// needsConfirming is true of what cannot be taken back, of muting, which asks why, and
+// of letters that the form does not name one by one.
 func (m move) needsConfirming() bool {
-	return m.Action == Delete || m.Action == Mute || m.Choice.Force || m.Choice.All
+	return m.Action == Delete || m.Action == Mute || m.Choice.Force || len(m.Choice.IDs) == 0
 }
 
-func (m move) question() page {
-	return page{Template: "confirm", Title: m.Title() + "?", Tab: "dead", Body: m}
+// narrowTo spares every letter that is not listed.
+func (m *move) narrowTo(l *listing) {
+	if m.Choice.Within = l.Select(); len(l.Causes) == 1 {
+		m.Cause = l.Causes[0].Text()
+	}
 }
 
 // moveOf returns the move that a form describes, if it is permitted.
 func (m *Monitor) moveOf(r *http.Request, form url.Values) (move, error) {
-	mv := move{Action: Action(form.Get("action")), Cause: form.Get("cause"), Form: form, Choice: admin.Action{
+	mv := move{Action: Action(form.Get("action")), query: queryOf(form), Choice: admin.Action{
 		IDs: form["id"], Group: form.Get("group"), All: form.Has("all"), Why: form.Get("why"),
 	}}
 	if mv.Action == force {
@@ -79,6 +82,11 @@ func (m *Monitor) moveOf(r *http.Request, form url.Values) (move, error) {
 	if mv.Box, mv.Choice.By, err = m.boxOf(r, mv.Action); err != nil {
 		return move{}, err
 	}
+	if mv.query.Text != "" { // the count would tell what the letters hold
+		if _, err := m.permit(r, Read, mv.Box.Endpoint); err != nil {
+			return move{}, err
+		}
+	}
 	if len(mv.Choice.IDs) == 0 && mv.Choice.Group == "" && !mv.Choice.All {
 		return move{}, refusal{http.StatusBadRequest, "No letter was selected. Go back and tick at least one."}
 	}
@@ -90,17 +98,17 @@ func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	switch bulk, confirmed := len(mv.Choice.IDs) == 0, mv.Form.Has("confirmed"); {
+	switch form := r.PostForm; {
 	case !mv.needsConfirming():
-	case !confirmed && bulk:
-		return page{redirect: "confirm?" + bulkFields(mv.Form).Encode()}, nil
-	case !confirmed:
-		return mv.question(), nil
-	case bulk && (mv.Form.Has("question") || mv.Action == Delete): // a script may skip it, but not to delete
-		if mv.Choice.Within = m.questions.take(mv.Form.Get("question")); mv.Choice.Within == nil {
+	case !form.Has("confirmed"):
+		return page{redirect: "confirm?" + choiceFields(form).Encode()}, nil
+	// A script may skip the question, but not to delete letters that it does not name.
+	case form.Has("index") || mv.query.Text != "" || mv.Action == Delete && len(mv.Choice.IDs) == 0:
+		l := m.indexes.find(mv.Box, form.Get("index"), mv.query)
+		if l == nil {
 			return page{}, errNoSuchQuestion
 		}
-		mv.Cause = mv.Choice.Within.Pattern
+		mv.narrowTo(l)
 	}
 	planned := outcome{
 		Title: mv.Title(), Cause: shorten(mv.Cause, 2*maxCauseText), Why: shorten(mv.Choice.Why, 1000),
@@ -108,6 +116,9 @@ func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
 	}
 	return m.start(planned, func(ctx context.Context, j *job) error {
 		defer m.queues.expire()
+		defer m.boxes.expire()
+		defer m.indexes.outdate(mv.Box.Endpoint)
+		mv.Choice.Done = func(l admin.Letter) { j.update(func(o *outcome) { o.addFlow(l.Name()) }) }
 		mv.Choice.Progress = func(result admin.Result) { j.update(func(o *outcome) { o.Result = &result }) }
 		result, err := mv.act(ctx, mv.Box, mv.Choice)
 		mv.Choice.Progress(result)

@@ -263,13 +263,13 @@ func (r *rig) act(path, form string, outcome ...string) response {
 	return r.await(page.Request.URL.String(), outcome...)
 }
 
-var questionField = regexp.MustCompile(`name="question" value="(\w+)"`)
+var questionField = regexp.MustCompile(`name="index" value="(\w+)"`)
 
-// ask posts a form for a cause or a whole box, and returns the form that says yes.
+// ask posts a form that leads to a question, and returns the form that says yes.
 func (r *rig) ask(form string, question ...string) string {
 	r.t.Helper()
 	page := r.act("letters", form, append(question, "Cancel")...)
-	return form + "&confirmed=1&question=" + questionField.FindStringSubmatch(page.html)[1]
+	return form + "&confirmed=1&once=x&index=" + questionField.FindStringSubmatch(page.html)[1]
 }
 
 // steer repeats a command until it has the outcome, since replicas that are slow to

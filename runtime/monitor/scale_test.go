@@ -1,7 +1,6 @@
 package monitor_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,10 +23,10 @@ import (
 //
 //	go test ./runtime/monitor -run '^$' -bench LargeFabric -benchtime 20x -timeout 10m
 //
-// first-ms is the first answer, which for the overview is the first of a new monitor
-// and admin client. max-ms is the slowest. unready counts the answers that asked the
-// browser to come back. grown-MiB is the live heap beyond that of the nodes, which
-// share the process.
+// ready-ms is how long a new monitor took to have the page whole, and reading-max-ms its
+// slowest answer until then. max-ms is the slowest after that, and unready counts those
+// that asked the browser to come back. grown-MiB is the live heap beyond that of the
+// nodes, which share the process.
 func BenchmarkLargeFabric(b *testing.B) {
 	const services, endpoints, letters, inOneQueue = 20, 1000, 50_000, 40_000
 	name := func(i int) string { return fmt.Sprintf("Service%02d.endpoint%03d", i%services, i) }
@@ -79,30 +78,40 @@ func BenchmarkLargeFabric(b *testing.B) {
 		{"service", "./?q=Service07.", "50 endpoints"},
 		{"endpoint", "endpoint?id=" + name(0), "40,010 dead letters"},
 		{"boxes", "dead", "700 more are not shown"},
-		{"causes", "dead" + box, "of 40,010 letters"},
+		{"causes", "dead" + box, "All 40,010"},
+		{"far page", "dead" + box + "&group=" + last.Group + "&after=" + last.At.Format(time.RFC3339Nano) + "_" + last.ID, "Previous"},
+		{"filter", "dead" + box + "&q=order-39000", "1 of 40,010 letters match"},
+		{"search", "search?q=order-49999", "1 letter matches"},
 		{"cause", "dead" + box + "&group=" + last.Group, "have this cause"},
 		{"letter", "letter" + box + "&id=" + last.ID, last.TraceID},
 		{"traffic", "traffic", "each box is a service"},
 		{"focus", "traffic?focus=Service07", name(7)},
-		// Last, since reading a long queue to its end changes what later looks see.
 		{"question", "confirm" + box + "&action=delete&all=1", "Delete 40,010 dead letters"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			cold.t = b
-			var first, slowest time.Duration
-			unready := 0
+			began := time.Now()
+			var reading, slowest time.Duration
+			for page := (response{}); !strings.Contains(page.text(), c.says); {
+				asked := time.Now()
+				page = cold.do(c.path, nil)
+				if reading = max(reading, time.Since(asked)); time.Since(began) > 3*time.Minute {
+					b.Fatal(page.text())
+				}
+			}
+			ready, unready := time.Since(began), 0
 			for b.Loop() {
 				asked := time.Now()
 				page := cold.do(c.path, nil)
 				slowest = max(slowest, time.Since(asked))
-				first = cmp.Or(first, slowest)
 				if page.StatusCode == http.StatusAccepted || strings.Contains(page.html, "still listing") {
 					unready++
 				} else if page.StatusCode != http.StatusOK {
 					b.Fatal(page.text())
 				}
 			}
-			b.ReportMetric(float64(first.Milliseconds()), "first-ms")
+			b.ReportMetric(float64(ready.Milliseconds()), "ready-ms")
+			b.ReportMetric(float64(reading.Milliseconds()), "reading-max-ms")
 			b.ReportMetric(float64(slowest.Milliseconds()), "max-ms")
 			b.ReportMetric(float64(unready), "unready")
 			b.ReportMetric(float64(len(cold.await(c.path, c.says).html)>>10), "page-KiB")

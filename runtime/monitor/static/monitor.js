@@ -61,17 +61,30 @@ for (const form of all("[data-as-you-type]")) {
 
 const selected = document.getElementById("selected");
 if (selected) {
+  const ticked = () => all("[form=selected]:checked"), unlisted = document.getElementById("unlisted");
+  const nameOf = (box) => (box.closest("tr")?.querySelector("a") ?? box.parentElement).textContent;
+  // The ticks are kept by their letters' ids, since Back may find the rows in other places.
   const update = () => {
-    const count = all("[form=selected]:checked").length;
-    selected.querySelector("output").value = `${count} selected`;
-    for (const button of all("button", selected)) button.disabled = count === 0;
+    history.replaceState({ ticks: ticked().map((box) => [box.value, nameOf(box)]) }, "");
+    selected.querySelector("output").value = `${ticked().length} selected`;
+    for (const button of all("button", selected)) button.disabled = ticked().length === 0;
   };
+  const addUnlisted = (value, name) => {
+    const box = Object.assign(document.createElement("input"), { type: "checkbox", name: "id", value, autocomplete: "off" });
+    box.setAttribute("form", "selected");
+    unlisted.appendChild(document.createElement("label")).append(box, name);
+    unlisted.hidden = false;
+    return box;
+  };
+  for (const [id, name] of history.state?.ticks ?? []) {
+    (all("[form=selected]").find((box) => box.value === id && !box.checked) ?? addUnlisted(id, name)).checked = true;
+  }
   for (const box of all("[data-all]")) {
     box.hidden = false;
     box.addEventListener("change", () => all("[form=selected]", box.closest("table")).forEach((b) => (b.checked = box.checked)));
   }
   addEventListener("change", update);
-  addEventListener("pageshow", update);
+  update();
 }
 
 addEventListener("keydown", (event) => {
@@ -86,7 +99,7 @@ addEventListener("keydown", (event) => {
   const rows = all("[data-row]:has(a)"), row = event.target.closest("[data-row]");
   const go = (step) => rows[row ? rows.indexOf(row) + step : 0]?.querySelector("a").focus();
   const act = {
-    "/": () => document.querySelector("[type=search]")?.focus(),
+    "/": () => (document.querySelector("main [type=search]") ?? document.querySelector("[type=search]")).focus(),
     j: () => go(1),
     k: () => go(-1),
     x: () => row?.querySelector("[type=checkbox]")?.click(),
