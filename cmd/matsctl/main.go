@@ -31,7 +31,7 @@ const (
 // commands are in the order that -h lists them.
 var commands = []command{
 	dlqListCommand, dlqShowCommand, dlqFindCommand, dlqReissueCommand, dlqMuteCommand, dlqUnmuteCommand, dlqDeleteCommand,
-	queuesCommand, queuesRetireCommand, nodesCommand, pauseCommand, resumeCommand, concurrencyCommand, callCommand, traceCommand,
+	queuesCommand, queuesRetireCommand, statusCommand, nodesCommand, pauseCommand, resumeCommand, concurrencyCommand, callCommand, traceCommand,
 	monitorCommand,
 }
 

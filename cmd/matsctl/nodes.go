@@ -70,7 +70,12 @@ func (s *session) printReplicas(replicas []mats.Description) {
 		if r.StuckCount > 0 {
 			health = plural(r.StuckCount, "stuck destination")
 		}
-		t.row(r.App, r.Replica, cmp.Or(r.Version, "-"), r.CreatedAt, len(r.Stages), paused, cmp.Or(brief(r.Trouble, 200), health))
+		if admin.NotReady(r) {
+			health = "starting or stopping"
+		} else if r.Trouble != "" {
+			health = brief(r.Trouble, 200)
+		}
+		t.row(r.App, r.Replica, cmp.Or(r.Version, "-"), r.CreatedAt, len(r.Stages), paused, health)
 	}
 	t.Flush()
 }

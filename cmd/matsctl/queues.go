@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"flag"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -14,10 +17,9 @@ var queuesCommand = command{
 	name: "queues", args: "[SERVICE|ENDPOINT]", maxArgs: 1,
 	summary: "list the queues, with their depths, rates and consumers",
 	help: `
-Lists the queues of all services, or of one service or endpoint. It flags dead
-letters, orphaned retries, messages that nobody is consuming, and those of them that
-no running service hosts. The figures come from RabbitMQ's management API, and are
-a few seconds old.
+Lists the queues of all services, or of one service or endpoint, and then what needs
+attention anywhere in the system, as "matsctl status" does. The figures come from
+RabbitMQ's management API, and are a few seconds old. One that it lacks is "unknown".
 
 Each stage's ordinary queue is always listed, and the others when they are in use.
 `,
@@ -28,103 +30,158 @@ Each stage's ordinary queue is always listed, and the others when they are in us
 			if err != nil {
 				return err
 			}
-			queues, err := listQueues(ctx, client)
+			overview, err := listSystem(ctx, client)
 			if err != nil {
 				return err
 			}
 			only := strings.Join(args, "")
-			unhosted := findUnhosted(ctx, client, queues)
-			queues = slices.DeleteFunc(queues, func(q admin.Queue) bool {
+			queues := slices.DeleteFunc(slices.Clone(overview.Queues), func(q admin.Queue) bool {
 				return only != "" && only != q.Service && only != q.Endpoint && only != q.Stage
 			})
 			if len(queues) == 0 {
 				return noQueues(client.Prefix() + only)
 			}
-			rows := queueRows(queues, unhosted)
-			return s.show(rows, func() { s.printQueues(rows, *all) })
+			alerts := findAlerts(ctx, client, overview, time.Second)
+			rows := queueRows(queues, alerts)
+			return s.show(rows, func() {
+				s.printQueues(rows, *all)
+				if len(alerts) > 0 {
+					s.printf("\n")
+					s.printAlerts(alerts)
+				}
+			})
 		}
 	},
 }
 
-// A queueRow is Unhosted if no running service hosts the endpoint that its messages wait for.
+// A figure is a number that the broker may not have given.
+type figure[T int | float64] struct {
+	value   T
+	unknown bool
+}
+
+// cell is for a table.
+func (f figure[T]) cell() any {
+	if f.unknown {
+		return "unknown"
+	}
+	return f.value
+}
+
+func (f figure[T]) MarshalJSON() ([]byte, error) {
+	if f.unknown {
+		return []byte("null"), nil
+	}
+	return json.Marshal(f.value)
+}
+
+// A queueRow has figures in place of its queue's numbers.
 type queueRow struct {
 	admin.Queue
+	Ready     figure[int]       `json:"ready"`
+	Unacked   figure[int]       `json:"unacked"`
+	Consumers figure[int]       `json:"consumers"`
+	InRate    figure[float64]   `json:"inRate"`
+	OutRate   figure[float64]   `json:"outRate"`
+	Alerts    []admin.AlertKind `json:"alerts,omitempty"`
+	// Unhosted says that no running service hosts its endpoint.
 	Unhosted bool `json:"unhosted,omitempty"`
 }
 
-func queueRows(queues []admin.Queue, unhosted map[string]bool) []queueRow {
+func queueRows(queues []admin.Queue, alerts []admin.Alert) []queueRow {
+	bySubject := map[string][]admin.Alert{}
+	for _, a := range alerts {
+		bySubject[a.Subject] = append(bySubject[a.Subject], a)
+	}
 	rows := make([]queueRow, len(queues))
 	for i, q := range queues {
-		rows[i] = queueRow{q, q.Unattended() && unhosted[q.Endpoint]}
+		row := queueRow{
+			Queue: q, Ready: figure[int]{q.Ready, q.DepthUnknown}, Unacked: figure[int]{q.Unacked, q.DepthUnknown},
+			Consumers: figure[int]{q.Consumers, q.UsageUnknown},
+			InRate:    figure[float64]{q.InRate, q.UsageUnknown}, OutRate: figure[float64]{q.OutRate, q.UsageUnknown},
+		}
+		for _, a := range bySubject[cmp.Or(q.Stage, q.Endpoint, q.Name)] {
+			if concerns(a.Kind, q) {
+				row.Alerts, row.Unhosted = append(row.Alerts, a.Kind), row.Unhosted || a.Unhosted
+			}
+		}
+		rows[i] = row
 	}
 	return rows
 }
 
-// findUnhosted asks the replicas only if some queue is in doubt.
-func findUnhosted(ctx context.Context, client *admin.Client, queues []admin.Queue) map[string]bool {
-	if len(admin.Unhosted(queues, nil)) == 0 {
-		return nil
+// concerns reports whether an alert about a queue's stage or endpoint belongs in its row.
+func concerns(kind admin.AlertKind, q admin.Queue) bool {
+	switch {
+	case kind == admin.AlertDeadLetters:
+		return q.Kind == admin.QueueDead
+	case kind == admin.AlertNoConsumer:
+		return q.Stage != "" && q.Ready > 0
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	replicas, err := client.Replicas(ctx, admin.Audience{})
-	if err != nil { // a user who may only list still sees "no consumer"
-		return nil
-	}
-	return admin.Unhosted(queues, replicas)
+	return q.Kind == admin.QueueOrdinary || q.Depth() > 0 && q.Kind != admin.QueueDead && q.Kind != admin.QueueMuted
 }
 
-// listQueues fails under a wrong prefix, where finding no trouble would pass for good news.
+// listQueues is for counting letters, so it fails rather than take a missing count for none.
 func listQueues(ctx context.Context, client *admin.Client) ([]admin.Queue, error) {
+	overview, err := listSystem(ctx, client)
+	var unknown, known []string
+	for _, q := range overview.Queues {
+		switch {
+		case q.Kind != admin.QueueDead && q.Kind != admin.QueueMuted:
+		case q.DepthUnknown:
+			unknown = append(unknown, q.Name)
+		case q.Depth() > 0:
+			known = append(known, fmt.Sprintf("\n%s has %d.", q.Name, q.Depth()))
+		}
+	}
+	if len(unknown) > 0 {
+		return nil, fmt.Errorf(`the number of letters is unknown for %s, such as %s; a new queue has no count for a few seconds, `+
+			`and "dlq list ENDPOINT" reads the queue itself%s`, plural(len(unknown), "queue"), unknown[0], strings.Join(known, ""))
+	}
+	return overview.Queues, err
+}
+
+// listSystem fails under a wrong prefix, where finding no trouble would pass for good news.
+func listSystem(ctx context.Context, client *admin.Client) (admin.Overview, error) {
 	overview, err := client.Queues(ctx)
 	queues, prefix := overview.Queues, client.Prefix()
 	switch {
 	case err != nil:
-		return nil, err
 	case len(queues) == 0:
-		return nil, noQueues(prefix)
+		err = noQueues(prefix)
 	case slices.ContainsFunc(queues, func(q admin.Queue) bool { return strings.HasPrefix(q.Name, ".") }) && !strings.HasSuffix(prefix, "."):
-		return nil, nof("the prefix %q lacks its dot; give -prefix %q", prefix, prefix+".")
+		err = nof("the prefix %q lacks its dot; give -prefix %q", prefix, prefix+".")
 	case !slices.ContainsFunc(queues, func(q admin.Queue) bool { return q.Kind != admin.QueueOther && q.Kind != admin.QueuePrivate }):
-		return nil, nof("no queue under the prefix %q is an endpoint's, though there are such as %s; check -prefix", prefix, prefix+queues[0].Name)
+		err = nof("no queue under the prefix %q is an endpoint's, though there are such as %s; check -prefix", prefix, prefix+queues[0].Name)
 	}
-	return queues, nil
+	return overview, err
 }
 
 func noQueues(start string) error {
 	return nof("no queue's name starts with %q; check -prefix and the URL's vhost", start)
 }
 
-func (s *session) printQueues(queues []queueRow, all bool) {
-	var unhosted []string
+func (s *session) printQueues(rows []queueRow, all bool) {
 	t := s.table("QUEUE", "READY", "UNACKED", "CONSUMERS", "IN/S", "OUT/S", "NOTE")
-	for _, q := range queues {
-		if all || q.Kind == admin.QueueOrdinary || q.Depth() > 0 || q.InRate > 0 && q.Kind != admin.QueuePrivate {
-			t.row(q.Name, q.Ready, q.Unacked, q.Consumers, q.InRate, q.OutRate, queueNote(q))
-		}
-		if q.Unhosted && !slices.Contains(unhosted, q.Endpoint) {
-			unhosted = append(unhosted, q.Endpoint)
+	for _, r := range rows {
+		q := r.Queue
+		if all || q.Kind == admin.QueueOrdinary || q.Depth() > 0 || (q.InRate > 0 || q.DepthUnknown) && q.Kind != admin.QueuePrivate {
+			t.row(q.Name, r.Ready.cell(), r.Unacked.cell(), r.Consumers.cell(), r.InRate.cell(), r.OutRate.cell(), r.note())
 		}
 	}
 	t.Flush()
-	if len(unhosted) > 0 {
-		s.printf("\nMessages pile up for what no running service hosts. Start its service or, if it was removed for good:\n")
-	}
-	for _, endpoint := range unhosted {
-		s.printf("  matsctl queues retire %s\n", endpoint)
-	}
 }
 
-func queueNote(q queueRow) string {
-	switch {
-	case q.Unhosted:
-		return "not hosted, no consumer"
-	case q.Unattended():
-		return "no consumer"
-	case q.Depth() > 0 && q.Kind == admin.QueueDead:
-		return "dead letters"
-	case q.Depth() > 0 && q.Kind == admin.QueueOrphan:
-		return "orphaned retries"
+func (r queueRow) note() string {
+	var notes []string
+	if r.Unhosted {
+		notes = append(notes, "not hosted")
 	}
-	return ""
+	for _, kind := range r.Alerts {
+		notes = append(notes, string(kind))
+	}
+	if r.Unattended() && slices.Contains(r.Alerts, admin.AlertPaused) {
+		notes = append(notes, "no consumer")
+	}
+	return strings.Join(notes, ", ")
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
-	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 const (
@@ -24,29 +23,6 @@ const (
 
 // ErrInUse is wrapped by the error for retiring an endpoint that someone hosts or consumes.
 var ErrInUse = errors.New("in use")
-
-// Unhosted returns the endpoints, subscriptions and schedules for which messages wait
-// although nobody consumes them and none of the replicas hosts them. Their service is
-// down, or else they have been removed and can be retired.
-func Unhosted(queues []Queue, replicas []mats.Description) map[string]bool {
-	unhosted := map[string]bool{}
-	for _, q := range queues {
-		if q.Unattended() {
-			unhosted[q.Endpoint] = true
-		}
-	}
-	for _, q := range queues {
-		if q.Stage != "" && q.Consumers > 0 {
-			delete(unhosted, q.Endpoint)
-		}
-	}
-	for _, replica := range replicas {
-		for _, stage := range replica.Stages {
-			delete(unhosted, stage.Endpoint)
-		}
-	}
-	return unhosted
-}
 
 // A Retirement is what retiring an endpoint removes, and what it keeps.
 type Retirement struct {

@@ -21,7 +21,7 @@ var static embed.FS
 const workerPolicy = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'"
 
 func handleAssets(mux *http.ServeMux) {
-	for _, file := range []string{"monitor.css", "monitor.js", "graph.js", "layout.js", "viz.js.gz", "icon.svg"} {
+	for _, file := range []string{"monitor.css", "monitor.js", "control.js", "graph.js", "layout.js", "viz.js.gz", "icon.svg"} {
 		name := strings.TrimSuffix(file, ".gz")
 		load := sync.OnceValues(func() (asset, error) { return loadAsset(file) })
 		mux.HandleFunc("GET /"+name, func(w http.ResponseWriter, r *http.Request) {

@@ -1,8 +1,10 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -16,9 +18,48 @@ type endpointPage struct {
 	// Known is false if neither the broker nor a node has mentioned it.
 	Known bool
 	Hosts part[host]
-	// Nodes are the replicas that a command can be narrowed to.
-	Nodes []string
-	May   permissions
+	// Targets and Nodes are what a command can be narrowed to.
+	Targets, Nodes []option
+	May            permissions
+}
+
+type option struct {
+	Value, Text string
+	Selected    bool
+}
+
+// choose selects a value. One that has gone is added, since falling back on the first
+// option would have the next command reach everything.
+func choose(options []option, value, gone string) []option {
+	if i := slices.IndexFunc(options, func(o option) bool { return o.Value == value }); i >= 0 {
+		options[i].Selected = true
+		return options
+	}
+	return append(options, option{value, value + gone, true})
+}
+
+func (e *endpoint) targets(chosen string) []option {
+	options := []option{{Value: e.ID, Text: "all stages"}}
+	if len(e.Stages) > 1 {
+		for _, s := range e.Stages {
+			name := cmp.Or(s.Name, "Start")
+			options = append(options, option{Value: flow.StageID(e.ID, name), Text: name})
+		}
+	}
+	if flow.EndpointOf(chosen) != e.ID {
+		chosen = e.ID
+	}
+	return choose(options, chosen, "")
+}
+
+func nodeOptions(hosts []host, chosen string) []option {
+	options := []option{{Text: "all replicas"}}
+	for _, h := range hosts {
+		if o := (option{Value: h.Node.Replica, Text: h.Node.Replica}); !slices.Contains(options, o) {
+			options = append(options, o)
+		}
+	}
+	return choose(options, chosen, " (not answering)")
 }
 
 func checkEndpoint(id string) error {
@@ -43,11 +84,7 @@ func (m *Monitor) endpoint(r *http.Request) (page, error) {
 		hosts = append(hosts, s.Hosts...)
 	}
 	p.Hosts = firstOf(hosts, maxRows)
-	for _, h := range p.Hosts.Items {
-		if !slices.Contains(p.Nodes, h.Node.Replica) {
-			p.Nodes = append(p.Nodes, h.Node.Replica)
-		}
-	}
+	p.Targets, p.Nodes = p.targets(r.Form.Get("target")), nodeOptions(p.Hosts.Items, r.Form.Get("node"))
 	return page{Template: "endpoint", Title: id, Tab: "./", Live: true, Body: p}, nil
 }
 
@@ -84,7 +121,8 @@ func (m *Monitor) control(r *http.Request) (page, error) {
 	if to.Node != "" {
 		title += " on " + to.Node
 	}
-	return m.start(outcome{Title: title, Action: action, Endpoint: id, By: who, Back: endpointLink(id)}, func(ctx context.Context, j *job) error {
+	back := endpointLink(id) + "&" + url.Values{"target": {target}, "node": {to.Node}}.Encode()
+	return m.start(outcome{Title: title, Action: action, Endpoint: id, By: who, Back: back}, func(ctx context.Context, j *job) error {
 		defer m.replicas.expire()
 		report, err := send(ctx, target, to)
 		if err == nil {

@@ -21,14 +21,16 @@ type fabric struct {
 	endpoints []*endpoint
 	replicas  []mats.Description
 	// others are the queues of no endpoint.
-	others []admin.Queue
+	others   []admin.Queue
+	troubles []trouble
 }
 
 // sources says how much of a fabric is known.
 type sources struct {
-	// Counted says that the broker's figures are in, and At is when it was asked.
-	Counted bool
-	At      time.Time
+	// Listed says that the broker's figures are in, and Counted that they include all the
+	// dead and muted letters. At is when it was asked.
+	Listed, Counted bool
+	At              time.Time
 	// NoListing is the error that an operator has to mend, and QueuesErr any other.
 	NoListing, QueuesErr error
 	// Heard says that the nodes have been asked.
@@ -39,15 +41,16 @@ type sources struct {
 }
 
 // Old figures come from a broker that is slow to list its queues.
-func (s sources) Old() bool { return s.Counted && time.Since(s.At) > 3*staleAfter }
+func (s sources) Old() bool { return s.Listed && time.Since(s.At) > 3*staleAfter }
 
 type endpoint struct {
 	ID string
 	// Stages are in the order that they were hosted, or else by name.
 	Stages      []*stage
 	Dead, Muted int
-	// Unhosted says that messages wait for it, and that no replica that answered hosts it.
-	Unhosted bool
+	// Uncounted says that the broker gave no figure for Dead or Muted.
+	Uncounted bool
+	Troubles  []trouble
 }
 
 type stage struct {
@@ -58,21 +61,19 @@ type stage struct {
 	Consumers int
 	Queues    []admin.Queue
 	Hosts     []host
-	// Paused counts the hosts that it is paused on.
-	Paused int
-	// Unattended counts the messages in its queues that have no consumer.
-	Unattended int
-	// backlog counts the messages that no replica has fetched.
-	backlog int
+	Troubles  []trouble
 }
 
 type load struct {
 	Depth           int
 	InRate, OutRate float64
+	// These are as in an [admin.Queue].
+	DepthUnknown, UsageUnknown bool
 }
 
 func (l *load) add(more load) {
 	l.Depth, l.InRate, l.OutRate = l.Depth+more.Depth, l.InRate+more.InRate, l.OutRate+more.OutRate
+	l.DepthUnknown, l.UsageUnknown = l.DepthUnknown || more.DepthUnknown, l.UsageUnknown || more.UsageUnknown
 }
 
 // A host is a stage on one replica.
@@ -83,24 +84,23 @@ type host struct {
 	*mats.StageDescription
 }
 
-// Abandoned leaves out the stages that a replica hosts, which are paused or busy.
-func (s *stage) Abandoned() bool { return s.Unattended > 0 && len(s.Hosts) == 0 }
-
-// Stalled stages have consumers, which hold all that they can take and finish none.
-func (s *stage) Stalled() bool { return s.backlog > 0 && s.Unattended == 0 && s.OutRate == 0 }
+func (h host) NotReady() bool { return admin.NotReady(*h.Node) }
 
 // InUse returns its ordinary queue, and the others unless they are idle.
 func (s *stage) InUse() []admin.Queue {
 	return slices.DeleteFunc(slices.Clone(s.Queues), func(q admin.Queue) bool {
-		return q.Kind != admin.QueueOrdinary && q.Depth() == 0 && q.InRate+q.OutRate == 0
+		return q.Kind != admin.QueueOrdinary && q.Depth() == 0 && q.InRate+q.OutRate == 0 && !q.DepthUnknown
 	})
 }
 
 func (e *endpoint) Service() string { return serviceOf(e.ID) }
 func (e *endpoint) Box() admin.Box  { return admin.Box{Endpoint: e.ID} }
 
-func (e *endpoint) troubled() bool {
-	return e.Dead > 0 || slices.ContainsFunc(e.Stages, func(s *stage) bool { return s.Abandoned() || s.Stalled() || s.Paused > 0 })
+func (e *endpoint) troubled() bool { return len(e.Troubles) > 0 }
+
+// Unhosted says that nobody runs any of its stages.
+func (e *endpoint) Unhosted() bool {
+	return slices.ContainsFunc(e.Troubles, func(t trouble) bool { return t.Unhosted })
 }
 
 func (e *endpoint) matches(filter string) bool {
@@ -125,22 +125,31 @@ func serviceOf(id string) string {
 
 func (m *Monitor) survey(ctx context.Context) fabric {
 	m.replicas.peek() // so that both are asked at once
-	f := newFabric(m.queues.get(ctx), m.replicas.get(ctx))
-	f.Outage = m.client.Health() != nil
-	return f
-}
+	queues, replicas := m.queues.get(ctx), m.replicas.get(ctx)
+	var survey admin.Survey
+	if queues.Err == nil {
+		survey.Overview = queues.Value
+	}
+	if replicas.Err == nil {
+		survey.Replicas, survey.ReplicasAt = replicas.Value, replicas.At
+	}
+	now := time.Now()
+	alerts := survey.Alerts(now)
+	m.absences.soften(alerts, now)
 
-func newFabric(queues reading[admin.Overview], replicas reading[[]mats.Description]) fabric {
-	f := fabric{replicas: replicas.Value, sources: sources{
-		Counted: queues.Err == nil && !queues.At.IsZero(), At: queues.Value.At,
-		Heard: replicas.Err == nil && !replicas.At.IsZero(), ReplicasErr: replicas.Err,
-	}}
+	f := newFabric(survey, alerts)
+	f.Outage, f.ReplicasErr = m.client.Health() != nil, replicas.Err
 	if errors.Is(queues.Err, admin.ErrNoListing) {
 		f.NoListing = queues.Err
 	} else {
 		f.QueuesErr = queues.Err
 	}
+	return f
+}
 
+func newFabric(survey admin.Survey, alerts []admin.Alert) fabric {
+	listed := !survey.At.IsZero()
+	f := fabric{replicas: survey.Replicas, sources: sources{Listed: listed, Counted: listed, At: survey.At, Heard: !survey.ReplicasAt.IsZero()}}
 	byID := map[string]*endpoint{}
 	named := func(id string) *endpoint {
 		if byID[id] == nil {
@@ -153,13 +162,12 @@ func newFabric(queues reading[admin.Overview], replicas reading[[]mats.Descripti
 		for j, hosted := range node.Stages {
 			s := named(hosted.Endpoint).stage(hosted.ID)
 			s.Hosts = append(s.Hosts, host{s.Name, node, &node.Stages[j]})
-			if hosted.Paused {
-				s.Paused++
-			}
 		}
 	}
-	for _, q := range queues.Value.Queues {
+	for _, q := range survey.Queues {
 		switch {
+		case q.DepthUnknown && (q.Kind == admin.QueueDead || q.Kind == admin.QueueMuted):
+			named(q.Endpoint).Uncounted, f.Counted = true, false
 		case q.Kind == admin.QueueDead:
 			named(q.Endpoint).Dead = q.Depth()
 		case q.Kind == admin.QueueMuted:
@@ -170,10 +178,14 @@ func newFabric(queues reading[admin.Overview], replicas reading[[]mats.Descripti
 			f.others = append(f.others, q)
 		}
 	}
+	for _, alert := range alerts {
+		f.troubles = append(f.troubles, trouble{Alert: alert})
+		if alert.Endpoint != "" {
+			named(alert.Endpoint).addTrouble(trouble{Alert: alert})
+		}
+	}
 	f.endpoints = slices.SortedFunc(maps.Values(byID), func(a, b *endpoint) int { return cmp.Compare(a.ID, b.ID) })
-	unhosted := admin.Unhosted(queues.Value.Queues, f.replicas)
 	for _, e := range f.endpoints {
-		e.Unhosted = f.Heard && unhosted[e.ID]
 		// The first stage stands for the endpoint, even if only its dead letters are left.
 		first := e.stage(e.ID)
 		e.Stages = slices.Insert(slices.DeleteFunc(e.Stages, func(s *stage) bool { return s == first }), 0, first)
@@ -181,14 +193,18 @@ func newFabric(queues reading[admin.Overview], replicas reading[[]mats.Descripti
 	return f
 }
 
+func (e *endpoint) addTrouble(t trouble) {
+	e.Troubles = append(e.Troubles, t)
+	if t.Kind != admin.AlertDeadLetters { // which have a column of their own
+		s := e.stage(t.Subject)
+		s.Troubles = append(s.Troubles, t)
+	}
+}
+
 func (s *stage) addQueue(q admin.Queue) {
 	s.Queues = append(s.Queues, q)
-	s.backlog += q.Ready
-	s.add(load{q.Depth(), q.InRate, q.OutRate})
+	s.add(load{q.Depth(), q.InRate, q.OutRate, q.DepthUnknown, q.UsageUnknown})
 	if q.Kind == admin.QueueOrdinary {
 		s.Consumers = q.Consumers
-	}
-	if q.Unattended() {
-		s.Unattended += q.Ready
 	}
 }

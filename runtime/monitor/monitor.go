@@ -47,6 +47,7 @@ type Monitor struct {
 	background *background
 	queues     *cached[admin.Overview]
 	replicas   *cached[[]mats.Description]
+	absences   absences
 	lookups    lookups
 	boxes      *cached[admin.BoxList]
 	indexes    indexes

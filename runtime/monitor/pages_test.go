@@ -31,7 +31,7 @@ func TestOverviewPutsTroubleFirst(t *testing.T) {
 	if zoo, shop := strings.Index(table, "Zoo.feed"), strings.Index(table, "Shop.place"); zoo < 0 || zoo > shop {
 		t.Errorf("the healthy service comes first: %s", table)
 	}
-	if text := r.await("./?q=BANK", "1 endpoint").text(); strings.Contains(text, "Zoo") || strings.Contains(text, "Shop") {
+	if text := r.await("./?q=BANK", "1 endpoint", "No consumer Zoo.feed").text(); strings.Count(text, "Zoo") > 1 || strings.Contains(text, "Shop") {
 		t.Errorf("the filter lets others through: %s", text)
 	}
 }
@@ -48,7 +48,7 @@ func TestControlSaysWhoObeyed(t *testing.T) {
 		t.Errorf("a paused stage counts as abandoned: %s", text)
 	}
 	r.steer("action=resume&target=Bank.charge&node="+replica, "1 replica obeyed")
-	r.await("endpoint?id=Bank.charge", "paused on 1 of 2")
+	r.await("endpoint?id=Bank.charge", "Paused on 1 of 2")
 	r.awaitFinished("o1")
 	r.steer("action=concurrency&target=Bank.charge:Start&workers=3", "2 replicas obeyed")
 	if got := second.Describe().Stages[0].Concurrency; got != 3 {

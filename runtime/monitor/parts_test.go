@@ -28,13 +28,21 @@ func TestLargeOverviewKeepsEveryKindOfTrouble(t *testing.T) {
 			queues = append(queues, admin.Queue{Kind: admin.QueueDead, Endpoint: id, Ready: i})
 		}
 	}
-	p := newOverview(newFabric(
-		reading[admin.Overview]{Value: admin.Overview{Queues: queues}, At: time.Now()},
-		reading[[]mats.Description]{Value: []mats.Description{{App: "bank", Replica: "r1", Trouble: "the database is away"}}},
-	), "")
+	replica := mats.Description{App: "bank", Replica: "r1", Trouble: "the database is away"}
+	for _, q := range queues {
+		if q.Stage != "" {
+			replica.Stages = append(replica.Stages, mats.StageDescription{ID: q.Stage, Endpoint: q.Endpoint, Runs: &mats.Runs{}})
+		}
+	}
+	now := time.Now()
+	survey := admin.Survey{Overview: admin.Overview{Queues: queues, At: now}, Replicas: []mats.Description{replica}, ReplicasAt: now}
+	if filtered := newOverview(newFabric(survey, survey.Alerts(now)), "e990"); filtered.Troubles[2].Subject != "S49.e990" {
+		t.Errorf("what matches a filter is not first of its kind: %+v", filtered.Troubles)
+	}
+	p := newOverview(newFabric(survey, survey.Alerts(now)), "")
 	var got []string
 	for _, trouble := range p.Troubles {
-		got = append(got, trouble.Kind+" "+trouble.Subject)
+		got = append(got, trouble.Label()+" "+trouble.Subject)
 	}
 	want := []string{"Orphaned retries ~orphan", "Unhealthy bank on r1"}
 	for i := range maxTroubles {
