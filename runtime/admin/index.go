@@ -48,6 +48,8 @@ type Index struct {
 	At time.Time
 	// Count of the box's Total letters match.
 	Count, Total int
+	// Long says that the box held more than [Client.Browse] looks at, and is slow to read again.
+	Long bool
 	// Letters are those that match, in the order of [Letter.Compare]. They are fewer than
 	// Count only if there was no room, and a narrower query then finds the others.
 	Letters []*Letter
@@ -65,8 +67,9 @@ type Index struct {
 // tells progress, unless that is nil, how many it has examined.
 func (c *Client) Index(ctx context.Context, box Box, q Query, progress func(examined, total int)) (*Index, error) {
 	x := &Index{Box: box, At: time.Now(), query: q, causes: map[string]*Cause{}}
-	matches := q.matcher()
+	matches, bytes := q.matcher(), 0
 	err := c.Walk(ctx, box, func(l Letter, total int) {
+		bytes += l.Size
 		if x.Total++; matches(&l) {
 			x.add(&l, x.makeRoom(&l))
 		}
@@ -77,6 +80,7 @@ func (c *Client) Index(ctx context.Context, box Box, q Query, progress func(exam
 	if err != nil {
 		return nil, err
 	}
+	x.Long = x.Total > lookCount || bytes > lookBytes
 	slices.SortFunc(x.Letters, (*Letter).Compare)
 	x.sortCauses()
 	return x, nil
@@ -139,7 +143,7 @@ func (x *Index) Narrow(q Query) *Index {
 	case own.Text != "" && own.Text != q.Text, own.Group != "" && own.Group != q.Group, len(own.IDs) > 0, x.cut && rest.Text != "":
 		return nil
 	}
-	part := &Index{Box: x.Box, At: x.At, Total: x.Total, query: q, cut: x.cut, causes: map[string]*Cause{}}
+	part := &Index{Box: x.Box, At: x.At, Total: x.Total, Long: x.Long, query: q, cut: x.cut, causes: map[string]*Cause{}}
 	matches := rest.matcher()
 	for _, l := range x.Letters {
 		if matches(l) {

@@ -131,9 +131,11 @@ func newBoxPage(l *listing, form url.Values) boxPage {
 		return "dead?" + fields.Encode()
 	}
 	q := queryOf(form)
-	p := boxPage{listing: l, Filter: q.Text, Group: q.Group, Chosen: form.Has("index")}
-	if l.Total > shortBox && !p.Chosen {
-		p.Again = link("since", strconv.FormatInt(l.At.UnixMicro()+1, 10))
+	p := boxPage{listing: l, Filter: q.Text, Group: q.Group, Chosen: form.Get("index") == l.ID}
+	if l.Long && !p.Chosen {
+		again := pick(form, "endpoint", "muted", "group", "q", "from", "after")
+		again.Set("since", strconv.FormatInt(l.At.UnixMicro()+1, 10))
+		p.Again = "dead?" + again.Encode()
 	}
 	start, _ := strconv.Atoi(form.Get("from")) // absent or garbled: the first
 	var causes []*admin.Cause

@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// shortBox is how many letters are quick enough to read anew for each page.
-	shortBox = 1000
 	// An index serves new pages for listTime, and the forms of those pages for keepTime.
 	listTime = 5 * time.Minute
 	keepTime = time.Hour
@@ -120,7 +118,7 @@ func sinceOf(r *http.Request) time.Time {
 // those that have come may be what is sought.
 func (m *Monitor) list(ctx context.Context, box admin.Box, q admin.Query, since time.Time, report func(examined, total int)) (*listing, error) {
 	toRead := admin.Query{}
-	if current := m.indexes.current(box, since); len(current) > 0 && current[0].Total > shortBox {
+	if current := m.indexes.current(box, since); len(current) > 0 && current[0].Long {
 		l := firstToAnswer(current, q)
 		if l == nil {
 			toRead = q // the box is too large for one index

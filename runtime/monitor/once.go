@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"html/template"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -32,13 +33,15 @@ type submission struct {
 }
 
 // once sends a form that is posted again, as by a double click, to where it led the
-// first time. Another button or value makes it another form.
+// first time. Another button or choice makes it another form, but another remark does not.
 func (s *submissions) once(handle func(*http.Request) (page, error)) func(*http.Request) (page, error) {
 	return func(r *http.Request) (page, error) {
 		if !r.PostForm.Has("once") {
 			return handle(r)
 		}
-		first := s.find(sha256.Sum256([]byte(r.URL.Path + "?" + r.Form.Encode())))
+		fields := maps.Clone(r.Form)
+		fields.Del("why")
+		first := s.find(sha256.Sum256([]byte(r.URL.Path + "?" + fields.Encode())))
 		first.mu.Lock()
 		defer first.mu.Unlock()
 		if first.ledTo != "" {

@@ -61,6 +61,7 @@ func (m *Monitor) confirm(r *http.Request) (page, error) {
 	}
 	mv.narrowTo(l)
 	form.Set("index", l.ID)
+	form.Set("once", l.ID) // so that a yes after Back is a repeat too
 	q := question{move: mv, Form: form, Unlisted: l.Count - len(l.Letters)}
 	if _, ok := m.ask(r, Read, mv.Box.Endpoint); ok {
 		sample := mv.Choice.Within.Sample
