@@ -11,13 +11,17 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
 const (
-	queueColumns = "name,messages_ready,messages_unacknowledged,consumers,message_stats.publish_details.rate,message_stats.ack_details.rate"
+	// enable_queue_totals has a broker whose metrics collector is off give the depths.
+	queuesQuery = "?enable_queue_totals=true&columns=name,state,messages_ready,messages_unacknowledged,consumers," +
+		"message_stats.publish_details.rate,message_stats.ack_details.rate"
 	// longestListing has room for a quarter of a million queues.
 	longestListing = 64 << 20
 
@@ -103,7 +107,7 @@ func (m *management) queues(ctx context.Context, prefix string) ([]driver.QueueS
 }
 
 func (m *management) ask(ctx context.Context, s apiServer, prefix string) ([]driver.QueueStats, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.base+"/api/queues/"+url.PathEscape(s.vhost)+"?columns="+queueColumns, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.base+"/api/queues/"+url.PathEscape(s.vhost)+queuesQuery, nil)
 	if err != nil {
 		return nil, errBadManagementURL
 	}
@@ -130,14 +134,29 @@ func (m *management) ask(ctx context.Context, s apiServer, prefix string) ([]dri
 	return stats, nil
 }
 
+// A figure is a count that the API may leave out, or give as something other than a number.
+type figure struct {
+	n     int
+	known bool
+}
+
+func (f *figure) UnmarshalJSON(text []byte) error {
+	n, err := strconv.Atoi(string(text))
+	*f = figure{n, err == nil}
+	return nil
+}
+
+// outOfService are the states in which a queue's figures are old, if it has any.
+var outOfService = []string{"down", "crashed", "stopped", "minority"}
+
 func decodeQueues(body io.Reader, prefix string) (stats []driver.QueueStats, err error) {
 	type details struct{ Rate float64 }
 	var rows []struct {
-		Name      string
-		Ready     int `json:"messages_ready"`
-		Unacked   int `json:"messages_unacknowledged"`
-		Consumers int
-		Rates     struct {
+		Name, State string
+		Ready       figure `json:"messages_ready"`
+		Unacked     figure `json:"messages_unacknowledged"`
+		Consumers   figure
+		Rates       struct {
 			In  details `json:"publish_details"`
 			Out details `json:"ack_details"`
 		} `json:"message_stats"`
@@ -148,11 +167,19 @@ func decodeQueues(body io.Reader, prefix string) (stats []driver.QueueStats, err
 		return nil, err
 	}
 	for _, row := range rows {
-		if name, ours := strings.CutPrefix(row.Name, prefix); ours {
-			stats = append(stats, driver.QueueStats{
-				Name: name, Ready: row.Ready, Unacked: row.Unacked, Consumers: row.Consumers, InRate: row.Rates.In.Rate, OutRate: row.Rates.Out.Rate,
-			})
+		name, ours := strings.CutPrefix(row.Name, prefix)
+		if !ours {
+			continue
 		}
+		s := driver.QueueStats{Name: name, DepthUnknown: true, UsageUnknown: true}
+		inService := !slices.Contains(outOfService, row.State)
+		if inService && row.Ready.known && row.Unacked.known {
+			s.Ready, s.Unacked, s.DepthUnknown = row.Ready.n, row.Unacked.n, false
+		}
+		if inService && row.Consumers.known { // a queue that has been idle has no rates
+			s.Consumers, s.InRate, s.OutRate, s.UsageUnknown = row.Consumers.n, row.Rates.In.Rate, row.Rates.Out.Rate, false
+		}
+		stats = append(stats, s)
 	}
 	return stats, nil
 }

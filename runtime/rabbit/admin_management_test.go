@@ -54,12 +54,21 @@ func TestManagementListing(t *testing.T) {
 			t.Errorf("%s asked for %s", user, r.URL)
 		}
 		_, _ = io.WriteString(w, `[{"name": "mats.new", "message_stats": []}, {"name": "foreign"},
+			{"name": "mats.odd", "messages_ready": "", "messages_unacknowledged": null, "consumers": []},
+			{"name": "mats.down", "state": "down", "messages_ready": 0, "messages_unacknowledged": 0, "consumers": 0},
+			{"name": "mats.totals", "messages_ready": 4, "messages_unacknowledged": 0},
 			{"name": "mats.busy", "messages_ready": 3, "messages_unacknowledged": 2, "consumers": 1,
 			 "message_stats": {"publish_details": {"rate": 1.5}, "ack_details": {"rate": 0.5}}}]`)
 	}))
 	defer server.Close()
 	got, err := listFrom(t, server.URL)
-	want := []driver.QueueStats{{Name: "new"}, {Name: "busy", Ready: 3, Unacked: 2, Consumers: 1, InRate: 1.5, OutRate: 0.5}}
+	want := []driver.QueueStats{
+		{Name: "new", DepthUnknown: true, UsageUnknown: true},
+		{Name: "odd", DepthUnknown: true, UsageUnknown: true},
+		{Name: "down", DepthUnknown: true, UsageUnknown: true},
+		{Name: "totals", Ready: 4, UsageUnknown: true},
+		{Name: "busy", Ready: 3, Unacked: 2, Consumers: 1, InRate: 1.5, OutRate: 0.5},
+	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Fatalf("got %+v, %v; want %+v", got, err, want)
 	}
