@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -143,6 +142,26 @@ func showStoppedService(b tab, r *rig) {
 		b.do(chromedp.Navigate(later.url + query))
 		b.seeTrouble("Not running", "Bank.charge")
 	}
+
+	b.click("#troubles a")
+	b.click("#unhosted button")
+	b.post("[name=confirmed]")
+	b.click("[name=confirmed]")
+	b.see("#did", "5 queues and 0 messages deleted")
+	if actions := later.do("actions", nil).text(); strings.Count(actions, "Retire Bank.charge") != 1 {
+		b.t.Errorf("a form that was posted twice led to: %s", actions)
+	}
+	b.click(`#nav [href="./"]`)
+	b.see("main", allWell)
+}
+
+// post is the first half of a double click on a button, which a browser may drop.
+func (b tab) post(button string) {
+	b.t.Helper()
+	b.see(button, "")
+	b.eval(fmt.Sprintf(`(b => fetch(b.form.getAttribute("action"), {method: "POST", body: new URLSearchParams(new FormData(b.form, b))})
+		.then(() => window.posted = true))(document.querySelector(%q))`, button))
+	b.until(`window.posted`)
 }
 
 // impersonate answers for a replica that hosts Bank.charge, until it is told to stop.
@@ -208,10 +227,11 @@ func showReplicasThatDoNotReport(b tab, r *rig) {
 	b.seeTrouble("Not answering", "Bank.charge", "1 other does")
 	r.check(conn.Close(r.t.Context()))
 
-	var listing atomic.Value
-	listing.Store(`[{"name":"PREFIXBank.charge"},{"name":"PREFIXBank.charge~dead"}]`)
+	var broken atomic.Bool
 	management := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, strings.ReplaceAll(listing.Load().(string), "PREFIX", r.prefix))
+		if !broken.Load() {
+			fmt.Fprintf(w, `[{"name": "%sBank.charge"}, {"name": "%[1]sBank.charge~dead"}]`, r.prefix)
+		}
 	}))
 	r.t.Cleanup(management.Close)
 	blind := newRig(r.t, admin.Config{Broker: r.broker, Prefix: r.prefix, ManagementURL: management.URL}, anyone)
@@ -222,7 +242,7 @@ func showReplicasThatDoNotReport(b tab, r *rig) {
 	b.see("#boxes", "gives no count", "Bank.charge")
 	b.until(`!document.querySelector("#boxes .good")`)
 
-	listing.Store("no listing")
+	broken.Store(true)
 	b.do(chromedp.Navigate(blind.url))
 	b.seeTrouble("Unknown", "queues have not been looked at")
 }
@@ -246,8 +266,7 @@ func keepControlTarget(b tab, r *rig) {
 	choose("node", first)
 	chosen := "Shop.place:Charge," + first
 
-	// The first post is made by hand, since a browser may drop that of a double click.
-	b.eval(`(form => fetch("control", {method: "POST", body: new URLSearchParams(new FormData(form, form.querySelector("[value=pause]")))}))(document.querySelector(".control"))`)
+	b.post(`button[value=pause]`)
 	b.see("#hosts", "paused")
 	b.click(`button[value=pause]`)
 	b.see("#did", "Pause Shop.place:Charge on "+first)

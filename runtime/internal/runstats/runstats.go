@@ -4,15 +4,13 @@
 package runstats
 
 import (
+	"cmp"
 	"sync"
 	"time"
 )
 
-const (
-	bucketTime, buckets = 5 * time.Second, 6
-	// Window is how long a run counts as recent, at most.
-	Window = buckets * bucketTime
-)
+// A run counts as recent for up to half a minute.
+const bucketTime, buckets = 5 * time.Second, 6
 
 // Counts says how runs ended.
 type Counts struct{ Succeeded, Failed, Retried, DeadLettered int }
@@ -86,7 +84,7 @@ func (r *Recorder) Count(now time.Time, ended Counts, took time.Duration) {
 	}
 	b.add(ended)
 	if took > 0 {
-		r.usual += (took - r.usual) / 4
+		r.usual = (3*cmp.Or(r.usual, took) + took) / 4
 	}
 }
 

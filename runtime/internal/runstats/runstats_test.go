@@ -10,7 +10,8 @@ func at(seconds time.Duration) time.Time { return time.Unix(1000, 0).Add(seconds
 func TestOldRunsAreForgotten(t *testing.T) {
 	r := New(at(0))
 	r.Count(at(1), Counts{Retried: 2}, 0)
-	r.Count(at(12), Counts{Succeeded: 3, Failed: 1}, 8*time.Second)
+	r.Count(at(12), Counts{Succeeded: 3}, time.Second)
+	r.Count(at(13), Counts{Failed: 1}, 5*time.Second)
 	want := func(now, period time.Duration, counts Counts) {
 		t.Helper()
 		if got := r.Snapshot(at(now)); got != (Snapshot{Counts: counts, Period: period * time.Second, Usual: 2 * time.Second}) {
