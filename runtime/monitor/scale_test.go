@@ -21,7 +21,7 @@ import (
 // BenchmarkLargeFabric asks for each page of a system on RabbitMQ that has 1,000
 // running endpoints and 50,000 dead letters, 40,000 of them in one queue:
 //
-//	go test ./runtime/monitor -run '^$' -bench LargeFabric -benchtime 20x -timeout 10m
+//	go test ./runtime/monitor -run '^$' -bench LargeFabric -benchtime 5x -timeout 10m
 //
 // ready-ms is how long a new monitor took to have the page whole, and reading-max-ms its
 // slowest answer until then. max-ms is the slowest after that, and unready counts those
