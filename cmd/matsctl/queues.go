@@ -112,10 +112,10 @@ func queueRows(queues []admin.Queue, alerts []admin.Alert) []queueRow {
 
 // concerns reports whether an alert about a queue's stage or endpoint belongs in its row.
 func concerns(kind admin.AlertKind, q admin.Queue) bool {
-	switch {
-	case kind == admin.AlertDeadLetters:
+	switch kind {
+	case admin.AlertDeadLetters:
 		return q.Kind == admin.QueueDead
-	case kind == admin.AlertNoConsumer:
+	case admin.AlertNoConsumer:
 		return q.Stage != "" && q.Ready > 0
 	}
 	return q.Kind == admin.QueueOrdinary || q.Depth() > 0 && q.Kind != admin.QueueDead && q.Kind != admin.QueueMuted

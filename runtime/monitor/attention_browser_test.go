@@ -78,7 +78,7 @@ func (r *rig) sendMany(endpoint string, n int) {
 
 func showHungStages(b tab, r *rig) {
 	held, release := context.WithCancel(r.t.Context())
-	hang := func(context.Context) error { <-held.Done(); return nil }
+	hang := func(ctx context.Context) error { <-held.Done(); return ctx.Err() }
 	r.start("mail", func(node *mats.Node) {
 		patient := mats.TimeLimit(time.Hour)
 		hostWork(node, "Mail.one", hang, mats.AtLeastOnce(), patient)
