@@ -255,8 +255,8 @@ func (c *choice) covers(l Letter) bool {
 }
 
 func (c *choice) complete() bool {
-	if c.Within != nil && len(c.IDs) == 0 {
-		return len(c.left) == 0
+	if c.Within != nil {
+		return len(c.left) == 0 && c.unseen == 0
 	}
 	return len(c.IDs) > 0 && c.unseen == 0
 }

@@ -151,7 +151,7 @@ func (c *Client) Find(ctx context.Context, box Box, id string, progress func(exa
 	err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
 		err := p.each(ctx, func() bool { return found }, func(batch []driver.Message) error {
 			for _, each := range batch {
-				if !found && (each.ID == id || each.Headers[flow.HeaderTraceID] == id || letterID(each) == id) {
+				if !found && (each.ID == id || letterID(each) == id || traceID(each) == id) {
 					m, found = each, true
 				}
 			}

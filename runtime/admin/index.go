@@ -25,18 +25,29 @@ type Query struct {
 	Text string
 	// Group is a [Group.ID].
 	Group string
-	// IDs are values of [Letter.ID].
+	// IDs are values of [Letter.ID]. Each chooses one letter, so two copies take it twice.
 	IDs []string
 }
 
+// matcher serves for one pass through the letters.
 func (q Query) matcher() func(*Letter) bool {
-	sought := strings.ToLower(strings.TrimSpace(q.Text))
+	words, wanted := strings.Fields(strings.ToLower(q.Text)), copiesOf(q.IDs)
+	phrase := strings.Join(words, " ")
 	holds := func(texts ...string) bool {
-		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), sought) })
+		return slices.ContainsFunc(texts, func(text string) bool {
+			text = strings.ToLower(text)
+			// A page shows any run of white space as one space, and people copy from it.
+			return strings.Contains(text, phrase) || !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) &&
+				strings.Contains(strings.Join(strings.Fields(text), " "), phrase)
+		})
 	}
 	return func(l *Letter) bool {
-		return (q.Group == "" || l.Group == q.Group) && (len(q.IDs) == 0 || slices.Contains(q.IDs, l.ID)) &&
-			(sought == "" || holds(l.TraceID, l.Error, l.Stage, l.Reason, l.MessageID, l.ID) || l.Muting != nil && holds(l.Muting.By, l.Muting.Why))
+		matches := (q.Group == "" || l.Group == q.Group) && (len(q.IDs) == 0 || wanted[l.ID] > 0) &&
+			(phrase == "" || holds(l.TraceID, l.Error, l.Stage, l.Reason, l.MessageID, l.ID) || l.Muting != nil && holds(l.Muting.By, l.Muting.Why))
+		if matches && len(q.IDs) > 0 {
+			wanted[l.ID]--
+		}
+		return matches
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -141,7 +142,7 @@ type parcel struct {
 	awaited bool
 }
 
-// label reads only the headers, which is enough to choose a letter by.
+// label reads only what it takes to choose a letter by.
 func label(box Box, m driver.Message) *parcel {
 	h := m.Headers
 	p := &parcel{message: m, Letter: Letter{
@@ -151,7 +152,7 @@ func label(box Box, m driver.Message) *parcel {
 		Stage:     h[flow.HeaderStage],
 		Reason:    h[flow.HeaderReason],
 		Error:     h[flow.HeaderError],
-		TraceID:   h[flow.HeaderTraceID],
+		TraceID:   traceID(m),
 		App:       h[flow.HeaderApp],
 		At:        headerTime(h[flow.HeaderAt]),
 	}}
@@ -217,8 +218,19 @@ func (p *parcel) knownUndoneAt() time.Time {
 	return p.At
 }
 
+// traceID looks in the body only if the letter was put in its box by other means than a node.
+func traceID(m driver.Message) string {
+	id, labeled := m.Headers[flow.HeaderTraceID]
+	if !labeled {
+		if e, err := flow.Decode(m.Body); err == nil {
+			return strings.Clone(flow.Cut(e.Flow.TraceID, 2*flow.MaxTraceID))
+		}
+	}
+	return id
+}
+
 func letterID(m driver.Message) string {
-	return digest(m.Body, m.ID, m.Headers[flow.HeaderStage], m.Headers[flow.HeaderAt], m.Headers[flow.HeaderError])
+	return digest(m.Body, cmp.Or(m.ID, m.Headers[flow.HeaderTraceID]), m.Headers[flow.HeaderStage], m.Headers[flow.HeaderAt], m.Headers[flow.HeaderError])
 }
 
 func digest(body []byte, texts ...string) string {

@@ -33,6 +33,18 @@ func (s *Selection) add(l *Letter) {
 	}
 }
 
+// SelectIDs returns a selection of one letter for each [Letter.ID], which spares its
+// other copies. It has no sample.
+func SelectIDs(ids []string) *Selection { return &Selection{Count: len(ids), copies: copiesOf(ids)} }
+
+func copiesOf(ids []string) map[string]int {
+	counts := make(map[string]int, len(ids))
+	for _, id := range ids {
+		counts[id]++
+	}
+	return counts
+}
+
 // Select returns the letters that the index lists.
 func (x *Index) Select() *Selection {
 	s := &Selection{Total: x.Total, copies: make(map[string]int, len(x.Letters))}

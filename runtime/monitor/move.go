@@ -100,6 +100,9 @@ func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
 	}
 	switch form := r.PostForm; {
 	case !mv.needsConfirming():
+		if form.Has("once") { // a script, unlike a page, may give message ids
+			mv.Choice.Within = admin.SelectIDs(mv.Choice.IDs)
+		}
 	case !form.Has("confirmed"):
 		return page{redirect: "confirm?" + choiceFields(form).Encode()}, nil
 	// A script may skip the question, but not to delete letters that it does not name.

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
@@ -42,7 +43,7 @@ func pick(form url.Values, names ...string) url.Values {
 
 // choiceFields are those that choose an action and its letters. A link can supply no others.
 func choiceFields(form url.Values) url.Values {
-	return pick(form, "action", "endpoint", "muted", "index", "id", "group", "all", "q")
+	return pick(form, "action", "endpoint", "muted", "index", "id", "group", "all", "q", "once")
 }
 
 // confirm asks about the letters that the page had, or else those that are there now.
@@ -61,7 +62,9 @@ func (m *Monitor) confirm(r *http.Request) (page, error) {
 	}
 	mv.narrowTo(l)
 	form.Set("index", l.ID)
-	form.Set("once", l.ID) // so that a yes after Back is a repeat too
+	// The token is that of the page that led here, so a yes after Back is a repeat too,
+	// and a yes from another person's page is not.
+	form.Set("once", cmp.Or(form.Get("once"), l.ID))
 	q := question{move: mv, Form: form, Unlisted: l.Count - len(l.Letters)}
 	if _, ok := m.ask(r, Read, mv.Box.Endpoint); ok {
 		sample := mv.Choice.Within.Sample
