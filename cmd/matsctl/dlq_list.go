@@ -176,41 +176,49 @@ func (s *session) explainMarks(letters []admin.Letter) {
 }
 
 func (s *session) listBoxes(ctx context.Context, client *admin.Client) error {
-	queues, err := listQueues(ctx, client)
+	overview, err := listSystem(ctx, client)
 	if errors.Is(err, admin.ErrNoListing) {
 		return fmt.Errorf("%w\nOne endpoint's letters can be listed without it: matsctl dlq list ENDPOINT", err)
 	} else if err != nil {
 		return err
 	}
 	type tally struct {
-		Endpoint string `json:"endpoint"`
-		Dead     int    `json:"dead"`
-		Muted    int    `json:"muted"`
+		Endpoint string      `json:"endpoint"`
+		Dead     figure[int] `json:"dead"`
+		Muted    figure[int] `json:"muted"`
 	}
-	tallies := []tally{}
+	queues, tallies := overview.Queues, []tally{}
+	var unknown []string
 	for _, q := range queues {
-		if q.Depth() == 0 || q.Kind != admin.QueueDead && q.Kind != admin.QueueMuted {
+		if q.Depth() == 0 && !q.DepthUnknown || q.Kind != admin.QueueDead && q.Kind != admin.QueueMuted {
 			continue
+		}
+		if q.DepthUnknown {
+			unknown = append(unknown, q.Name)
 		}
 		if len(tallies) == 0 || tallies[len(tallies)-1].Endpoint != q.Endpoint {
 			tallies = append(tallies, tally{Endpoint: q.Endpoint})
 		}
 		if last := &tallies[len(tallies)-1]; q.Kind == admin.QueueDead {
-			last.Dead = q.Depth()
+			last.Dead = figure[int]{q.Depth(), q.DepthUnknown}
 		} else {
-			last.Muted = q.Depth()
+			last.Muted = figure[int]{q.Depth(), q.DepthUnknown}
 		}
 	}
-	return s.show(tallies, func() {
+	err = s.show(tallies, func() {
 		if len(tallies) == 0 {
 			s.printf("No dead letters in the %s under the prefix %q.\n", plural(len(queues), "queue"), client.Prefix())
 		} else {
 			t := s.table("ENDPOINT", "DEAD", "MUTED")
 			for _, each := range tallies {
-				t.row(each.Endpoint, each.Dead, each.Muted)
+				t.row(each.Endpoint, each.Dead.cell(), each.Muted.cell())
 			}
 			t.Flush()
 		}
 		s.printf("The broker's counts lag by about 5 seconds; \"dlq list ENDPOINT\" reads the queue itself.\n")
 	})
+	if err == nil && len(unknown) > 0 { // so that no script takes a missing count for none
+		return fmt.Errorf("the number of letters is unknown for %s, such as %s; a new queue has no count for a few seconds", plural(len(unknown), "queue"), unknown[0])
+	}
+	return err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -98,7 +97,7 @@ func queueRows(queues []admin.Queue, alerts []admin.Alert) []queueRow {
 		row := queueRow{
 			Queue: q, Ready: figure[int]{q.Ready, q.DepthUnknown}, Unacked: figure[int]{q.Unacked, q.DepthUnknown},
 			Consumers: figure[int]{q.Consumers, q.UsageUnknown},
-			InRate:    figure[float64]{q.InRate, q.UsageUnknown}, OutRate: figure[float64]{q.OutRate, q.UsageUnknown},
+			InRate:    figure[float64]{q.InRate, q.RatesUnknown}, OutRate: figure[float64]{q.OutRate, q.RatesUnknown},
 		}
 		for _, a := range bySubject[cmp.Or(q.Stage, q.Endpoint, q.Name)] {
 			if concerns(a.Kind, q) {
@@ -119,26 +118,6 @@ func concerns(kind admin.AlertKind, q admin.Queue) bool {
 		return q.Stage != "" && q.Ready > 0
 	}
 	return q.Kind == admin.QueueOrdinary || q.Depth() > 0 && q.Kind != admin.QueueDead && q.Kind != admin.QueueMuted
-}
-
-// listQueues is for counting letters, so it fails rather than take a missing count for none.
-func listQueues(ctx context.Context, client *admin.Client) ([]admin.Queue, error) {
-	overview, err := listSystem(ctx, client)
-	var unknown, known []string
-	for _, q := range overview.Queues {
-		switch {
-		case q.Kind != admin.QueueDead && q.Kind != admin.QueueMuted:
-		case q.DepthUnknown:
-			unknown = append(unknown, q.Name)
-		case q.Depth() > 0:
-			known = append(known, fmt.Sprintf("\n%s has %d.", q.Name, q.Depth()))
-		}
-	}
-	if len(unknown) > 0 {
-		return nil, fmt.Errorf(`the number of letters is unknown for %s, such as %s; a new queue has no count for a few seconds, `+
-			`and "dlq list ENDPOINT" reads the queue itself%s`, plural(len(unknown), "queue"), unknown[0], strings.Join(known, ""))
-	}
-	return overview.Queues, err
 }
 
 // listSystem fails under a wrong prefix, where finding no trouble would pass for good news.

@@ -98,12 +98,18 @@ func TestBrokerWithoutMetricsCollectorGivesTrueCounts(t *testing.T) {
 
 func TestMissingCountIsNotTakenForNone(t *testing.T) {
 	t.Parallel()
-	management := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	management := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/api/overview" {
+			_, _ = io.WriteString(w, `{"rates_mode": "none"}`)
+			return
+		}
 		_, _ = io.WriteString(w, `[{"name": "down.A.b~dead"}, {"name": "down.C.d~dead", "messages_ready": 2, "messages_unacknowledged": 0, "consumers": 0}]`)
 	}))
 	defer management.Close()
 	s := &shop{T: t, broker: rabbit.New(testserver.Rabbit(t).URL())}
 	flags := " -prefix down. -management " + management.URL
-	s.expect("dlq list"+flags, exitTrouble, "unknown for 1 queue, such as A.b~dead", "C.d~dead has 2")
+	s.await("dlq list"+flags, exitTrouble, "A.b unknown 0 C.d 2 0", "unknown for 1 queue, such as A.b~dead")
+	s.await("dlq list -json"+flags, exitTrouble, `"dead": null`, `"dead": 2`)
+	s.expect("queues"+flags, exitOK, "^C.d~dead +2 +0 +0 +unknown +unknown")
 	s.expect("queues"+flags, exitOK, "^A.b~dead +unknown +unknown +unknown", "no count for 1 queue")
 }

@@ -28,9 +28,9 @@ type stageState struct {
 	// consumers are those of its ordinary queue, which has at most one for each replica.
 	consumers int
 	outRate   float64
-	// usageUnknown says that consumers and outRate are.
-	usageUnknown bool
-	hosts        []stageHost
+	// usageUnknown says that consumers and outRate are, and ratesUnknown that outRate is.
+	usageUnknown, ratesUnknown bool
+	hosts                      []stageHost
 }
 
 type stageHost struct {
@@ -58,7 +58,7 @@ func (s Survey) stagesByEndpoint() map[string][]*stageState {
 		stage := named(q.Stage, q.Endpoint)
 		stage.ready, stage.unacked, stage.outRate = stage.ready+q.Ready, stage.unacked+q.Unacked, stage.outRate+q.OutRate
 		if q.Kind == QueueOrdinary {
-			stage.consumers, stage.usageUnknown = q.Consumers, q.UsageUnknown
+			stage.consumers, stage.usageUnknown, stage.ratesUnknown = q.Consumers, q.UsageUnknown, q.RatesUnknown
 		}
 	}
 	for i, r := range s.Replicas {
@@ -167,7 +167,7 @@ func (s *stageState) failing() *Alert {
 func (s *stageState) notMoving() *Alert {
 	depth, able := s.ready+s.unacked, false
 	for _, h := range s.hosts {
-		if r := h.Runs; r == nil && s.usageUnknown || r != nil && h.Busy+r.Succeeded+r.Failed+r.Retried+r.DeadLettered > 0 {
+		if r := h.Runs; r == nil && s.ratesUnknown || r != nil && h.Busy+r.Succeeded+r.Failed+r.Retried+r.DeadLettered > 0 {
 			return nil
 		}
 		able = able || !h.Paused && !NotReady(*h.replica)

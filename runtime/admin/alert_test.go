@@ -17,7 +17,7 @@ func TestAlerts(t *testing.T) {
 		q.Ready, q.Unacked, q.Consumers = ready, unacked, consumers
 		return q
 	}
-	withoutUsage := func(q Queue) Queue { q.UsageUnknown = true; return q }
+	withoutUsage := func(q Queue) Queue { q.UsageUnknown, q.RatesUnknown = true, true; return q }
 	withoutDepth := func(q Queue) Queue { q.DepthUnknown = true; return withoutUsage(q) }
 	// host has two workers for A.b.
 	host := func(busy int, runs *mats.Runs) mats.Description {

@@ -63,6 +63,8 @@ type Queue struct {
 	// that it gave neither Consumers nor the rates. Their zeros then mean nothing.
 	DepthUnknown bool `json:"depthUnknown,omitempty"`
 	UsageUnknown bool `json:"usageUnknown,omitempty"`
+	// RatesUnknown is set along with UsageUnknown, and also if the broker keeps no rates.
+	RatesUnknown bool `json:"ratesUnknown,omitempty"`
 }
 
 // Depth counts all the messages in the queue.
@@ -160,7 +162,7 @@ func classifyAll(stats []driver.QueueStats) []Queue {
 	for i, s := range stats {
 		q := classify(s.Name)
 		q.Ready, q.Unacked, q.Consumers, q.InRate, q.OutRate = s.Ready, s.Unacked, s.Consumers, s.InRate, s.OutRate
-		q.DepthUnknown, q.UsageUnknown = s.DepthUnknown, s.UsageUnknown
+		q.DepthUnknown, q.UsageUnknown, q.RatesUnknown = s.DepthUnknown, s.UsageUnknown, s.UsageUnknown || s.RatesOff
 		queues[i] = q
 	}
 	slices.SortFunc(queues, func(a, b Queue) int { return cmp.Compare(a.Name, b.Name) })

@@ -47,6 +47,8 @@ type QueueStats struct {
 	// DepthUnknown says that the broker gave neither Ready nor Unacked, and UsageUnknown
 	// that it gave neither Consumers nor the rates.
 	DepthUnknown, UsageUnknown bool
+	// RatesOff says that it keeps no rates, though it counts consumers.
+	RatesOff bool
 }
 
 // A Reader holds each message that it has read, out of others' sight, until it is

@@ -68,12 +68,13 @@ type load struct {
 	Depth           int
 	InRate, OutRate float64
 	// These are as in an [admin.Queue].
-	DepthUnknown, UsageUnknown bool
+	DepthUnknown, UsageUnknown, RatesUnknown bool
 }
 
 func (l *load) add(more load) {
 	l.Depth, l.InRate, l.OutRate = l.Depth+more.Depth, l.InRate+more.InRate, l.OutRate+more.OutRate
 	l.DepthUnknown, l.UsageUnknown = l.DepthUnknown || more.DepthUnknown, l.UsageUnknown || more.UsageUnknown
+	l.RatesUnknown = l.RatesUnknown || more.RatesUnknown
 }
 
 // A host is a stage on one replica.
@@ -203,7 +204,7 @@ func (e *endpoint) addTrouble(t trouble) {
 
 func (s *stage) addQueue(q admin.Queue) {
 	s.Queues = append(s.Queues, q)
-	s.add(load{q.Depth(), q.InRate, q.OutRate, q.DepthUnknown, q.UsageUnknown})
+	s.add(load{q.Depth(), q.InRate, q.OutRate, q.DepthUnknown, q.UsageUnknown, q.RatesUnknown})
 	if q.Kind == admin.QueueOrdinary {
 		s.Consumers = q.Consumers
 	}

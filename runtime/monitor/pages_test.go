@@ -218,8 +218,8 @@ func TestOutageIsToldAndOutlasted(t *testing.T) {
 
 	proxy.Refuse(true)
 	proxy.Cut()
-	r.await("actions", "The broker cannot be reached")
-	if text := r.await("", "The broker cannot be reached").text(); strings.Contains(text, "rabbitmq-plugins") {
+	r.await("actions", "The broker cannot be used")
+	if text := r.await("", "The broker cannot be used").text(); strings.Contains(text, "rabbitmq-plugins") {
 		t.Errorf("an outage is blamed on the plugin: %s", text)
 	}
 	proxy.Refuse(false)

@@ -97,6 +97,7 @@ func (m *management) queues(ctx context.Context, prefix string) ([]driver.QueueS
 		server.password = cmp.Or(current.value, server.password)
 		stats, err := m.ask(ctx, server, prefix)
 		if err == nil {
+			m.markRatesOff(ctx, server, stats)
 			return stats, nil
 		} else if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -132,6 +133,37 @@ func (m *management) ask(ctx context.Context, s apiServer, prefix string) ([]dri
 		return nil, fmt.Errorf("%s sent no list of queues (%w); %s", s.base, err, enableManagement)
 	}
 	return stats, nil
+}
+
+// markRatesOff tells an idle system from a broker that keeps no rates, since their
+// queues are listed alike. Only if no queue has a rate does that cost a request.
+func (m *management) markRatesOff(ctx context.Context, s apiServer, stats []driver.QueueStats) {
+	if slices.ContainsFunc(stats, func(q driver.QueueStats) bool { return q.InRate+q.OutRate > 0 }) ||
+		!slices.ContainsFunc(stats, func(q driver.QueueStats) bool { return !q.UsageUnknown }) || m.ratesMode(ctx, s) != "none" {
+		return
+	}
+	for i := range stats {
+		stats[i].RatesOff = true
+	}
+}
+
+// ratesMode is empty if the server does not say.
+func (m *management) ratesMode(ctx context.Context, s apiServer) string {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.base+"/api/overview?columns=rates_mode", nil)
+	if err != nil {
+		return ""
+	}
+	request.SetBasicAuth(s.user, s.password)
+	response, err := m.client.Do(request)
+	if err != nil {
+		return ""
+	}
+	defer response.Body.Close()
+	var overview struct {
+		RatesMode string `json:"rates_mode"`
+	}
+	_ = json.NewDecoder(io.LimitReader(response.Body, longestListing)).Decode(&overview) // the queues' depths still serve
+	return overview.RatesMode
 }
 
 // A figure is a count that the API may leave out, or give as something other than a number.
