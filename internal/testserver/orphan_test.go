@@ -57,10 +57,13 @@ func TestNothingOutlivesAKilledProgram(t *testing.T) {
 
 // runDoomed starts both servers, says where they are, and waits to be killed.
 func runDoomed(t *testing.T) {
-	for _, box := range []*sandbox{OwnRabbit(t, RabbitManagement()).box, OwnPostgres(t).box} {
+	broker := OwnRabbit(t, RabbitManagement())
+	for _, box := range []*sandbox{broker.box, OwnPostgres(t).box} {
 		fmt.Print("sandbox\t", box.dir)
 		for _, p := range box.ports {
-			fmt.Print("\t", p.number)
+			if p != broker.amqps { // nothing listens there without RabbitTLS
+				fmt.Print("\t", p.number)
+			}
 		}
 		fmt.Println()
 	}
