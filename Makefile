@@ -12,22 +12,26 @@ MYSQL8 := $(if $(filter 0,$(shell id -u)),/tmp/matsgen-,$(dir $(TOOLS)))mysql-8.
 
 .PHONY: test test-rabbit4 test-mysql8 servers vet lint tidy-check generate generate-check
 
-# The tests mostly wait for servers, so more run at once than there are cores.
+# The tests mostly wait for servers, so more run at once than there are cores. The
+# longest package goes first, or the run would end with it alone.
+TEST := MATSGEN_REQUIRE_SERVERS=1 go test -race -parallel 6 -timeout 15m
+
 test: servers
-	$(call each,MATSGEN_REQUIRE_SERVERS=1 go test -race -parallel 6 -timeout 15m ./...)
+	$(TEST) ./runtime/mats ./...
+	cd examples/benchmark && $(TEST) ./...
 
 # What depends on the broker's version, once more on RabbitMQ 4.2 from conda-forge.
 test-rabbit4: servers
 	@test -x "$(RABBIT4)/bin/rabbitmq-server" || \
 		micromamba create --yes --quiet --prefix "$(RABBIT4)" --override-channels --channel conda-forge rabbitmq-server=4.2.5
-	MATSGEN_REQUIRE_SERVERS=1 MATSGEN_RABBITMQ_SERVER="$(RABBIT4)/bin/rabbitmq-server" \
-		go test -race -parallel 6 -timeout 15m ./runtime/rabbit ./runtime/mats ./runtime/admin ./cmd/matsctl -run 'Conformance|Queue|Broker|Orphan|Alarm|Limit'
+	MATSGEN_RABBITMQ_SERVER="$(RABBIT4)/bin/rabbitmq-server" \
+		$(TEST) ./runtime/mats ./runtime/rabbit ./runtime/admin ./cmd/matsctl -run 'Conformance|Queue|Broker|Orphan|Alarm|Limit'
 
 # What differs between MariaDB and MySQL, once more on MySQL 8.4 from conda-forge.
 test-mysql8:
 	@test -x "$(MYSQL8)/bin/mysqld" || \
 		micromamba create --yes --quiet --prefix "$(MYSQL8)" --override-channels --channel conda-forge mysql-server=8.4.2
-	MATSGEN_REQUIRE_SERVERS=1 MATSGEN_MYSQL_SERVER="$(MYSQL8)/bin/mysqld" go test -race ./runtime/mysql -run TemporaryTables
+	MATSGEN_MYSQL_SERVER="$(MYSQL8)/bin/mysqld" $(TEST) ./runtime/mysql -run TemporaryTables
 
 servers:
 	@.ci/install-servers
