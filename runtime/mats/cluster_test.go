@@ -2,6 +2,7 @@ package mats_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -29,6 +30,15 @@ func TestCallsListenersAndDeploysOutliveAMemberOfTheBroker(t *testing.T) {
 		return text, nil
 	}
 	hostFunc(callee, "T.echo", echo)
+	var ranBefore atomic.Bool
+	held := hostTerminator(callee, "T.held", func(ctx context.Context, s *mats.Stage, text string) error {
+		if text == "held" && !ranBefore.Swap(true) {
+			running <- struct{}{}
+			<-release
+			return errors.New("it has to come again")
+		}
+		return note(ctx, s.Tx(), text)
+	})
 	var heard atomic.Bool
 	mats.Listen(caller, "T.news", func(context.Context, string) { heard.Store(true) })
 	f.start(callee, caller)
@@ -39,11 +49,17 @@ func TestCallsListenersAndDeploysOutliveAMemberOfTheBroker(t *testing.T) {
 		underWay <- err
 	}()
 	receive(f, running)
+	// A pause replaces the consumer that the running message came from.
+	f.check(held.Send(f.ctx, "held"))
+	receive(f, running)
+	f.check(errors.Join(callee.Pause(f.ctx, "T.held"), callee.Resume(f.ctx, "T.held"), held.Send(f.ctx, "next")))
+	f.wantNotes("next")
 
 	f.check(cluster[0].Kill())
 	f.wantError(receive(f, underWay), "lost the queue for this node's replies")
 	close(release)
 	f.wantReply(endpoint, "after", "after")
+	f.wantNotes("next", "held")
 	f.eventually("the listener hears again", func() bool {
 		ctx, cancel := context.WithTimeout(f.ctx, 5*time.Second)
 		defer cancel()

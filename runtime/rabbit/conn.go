@@ -26,6 +26,7 @@ var errClosed = errors.New("rabbitmq: connection closed")
 type conn struct {
 	prefix     string
 	vhost      string
+	clustered  bool
 	timeout    time.Duration
 	life       lifetime
 	publishing *link
@@ -46,7 +47,7 @@ type conn struct {
 func newConn(b *Broker, client driver.Client) *bindingKeeper {
 	c := &conn{prefix: client.Prefix, timeout: b.timeout, acker: newAcker(), transientSetups: semaphore.NewWeighted(parallelSetups / 2)}
 	uri, _ := parseURL(b.urls[0]) // Connect has checked it
-	c.vhost = uri.Vhost
+	c.vhost, c.clustered = uri.Vhost, len(b.urls) > 1
 	c.life.ctx, c.life.cancel = context.WithCancelCause(context.Background())
 	c.troubles.tracker, c.troubles.causes = outage.NewTracker(client.Logger, "rabbitmq queue"), map[any]error{}
 	c.stranded.tracker, c.stranded.causes = outage.NewTracker(client.Logger, "rabbitmq non-persistent queue"), map[any]error{}
