@@ -2,7 +2,6 @@ package mats_test
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -30,13 +29,11 @@ func TestCallsListenersAndDeploysOutliveAMemberOfTheBroker(t *testing.T) {
 		return text, nil
 	}
 	hostFunc(callee, "T.echo", echo)
-	var ranBefore atomic.Bool
-	held := hostTerminator(callee, "T.held", func(ctx context.Context, s *mats.Stage, text string) error {
-		if text == "held" && !ranBefore.Swap(true) {
-			running <- struct{}{}
-			<-release
-			return errors.New("it has to come again")
-		}
+	// A stage that is slow and has a backlog is one whose prefetch would otherwise change.
+	var busy atomic.Int32
+	slow := hostTerminator(callee, "T.slow", func(ctx context.Context, s *mats.Stage, text string) error {
+		busy.Add(1)
+		<-release
 		return note(ctx, s.Tx(), text)
 	})
 	var heard atomic.Bool
@@ -49,17 +46,16 @@ func TestCallsListenersAndDeploysOutliveAMemberOfTheBroker(t *testing.T) {
 		underWay <- err
 	}()
 	receive(f, running)
-	// A pause replaces the consumer that the running message came from.
-	f.check(held.Send(f.ctx, "held"))
-	receive(f, running)
-	f.check(errors.Join(callee.Pause(f.ctx, "T.held"), callee.Resume(f.ctx, "T.held"), held.Send(f.ctx, "next")))
-	f.wantNotes("next")
+	f.sendAll(slow, numbered(40)...)
+	f.eventually("the slow stage holds its whole backlog", func() bool {
+		return int(busy.Load())+callee.Describe().Stages[1].Waiting == 40
+	})
 
 	f.check(cluster[0].Kill())
 	f.wantError(receive(f, underWay), "lost the queue for this node's replies")
 	close(release)
 	f.wantReply(endpoint, "after", "after")
-	f.wantNotes("next", "held")
+	f.wantNotes(numbered(40)...)
 	f.eventually("the listener hears again", func() bool {
 		ctx, cancel := context.WithTimeout(f.ctx, 5*time.Second)
 		defer cancel()

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/matsgen/matsgen/runtime/driver"
 )
 
 // ackLinger is the longest that an acknowledgement waits for company. Each write
@@ -82,8 +80,6 @@ type window struct {
 	open     []uint64 // delivered, and no ack sent; ascending
 	finished []uint64 // those of them that are ready for one
 	returned []uint64 // those of them that are to go back to the queue
-	// unsettled has the messages that may need a rescue, by tag.
-	unsettled map[uint64]driver.Message
 
 	writing sync.Mutex // an ack that follows a close would end the connection
 	holding bool
@@ -146,7 +142,6 @@ func (w *window) ack(tag uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.finished = append(w.finished, tag)
-	delete(w.unsettled, tag)
 	a := w.acker
 	if len(w.finished) == 1 {
 		a.mu.Lock()
@@ -192,9 +187,6 @@ func (w *window) takeRequeues(together bool) []uint64 {
 	slices.Sort(w.returned)
 	due, _ := slices.BinarySearch(w.returned, w.retired+1)
 	tags := w.returned[:due]
-	for _, tag := range tags {
-		delete(w.unsettled, tag)
-	}
 	w.returned, w.open = w.returned[due:], slices.DeleteFunc(w.open, func(tag uint64) bool {
 		_, returned := slices.BinarySearch(tags, tag)
 		return returned

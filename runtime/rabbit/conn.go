@@ -130,6 +130,8 @@ func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) 
 	c.publisher.publish(&outgoing{ctx: ctx, message: m, done: done})
 }
 
+func (c *conn) Clustered() bool { return c.clustered }
+
 func (c *conn) Health() error {
 	return cmp.Or(context.Cause(c.life.ctx), c.publishing.tracker.Err(), c.consumers.err(), c.troubles.tracker.Err())
 }

@@ -269,7 +269,6 @@ func (k *consumer) serve(ctx context.Context, sub *subscription) {
 		return // Close sends the last acks, and the end of the connection returns the rest
 	}
 	sub.close()
-	k.rescue(sub, err)
 	if ctx.Err() == nil {
 		k.report(k.explain(err))
 		k.since = time.Now() // the queue may be gone, or be a new one
@@ -315,9 +314,6 @@ func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery
 	delivery.Ack, delivery.Lost = func() { sub.ack(tag) }, sub.lost
 	delivery.GiveBack = func() { k.giveBack(sub, tag, m, returns, expiration) }
 	sub.add(tag)
-	if k.needsRescue() {
-		sub.remember(tag, m)
-	}
 	overtakes := sub.ordered && (sub.stopping || len(k.changed) > 0) && sub.requeuing()
 
 	k.handing.Lock()

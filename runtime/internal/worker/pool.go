@@ -77,7 +77,7 @@ type Pool struct {
 	reviewing bool
 
 	size, workers, busy int
-	paused              bool
+	paused, clustered   bool
 	pausedAt            time.Time
 	// life and group are nil until Start.
 	life  context.Context
@@ -101,6 +101,7 @@ func New(config Config) *Pool {
 func (p *Pool) Open(ctx context.Context, conn driver.Conn) error {
 	group, ctx := errgroup.WithContext(ctx)
 	p.mu.Lock()
+	p.clustered = conn.Clustered()
 	for _, f := range p.feeds {
 		source := f.Source
 		source.Prefetch, source.Paused = p.wanted(f), p.paused

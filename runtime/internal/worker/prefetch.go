@@ -65,7 +65,7 @@ func (p *Pool) reserve(f *feed) int {
 
 // wanted is the prefetch for a new window, toward which running messages do not count.
 func (p *Pool) wanted(f *feed) int {
-	if n := p.freeWorkers() + p.reserve(f); n < p.widest()-p.size && !p.keepsOrder(f) {
+	if n := p.freeWorkers() + p.reserve(f); n < p.widest()-p.size && !p.keepsWindow(f) {
 		return n
 	}
 	return p.widest()
@@ -76,6 +76,13 @@ func (p *Pool) wanted(f *feed) int {
 // quorum queue keeps returned messages in order only if one window returns them all.
 func (p *Pool) keepsOrder(f *feed) bool {
 	return f.Lock != "" && f.Source.Queue.Kind == driver.Durable && p.size == 1
+}
+
+// keepsWindow reports whether a feed has one wide window, whatever its messages. In a
+// cluster it must: a new window cancels the broker's consumer, and a quorum queue does not
+// take back a cancelled consumer's messages when the member that served it dies.
+func (p *Pool) keepsWindow(f *feed) bool {
+	return p.keepsOrder(f) || p.clustered && f.Source.Queue.Kind == driver.Durable
 }
 
 // measure keeps a moving average, from which a long outage soon fades.
@@ -91,7 +98,7 @@ func (p *Pool) measure(perMessage time.Duration) {
 func (p *Pool) accept(d driver.Delivery) {
 	f := p.feeds[slices.IndexFunc(p.feeds, func(f *feed) bool { return f.Source.Queue == d.To })]
 	w := f.arrive(d)
-	full := f.bytes+w.bytes > p.byteLimit(f) && len(f.waiting) >= p.freeWorkers() && !p.keepsOrder(f) && !p.needsTurn(f)
+	full := f.bytes+w.bytes > p.byteLimit(f) && len(f.waiting) >= p.freeWorkers() && !p.keepsWindow(f) && !p.needsTurn(f)
 	if full {
 		f.halt()
 	}
@@ -163,7 +170,7 @@ func (p *Pool) review() {
 		return
 	}
 	for _, f := range p.feeds {
-		if len(f.waiting) == 0 || p.keepsOrder(f) {
+		if len(f.waiting) == 0 || p.keepsWindow(f) {
 			continue
 		}
 		p.scheduleReview()
