@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"log/slog"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -23,7 +24,8 @@ func TestLeftoverSubscriptionIsPointedOutAndRetired(t *testing.T) {
 		s.check(placed.Publish(t.Context(), i))
 	}
 	testserver.Eventually(s, "the paused subscription counts as hosted", func() bool {
-		return !strings.Contains(s.expect("queues", exitOK, "^Mail.thank +2 .* no consumer$"), "retire")
+		code, out, _ := s.run("queues") // the consumer goes a moment after Pause has returned
+		return code == exitOK && regexp.MustCompile(`(?m)^Mail.thank +2 .* no consumer$`).MatchString(out) && !strings.Contains(out, "retire")
 	})
 	s.expect("queues retire Mail.thank -yes", exitNo, "in use: mail hosts it")
 
