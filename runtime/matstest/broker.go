@@ -3,7 +3,6 @@ package matstest
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -121,11 +120,6 @@ func (b *broker) enqueue(m driver.Message) (err error) {
 		b.unacked[q]++
 	}
 	return nil
-}
-
-func stageOf(q driver.Queue) string {
-	stage, _, _ := strings.Cut(q.Name, "~")
-	return stage
 }
 
 type conn struct {

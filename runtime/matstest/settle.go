@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
 // Settle waits until nothing more can happen without the test or the clock: every
@@ -117,7 +118,7 @@ func (b *broker) backlog(consumed bool) (queues []string) {
 	for q, n := range b.unacked {
 		running := b.consumers[q] > 0
 		if consumed && running || !consumed && !running && q.Kind != driver.Private && !b.stopped[q] {
-			queues = append(queues, fmt.Sprintf("%s (%d waiting)", stageOf(q), n))
+			queues = append(queues, fmt.Sprintf("%s (%d waiting)", flow.QueueOwner(q.Name), n))
 		}
 	}
 	slices.Sort(queues)

@@ -180,7 +180,7 @@ func (c Context) check() (err error) {
 
 // checkAddress keeps a message that no broker would take out of the outbox.
 func checkAddress(to string) error {
-	if to == "" || to[0] == '~' || strings.ContainsAny(to, "\r\n") || len(to) > MaxEndpointID+1+MaxName {
+	if to == "" || strings.HasPrefix(to, separator) || strings.ContainsAny(to, "\r\n") || len(to) > MaxEndpointID+1+MaxName {
 		return fmt.Errorf("the envelope names the impossible address %q", Cut(to, MaxEndpointID))
 	}
 	return nil

@@ -34,9 +34,6 @@ const (
 	HeaderAt       = "mats-at"
 )
 
-// DeadLetterQueue returns the queue where a stage's dead letters rest.
-func DeadLetterQueue(stage string) string { return EndpointOf(stage) + "~dead" }
-
 // Cause says why a message was dead-lettered.
 type Cause struct {
 	Stage    string

@@ -5,11 +5,6 @@ import (
 	"fmt"
 )
 
-// ReleasedBlobsQueue is the durable queue for the keys of blobs that no message
-// needs any more. Whoever disposes of a message publishes them there, and the nodes
-// that reach the blob store act on it. It cannot be the id of an endpoint.
-const ReleasedBlobsQueue = "mats~released-blobs"
-
 type releasedBlobs struct {
 	Keys []string `json:"blobs"`
 }

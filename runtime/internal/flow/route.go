@@ -1,40 +1,6 @@
 package flow
 
-import (
-	"strings"
-
-	"github.com/google/uuid"
-)
-
-// StageID returns the id of an endpoint's named stage. The first stage has no
-// name, and goes by the id of the endpoint.
-func StageID(endpoint, name string) string {
-	if name == "" {
-		return endpoint
-	}
-	return endpoint + ":" + name
-}
-
-// SplitStage is the inverse of StageID.
-func SplitStage(stage string) (endpoint, name string) {
-	endpoint, name, _ = strings.Cut(stage, ":")
-	return endpoint, name
-}
-
-// EndpointOf returns the endpoint that a stage belongs to.
-func EndpointOf(stage string) string {
-	endpoint, _ := SplitStage(stage)
-	return endpoint
-}
-
-// InteractiveQueue returns a stage's queue for the flows that cut the line.
-func InteractiveQueue(stage string) string { return stage + "~interactive" }
-
-// TransientQueue returns a stage's queue for non-persistent flows.
-func TransientQueue(stage string) string { return stage + "~transient" }
-
-// ExpressQueue returns a stage's queue for the non-persistent flows that cut the line.
-func ExpressQueue(stage string) string { return stage + "~express" }
+import "github.com/google/uuid"
 
 // Destination is the kind of place that a message goes to.
 type Destination int

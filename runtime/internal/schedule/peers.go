@@ -10,6 +10,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/mailbox"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
@@ -28,7 +29,7 @@ func Wanted(ctx context.Context, conn driver.Conn, app, id string, tick time.Tim
 	defer receiving.Wait()
 	asking, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	answers := mailbox.New(conn, app+"~replies.", "")
+	answers := mailbox.New(conn, flow.ReplyQueueStem(app), "")
 	receiving.Go(func() {
 		answers.Run(asking, func(body []byte) {
 			if wants(body, id, tick) {
@@ -42,7 +43,7 @@ func Wanted(ctx context.Context, conn driver.Conn, app, id string, tick time.Tim
 			return err
 		}
 		question, _ := json.Marshal(control.Command{ReplyTo: address.Queue, Action: control.Describe, Target: id}) // it is all text
-		return relay.Publish(asking, conn, driver.Message{To: driver.Queue{Name: control.Topic, Kind: driver.Topic}, Body: question})
+		return relay.Publish(asking, conn, driver.Message{To: driver.Queue{Name: flow.ControlTopic, Kind: driver.Topic}, Body: question})
 	})
 	if err == nil {
 		select {
