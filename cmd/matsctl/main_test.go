@@ -51,7 +51,7 @@ type shop struct {
 
 func openShop(t *testing.T, broker driver.Broker) *shop {
 	store, err := sqlite.Open(filepath.Join(t.TempDir(), "db"))
-	s := &shop{T: t, broker: broker, store: store}
+	s := &shop{T: t, broker: broker, store: driver.StoreOf(store)}
 	s.check(err)
 	t.Cleanup(func() { _ = store.Close() })
 	_, err = store.DB().ExecContext(t.Context(), `CREATE TABLE orders (name TEXT)`)

@@ -49,7 +49,7 @@ func sqliteCase(ctx context.Context, e *env) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(dir)
-	return e.reportOrders(ctx, deployment{newStore: func(ctx context.Context) (matsdriver.Store, error) {
+	return e.reportOrders(ctx, deployment{newStore: func(ctx context.Context) (matsdriver.Database, error) {
 		store, err := sqlite.Open(filepath.Join(dir, fmt.Sprintf("%d.db", len(e.effects))))
 		if err != nil {
 			return nil, err
@@ -66,7 +66,7 @@ func mysqlCase(ctx context.Context, e *env) (string, error) {
 		return "", err
 	}
 	defer server.Close()
-	return e.reportOrders(ctx, deployment{newStore: func(ctx context.Context) (matsdriver.Store, error) {
+	return e.reportOrders(ctx, deployment{newStore: func(ctx context.Context) (matsdriver.Database, error) {
 		dsn, err := server.NewDatabase(ctx)
 		if err != nil {
 			return nil, err
@@ -110,7 +110,7 @@ func hotRowsCase(batch int) caseFunc {
 	return func(ctx context.Context, e *env) (string, error) {
 		insert := e.inserter(sqlx.DOLLAR)
 		return e.reportOrders(ctx, deployment{
-			newStore: func(ctx context.Context) (matsdriver.Store, error) {
+			newStore: func(ctx context.Context) (matsdriver.Database, error) {
 				store, err := e.postgresStore(ctx)
 				if err != nil {
 					return nil, err
@@ -166,7 +166,7 @@ func fullTableCase(rows int, fill func(ctx context.Context, e *env, rows int) er
 		if err != nil {
 			return "", err
 		}
-		start, err := e.deploy(ctx, deployment{newStore: func(context.Context) (matsdriver.Store, error) {
+		start, err := e.deploy(ctx, deployment{newStore: func(context.Context) (matsdriver.Database, error) {
 			return postgres.Open(address.String())
 		}})
 		if err != nil {

@@ -20,8 +20,8 @@ type probe struct {
 	*env
 	*flows.ProbeClient
 	client       *mats.Node
-	clientStore  matsdriver.Store
-	serviceStore matsdriver.Store
+	clientStore  matsdriver.Database
+	serviceStore matsdriver.Database
 	work         flows.Work
 }
 

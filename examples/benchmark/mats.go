@@ -17,7 +17,7 @@ import (
 // default: RabbitMQ, a PostgreSQL database for each service, and one INSERT.
 type deployment struct {
 	broker   matsdriver.Broker
-	newStore func(context.Context) (matsdriver.Store, error)
+	newStore func(context.Context) (matsdriver.Database, error)
 	work     flows.Work
 	options  []mats.HostOption
 	// install, if set, gets each node before it starts.
@@ -38,7 +38,7 @@ func batching(n int) []mats.HostOption {
 
 func setUpMatsNoSQL(ctx context.Context, e *env) (starter, error) {
 	return e.deploy(ctx, deployment{
-		newStore: func(context.Context) (matsdriver.Store, error) { return nil, nil },
+		newStore: func(context.Context) (matsdriver.Database, error) { return nil, nil },
 		work: func(_ context.Context, _ *mats.Stage, step int, o flows.Order) error {
 			e.enter(o.ID, step)
 			return nil
@@ -81,7 +81,7 @@ func (e *env) deploy(ctx context.Context, d deployment) (starter, error) {
 	return flows.Placer(nodes[shopService]), startNodes(ctx, e.nodes)
 }
 
-func (e *env) newNode(app string, broker matsdriver.Broker, store matsdriver.Store) (*mats.Node, error) {
+func (e *env) newNode(app string, broker matsdriver.Broker, store matsdriver.Database) (*mats.Node, error) {
 	return mats.New(mats.Config{App: app, Broker: broker, Store: store, Prefix: e.Run + ".", Logger: e.logger})
 }
 
@@ -94,7 +94,7 @@ func startNodes(ctx context.Context, nodes []*mats.Node) error {
 	return group.Wait()
 }
 
-func (e *env) postgresStore(ctx context.Context) (matsdriver.Store, error) {
+func (e *env) postgresStore(ctx context.Context) (matsdriver.Database, error) {
 	address, err := e.newPostgres(ctx)
 	if err != nil {
 		return nil, err

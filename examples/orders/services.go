@@ -25,7 +25,7 @@ type service struct {
 	// rows selects what the orders whose ids match $1 have written.
 	rows  string
 	store interface {
-		driver.Store
+		driver.Database
 		Close() error
 	}
 }

@@ -95,7 +95,7 @@ func (t doubtfulTx) Commit(ctx context.Context, changes driver.Changes, more boo
 func TestBlobsStandOrFallWithTheirSendersTransaction(t *testing.T) {
 	onEachStore(t, func(f *fabric) {
 		b, store := newPrunedBucket(f), &doubtfulStore{Store: f.store}
-		sender := f.node(b.use, func(c *mats.Config) { c.Store = store })
+		sender := f.node(b.use, func(c *mats.Config) { c.Store = driver.NewDatabase(store) })
 		f.start(sender)
 		reader := mats.NewTerminator[string](sender, "T.read")
 		transact := func(text string) error {
@@ -174,7 +174,7 @@ func TestOnlyTheSendersDatabaseJudgesAPendingBlob(t *testing.T) {
 	f.check(errors.Join(tx.Commit(), sender.Stop(f.ctx)))
 	other := stores["sqlite"](t)
 	t.Cleanup(func() { f.check(other.Close()) })
-	f.store = other
+	f.store = driver.StoreOf(other)
 	if b.pruneAfter(30); b.count("data/") != 1 {
 		t.Error("the blob is gone")
 	}
@@ -227,7 +227,7 @@ func TestReleaseWaitsForTheBucket(t *testing.T) {
 func TestReleaseAtTheEndOfAWaitSurvivesALostCommitAnswer(t *testing.T) {
 	f := localFabric(t)
 	b, store := newPrunedBucket(f), &doubtfulStore{Store: f.store}
-	node := f.node(b.use, func(c *mats.Config) { c.Store = store })
+	node := f.node(b.use, func(c *mats.Config) { c.Store = driver.NewDatabase(store) })
 	hostFunc(node, "T.file", func(_ context.Context, s *mats.Stage, _ string) (string, error) {
 		return "", s.Attach("file", largeFile)
 	})

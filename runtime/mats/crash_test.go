@@ -59,7 +59,7 @@ func (m *mortal) alive() bool {
 func (m *mortal) wrap(config *mats.Config) {
 	config.Broker = mortalBroker{config.Broker, m}
 	if config.Store != nil {
-		config.Store = mortalStore{config.Store, m}
+		config.Store = driver.NewDatabase(mortalStore{driver.StoreOf(config.Store), m})
 	}
 }
 
@@ -124,11 +124,11 @@ func (s mortalStore) Begin(notBefore time.Time) driver.Tx {
 }
 
 // Claim does not make the test wait for rows to become overdue.
-func (s mortalStore) Claim(ctx context.Context, fabric string, now time.Time, _ func(int) time.Duration) ([]driver.OutboxRow, error) {
+func (s mortalStore) Claim(ctx context.Context, fabric string, selected driver.Selection, now time.Time, _ func(int) time.Duration) ([]driver.OutboxRow, error) {
 	if !s.alive() {
 		return nil, errCrashed
 	}
-	return s.Store.Claim(ctx, fabric, time.UnixMilli(now.UnixMilli()+60_000), func(int) time.Duration { return 20 * time.Millisecond })
+	return s.Store.Claim(ctx, fabric, selected, time.UnixMilli(now.UnixMilli()+60_000), func(int) time.Duration { return 20 * time.Millisecond })
 }
 
 func (s mortalStore) Delete(ctx context.Context, ids []uuid.UUID) error {

@@ -45,7 +45,7 @@ type fabric struct {
 }
 
 type closableStore interface {
-	driver.Store
+	driver.Database
 	Close() error
 }
 
@@ -58,7 +58,7 @@ func must[T any](value T, err error) T {
 
 func newFabric(t *testing.T, broker driver.Broker, store closableStore) *fabric {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), patience)
-	f := &fabric{T: t, ctx: ctx, broker: broker, store: store, prefix: rand.Text()[:8] + "."}
+	f := &fabric{T: t, ctx: ctx, broker: broker, store: driver.StoreOf(store), prefix: rand.Text()[:8] + "."}
 	t.Cleanup(func() {
 		cancel()
 		f.check(store.Close())
@@ -123,7 +123,7 @@ func (f *fabric) logger() *slog.Logger { return slog.New(slog.NewTextHandler(&f.
 
 // node returns a node that is stopped when the test ends.
 func (f *fabric) node(adjust ...func(*mats.Config)) *mats.Node {
-	config := mats.Config{App: "test", Broker: f.broker, Store: f.store, Prefix: f.prefix, Logger: f.logger()}
+	config := mats.Config{App: "test", Broker: f.broker, Store: driver.NewDatabase(f.store), Prefix: f.prefix, Logger: f.logger()}
 	for _, change := range adjust {
 		change(&config)
 	}
@@ -138,12 +138,14 @@ func (f *fabric) node(adjust ...func(*mats.Config)) *mats.Node {
 
 // longLeases keeps a slow machine from making the sweeper send a row twice, for
 // tests that count runs. A row that fails to be sent waits a minute.
-func longLeases(config *mats.Config) { config.Store = patientStore{config.Store} }
+func longLeases(config *mats.Config) {
+	config.Store = driver.NewDatabase(patientStore{driver.StoreOf(config.Store)})
+}
 
 type patientStore struct{ driver.Store }
 
-func (s patientStore) Claim(ctx context.Context, fabric string, now time.Time, _ func(int) time.Duration) ([]driver.OutboxRow, error) {
-	return s.Store.Claim(ctx, fabric, now, func(int) time.Duration { return time.Minute })
+func (s patientStore) Claim(ctx context.Context, fabric string, selected driver.Selection, now time.Time, _ func(int) time.Duration) ([]driver.OutboxRow, error) {
+	return s.Store.Claim(ctx, fabric, selected, now, func(int) time.Duration { return time.Minute })
 }
 
 func withoutStore(config *mats.Config) { config.Store = nil }

@@ -34,7 +34,7 @@ type Config struct {
 	Broker driver.Broker
 	// Store is the service's database, shared by its replicas. The node does not
 	// close it. Without one, a node can start flows, and host [AtLeastOnce].
-	Store driver.Store
+	Store driver.Database
 	// Prefix goes before every queue name, so that separate systems can share a
 	// broker. It follows the rules for App. The default is "mats.".
 	Prefix string
@@ -139,7 +139,7 @@ func New(config Config) (*Node, error) {
 		app:       config.App,
 		prefix:    prefix,
 		broker:    config.Broker,
-		store:     config.Store,
+		store:     driver.StoreOf(config.Store),
 		logger:    logger,
 		database:  outage.NewTracker(logger, "database"),
 		tenancy:   outage.NewTracker(logger, "prefix"),

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
 	"github.com/matsgen/matsgen/runtime/postgres"
@@ -92,7 +93,7 @@ func TestRevokedGrantUsesNoAttempt(t *testing.T) {
 	f.check(admin.Migrate(f.ctx))
 	role, roleDSN := newRole(t, dsn, "service")
 	f.exec("GRANT ALL ON ALL TABLES IN SCHEMA public TO " + role)
-	f.store = openPostgres(t, roleDSN)
+	f.store = driver.StoreOf(openPostgres(t, roleDSN))
 	exec := func(statement string) func() { return func() { admin.DB().MustExec(statement) } }
 	// That the stage changes a setting must not make it the culprit.
 	wantNoCharge(f, "SET LOCAL application_name = stage", "permission denied",

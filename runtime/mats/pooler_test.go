@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
 	"github.com/matsgen/matsgen/runtime/postgres"
@@ -90,7 +91,7 @@ func TestFlowsRunThroughPgBouncer(t *testing.T) {
 				})
 			}
 			f.check(senders.Wait())
-			f.store = openPostgres(t, url)
+			f.store = driver.StoreOf(openPostgres(t, url))
 			f.wantNotes(want...)
 			if logs := f.logs.String(); runs.Load() != 2*flows || strings.Contains(logs, "level=WARN") {
 				t.Errorf("got %d runs, want %d and no warnings", runs.Load(), 2*flows)

@@ -48,7 +48,7 @@ func TestHealthStaysDownWhileOnlyWritesFail(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFabric(t, memory.New(), stores["sqlite"](t))
 		store := &fullStore{Store: f.store}
-		node := f.node(func(c *mats.Config) { c.Store = store })
+		node := f.node(func(c *mats.Config) { c.Store = driver.NewDatabase(store) })
 		noter := hostNoter(node, "T.note", oneAttempt)
 		f.start(node)
 		store.full.Store(true)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
 	"github.com/matsgen/matsgen/runtime/mysql"
@@ -122,7 +123,7 @@ func TestTablesAreFoundBehindANewSchema(t *testing.T) {
 			if apart {
 				f.exec("ALTER TABLE mats_waits SET SCHEMA "+schema, "ALTER TABLE mats_wait_parts SET SCHEMA "+schema)
 			}
-			f.store = openPostgres(t, dsn+"&search_path="+url.PathEscape(schema+",public"))
+			f.store = driver.StoreOf(openPostgres(t, dsn+"&search_path="+url.PathEscape(schema+",public")))
 			wantTimerDespite(f, "SELECT 1")
 			if f.count("public.mats_inbox") == 0 {
 				t.Error("the existing tables were not used")
@@ -161,7 +162,7 @@ func TestInTxTakesOnlyTheNodesDatabase(t *testing.T) {
 			for i, pool := range pools[1:] {
 				defer pool.Close()
 				if i > 0 {
-					f.check(pool.Migrate(f.ctx))
+					f.check(driver.StoreOf(pool).Migrate(f.ctx))
 				}
 				tx := must(pool.DB().BeginTxx(f.ctx, nil))
 				err := noter.Send(f.ctx, "hello", mats.InTx(tx))

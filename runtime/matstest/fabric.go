@@ -10,6 +10,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/sqlite"
 )
@@ -69,7 +70,7 @@ func (f *Fabric) Node(app string, options ...NodeOption) *mats.Node {
 	}
 	s := f.storeOf(app, settings)
 	node, err := mats.New(mats.Config{
-		App: app, Broker: f.broker, Store: s, Prefix: f.prefix, Blobs: settings.blobs, Clock: f.clock, Logger: f.logger(),
+		App: app, Broker: f.broker, Store: driver.NewDatabase(s), Prefix: f.prefix, Blobs: settings.blobs, Clock: f.clock, Logger: f.logger(),
 	})
 	f.check(err)
 	for _, statement := range settings.schema {
@@ -92,7 +93,7 @@ func (f *Fabric) storeOf(app string, settings nodeSettings) *store {
 	if settings.store == nil {
 		temporary, err := sqlite.Open(filepath.Join(f.dir, fmt.Sprintf("%d.db", len(f.stores))))
 		f.check(err)
-		f.temporary, settings.store = append(f.temporary, temporary), temporary
+		f.temporary, settings.store = append(f.temporary, temporary), driver.StoreOf(temporary)
 	}
 	s := &store{Store: settings.store, fabric: f, rerun: f.rerun && app != fakesApp}
 	f.stores[app] = s

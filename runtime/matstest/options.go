@@ -43,7 +43,9 @@ func Schema(statements ...string) NodeOption {
 // Store gives the app's first node a database in place of the temporary one. The
 // fabric does not close it. Each fabric has a prefix of its own, so it never sees
 // the timers and waits that other tests left there.
-func Store(store driver.Store) NodeOption { return func(s *nodeSettings) { s.store = store } }
+func Store(store driver.Database) NodeOption {
+	return func(s *nodeSettings) { s.store = driver.StoreOf(store) }
+}
 
 // Blobs sets the node's mats.Config.Blobs.
 func Blobs(blobs driver.Blobs) NodeOption { return func(s *nodeSettings) { s.blobs = blobs } }

@@ -23,7 +23,7 @@ type store struct {
 }
 
 // Claim sweeps, so that a send with mats.InTx goes even if the test does not settle.
-func (s *store) Claim(ctx context.Context, _ string, _ time.Time, _ func(int) time.Duration) ([]driver.OutboxRow, error) {
+func (s *store) Claim(ctx context.Context, _ string, _ driver.Selection, _ time.Time, _ func(int) time.Duration) ([]driver.OutboxRow, error) {
 	return nil, s.sweep(ctx)
 }
 
@@ -39,7 +39,7 @@ func (s *store) sweep(ctx context.Context) error {
 	defer s.sweeping.Unlock()
 	f := s.fabric
 	for {
-		rows, err := s.Store.Claim(ctx, f.prefix, f.Now(), func(int) time.Duration { return 0 })
+		rows, err := s.Store.Claim(ctx, f.prefix, driver.Selection{}, f.Now(), func(int) time.Duration { return 0 })
 		if err != nil || len(rows) == 0 {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/driver/drivertest"
 )
 
@@ -49,7 +50,7 @@ func TestStagesAndHousekeepingNeverDeadlock(t *testing.T) {
 				changes := drivertest.StoreChanges(2, 3)
 				stageErr := c.Stage(worker*rounds+i, changes, true)
 				_, runsErr := c.AddRuns(c.Ctx, changes.Inbox[0], 1, changes.At)
-				_, claimErr := c.Claim(c.Ctx, changes.Outbox[0].Fabric, changes.At, func(n int) time.Duration { return time.Duration(n) * time.Second })
+				_, claimErr := c.Claim(c.Ctx, changes.Outbox[0].Fabric, driver.Selection{}, changes.At, func(n int) time.Duration { return time.Duration(n) * time.Second })
 				deleteErr := c.Delete(c.Ctx, []uuid.UUID{changes.Outbox[0].ID, changes.Outbox[2].ID, uuid.New()})
 				_, pruneErr := c.Prune(c.Ctx, changes.At.Add(time.Hour))
 				err = errors.Join(stageErr, runsErr, claimErr, deleteErr, pruneErr)

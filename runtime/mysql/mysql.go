@@ -22,7 +22,6 @@ import (
 	"context"
 	"database/sql"
 	"embed"
-	"errors"
 	"io/fs"
 	"time"
 
@@ -46,11 +45,14 @@ const (
 	dialTimeout = 10 * time.Second
 )
 
-// Store is a MariaDB or MySQL database, to be given to a node. DB returns its pool.
+// Store is a MariaDB or MySQL database, to be given to a node.
 type Store struct {
-	driver.Store
-	release func() error
+	database
+	tables *sqlstore.Store
 }
+
+// database is embedded under this name, so that the field is not exported.
+type database = driver.Database
 
 // Open returns a store with a pool of 16 connections. dsn has one of the forms
 //
@@ -72,7 +74,7 @@ func Open(dsn string) (*Store, error) {
 	}
 	store := sqlstore.Own(sql.OpenDB(connector), "mysql", dialect)
 	store.DB().SetConnMaxIdleTime(maxIdleTime)
-	return &Store{Store: store, release: store.Close}, nil
+	return &Store{driver.NewDatabase(store), store}, nil
 }
 
 // New returns a store on the application's own pool, which must use the driver
@@ -80,20 +82,15 @@ func Open(dsn string) (*Store, error) {
 // connections to standard error, unless its Config has another Logger.
 func New(db *sqlx.DB) *Store {
 	store := sqlstore.New(db, dialect)
-	return &Store{Store: store, release: store.Close}
+	return &Store{driver.NewDatabase(store), store}
 }
 
-// Migrate creates or upgrades the runtime's tables. A node calls it at its start.
-func (s *Store) Migrate(ctx context.Context) error {
-	// Without autocommit, any read leaves a transaction open in the pool. If this
-	// query fails, so does the next, and with a better error.
-	var autocommit bool
-	if s.DB().GetContext(ctx, &autocommit, "SELECT @@autocommit") == nil && !autocommit {
-		return errors.New("mysql: the pool's connections have autocommit off: add autocommit=1 to the DSN")
-	}
-	return s.Store.Migrate(ctx)
-}
+// DB returns the connection pool.
+func (s *Store) DB() *sqlx.DB { return s.tables.DB() }
+
+// Migrate creates or upgrades the runtime's tables. A node does so at its start.
+func (s *Store) Migrate(ctx context.Context) error { return s.tables.Migrate(ctx) }
 
 // Close releases the store's connections. It closes the pool if Open made it.
 // Stop the nodes that use the store first.
-func (s *Store) Close() error { return s.release() }
+func (s *Store) Close() error { return s.tables.Close() }

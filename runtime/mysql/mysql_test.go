@@ -51,17 +51,17 @@ func parse(t *testing.T, dsn string) *sqlmysql.Config {
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	drivertest.Store(t, func(t *testing.T) func() driver.Store {
+	drivertest.Store(t, func(t *testing.T) func() driver.Database {
 		dsn := testserver.MySQL(t)
-		return func() driver.Store { return open(t, dsn) }
+		return func() driver.Database { return open(t, dsn) }
 	})
 }
 
 func TestConformanceOnOddPool(t *testing.T) {
 	t.Parallel()
-	drivertest.Store(t, func(t *testing.T) func() driver.Store {
+	drivertest.Store(t, func(t *testing.T) func() driver.Database {
 		dsn := testserver.MySQL(t) + "?interpolateParams=true&multiStatements=true&clientFoundRows=true&charset=latin1&sql_mode='ANSI'"
-		return func() driver.Store { return onOwnPool(t, dsn) }
+		return func() driver.Database { return onOwnPool(t, dsn) }
 	})
 }
 
@@ -103,7 +103,7 @@ func TestLimitedUser(t *testing.T) {
 	wantRefusal(store) // no right to create tables
 
 	c := drivertest.UseStore(t, admin)
-	c.Store = store
+	c.Store = driver.StoreOf(store)
 	c.Must(c.Migrate(c.Ctx))
 	c.Must(c.Stage(1, drivertest.StoreChanges(1, 1), false))
 	_, err := c.Prune(c.Ctx, drivertest.StoreEpoch)

@@ -15,8 +15,12 @@ import (
 
 func locate(ctx context.Context, conn *sqlx.Conn) (site sqlstore.Site, err error) {
 	var name sql.NullString
-	if err := conn.GetContext(ctx, &name, "SELECT database()"); err != nil {
+	var autocommit bool
+	if err := conn.QueryRowContext(ctx, "SELECT database(), @@autocommit").Scan(&name, &autocommit); err != nil {
 		return site, err
+	}
+	if !autocommit { // any read would leave a transaction open in the pool
+		return site, errors.New("the pool's connections have autocommit off: add autocommit=1 to the DSN")
 	}
 	if !name.Valid {
 		return site, errors.New("the pool's connections have no database: name one in the DSN")

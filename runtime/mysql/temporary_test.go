@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/driver/drivertest"
 )
 
@@ -39,7 +40,7 @@ func TestUserWhoMayNotAllowTemporaryTablesIsToldHow(t *testing.T) {
 	create := func() error {
 		store := open(t, config.FormatDSN())
 		c.Must(store.Migrate(c.Ctx))
-		tx := store.Begin(drivertest.StoreEpoch)
+		tx := driver.StoreOf(store).Begin(drivertest.StoreEpoch)
 		defer tx.Rollback()
 		_, err := tx.Lend(c.Ctx).ExecContext(c.Ctx, "CREATE TEMPORARY TABLE scratch (id BIGINT)")
 		return err

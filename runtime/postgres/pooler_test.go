@@ -15,9 +15,9 @@ import (
 
 func TestConformanceThroughPgBouncer(t *testing.T) {
 	t.Parallel()
-	drivertest.Store(t, func(t *testing.T) func() driver.Store {
+	drivertest.Store(t, func(t *testing.T) func() driver.Database {
 		dsn := testserver.ThroughPgBouncer(t, testserver.Postgres(t), "server_round_robin = 1")
-		return func() driver.Store { return open(t, dsn) }
+		return func() driver.Database { return open(t, dsn) }
 	})
 }
 

@@ -28,7 +28,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -48,11 +47,14 @@ const (
 	connectTimeout = 10 * time.Second
 )
 
-// Store is a PostgreSQL database, to be given to a node. DB returns its pool.
+// Store is a PostgreSQL database, to be given to a node.
 type Store struct {
-	driver.Store
-	release func() error
+	database
+	tables *sqlstore.Store
 }
+
+// database is embedded under this name, so that the field is not exported.
+type database = driver.Database
 
 // Open returns a store with a pool of 16 connections. dsn is a URL or a list of
 // keyword=value pairs, as in libpq. Open does not connect, so it succeeds while
@@ -73,7 +75,7 @@ func Open(dsn string) (*Store, error) {
 	pool := sql.OpenDB(newConnector(*config))
 	pool.SetConnMaxIdleTime(maxIdleTime)
 	store := sqlstore.Own(pool, "pgx", dialect)
-	return &Store{Store: store, release: store.Close}, nil
+	return &Store{driver.NewDatabase(store), store}, nil
 }
 
 // New returns a store on the application's own pool, which must use the driver
@@ -84,20 +86,18 @@ func Open(dsn string) (*Store, error) {
 // prepared. For the others, add default_query_exec_mode=cache_describe to the URL.
 func New(db *sqlx.DB) *Store {
 	store := sqlstore.New(db, dialect)
-	return &Store{Store: store, release: store.Close}
+	return &Store{driver.NewDatabase(store), store}
 }
 
-// Migrate creates or upgrades the runtime's tables. A node calls it at its start.
-func (s *Store) Migrate(ctx context.Context) error {
-	if _, ok := s.DB().Driver().(*stdlib.Driver); !ok {
-		return wrongDriver(s.DB().Driver())
-	}
-	return s.Store.Migrate(ctx)
-}
+// DB returns the connection pool.
+func (s *Store) DB() *sqlx.DB { return s.tables.DB() }
+
+// Migrate creates or upgrades the runtime's tables. A node does so at its start.
+func (s *Store) Migrate(ctx context.Context) error { return s.tables.Migrate(ctx) }
 
 // Close releases the store's connections. It closes the pool if Open made it.
 // Stop the nodes that use the store first.
-func (s *Store) Close() error { return s.release() }
+func (s *Store) Close() error { return s.tables.Close() }
 
 func wrongDriver(got any) error {
 	return fmt.Errorf(`postgres: the pool uses %T: open it with the driver "pgx" of github.com/jackc/pgx/v5/stdlib, or use postgres.Open`, got)

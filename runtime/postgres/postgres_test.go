@@ -45,9 +45,9 @@ func parse(t *testing.T, dsn string) *url.URL {
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	drivertest.Store(t, func(t *testing.T) func() driver.Store {
+	drivertest.Store(t, func(t *testing.T) func() driver.Database {
 		dsn := testserver.Postgres(t)
-		return func() driver.Store { return open(t, dsn) }
+		return func() driver.Database { return open(t, dsn) }
 	})
 }
 

@@ -41,6 +41,13 @@ const findStrays = `SELECT tablename::text AS name, schemaname::text AS schema F
 
 // locate prepares no statement, as it has yet to learn whether that would work.
 func locate(ctx context.Context, conn *sqlx.Conn) (site sqlstore.Site, err error) {
+	var pooled bool
+	if err := withPgx(conn.Conn, func(conn *pgx.Conn) (err error) {
+		pooled, err = isPooled(ctx, conn)
+		return err
+	}); err != nil {
+		return site, err
+	}
 	var schema sql.NullString
 	if err := conn.GetContext(ctx, &schema, findSchema, pgx.QueryExecModeExec); err != nil {
 		return site, err
@@ -59,12 +66,8 @@ func locate(ctx context.Context, conn *sqlx.Conn) (site sqlstore.Site, err error
 	for _, stray := range strays {
 		site.Strays[stray.Name] = pgx.Identifier{stray.Schema}.Sanitize()
 	}
-	err = withPgx(conn.Conn, func(conn *pgx.Conn) error {
-		pooled, err := isPooled(ctx, conn)
-		if pooled {
-			site.Pooled, site.Adapt, site.Unprepared = true, unprepare, []any{pgx.QueryExecModeExec}
-		}
-		return err
-	})
-	return site, err
+	if pooled {
+		site.Pooled, site.Adapt, site.Unprepared = true, unprepare, []any{pgx.QueryExecModeExec}
+	}
+	return site, nil
 }

@@ -8,6 +8,7 @@
 package sqlite
 
 import (
+	"context"
 	"database/sql"
 	"embed"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/jmoiron/sqlx"
 	"modernc.org/sqlite"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -35,11 +37,14 @@ var Migrations fs.FS = sqlstore.MigrationsIn(embedded)
 const settings = "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)" +
 	"&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
 
-// Store is a SQLite database, to be given to a node. DB returns its pool.
+// Store is a SQLite database, to be given to a node.
 type Store struct {
-	driver.Store
-	release func() error
+	database
+	tables *sqlstore.Store
 }
+
+// database is embedded under this name, so that the field is not exported.
+type database = driver.Database
 
 // Open returns the store in the file at path, which is created on first use.
 // Its directory must exist.
@@ -53,11 +58,17 @@ func Open(path string) (*Store, error) {
 		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
 	}
 	store := sqlstore.Own(sql.OpenDB(connector{plain}), "sqlite3", dialect)
-	return &Store{Store: store, release: store.Close}, nil
+	return &Store{driver.NewDatabase(store), store}, nil
 }
 
+// DB returns the connection pool.
+func (s *Store) DB() *sqlx.DB { return s.tables.DB() }
+
+// Migrate creates or upgrades the runtime's tables. A node does so at its start.
+func (s *Store) Migrate(ctx context.Context) error { return s.tables.Migrate(ctx) }
+
 // Close closes the database. Stop the nodes that use it first.
-func (s *Store) Close() error { return s.release() }
+func (s *Store) Close() error { return s.tables.Close() }
 
 func fileURI(path string) (string, error) {
 	switch {

@@ -28,9 +28,9 @@ func newPath(t testing.TB) string { return filepath.Join(t.TempDir(), "test.db")
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	drivertest.Store(t, func(t *testing.T) func() driver.Store {
+	drivertest.Store(t, func(t *testing.T) func() driver.Database {
 		path := newPath(t)
-		return func() driver.Store { return open(t, path) }
+		return func() driver.Database { return open(t, path) }
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 
 // Store checks a driver.Store. newDatabase makes an empty database, and returns
 // a function that opens one more store on it, as a replica would.
-func Store(t *testing.T, newDatabase func(*testing.T) (open func() driver.Store)) {
+func Store(t *testing.T, newDatabase func(*testing.T) (open func() driver.Database)) {
 	t.Run("MigratesTogether", func(t *testing.T) {
 		t.Parallel()
 		storeMigratesTogether(t, newDatabase(t))
@@ -65,7 +65,7 @@ func Store(t *testing.T, newDatabase func(*testing.T) (open func() driver.Store)
 
 // StoreBenchmark times a stage's transaction: begin, one INSERT, and a commit
 // with one inbox key and one outbox row. The store must be empty.
-func StoreBenchmark(b *testing.B, store driver.Store) {
+func StoreBenchmark(b *testing.B, store driver.Database) {
 	c := UseStore(b, store)
 	var items atomic.Int64
 	stage := func(b *testing.B, more bool) {
@@ -90,10 +90,10 @@ func StoreBenchmark(b *testing.B, store driver.Store) {
 	})
 }
 
-func storeMigratesTogether(t *testing.T, open func() driver.Store) {
+func storeMigratesTogether(t *testing.T, open func() driver.Database) {
 	var replicas errgroup.Group
 	for range 6 {
-		store := open()
+		store := driver.StoreOf(open())
 		replicas.Go(func() error { return store.Migrate(t.Context()) })
 	}
 	if err := replicas.Wait(); err != nil {
@@ -209,7 +209,7 @@ func storeWorksOnSmallPools(_ *testing.T, c *StoreClient) {
 					err = errors.Join(err, seenErr)
 				}
 				err = errors.Join(err, loan.End(), tx.Commit(c.Ctx, changes, i%2 == 0))
-				_, claimErr := c.Claim(c.Ctx, storeFabric, StoreEpoch, storeLease)
+				_, claimErr := c.Claim(c.Ctx, storeFabric, driver.Selection{}, StoreEpoch, storeLease)
 				return errors.Join(err, claimErr)
 			})
 		}

@@ -76,7 +76,7 @@ func storeSharesClaims(t *testing.T, c *StoreClient) {
 	for range 4 {
 		sweepers.Go(func() error {
 			for {
-				rows, err := c.Claim(c.Ctx, storeFabric, StoreEpoch, storeLease)
+				rows, err := c.Claim(c.Ctx, storeFabric, driver.Selection{}, StoreEpoch, storeLease)
 				if len(rows) == 0 {
 					return err
 				}
@@ -175,7 +175,7 @@ func storeClaimsSelectedRows(t *testing.T, c *StoreClient) {
 		{driver.Selection{Except: many}, "12"},
 		{driver.Selection{Except: []driver.RowGroup{{To: other}, {To: queue, MinSize: 1000}}}, "01"},
 	} {
-		rows, err := c.ClaimSelected(c.Ctx, storeFabric, step.selected, now, func(int) time.Duration { return 0 })
+		rows, err := c.Claim(c.Ctx, storeFabric, step.selected, now, func(int) time.Duration { return 0 })
 		c.Must(err)
 		var ids []string
 		for _, row := range rows {

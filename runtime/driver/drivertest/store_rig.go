@@ -25,10 +25,11 @@ type StoreClient struct {
 
 // UseStore migrates an empty store and adds the table items (id), whose id is
 // its primary key.
-func UseStore(t testing.TB, store driver.Store) *StoreClient {
+func UseStore(t testing.TB, db driver.Database) *StoreClient {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	t.Cleanup(cancel)
+	store := driver.StoreOf(db)
 	c := &StoreClient{Store: store, Ctx: ctx, t: t}
 	c.Must(store.Migrate(ctx))
 	c.Exec(store.DB(), "CREATE TABLE items (id BIGINT PRIMARY KEY)")
@@ -115,7 +116,7 @@ func (c *StoreClient) WantSeen(key driver.InboxKey, want bool) {
 // ClaimAt claims rows of the fabric of StoreChanges, for a minute more each time.
 func (c *StoreClient) ClaimAt(sinceEpoch time.Duration) []driver.OutboxRow {
 	c.t.Helper()
-	rows, err := c.Claim(c.Ctx, storeFabric, StoreEpoch.Add(sinceEpoch), storeLease)
+	rows, err := c.Claim(c.Ctx, storeFabric, driver.Selection{}, StoreEpoch.Add(sinceEpoch), storeLease)
 	c.Must(err)
 	return rows
 }

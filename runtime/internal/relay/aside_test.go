@@ -50,13 +50,13 @@ func TestSteadyTimersArePunctualAgainAfterASlowConfirm(t *testing.T) {
 			t.Fatal(err)
 		}
 		conn, logger := &slowStarter{}, slog.New(slog.DiscardHandler)
-		r := Start(Config{Conn: conn, Store: store, Database: outage.NewTracker(logger, "database"), Logger: logger, Clock: bubbleClock{}})
+		r := Start(Config{Conn: conn, Store: driver.StoreOf(store), Database: outage.NewTracker(logger, "database"), Logger: logger, Clock: bubbleClock{}})
 		defer r.Stop(t.Context())
 
 		const timers, interval, settledAfter = 60, 300 * time.Millisecond, 40
 		for i := range int32(timers) {
 			row := driver.OutboxRow{ID: uuid.New(), Due: time.Now().Add(interval), Message: driver.Message{To: driver.Queue{Name: "q"}, Body: []byte("{}")}}
-			if err := store.Begin(time.Time{}).Commit(t.Context(), driver.Changes{Outbox: []driver.OutboxRow{row}}, false); err != nil {
+			if err := driver.StoreOf(store).Begin(time.Time{}).Commit(t.Context(), driver.Changes{Outbox: []driver.OutboxRow{row}}, false); err != nil {
 				t.Fatal(err)
 			}
 			r.WakeAt(row.Due)

@@ -86,7 +86,7 @@ func (r *Relay) claimNext(now time.Time) (rows []driver.OutboxRow, claimed bool)
 		return r.claim(driver.Selection{Except: aside, From: now.Add(-recent)}, now)
 	}
 	claimed = r.useStore(r.running, func(ctx context.Context) (err error) {
-		rows, err = r.Store.Claim(ctx, r.Fabric, now, lease)
+		rows, err = r.Store.Claim(ctx, r.Fabric, driver.Selection{}, now, lease)
 		return err
 	})
 	return rows, claimed
@@ -126,7 +126,7 @@ func (r *Relay) publishBatch(rows []driver.OutboxRow) {
 // claim returns no rows on a node without a database.
 func (r *Relay) claim(selected driver.Selection, now time.Time) (rows []driver.OutboxRow, claimed bool) {
 	claimed = r.Store == nil || r.useStore(r.running, func(ctx context.Context) (err error) {
-		rows, err = r.Store.ClaimSelected(ctx, r.Fabric, selected, now, lease)
+		rows, err = r.Store.Claim(ctx, r.Fabric, selected, now, lease)
 		return err
 	})
 	return rows, claimed

@@ -32,12 +32,7 @@ func (s *Store) Enqueue(ctx context.Context, tx driver.Querier, rows []driver.Ou
 }
 
 // Claim implements driver.Store.
-func (s *Store) Claim(ctx context.Context, fabric string, now time.Time, lease func(claims int) time.Duration) ([]driver.OutboxRow, error) {
-	return s.ClaimSelected(ctx, fabric, driver.Selection{}, now, lease)
-}
-
-// ClaimSelected implements driver.Store.
-func (s *Store) ClaimSelected(ctx context.Context, fabric string, selected driver.Selection, now time.Time, lease func(claims int) time.Duration) ([]driver.OutboxRow, error) {
+func (s *Store) Claim(ctx context.Context, fabric string, selected driver.Selection, now time.Time, lease func(claims int) time.Duration) ([]driver.OutboxRow, error) {
 	where, args := s.whereDue(fabric, selected, now)
 	needed := "SELECT EXISTS (SELECT 1 FROM mats_outbox" + where + ")"
 	update := cmp.Or(s.dialect.UpdateOutbox, "UPDATE mats_outbox") + " SET claims = claims + 1, due_at = ?"

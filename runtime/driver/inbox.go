@@ -1,0 +1,37 @@
+package driver
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Inbox keeps a key for each message that a stage has handled. [Tx.Commit] adds them.
+type Inbox interface {
+	// Seen reports whether the inbox holds key.
+	Seen(ctx context.Context, key InboxKey) (bool, error)
+
+	// Prune removes a small batch of inbox keys and run counts recorded before
+	// the given time, and reports whether more may remain. Concurrent calls wait
+	// neither for each other nor for stages, except on a database with a single
+	// writer, such as SQLite: there a call with work to do waits its turn.
+	Prune(ctx context.Context, before time.Time) (more bool, err error)
+}
+
+// Runs counts the runs of a message that have begun and not ended.
+type Runs interface {
+	// Runs returns what AddRuns has added up for key.
+	Runs(ctx context.Context, key InboxKey) (int, error)
+
+	// AddRuns adds delta, which may be negative, to the number of times that a
+	// message has been started, durably, and returns the sum.
+	AddRuns(ctx context.Context, key InboxKey, delta int, now time.Time) (int, error)
+}
+
+// InboxKey records that a stage has processed a message.
+type InboxKey struct {
+	// Stage is the stage's id, behind the prefix of its fabric.
+	Stage     string
+	MessageID uuid.UUID
+}
