@@ -26,7 +26,7 @@ import (
 func TestRabbitAdminConformance(t *testing.T) {
 	t.Parallel()
 	server := testserver.ManagedRabbit(t)
-	drivertest.Admin(t, rabbit.New(server.URL()), server.ManagementURL())
+	drivertest.Admin(t, rabbit.New(server.URL()), server.ManagementURL(), drivertest.AdminCapabilities{Listing: true, Rates: true})
 }
 
 func TestBrokerTroubleDuringAnAction(t *testing.T) {

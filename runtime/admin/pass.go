@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
@@ -123,7 +122,7 @@ func (p *pass) shortfall() error {
 	return nil
 }
 
-func sizeOf(m driver.Message) int { return len(m.Body) + brokerlimit.HeaderSize(m.Headers) }
+func sizeOf(m driver.Message) int { return m.Size() }
 
 func always() bool { return true }
 func never() bool  { return false }

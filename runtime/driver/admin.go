@@ -17,9 +17,9 @@ var (
 // An Administrable is a [Broker] that operators' tools can look into.
 type Administrable interface {
 	Broker
-	// Admin does no I/O. managementURL, if not empty, says where the broker's
+	// Admin does no I/O. statsURL, if not empty, says where the broker's
 	// statistics are served, in place of the driver's default.
-	Admin(client Client, managementURL string) (Admin, error)
+	Admin(client Client, statsURL string) (Admin, error)
 }
 
 // An Admin looks at the queues under one prefix, and never creates one. It is safe

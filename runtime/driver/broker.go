@@ -4,6 +4,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,10 +23,12 @@ var ErrStuck = errors.New("the destination is stuck")
 // A TooLargeError is the refusal of one message for the size of its body.
 type TooLargeError struct {
 	Size, Limit int
+	// Setting, if not empty, names the broker's setting that would raise the limit.
+	Setting string
 }
 
 func (e *TooLargeError) Error() string {
-	return fmt.Sprintf("%v: the message takes %d bytes, and the broker's max_message_size is %d", ErrRefused, e.Size, e.Limit)
+	return fmt.Sprintf("%v: the message takes %d bytes, and the broker's %s is %d", ErrRefused, e.Size, cmp.Or(e.Setting, "limit"), e.Limit)
 }
 
 func (e *TooLargeError) Unwrap() error { return ErrRefused }
@@ -49,9 +52,14 @@ type Client struct {
 	Logger *slog.Logger
 }
 
-// A Conn is one node's link to a broker. It is safe for concurrent use.
+// A Conn is one node's connection to a broker. It is safe for concurrent use.
 type Conn interface {
 	Markers
+
+	// Capabilities and Limits say what the broker can do. They do no I/O, and
+	// their answers never change.
+	Capabilities() Capabilities
+	Limits() Limits
 
 	// Declare creates the queues, and whatever is needed to publish with the
 	// given delays, ahead of their first use. It waits out an outage until ctx
@@ -116,22 +124,51 @@ const (
 	Topic QueueKind = 3
 )
 
-// Message is what a broker carries.
+// Shared reports whether queues of this kind are created by publishing to them,
+// and take delayed messages.
+func (k QueueKind) Shared() bool { return k == Durable || k == Transient }
+
+// Message is what a broker carries. The Conn's [Limits] bound its parts.
 type Message struct {
 	To Queue
-	// ID helps operators to find the message. It is at most 255 bytes.
+	// ID helps operators to find the message.
 	ID string
-	// Headers have short names and hold less than 64 KiB together. The names CC,
-	// BCC and x-* are the broker's.
+	// Headers hold text. A driver may refuse a name that its broker acts on, but
+	// none that starts with "mats-".
 	Headers map[string]string
-	// Body is not modified by anyone once published. Its size is not checked.
+	// Body is not modified by anyone once published.
 	Body []byte
 	// Delay keeps the message from a Durable or Transient queue for at least this
-	// long. Each distinct value may cost the broker a queue, so callers use only
-	// a few.
+	// long. It needs [Capabilities.Delays]. Each distinct value may take up
+	// resources on the broker, so callers use only a few.
 	Delay time.Duration
 	// TimeToLive, if positive, lets a Transient queue drop the message once it has
 	// waited there for so long. It has no effect together with a Delay. For a
 	// Private queue, it says only that the message may be lost.
 	TimeToLive time.Duration
+}
+
+// headerOverhead is charged for each header. It covers the encoding, and makes a
+// limit on the size of headers bound their number too.
+const headerOverhead = 16
+
+// HeaderSize returns about how many bytes the headers take on the wire.
+func (m *Message) HeaderSize() int {
+	size := 0
+	for name, value := range m.Headers {
+		size += headerOverhead + len(name) + len(value)
+	}
+	return size
+}
+
+// Size returns about how many bytes the headers and the body take together.
+func (m *Message) Size() int { return m.HeaderSize() + len(m.Body) }
+
+// MaxWait returns how long m may wait in its queue, or 0 for no limit. That is its
+// TimeToLive, where that has an effect.
+func (m *Message) MaxWait() time.Duration {
+	if m.To.Kind != Transient || m.Delay > 0 {
+		return 0
+	}
+	return max(m.TimeToLive, 0)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
-// Admin implements [driver.Administrable]. It has no use for a management URL.
+// Admin implements [driver.Administrable]. It has no use for a URL.
 func (b *Broker) Admin(client driver.Client, _ string) (driver.Admin, error) {
 	return &admin{broker: b, prefix: client.Prefix}, nil
 }
@@ -61,7 +61,7 @@ func (a *admin) Queues(context.Context) ([]driver.QueueStats, error) {
 	return all, nil
 }
 
-// countDelayed has a message listed for as long as it is delayed, as on RabbitMQ.
+// countDelayed has a message listed for as long as it is delayed.
 func (b *Broker) countDelayed(prefix string, delay time.Duration) {
 	add := func(n int) {
 		b.mu.Lock()

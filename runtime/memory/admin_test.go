@@ -9,5 +9,5 @@ import (
 
 func TestAdminConformance(t *testing.T) {
 	t.Parallel()
-	drivertest.Admin(t, memory.New(), "")
+	drivertest.Admin(t, memory.New(), "", drivertest.AdminCapabilities{Listing: true, Rates: true})
 }

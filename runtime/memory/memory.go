@@ -14,10 +14,12 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 var errClosed = errors.New("memory broker: connection closed")
+
+// limits are those of package rabbit, so that what passes a test passes in production.
+var limits = driver.Limits{BodySize: 512 << 20, HeaderSize: 64 << 10, NameSize: 255, Prefetch: 65535}
 
 // Broker is an in-process [driver.Broker].
 type Broker struct {
@@ -100,11 +102,17 @@ type conn struct {
 	private   map[string]bool // prefixed names of the queues to remove on Close
 }
 
+func (*conn) Limits() driver.Limits { return limits }
+
+func (*conn) Capabilities() driver.Capabilities {
+	return driver.Capabilities{Delays: true, Locks: true}
+}
+
 func (c *conn) Declare(_ context.Context, queues []driver.Queue, _ []time.Duration) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, q := range queues {
-		if err := brokerlimit.CheckQueue(c.prefix, q); err != nil {
+		if err := limits.CheckQueue(c.prefix, q); err != nil {
 			return err
 		}
 		if _, err := c.declare(q); err != nil {
@@ -131,14 +139,14 @@ func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) 
 }
 
 func (c *conn) publish(ctx context.Context, m driver.Message) error {
-	if err := errors.Join(ctx.Err(), c.Health(), brokerlimit.CheckMessage(c.prefix, &m)); err != nil {
+	if err := errors.Join(ctx.Err(), c.Health(), limits.CheckMessage(c.prefix, &m)); err != nil {
 		return err
 	}
 	if m.To.Kind == driver.Topic {
 		c.broker.broadcast(c.prefix+m.To.Name, &m)
 		return nil
 	}
-	q, err := c.broker.find(c.prefix, m.To, brokerlimit.Shared(m.To.Kind))
+	q, err := c.broker.find(c.prefix, m.To, m.To.Kind.Shared())
 	if q != nil {
 		q.accept(&m)
 		c.broker.countDelayed(c.prefix, m.Delay)
@@ -147,7 +155,7 @@ func (c *conn) publish(ctx context.Context, m driver.Message) error {
 }
 
 func (c *conn) Consume(_ context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
-	if err := brokerlimit.CheckSource(c.prefix, source); err != nil {
+	if err := limits.CheckSource(c.prefix, source); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
@@ -163,7 +171,7 @@ func (c *conn) Consume(_ context.Context, source driver.Source, deliveries chan<
 		if source.Lock == "" {
 			return nil
 		}
-		return c.broker.locks.acquire(brokerlimit.LockName(c.prefix, source.Lock), c)
+		return c.broker.locks.acquire(c.prefix+source.Lock, c)
 	}
 	started := startConsumer(q, source, acquire, deliveries)
 	c.consumers = append(c.consumers, started)

@@ -3,13 +3,14 @@ package memory_test
 import (
 	"testing"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/driver/drivertest"
 	"github.com/matsgen/matsgen/runtime/memory"
 )
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	drivertest.Broker(t, memory.New())
+	drivertest.Broker(t, memory.New(), driver.Capabilities{Delays: true, Locks: true})
 }
 
 func BenchmarkPublishConsumeAck(b *testing.B) {

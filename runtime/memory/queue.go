@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 type entry struct {
@@ -37,8 +36,8 @@ func newQueue(id driver.Queue) *queue {
 // accept adds a copy of m, after its delay.
 func (q *queue) accept(m *driver.Message) {
 	e := &entry{message: driver.Message{To: q.id, ID: m.ID, Headers: maps.Clone(m.Headers), Body: m.Body}}
-	brokerlimit.TrimHeaders(e.message.Headers)
-	if ttl := brokerlimit.TimeToLive(m); ttl > 0 {
+	limits.TrimHeaders(&e.message)
+	if ttl := m.MaxWait(); ttl > 0 {
 		e.expires = time.Now().Add(ttl)
 	}
 	if m.Delay > 0 {

@@ -8,7 +8,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 // Admin implements [driver.Administrable]. Only the listing of queues needs the
@@ -75,7 +74,7 @@ type visit struct {
 }
 
 func (a *admin) visit(ctx context.Context, queue string) (*visit, error) {
-	if err := brokerlimit.CheckQueue(a.client.Prefix, driver.Queue{Name: queue}); err != nil {
+	if err := limits.CheckQueue(a.client.Prefix, driver.Queue{Name: queue}); err != nil {
 		return nil, err
 	}
 	s, err := a.broker.dial(ctx, a.client.Name+" (looking)", func() bool { return false })

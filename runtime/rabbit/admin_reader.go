@@ -9,7 +9,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 const (
@@ -146,7 +145,7 @@ func (r *reader) take(n int) ([]driver.Message, error) {
 	bytes, largest := 0, 1
 	err = r.receive(w.channel, deliveries, n, func(d *amqp.Delivery) {
 		m := decode(r.from, d).Message
-		size := len(m.Body) + brokerlimit.HeaderSize(m.Headers)
+		size := m.Size()
 		if bytes, largest = bytes+size, max(largest, size); bytes <= overflowBytes || n == 1 {
 			batch, w.tags = append(batch, m), append(w.tags, d.DeliveryTag)
 		}

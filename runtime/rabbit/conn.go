@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
@@ -99,7 +98,7 @@ func (c *conn) persist(ctx context.Context, try func(context.Context) error) err
 func (c *conn) Declare(ctx context.Context, queues []driver.Queue, delays []time.Duration) error {
 	var layouts []layout
 	for _, q := range queues {
-		if err := brokerlimit.CheckQueue(c.prefix, q); err != nil {
+		if err := limits.CheckQueue(c.prefix, q); err != nil {
 			return err
 		}
 		layouts = append(layouts, queueLayout(c.prefix, q))
@@ -123,7 +122,7 @@ func (c *conn) Declare(ctx context.Context, queues []driver.Queue, delays []time
 }
 
 func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) {
-	if err := cmp.Or(ctx.Err(), brokerlimit.CheckMessage(c.prefix, &m)); err != nil {
+	if err := cmp.Or(ctx.Err(), checkMessage(c.prefix, &m)); err != nil {
 		done(err)
 		return
 	}

@@ -11,7 +11,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
@@ -38,7 +37,7 @@ type consumer struct {
 }
 
 func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
-	if err := brokerlimit.CheckSource(c.prefix, source); err != nil {
+	if err := checkSource(c.prefix, source); err != nil {
 		return nil, err
 	}
 	k := &consumer{conn: c, source: source, out: deliveries, since: time.Now().Add(-freshFor), changed: make(chan struct{}, 1)}

@@ -303,7 +303,7 @@ func (l *lane) interrupted(returned bool) {
 	if limit, tooLarge := l.channel.pool.sizes.learn(cause); tooLarge {
 		for _, o := range l.unconfirmed {
 			if size := len(o.message.Body); size > limit {
-				l.fail(&driver.TooLargeError{Size: size, Limit: limit}, o)
+				l.fail(&driver.TooLargeError{Size: size, Limit: limit, Setting: "max_message_size"}, o)
 			} else {
 				l.fail(errBeside, o)
 			}

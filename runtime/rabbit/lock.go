@@ -9,7 +9,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 const (
@@ -59,7 +58,7 @@ func (l *lock) take(ctx context.Context, s *session) error {
 			return err
 		}
 		err := s.borrow(ctx, func(channel *amqp.Channel) error {
-			_, err := channel.QueueDeclare(brokerlimit.LockName(l.conn.prefix, l.name), false, false, true, false, lockArgs())
+			_, err := channel.QueueDeclare(lockName(l.conn.prefix, l.name), false, false, true, false, lockArgs())
 			return err
 		})
 		if err == nil {
@@ -81,7 +80,7 @@ func (l *lock) seemsTaken(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, l.conn.timeout/probesPerTimeout)
 	defer cancel()
 	result := make(chan error, 1)
-	probe := driver.Message{To: driver.Queue{Name: brokerlimit.LockName("", l.name), Kind: lockQueue}}
+	probe := driver.Message{To: driver.Queue{Name: lockName("", l.name), Kind: lockQueue}}
 	l.conn.publisher.publish(&outgoing{ctx: ctx, message: probe, done: func(err error) { result <- err }})
 	select {
 	case err := <-result:

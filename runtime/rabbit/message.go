@@ -9,7 +9,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 // longestExpiration is the most that the broker accepts.
@@ -21,7 +20,7 @@ func encode(m *driver.Message) amqp.Publishing {
 	if m.To.Kind != driver.Transient && routeOf(m).confirmed {
 		p.DeliveryMode = amqp.Persistent
 	}
-	if ttl := brokerlimit.TimeToLive(m); ttl > 0 && ttl < longestExpiration {
+	if ttl := m.MaxWait(); ttl > 0 && ttl < longestExpiration {
 		p.Expiration = strconv.FormatInt(roundUp(ttl), 10)
 	}
 	if len(m.Headers) > 0 || m.Delay > 0 {
@@ -40,7 +39,7 @@ func encode(m *driver.Message) amqp.Publishing {
 func decode(from driver.Queue, d *amqp.Delivery) driver.Delivery {
 	m := driver.Message{To: from, ID: d.MessageId, Body: d.Body}
 	for name, value := range d.Headers {
-		if brokerlimit.Reserved(name) {
+		if reservedHeader(name) {
 			continue
 		}
 		if m.Headers == nil {
@@ -48,7 +47,7 @@ func decode(from driver.Queue, d *amqp.Delivery) driver.Delivery {
 		}
 		m.Headers[name] = headerText(value)
 	}
-	brokerlimit.TrimHeaders(m.Headers)
+	limits.TrimHeaders(&m)
 	return driver.Delivery{Message: m, Returns: returns(d), Arrived: time.Now()}
 }
 

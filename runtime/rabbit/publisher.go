@@ -9,7 +9,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 const (
@@ -58,7 +57,7 @@ func (p *publisher) publish(o *outgoing) {
 		return
 	}
 	m := &o.message
-	o.size = int64(messageOverhead + len(m.Body) + brokerlimit.HeaderSize(m.Headers))
+	o.size = int64(messageOverhead + m.Size())
 	r := routeOf(m)
 	if !r.confirmed && p.sendInline(r, o) {
 		o.done(nil)

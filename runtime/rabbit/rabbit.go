@@ -7,17 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"strings"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 const (
 	defaultTimeout = 20 * time.Second
 	// longestPrefix leaves room for the driver's own names.
-	longestPrefix = brokerlimit.Name - 32
+	longestPrefix = math.MaxUint8 - 32
 )
 
 // Broker is a [driver.Broker] for one RabbitMQ server or cluster.

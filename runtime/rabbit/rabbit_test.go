@@ -25,7 +25,18 @@ func TestMain(m *testing.M) { testserver.Main(m) }
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	drivertest.Broker(t, rabbit.New(testserver.Rabbit(t).URL()))
+	drivertest.Broker(t, rabbit.New(testserver.Rabbit(t).URL()), driver.Capabilities{Delays: true, Locks: true})
+}
+
+func TestNamesThatTheBrokerCannotTakeAreRefused(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	for _, name := range []string{"CC", "BCC", "x-death"} {
+		wantError(t, drivertest.Await(t, c.Post(driver.Message{To: work, Headers: map[string]string{name: "q"}})), "reserved for the broker")
+	}
+	lock := strings.Repeat("n", c.Limits().NameSize-len(c.Prefix)) // which leaves no room for "~lock."
+	_, err := c.Consume(t.Context(), driver.Source{Queue: work, Prefetch: 1, Lock: lock}, nil)
+	wantError(t, err, "is over 255 bytes")
 }
 
 func BenchmarkPublishConsumeAck(b *testing.B) {

@@ -11,7 +11,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 const (
@@ -51,7 +50,7 @@ func (s *sizeLimit) try(size int) (fresh bool, err error) {
 	case s.limit == 0 || size <= s.limit:
 		return false, nil
 	case time.Since(s.triedAt) < refusalPause:
-		return false, &driver.TooLargeError{Size: size, Limit: s.limit}
+		return false, &driver.TooLargeError{Size: size, Limit: s.limit, Setting: "max_message_size"}
 	}
 	s.triedAt = time.Now()
 	return true, nil
@@ -98,7 +97,7 @@ func (s *sizeLimit) raises() int {
 // checkFrame refuses a message whose properties do not fit in one frame, for which
 // the broker would close the whole connection.
 func checkFrame(m *driver.Message, s *session) error {
-	size, limit := propertiesOverhead+len(m.ID)+brokerlimit.HeaderSize(m.Headers), s.conn.Config.FrameSize
+	size, limit := propertiesOverhead+len(m.ID)+m.HeaderSize(), s.conn.Config.FrameSize
 	if limit > 0 && size > limit {
 		return fmt.Errorf("%w: the message's headers take %d bytes, and the broker's frame_max is %d", driver.ErrRefused, size, limit)
 	}

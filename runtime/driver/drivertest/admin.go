@@ -15,9 +15,18 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
+// AdminCapabilities are the optional features of a [driver.Admin].
+type AdminCapabilities struct {
+	// Listing says that Queues works. Without it, Queues fails with [driver.ErrNoListing].
+	Listing bool
+	// Rates says that the listing has rates. Without them, it sets RatesOff.
+	Rates bool
+}
+
 // Admin checks that broker keeps the contract of [driver.Admin]. The subtests run
-// in parallel, each under its own prefix, and leave their queues behind.
-func Admin(t *testing.T, broker driver.Administrable, managementURL string) {
+// in parallel, each under its own prefix, and leave their queues behind. Those of a
+// capability that the broker lacks are skipped.
+func Admin(t *testing.T, broker driver.Administrable, statsURL string, has AdminCapabilities) {
 	// Each waits more for its new queue than it works, so -parallel would be too few.
 	var tests sync.WaitGroup
 	defer tests.Wait()
@@ -32,14 +41,16 @@ func Admin(t *testing.T, broker driver.Administrable, managementURL string) {
 		"RacingReadersSeeEverything": adminRaces,
 		"LargeMessagesComeInFew":     adminBoundsBytes,
 		"QueuesHaveTheirFigures":     adminCounts,
+		"QueuesHaveTheirRates":       adminMeasuresRates,
+		"MissingCapabilityIsStated":  adminStatesUnsupported,
 		"DeletedQueueIsGone":         adminDeletes,
 	} {
 		tests.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				c := ConnectBroker(t, broker)
-				admin, err := broker.Admin(driver.Client{Name: "test", Prefix: c.Prefix}, managementURL)
+				admin, err := broker.Admin(driver.Client{Name: "test", Prefix: c.Prefix}, statsURL)
 				c.must("admin", err)
-				test(t, &adminRig{c, admin})
+				test(t, &adminRig{c, admin, has})
 			})
 		})
 	}
@@ -50,6 +61,7 @@ var letters = driver.Queue{Name: "Order.place~dead"}
 type adminRig struct {
 	*BrokerClient
 	admin driver.Admin
+	has   AdminCapabilities
 }
 
 // fill sends n messages, and returns their ids.
@@ -154,7 +166,7 @@ func adminCreatesNothing(t *testing.T, r *adminRig) {
 }
 
 func adminKeepsOrder(_ *testing.T, r *adminRig) {
-	ids := r.fill(4500) // more than a quorum queue hands one consumer
+	ids := r.fill(4500) // more than a broker may hand one consumer
 	for range 3 {
 		r.expect(100, ids[:100])
 	}
@@ -215,7 +227,7 @@ func adminRaces(t *testing.T, r *adminRig) {
 			t.Run("reader", func(t *testing.T) {
 				client := *r.BrokerClient
 				client.t = t
-				r := &adminRig{&client, r.admin}
+				r := &adminRig{&client, r.admin, r.has}
 				for range 3 {
 					if got := slices.Sorted(slices.Values(r.read(r.open(), 100, nil))); !slices.Equal(got, ids) {
 						t.Errorf("saw %d messages, want all %d", len(got), len(ids))
@@ -227,7 +239,8 @@ func adminRaces(t *testing.T, r *adminRig) {
 }
 
 func adminBoundsBytes(t *testing.T, r *adminRig) {
-	const large, bound = 5 << 20, 50 << 20
+	const bound = 50 << 20
+	large := min(5<<20, r.Limits().BodySize)
 	ids := r.fill(1) // a small one first, to mislead
 	body := make([]byte, large)
 	for i := range bound/large + 1 {
@@ -237,7 +250,7 @@ func adminBoundsBytes(t *testing.T, r *adminRig) {
 	reader := r.open()
 	var got []string
 	for len(got) < len(ids) {
-		batch, err := reader.Next(r.patience(), 100)
+		batch, err := reader.Next(r.patience(), len(ids))
 		if r.must("next", err); len(batch) == 0 || len(batch)*large > bound {
 			t.Fatalf("after %v came a batch of %d", got, len(batch))
 		}
@@ -251,21 +264,37 @@ func adminBoundsBytes(t *testing.T, r *adminRig) {
 }
 
 func adminCounts(t *testing.T, r *adminRig) {
+	skipUnless(t, r.has.Listing, "Listing")
 	other := ConnectBroker(t, r.broker)
 	other.Listen(driver.Queue{Name: "other", Kind: driver.Private}, 1)
 	r.fill(5)
 	deliveries, _ := r.Listen(letters, 2)
 	Await(t, deliveries)
-	held := Await(t, deliveries)
+	Await(t, deliveries)
 	r.awaitFigures(func(s driver.QueueStats) bool {
 		return s.Name == letters.Name && s.Ready == 3 && s.Unacked == 2 && s.Consumers == 1
 	})
+}
+
+func adminMeasuresRates(t *testing.T, r *adminRig) {
+	skipUnless(t, r.has.Rates, "Rates")
+	deliveries, _ := r.Listen(letters, 1)
 	r.awaitFigures(func(s driver.QueueStats) bool {
 		r.Send(letters, "more")
-		held.Ack()
-		held = Await(t, deliveries)
+		Await(t, deliveries).Ack()
 		return s.InRate > 0 && s.OutRate > 0
 	})
+}
+
+func adminStatesUnsupported(t *testing.T, r *adminRig) {
+	if !r.has.Listing {
+		if _, err := r.admin.Queues(r.patience()); !errors.Is(err, driver.ErrNoListing) {
+			t.Errorf("a broker without Listing gave %v, want ErrNoListing", err)
+		}
+		return
+	}
+	r.Listen(letters, 1)
+	r.awaitFigures(func(s driver.QueueStats) bool { return !s.UsageUnknown && s.RatesOff != r.has.Rates })
 }
 
 // awaitFigures polls until there is one queue, with the right figures.

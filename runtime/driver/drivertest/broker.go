@@ -16,7 +16,10 @@ import (
 
 // Broker checks that broker keeps the contract of [driver.Broker]. The subtests
 // run in parallel, each under its own prefix, and leave their queues behind.
-func Broker(t *testing.T, broker driver.Broker) {
+//
+// The broker must state the given capabilities. The subtests of one that it lacks
+// are skipped, and the suite checks that it refuses to use that one.
+func Broker(t *testing.T, broker driver.Broker, has driver.Capabilities) {
 	for name, test := range map[string]func(*testing.T, *BrokerClient){
 		"MessageArrivesIntact":          brokerKeepsMessageIntact,
 		"DeliveryCanBePublishedAgain":   brokerTakesDeliveryBack,
@@ -42,11 +45,16 @@ func Broker(t *testing.T, broker driver.Broker) {
 		"OnlyTransientMessagesExpire":   brokerExpires,
 		"LockPassesOnWhenItsConnCloses": brokerPassesLock,
 		"MarkerOutlastsItsConn":         brokerKeepsMarker,
+		"MissingCapabilityIsRefused":    brokerRefusesUnsupported,
 		"LocksAreSeparate":              brokerSeparatesLocks,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, ConnectBroker(t, broker))
+			c := ConnectBroker(t, broker)
+			if stated := c.Capabilities(); stated != has {
+				t.Fatalf("the connection states the capabilities %+v, want %+v", stated, has)
+			}
+			test(t, c)
 		})
 	}
 }
@@ -70,9 +78,9 @@ func brokerIDs(n int) []string {
 func brokerKeepsMessageIntact(t *testing.T, c *BrokerClient) {
 	sent := driver.Message{
 		To:      brokerWork,
-		ID:      strings.Repeat("i", 255),
+		ID:      strings.Repeat("i", c.Limits().NameSize),
 		Headers: map[string]string{"trace": "blåbær", "empty": ""},
-		Body:    bytes.Repeat([]byte{0, 1, 0xfe, 0xce}, 1<<18),
+		Body:    bytes.Repeat([]byte{0, 1, 0xfe, 0xce}, min(1<<20, c.Limits().BodySize)/4),
 	}
 	c.must("publish before any consumer", Await(t, c.Post(sent)))
 	deliveries, _ := c.Peer().Listen(brokerWork, 1)
@@ -85,10 +93,10 @@ func brokerKeepsMessageIntact(t *testing.T, c *BrokerClient) {
 
 func brokerTakesDeliveryBack(t *testing.T, c *BrokerClient) {
 	deliveries, _ := c.Listen(brokerWork, 2)
-	headers := map[string]string{"small": "kept", "large": strings.Repeat("h", 60<<10)}
+	headers := map[string]string{"small": "kept", "large": strings.Repeat("h", c.Limits().HeaderSize*15/16)}
 	c.must("publish", Await(t, c.Post(driver.Message{To: brokerWork, ID: "m", Headers: headers})))
 	again := c.Expect(deliveries, "m").Message
-	again.Headers["cause"] = strings.Repeat("c", 16<<10)
+	again.Headers["cause"] = strings.Repeat("c", c.Limits().HeaderSize/4)
 	c.must("publish with a header added", Await(t, c.Post(again)))
 	if got := c.Expect(deliveries, "m").Headers; got["small"] != "kept" || got["cause"] != again.Headers["cause"] {
 		t.Errorf("smaller headers were cut: small is %q, cause has %d bytes", got["small"], len(got["cause"]))
@@ -130,7 +138,7 @@ func brokerReturnsOnlyUnacked(t *testing.T, c *BrokerClient) {
 
 func brokerCountsReturns(t *testing.T, c *BrokerClient) {
 	c.Send(brokerWork, "m", "keeps the queue in use")
-	for want := range 25 { // RabbitMQ 4 would stop at 20 by default
+	for want := range 25 { // a broker must not drop it after some number of returns
 		peer := c.Peer()
 		deliveries, _ := peer.Listen(brokerWork, 2)
 		d := Await(t, deliveries)
@@ -224,6 +232,7 @@ func brokerGivesBack(t *testing.T, c *BrokerClient) {
 }
 
 func brokerDelays(t *testing.T, c *BrokerClient) {
+	skipUnless(t, c.Capabilities().Delays, "Delays")
 	const short = 300 * time.Millisecond
 	c.must("declare", c.Declare(c.patience(), []driver.Queue{brokerWork}, []time.Duration{short}))
 	deliveries, _ := c.Listen(brokerWork, 10)
@@ -292,7 +301,8 @@ func brokerRefusesOtherKind(t *testing.T, c *BrokerClient) {
 }
 
 func brokerRefusesBadInput(t *testing.T, c *BrokerClient) {
-	long := strings.Repeat("n", 256)
+	limits := c.Limits()
+	long := strings.Repeat("n", limits.NameSize+1)
 	neighbour := c.Post(driver.Message{To: brokerWork, ID: "neighbour"})
 	for name, m := range map[string]driver.Message{
 		"no queue":         {},
@@ -301,8 +311,7 @@ func brokerRefusesBadInput(t *testing.T, c *BrokerClient) {
 		"unknown kind":     {To: driver.Queue{Name: "q", Kind: 200}},
 		"long id":          {To: brokerWork, ID: long},
 		"long header name": {To: brokerWork, Headers: map[string]string{long: ""}},
-		"routing header":   {To: brokerWork, Headers: map[string]string{"CC": "q"}},
-		"large headers":    {To: brokerWork, Headers: map[string]string{"h": strings.Repeat(long, 1024)}},
+		"large headers":    {To: brokerWork, Headers: map[string]string{"h": strings.Repeat("h", limits.HeaderSize)}},
 		"delayed topic":    {To: brokerNews, Delay: time.Second},
 		"long topic name":  {To: driver.Queue{Name: long, Kind: driver.Topic}},
 		"delayed private":  {To: brokerReplies, Delay: time.Second},
@@ -313,13 +322,18 @@ func brokerRefusesBadInput(t *testing.T, c *BrokerClient) {
 	}
 	for name, source := range map[string]driver.Source{
 		"no prefetch":     {Queue: brokerWork},
+		"large prefetch":  {Queue: brokerWork, Prefetch: limits.Prefetch + 1},
 		"topic as queue":  {Queue: brokerNews, Prefetch: 1},
 		"long topic name": {Queue: brokerWork, Prefetch: 1, Topic: long},
-		"long lock name":  {Queue: brokerWork, Prefetch: 1, Lock: long[:255-len(c.Prefix)]},
+		"long lock name":  {Queue: brokerWork, Prefetch: 1, Lock: long[len(c.Prefix):]},
 	} {
 		if _, err := c.Consume(c.patience(), source, make(chan driver.Delivery)); err == nil {
 			t.Errorf("%s: consuming", name)
 		}
+	}
+	tooLarge := Await(t, c.Post(driver.Message{To: brokerWork, Body: make([]byte, limits.BodySize+1)}))
+	if !errors.As(tooLarge, new(*driver.TooLargeError)) {
+		t.Errorf("a body over the limit gave %v, want a TooLargeError", tooLarge)
 	}
 	c.must("publish", Await(t, neighbour))
 	deliveries, _ := c.Listen(brokerWork, 1)

@@ -69,6 +69,7 @@ func brokerKeepsTransientOrder(t *testing.T, c *BrokerClient) {
 }
 
 func brokerDelaysTransient(t *testing.T, c *BrokerClient) {
+	skipUnless(t, c.Capabilities().Delays, "Delays")
 	const delay = 100 * time.Millisecond
 	c.must("declare", c.Declare(c.patience(), nil, []time.Duration{delay}))
 	start := time.Now()
@@ -80,18 +81,16 @@ func brokerDelaysTransient(t *testing.T, c *BrokerClient) {
 }
 
 func brokerExpires(t *testing.T, c *BrokerClient) {
-	const short, delay = time.Millisecond, 200 * time.Millisecond
-	clock := driver.Queue{Name: "clock", Kind: driver.Transient}
-	ticks, _ := c.Listen(clock, 1)
+	const short = time.Millisecond
 	for _, m := range []driver.Message{
 		{To: brokerQuick, ID: "expired", TimeToLive: short},
 		{To: brokerQuick, ID: "lasting", TimeToLive: math.MaxInt64},
 		{To: brokerWork, ID: "durable", TimeToLive: short},
-		{To: clock, ID: "tick", Delay: delay},
 	} {
 		c.must("publish", Await(t, c.Post(m)))
 	}
-	c.Expect(ticks, "tick")
+	// The time to live runs on the broker's clock, and a look at the queue would take the message.
+	time.Sleep(200 * short)
 	deliveries, _ := c.Listen(brokerQuick, 1)
 	if d := c.Expect(deliveries, "lasting"); d.TimeToLive != 0 {
 		t.Errorf("the delivery has a time to live of %s", d.TimeToLive)
@@ -101,6 +100,7 @@ func brokerExpires(t *testing.T, c *BrokerClient) {
 }
 
 func brokerPassesLock(t *testing.T, c *BrokerClient) {
+	skipUnless(t, c.Capabilities().Locks, "Locks")
 	work := driver.Source{Queue: brokerWork, Prefetch: 10, Lock: "stage"}
 	quick := driver.Source{Queue: brokerQuick, Prefetch: 10, Lock: "stage"}
 	holder, quitter := c.Peer(), c.Peer()
@@ -131,6 +131,7 @@ func brokerPassesLock(t *testing.T, c *BrokerClient) {
 }
 
 func brokerSeparatesLocks(t *testing.T, c *BrokerClient) {
+	skipUnless(t, c.Capabilities().Locks, "Locks")
 	c.Peer().ListenTo(driver.Source{Queue: brokerReplies, Prefetch: 1, Lock: "taken"})
 	for lock, client := range map[string]*BrokerClient{"free": c, "taken": ConnectBroker(t, c.broker)} {
 		deliveries, _ := client.ListenTo(driver.Source{Queue: brokerQuick, Prefetch: 1, Lock: lock})

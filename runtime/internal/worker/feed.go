@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/brokerlimit"
 )
 
 // A Budget bounds the bytes of the messages that wait in all the pools that share it.
@@ -51,7 +50,7 @@ func (f *feed) halt() {
 
 // arrive counts a delivery.
 func (f *feed) arrive(d driver.Delivery) waiter {
-	w := waiter{d, f.window, 1 + len(d.Body) + brokerlimit.HeaderSize(d.Headers)}
+	w := waiter{d, f.window, 1 + d.Size()}
 	f.fetched++
 	f.held++
 	f.messageBytes = max(w.bytes, f.messageBytes-f.messageBytes/8)
