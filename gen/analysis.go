@@ -10,8 +10,8 @@ import (
 	"github.com/matsgen/matsgen/gen/internal/check"
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/load"
+	"github.com/matsgen/matsgen/gen/internal/model"
 	"github.com/matsgen/matsgen/gen/internal/resolve"
-	"github.com/matsgen/matsgen/gen/model"
 )
 
 // An analysis is what one run has learned of the packages that match its patterns.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/load"
+	"github.com/matsgen/matsgen/gen/internal/model"
 	"github.com/matsgen/matsgen/gen/internal/shape"
-	"github.com/matsgen/matsgen/gen/model"
 )
 
 // checkContracts examines the types that travel in the messages of pkg, the
@@ -19,11 +19,11 @@ func checkContracts(ctx context.Context, loader *load.Loader, root *load.Package
 	return problems, cmp.Or(err, ctx.Err())
 }
 
-// ShapeForeign sets the shapes of the endpoints that the packages' flows use but
+// shapeForeign sets the shapes of the endpoints that the packages' flows use but
 // other packages declare, in any module. Generation does without them.
-func (r *Result) ShapeForeign(ctx context.Context) error {
+func (r *Result) shapeForeign(ctx context.Context) error {
 	missing := make(map[string][]*model.Type) // by package path
-	for _, pkg := range r.Packages {
+	for _, pkg := range r.packages {
 		for _, flow := range pkg.Flows {
 			for _, e := range flow.Names() {
 				for _, t := range []*model.Type{&e.Request, e.Reply} {

@@ -1,14 +1,16 @@
 // Package gen turns //mats: directives into typed hosts, flows and clients.
 //
-// [Generate] loads packages, builds their [model], checks it and emits code.
-// It writes nothing: package [github.com/matsgen/matsgen/gen/output] does that.
+// It is the matsgen command without its flags, output and exit codes, and its
+// API may change in any release. [Generate] loads packages, builds their model,
+// checks it and emits code, but writes nothing: [Result.Write] does that.
 package gen
 
 import (
 	"context"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
+	"github.com/matsgen/matsgen/gen/internal/output"
 )
 
 // Config says which packages to generate for.
@@ -24,20 +26,14 @@ type Config struct {
 // A Diagnostic is a mistake in the source. Its file name is relative to [Config.Dir].
 type Diagnostic = diag.Diagnostic
 
-// A File is the content that a generated file should have.
-type File struct {
-	Path    string // absolute
-	Content []byte // nil if the file is an orphan, and should be removed
-}
-
-// A Result holds either diagnostics, or all the rest.
+// A Result is what [Generate] has made of the packages. Its methods are for a
+// result without diagnostics.
 type Result struct {
-	Diagnostics []Diagnostic     // sorted by position
-	Packages    []*model.Package // those with directives, sorted by path
-	Files       []File
-	Tags        []string // those of the [Config]
+	Diagnostics []Diagnostic // sorted by position
 
 	analysis *analysis
+	packages []*model.Package // those with directives, sorted by path
+	files    []output.File
 }
 
 // Generate returns the generated files of the configured packages, whatever
@@ -55,6 +51,6 @@ func Generate(ctx context.Context, config Config) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result.analysis, result.Tags = a, config.Tags
+	result.analysis = a
 	return result, nil
 }

@@ -1,4 +1,4 @@
-package gen_test
+package gen
 
 import (
 	"flag"
@@ -14,9 +14,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/tools/txtar"
-
-	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/gen/output"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -26,9 +23,9 @@ const (
 	golden   = testdata + "/golden"
 )
 
-func generate(t *testing.T, dir string, patterns ...string) *gen.Result {
+func generate(t *testing.T, dir string, patterns ...string) *Result {
 	t.Helper()
-	result, err := gen.Generate(t.Context(), gen.Config{Dir: dir, Patterns: patterns})
+	result, err := Generate(t.Context(), Config{Dir: dir, Patterns: patterns})
 	must(t, err)
 	return result
 }
@@ -53,13 +50,13 @@ func extract(t *testing.T, archive *txtar.Archive) string {
 
 func TestGoldenPackagesAreCurrentAndPassVet(t *testing.T) {
 	result := generate(t, golden, "./...")
-	if len(result.Files) == 0 {
+	if len(result.files) == 0 {
 		t.Fatalf("no files; diagnostics: %v", result.Diagnostics)
 	}
 	if *update {
-		must(t, output.Write(result.Files))
+		must(t, result.Write())
 	}
-	for _, file := range result.Files {
+	for _, file := range result.files {
 		want, err := os.ReadFile(file.Path)
 		must(t, err)
 		if diff := cmp.Diff(string(want), string(file.Content)); diff != "" {
@@ -109,8 +106,8 @@ func TestDiagnostics(t *testing.T) {
 			archive, err := txtar.ParseFile(name)
 			must(t, err)
 			result := generate(t, extract(t, archive), "./...")
-			if len(result.Files) > 0 {
-				t.Errorf("got %d files, want none", len(result.Files))
+			if len(result.files) > 0 {
+				t.Errorf("got %d files, want none", len(result.files))
 			}
 			var got strings.Builder
 			for _, d := range result.Diagnostics {
@@ -142,17 +139,17 @@ func TestOutputDependsOnNeitherRunNorDirectoryNorPatterns(t *testing.T) {
 	dirs := []string{extract(t, &archive), extract(t, &archive)}
 
 	all := generate(t, dirs[0], "./...")
-	if len(all.Packages) != 11 {
-		t.Fatalf("got %d packages, want 11; diagnostics: %v", len(all.Packages), all.Diagnostics)
+	if len(all.packages) != 11 {
+		t.Fatalf("got %d packages, want 11; diagnostics: %v", len(all.packages), all.Diagnostics)
 	}
 	for run := range 20 {
 		alone := generate(t, dirs[run%2], "./flow")
-		for i, file := range alone.Files {
-			if diff := cmp.Diff(string(all.Files[i].Content), string(file.Content)); diff != "" {
+		for i, file := range alone.files {
+			if diff := cmp.Diff(string(all.files[i].Content), string(file.Content)); diff != "" {
 				t.Fatalf("run %d differs:\n%s", run, diff)
 			}
 		}
-		if len(alone.Files) == 0 {
+		if len(alone.files) == 0 {
 			t.Fatalf("run %d gave no files: %v", run, alone.Diagnostics)
 		}
 	}
@@ -204,10 +201,10 @@ func TestDirectivesAsPeopleTypeThem(t *testing.T) {
 	const plain = "package p\n\n// T is a thing.\n//\n//mats:request A.b as=C\n//mats:state A.b\n//mats:stage X takes T\ntype T int\n"
 	content := func(src string) string {
 		result := generate(t, extract(t, &txtar.Archive{Files: []txtar.File{{Name: "p.go", Data: []byte(src)}}}))
-		if len(result.Files) == 0 {
+		if len(result.files) == 0 {
 			t.Fatalf("no output for %q: %v", src, result.Diagnostics)
 		}
-		return string(result.Files[0].Content)
+		return string(result.files[0].Content)
 	}
 	want := content(plain)
 	for name, src := range map[string]string{

@@ -9,8 +9,9 @@ import (
 
 	"github.com/matsgen/matsgen/gen/internal/emit"
 	"github.com/matsgen/matsgen/gen/internal/load"
-	"github.com/matsgen/matsgen/gen/lock"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/lock"
+	"github.com/matsgen/matsgen/gen/internal/model"
+	"github.com/matsgen/matsgen/gen/internal/output"
 )
 
 // render returns the packages that have a model, their files, and the orphans of
@@ -24,17 +25,17 @@ func render(roots []*load.Package, models map[*load.Package]*model.Package) (*Re
 			if err != nil {
 				return nil, err
 			}
-			result.Files = append(result.Files, files...)
+			result.files = append(result.files, files...)
 			continue
 		}
 		src, err := emit.Package(pkg)
 		if err != nil {
 			return nil, err
 		}
-		result.Packages = append(result.Packages, pkg)
-		result.Files = append(result.Files,
-			File{Path: root.OutputPath(), Content: append([]byte(load.Header), src...)},
-			File{Path: filepath.Join(root.Dir, lock.FileName), Content: lock.Format(pkg)},
+		result.packages = append(result.packages, pkg)
+		result.files = append(result.files,
+			output.File{Path: root.OutputPath(), Content: append([]byte(load.Header), src...)},
+			output.File{Path: filepath.Join(root.Dir, lock.FileName), Content: lock.Format(pkg)},
 		)
 	}
 	return &result, nil
@@ -43,18 +44,18 @@ func render(roots []*load.Package, models map[*load.Package]*model.Package) (*Re
 // orphans returns the output that a package without directives still has. A
 // file that matsgen did not write is not output, and a package whose directives
 // need other build tags has not lost them.
-func orphans(pkg *load.Package) ([]File, error) {
-	var files []File
-	for _, output := range []struct{ path, signature string }{
+func orphans(pkg *load.Package) ([]output.File, error) {
+	var files []output.File
+	for _, generated := range []struct{ path, signature string }{
 		{pkg.OutputPath(), load.Signature},
 		{filepath.Join(pkg.Dir, lock.FileName), lock.Signature},
 	} {
-		old, err := os.ReadFile(output.path)
+		old, err := os.ReadFile(generated.path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		if bytes.Contains(old, []byte(output.signature)) {
-			files = append(files, File{Path: output.path})
+		if bytes.Contains(old, []byte(generated.signature)) {
+			files = append(files, output.File{Path: generated.path})
 		}
 	}
 	if len(files) == 0 {

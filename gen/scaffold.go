@@ -2,11 +2,14 @@ package gen
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -16,20 +19,60 @@ import (
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
 
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/diag"
+	"github.com/matsgen/matsgen/gen/internal/model"
+	"github.com/matsgen/matsgen/gen/internal/output"
 	"github.com/matsgen/matsgen/templates"
 )
 
 // serviceName suits an id, a Go name, a package and the name of a node alike.
 var serviceName = regexp.MustCompile(`^[A-Z][A-Za-z0-9]{0,47}$`)
 
-// Scaffold returns the hand-written files of a new service in dir, which must be
-// in a module and have no Go files. The default for service is dir's own name.
-func Scaffold(dir, service string) ([]File, error) {
-	dir, err := filepath.Abs(dir)
+// A Service is one that [Scaffold] has written. Its paths are relative to the
+// current directory.
+type Service struct {
+	Dir    string
+	Files  []string
+	Config Config // selects its packages
+}
+
+// Scaffold writes the hand-written files of a new service in dir, which must be
+// in a module and have no Go files. The default for name is dir's own name.
+func Scaffold(dir, name string) (*Service, error) {
+	current, err := os.Getwd()
 	if err != nil {
 		return nil, err
 	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	files, err := serviceFiles(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	paths, err := create(current, files)
+	if err != nil {
+		return nil, err
+	}
+	config := Config{Dir: dir}
+	for _, file := range files {
+		config.Patterns = append(config.Patterns, filepath.Dir(file.Path))
+	}
+	return &Service{Dir: diag.Relative(current, dir), Files: paths, Config: config}, nil
+}
+
+// AddImports adds what the service imports to go.mod, and sends the go command's
+// messages to log. Until then, the go command lists none of its packages.
+func (s *Service) AddImports(ctx context.Context, log io.Writer) error {
+	get := exec.CommandContext(ctx, "go", append([]string{"get", "-t"}, s.Config.Patterns...)...)
+	get.Dir, get.Stderr = s.Config.Dir, log
+	if err := get.Run(); err != nil {
+		return fmt.Errorf("adding the service's imports to go.mod: %w; add them, and then run matsgen ./... to finish", err)
+	}
+	return nil
+}
+
+func serviceFiles(dir, service string) ([]output.File, error) {
 	importPath, err := importPathOf(dir)
 	if err != nil {
 		return nil, err
@@ -48,9 +91,9 @@ func Scaffold(dir, service string) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	var files []File
+	var files []output.File
 	for _, name := range slices.Sorted(maps.Keys(contents)) {
-		file := File{Path: filepath.Join(dir, name), Content: contents[name]}
+		file := output.File{Path: filepath.Join(dir, name), Content: contents[name]}
 		if err := hasNoGoFiles(filepath.Dir(file.Path)); err != nil {
 			return nil, err
 		}

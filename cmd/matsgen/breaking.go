@@ -6,14 +6,9 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/gen/breaking"
-	"github.com/matsgen/matsgen/gen/display"
 )
 
 var breakingCommand = command{
@@ -40,41 +35,25 @@ The exit code is 1 if any finding is not acknowledged.
 	},
 }
 
-var reportFormats = map[string]func(*breaking.Report, io.Writer) error{
-	"text":   (*breaking.Report).WriteText,
-	"json":   (*breaking.Report).WriteJSON,
-	"github": (*breaking.Report).WriteGitHub,
-}
-
 func compare(ctx context.Context, config gen.Config, ref, format string) error {
-	write, ok := reportFormats[format]
+	write, ok := breakFormats[format]
 	if !ok {
 		return fmt.Errorf("unknown format %q; use text, json or github", format)
 	}
 	if ref == "" {
 		return errors.New("-against is missing; name what is deployed, as in matsgen breaking -against v1.4.0 ./... or -against origin/main")
 	}
-	var baseline *breaking.Baseline
-	var opening errgroup.Group
-	opening.Go(func() (err error) {
-		baseline, err = breaking.Open(ctx, config.Dir, ref)
-		return err
-	})
-	result, err := analyze(ctx, config)
-	if err := cmp.Or(opening.Wait(), err); err != nil {
+	comparison, err := gen.Compare(ctx, config, ref)
+	if err := cmp.Or(err, report(comparison.Diagnostics)); err != nil {
 		return err
 	}
-	breaks, err := baseline.Compare(ctx, config.Patterns, result)
-	if err != nil {
+	if err := write(os.Stdout, comparison.Breaks); err != nil {
 		return err
 	}
-	if err := write(breaks, os.Stdout); err != nil {
-		return err
+	for _, note := range comparison.Notes {
+		fmt.Fprintln(os.Stderr, "matsgen: note:", escape(note))
 	}
-	for _, note := range breaks.Notes {
-		fmt.Fprintln(os.Stderr, "matsgen: note:", display.Printable(note))
-	}
-	if len(breaks.Findings) > 0 {
+	if len(comparison.Breaks) > 0 {
 		return errFindings
 	}
 	return nil

@@ -10,8 +10,6 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/gen/display"
-	"github.com/matsgen/matsgen/gen/output"
 )
 
 var checkCommand = command{
@@ -32,21 +30,21 @@ func check(ctx context.Context, config gen.Config) error {
 	if err != nil {
 		return err
 	}
-	changes, err := output.Changes(result.Files)
+	changes, err := result.Changes()
 	if err != nil || len(changes) == 0 {
 		return err
 	}
 	for _, change := range changes {
-		name := filepath.ToSlash(display.Relative(".", change.Path))
+		name := filepath.ToSlash(change.Path)
 		from, to, what := "a/"+name, "b/"+name, "is stale; run matsgen, and commit the change"
 		switch {
 		case change.Old == nil:
 			from, what = "/dev/null", "is missing; run matsgen, and commit the new file"
-		case change.Content == nil:
+		case change.New == nil:
 			to, what = "/dev/null", "is orphaned; run matsgen, and commit the removal"
 		}
-		fmt.Print(display.Printable(string(diff.Diff(from, change.Old, to, change.Content))))
-		fmt.Fprintln(os.Stderr, display.Printable(name), what)
+		fmt.Print(escape(string(diff.Diff(from, change.Old, to, change.New))))
+		fmt.Fprintln(os.Stderr, escape(name), what)
 	}
 	return errFindings
 }

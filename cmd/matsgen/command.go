@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/gen/display"
-	"github.com/matsgen/matsgen/gen/output"
 )
 
 // A command is one thing that matsgen does.
@@ -69,18 +67,7 @@ func analyzeAndWarn(ctx context.Context, config gen.Config) (*gen.Result, error)
 	}
 	warnings, err := result.Warnings(ctx)
 	for _, w := range warnings {
-		fmt.Fprintln(os.Stderr, display.Printable(w.Pos.String()+": warning: "+w.Message))
+		fmt.Fprintln(os.Stderr, escape(w.Pos.String()+": warning: "+w.Message))
 	}
 	return result, err
-}
-
-// create writes new files for the user to edit, and lists them.
-func create(files []gen.File) error {
-	if err := output.Create(files); err != nil {
-		return err
-	}
-	for _, file := range files {
-		fmt.Println(display.Printable(display.Relative(".", file.Path)))
-	}
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/gen/output"
 )
 
 const overview = `
@@ -58,5 +57,5 @@ func generate(ctx context.Context, config gen.Config) error {
 	if err != nil {
 		return err
 	}
-	return output.Write(result.Files)
+	return result.Write()
 }

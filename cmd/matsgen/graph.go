@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/gen/graph"
 )
 
 var graphCommand = command{
@@ -23,13 +22,13 @@ An endpoint that nobody calls is drawn dashed.
   matsgen graph ./... > flows.mmd
   matsgen graph -format dot ./... | dot -Tsvg > flows.svg`,
 	setup: func(flags *flag.FlagSet) action {
-		draw := (*graph.Graph).Mermaid
-		flags.Func("format", "the `language` to draw in: mermaid (the default) or dot", func(format string) error {
-			switch format {
+		format := gen.Mermaid
+		flags.Func("format", "the `language` to draw in: mermaid (the default) or dot", func(name string) error {
+			switch name {
 			case "mermaid":
-				draw = (*graph.Graph).Mermaid
+				format = gen.Mermaid
 			case "dot":
-				draw = (*graph.Graph).DOT
+				format = gen.DOT
 			default:
 				return errors.New("use mermaid or dot")
 			}
@@ -42,14 +41,17 @@ An endpoint that nobody calls is drawn dashed.
 			if err != nil {
 				return err
 			}
-			g, uncalled, err := result.Graph(ctx)
-			if err != nil {
-				return err
-			}
 			if *onlyUncalled {
+				uncalled, err := result.Uncalled(ctx)
+				if err != nil {
+					return err
+				}
 				return report(uncalled)
 			}
-			_, err = fmt.Print(draw(g))
+			drawing, err := result.Graph(ctx, format)
+			if err == nil {
+				_, err = fmt.Print(drawing)
+			}
 			return err
 		}
 	},

@@ -6,11 +6,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 
 	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/gen/display"
 )
 
 var initCommand = command{
@@ -27,38 +25,26 @@ module, and have no Go files yet.`,
 	},
 }
 
-func scaffold(ctx context.Context, config gen.Config, service string) error {
+func scaffold(ctx context.Context, config gen.Config, name string) error {
 	if len(config.Patterns) > 1 {
 		return errors.New("init takes one directory; see matsgen init -h")
 	}
-	dir, err := filepath.Abs(filepath.Join(config.Patterns...))
+	service, err := gen.Scaffold(filepath.Join(config.Patterns...), name)
 	if err != nil {
 		return err
 	}
-	files, err := gen.Scaffold(dir, service)
-	if err != nil {
+	printPaths(service.Files)
+	if err := service.AddImports(ctx, os.Stderr); err != nil {
 		return err
 	}
-	if err := create(files); err != nil {
+	service.Config.Tags = config.Tags
+	if err := generate(ctx, service.Config); err != nil {
 		return err
 	}
-	config.Dir, config.Patterns = dir, nil
-	for _, file := range files {
-		config.Patterns = append(config.Patterns, filepath.Dir(file.Path))
-	}
-	// The go command lists no package until go.mod has all that it imports.
-	require := exec.CommandContext(ctx, "go", append([]string{"get", "-t"}, config.Patterns...)...)
-	require.Dir, require.Stderr = dir, os.Stderr
-	if err := require.Run(); err != nil {
-		return fmt.Errorf("adding the service's imports to go.mod: %w; add them, and then run matsgen ./... to finish", err)
-	}
-	if err := generate(ctx, config); err != nil {
-		return err
-	}
-	pkg := display.Relative(".", dir)
+	pkg := service.Dir
 	if filepath.IsLocal(pkg) && pkg != "." {
 		pkg = "./" + pkg
 	}
-	fmt.Printf("\nNext:\n  go mod tidy\n  go test %s\n  go run %[1]s\n", display.Printable(pkg))
+	fmt.Printf("\nNext:\n  go mod tidy\n  go test %s\n  go run %[1]s\n", escape(pkg))
 	return nil
 }

@@ -18,8 +18,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-
-	"github.com/matsgen/matsgen/gen/display"
 )
 
 const (
@@ -72,7 +70,7 @@ func exitCode(err error) int {
 	case errors.Is(err, errFindings):
 		return exitFindings
 	default:
-		fmt.Fprintln(os.Stderr, "matsgen:", display.Printable(strings.TrimSpace(err.Error())))
+		fmt.Fprintln(os.Stderr, "matsgen:", escape(strings.TrimSpace(err.Error())))
 		return exitTrouble
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"flag"
 
 	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/gen/output"
 )
 
 var stubsCommand = command{
@@ -27,12 +26,7 @@ func stubs(ctx context.Context, config gen.Config) error {
 	if err != nil {
 		return err
 	}
-	files, err := result.Stubs(ctx)
-	if err != nil {
-		return err
-	}
-	if err := output.Write(result.Files); err != nil {
-		return err
-	}
-	return create(files)
+	created, err := result.WriteWithStubs(ctx)
+	printPaths(created)
+	return err
 }

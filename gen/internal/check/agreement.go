@@ -9,7 +9,7 @@ import (
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/load"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // A pair is two types that must be identical, and what to say if they are not.

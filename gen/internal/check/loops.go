@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // GotoLoops reports each goto that can lead back to its own flow through

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // A DotImport is a package whose exported names are in the scope of a file.

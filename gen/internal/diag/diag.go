@@ -32,9 +32,7 @@ func (l *List) Addf(pos token.Position, format string, args ...any) {
 func (l List) Sorted(dir string) List {
 	sorted := slices.Clone(l)
 	for i := range sorted {
-		if rel, err := filepath.Rel(dir, sorted[i].Pos.Filename); err == nil {
-			sorted[i].Pos.Filename = rel
-		}
+		sorted[i].Pos.Filename = Relative(dir, sorted[i].Pos.Filename)
 	}
 	slices.SortFunc(sorted, func(a, b Diagnostic) int {
 		return cmp.Or(
@@ -45,6 +43,14 @@ func (l List) Sorted(dir string) List {
 		)
 	})
 	return slices.Compact(sorted)
+}
+
+// Relative returns path as seen from dir, if it can. Both are absolute.
+func Relative(dir, path string) string {
+	if rel, err := filepath.Rel(dir, path); err == nil {
+		return rel
+	}
+	return path
 }
 
 // Nearby names a position in the same package as the diagnostic that mentions it.

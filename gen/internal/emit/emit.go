@@ -8,7 +8,7 @@ import (
 
 	"github.com/dave/jennifer/jen"
 
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // versionGuard is the runtime constant that the output refers to. When the

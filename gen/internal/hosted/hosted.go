@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/directive"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // Marks are texts of which a file that hosts anything has at least one.

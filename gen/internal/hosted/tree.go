@@ -11,7 +11,7 @@ import (
 	"strconv"
 
 	"github.com/matsgen/matsgen/gen/internal/directive"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // Source is one version of a repository, and what that imports.

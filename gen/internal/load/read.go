@@ -20,7 +20,7 @@ import (
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/directive"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // A Package is what the hand-written files of a Go package declare.

@@ -10,7 +10,7 @@ import (
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/directive"
 	"github.com/matsgen/matsgen/gen/internal/load"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // contracts are the ids that one package declares.

@@ -11,7 +11,7 @@ import (
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/directive"
 	"github.com/matsgen/matsgen/gen/internal/load"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // A Resolver builds the models of the roots of one load.

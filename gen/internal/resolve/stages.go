@@ -5,7 +5,7 @@ import (
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/directive"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 func (s *scope) addStage(ctx context.Context, flow *model.Flow, d directive.Directive) {

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/tools/go/packages"
 
 	"github.com/matsgen/matsgen/gen/internal/marshaler"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // A typed is a shape and the type that it was made from.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // An object collects the fields of a struct and of those it embeds.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // known lists the types whose JSON is more than a marshaler's secret.

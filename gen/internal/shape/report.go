@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 const orSkip = `, or tag it json:"-"`

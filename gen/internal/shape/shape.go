@@ -13,7 +13,7 @@ import (
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/load"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // Assign sets the Shape of each of the types, which pkg declares, and reports

@@ -3,7 +3,7 @@ package shape
 import (
 	"go/types"
 
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // A marshaler that JSON skips is harmless as long as the type's structure holds all its

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/marshaler"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // maxWrapped is the length of a type's name at which its marshalers are no longer

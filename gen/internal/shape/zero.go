@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/matsgen/matsgen/gen/internal/marshaler"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // addOptions records the options of an object's tags where they bear on what arrives.

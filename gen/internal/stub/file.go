@@ -11,7 +11,8 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/emit"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
+	"github.com/matsgen/matsgen/gen/internal/output"
 	"github.com/matsgen/matsgen/templates"
 )
 
@@ -92,9 +93,9 @@ func (s *search) add(f *file, kind string) error {
 	}
 	stem := firstFree(filepath.Join(f.pkg.Source.Dir, strings.ToLower(f.Endpoint.Name)+"_"+kind), func(stem string) bool {
 		_, err := os.Lstat(stem + ".go")
-		return err != nil && !slices.ContainsFunc(s.files, func(other File) bool { return other.Path == stem+".go" })
+		return err != nil && !slices.ContainsFunc(s.files, func(other output.File) bool { return other.Path == stem+".go" })
 	})
-	s.files = append(s.files, File{Path: stem + ".go", Content: content})
+	s.files = append(s.files, output.File{Path: stem + ".go", Content: content})
 	return nil
 }
 

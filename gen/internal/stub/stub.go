@@ -11,8 +11,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/matsgen/matsgen/gen/internal/load"
+	"github.com/matsgen/matsgen/gen/internal/model"
+	"github.com/matsgen/matsgen/gen/internal/output"
 	"github.com/matsgen/matsgen/gen/internal/usage"
-	"github.com/matsgen/matsgen/gen/model"
 )
 
 // A Package is one in which to look for handlers.
@@ -32,14 +33,8 @@ func (p Package) declared() map[string]token.Position {
 	return names
 }
 
-// A File is one that does not exist yet.
-type File struct {
-	Path    string
-	Content []byte
-}
-
-// Missing returns a file for each endpoint that lacks handlers.
-func Missing(pkgs []Package, index *usage.Index) ([]File, error) {
+// Missing returns a new file for each endpoint that lacks handlers.
+func Missing(pkgs []Package, index *usage.Index) ([]output.File, error) {
 	s := &search{pkgs: pkgs, hosts: make(map[string][]usage.Use), staged: make(map[string]bool)}
 	for _, use := range index.Uses {
 		if use.Role == usage.Host {
@@ -73,7 +68,7 @@ type search struct {
 	pkgs   []Package
 	hosts  map[string][]usage.Use // by id
 	staged map[string]bool        // by id
-	files  []File
+	files  []output.File
 }
 
 // function adds the handler of an endpoint with one stage, unless that is provided for.

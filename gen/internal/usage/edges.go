@@ -6,8 +6,8 @@ import (
 	"go/constant"
 	"go/types"
 
-	"github.com/matsgen/matsgen/gen/graph"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/graph"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // Graph returns who calls whom, by the directives of pkgs and by the uses.

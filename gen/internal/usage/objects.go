@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/matsgen/matsgen/gen/internal/load"
-	"github.com/matsgen/matsgen/gen/model"
+	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // IsRuntime reports whether obj is the runtime's function, method or type of that name.

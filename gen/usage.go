@@ -1,0 +1,71 @@
+package gen
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/tools/go/packages"
+
+	"github.com/matsgen/matsgen/gen/internal/diag"
+	"github.com/matsgen/matsgen/gen/internal/escape"
+	"github.com/matsgen/matsgen/gen/internal/load"
+	"github.com/matsgen/matsgen/gen/internal/model"
+	"github.com/matsgen/matsgen/gen/internal/usage"
+)
+
+// The methods here read the hand-written code together with the result's files,
+// whether or not those are on disk.
+
+// Warnings returns what is probably a mistake, but does not prevent generation.
+func (r *Result) Warnings(ctx context.Context) ([]Diagnostic, error) {
+	var warnings diag.List
+	var suspects []*load.Package
+	for _, root := range r.analysis.roots {
+		warnings = append(warnings, root.Warnings...)
+		if root.UsesRuntime && slices.ContainsFunc(root.Syntax, escape.Suspect) {
+			suspects = append(suspects, root)
+		}
+	}
+	checked, err := r.complete(ctx, suspects)
+	for _, pkg := range checked {
+		warnings = append(warnings, escape.Find(pkg)...)
+	}
+	return warnings.Sorted(r.analysis.dir), err
+}
+
+// index returns the roots, completely checked, and their uses of generated code.
+func (r *Result) index(ctx context.Context) ([]*packages.Package, *usage.Index, error) {
+	a := r.analysis
+	checked, err := r.complete(ctx, a.roots)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, root := range a.roots {
+		if len(root.SyntaxErrors) > 0 { // what is in that file would seem to be missing
+			return nil, nil, errors.New(root.SyntaxErrors.Sorted(a.dir)[0].String())
+		}
+	}
+	if len(r.packages) > 0 {
+		if _, err := a.loader.Import(ctx, model.RuntimePath); errors.Is(err, load.ErrNotFound) {
+			return nil, nil, errors.New("the module cannot import " + model.RuntimePath + "; add it with go get")
+		}
+	}
+	index, err := usage.NewIndex(checked, func(path string) (*model.Package, error) {
+		pkg, err := a.loader.Import(ctx, path)
+		if err != nil {
+			return nil, err
+		}
+		m, _, err := a.resolver.Package(ctx, pkg)
+		return m, err
+	})
+	return checked, index, err
+}
+
+func (r *Result) complete(ctx context.Context, roots []*load.Package) ([]*packages.Package, error) {
+	output := make(map[string][]byte, len(r.files))
+	for _, file := range r.files {
+		output[file.Path] = file.Content
+	}
+	return r.analysis.loader.Complete(ctx, roots, output)
+}
