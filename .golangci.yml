@@ -53,6 +53,13 @@ linters:
               desc: *unlinked
             - pkg: github.com/matsgen/matsgen/runtime/mysql
               desc: *unlinked
+        add-ons:
+          files: ["${base-path}/runtime/{logs,metrics,tracing,inspect,blobs,monitor}/**", "!$test"]
+          deny:
+            - pkg: github.com/matsgen/matsgen/runtime/internal
+              desc: &public an add-on uses only the public API, so that a user could have written it
+            - pkg: github.com/matsgen/matsgen/internal
+              desc: *public
         flow:
           files: ["${base-path}/runtime/internal/flow/**", "!$test"]
           deny:

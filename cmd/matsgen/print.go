@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/internal/printable"
+	"github.com/matsgen/matsgen/printable"
 )
 
 // errFindings ends a command that has printed its findings.

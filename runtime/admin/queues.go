@@ -102,6 +102,12 @@ func (c *Client) Queues(ctx context.Context) (Overview, error) {
 	return Overview{slices.Clone(current.Queues), current.At}, current.err
 }
 
+// SplitStage returns the endpoint of a stage, and its name there. The first stage has none.
+func SplitStage(id string) (endpoint, name string) { return flow.SplitStage(id) }
+
+// CheckEndpointID says what is wrong with the form of an endpoint's id.
+func CheckEndpointID(id string) error { return flow.CheckEndpointID(id) }
+
 // CheckEndpoint gives [ErrNotFound] unless the endpoint has a queue, which tells a
 // mistyped id from one without dead letters. It needs no management API.
 func (c *Client) CheckEndpoint(ctx context.Context, id string) error {

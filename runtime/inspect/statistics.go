@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -76,7 +76,7 @@ func (t *tally) add(c *mats.Completion) {
 	t.reports += c.Reports()
 	if c.Err != nil && c.Verdict != mats.Failed {
 		line, _, _ := strings.Cut(c.Err.Error(), "\n") // a panic's stack is in the log
-		t.lastError, t.lastErrorAt = flow.Cut(line, maxError), time.Now()
+		t.lastError, t.lastErrorAt = printable.Cut(line, maxError), time.Now()
 	}
 	if c.Verdict == mats.Aborted {
 		return
@@ -95,7 +95,7 @@ func (t *tally) add(c *mats.Completion) {
 }
 
 func countPeer(peers map[string]int, name string) {
-	if name = flow.Cut(name, maxError); peers[name] == 0 && len(peers) >= maxPeers {
+	if name = printable.Cut(name, maxError); peers[name] == 0 && len(peers) >= maxPeers {
 		name = others
 	}
 	peers[name]++

@@ -8,7 +8,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -115,5 +115,5 @@ func millis(key string, d time.Duration) slog.Attr {
 }
 
 func text(key, value string) slog.Attr {
-	return slog.String(key, flow.Cut(value, maxText))
+	return slog.String(key, printable.Cut(value, maxText))
 }

@@ -9,7 +9,6 @@ import (
 	"strconv"
 
 	"github.com/matsgen/matsgen/runtime/admin"
-	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
 type endpointPage struct {
@@ -43,10 +42,10 @@ func (e *endpoint) targets(chosen string) []option {
 	if len(e.Stages) > 1 {
 		for _, s := range e.Stages {
 			name := cmp.Or(s.Name, "Start")
-			options = append(options, option{Value: flow.StageID(e.ID, name), Text: name})
+			options = append(options, option{Value: e.ID + ":" + name, Text: name})
 		}
 	}
-	if flow.EndpointOf(chosen) != e.ID {
+	if endpointOf(chosen) != e.ID {
 		chosen = e.ID
 	}
 	return choose(options, chosen, "")
@@ -63,7 +62,7 @@ func nodeOptions(hosts []host, chosen string) []option {
 }
 
 func checkEndpoint(id string) error {
-	if err := flow.CheckEndpointID(id); err != nil {
+	if err := admin.CheckEndpointID(id); err != nil {
 		return refusal{http.StatusBadRequest, "The " + err.Error() + "."}
 	}
 	return nil
@@ -91,7 +90,7 @@ func (m *Monitor) endpoint(r *http.Request) (page, error) {
 // control pauses or resumes a target, or sets its concurrency.
 func (m *Monitor) control(r *http.Request) (page, error) {
 	action, target := Action(r.PostForm.Get("action")), r.PostForm.Get("target")
-	id := flow.EndpointOf(target)
+	id := endpointOf(target)
 	if err := checkEndpoint(id); err != nil {
 		return page{}, err
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
-	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -113,7 +112,7 @@ func (e *endpoint) matches(filter string) bool {
 func (e *endpoint) stage(id string) *stage {
 	i := slices.IndexFunc(e.Stages, func(s *stage) bool { return s.ID == id })
 	if i < 0 {
-		_, name := flow.SplitStage(id)
+		_, name := admin.SplitStage(id)
 		i, e.Stages = len(e.Stages), append(e.Stages, &stage{ID: id, Name: name})
 	}
 	return e.Stages[i]

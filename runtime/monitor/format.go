@@ -10,9 +10,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/matsgen/matsgen/internal/printable"
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/admin"
-	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
 var formats = template.FuncMap{
@@ -26,7 +25,7 @@ var formats = template.FuncMap{
 	"text":       visible,
 	"line":       func(limit int, text string) string { return shorten(firstLine(text), limit) },
 	"boxLink":    boxLink,
-	"endpointOf": flow.EndpointOf,
+	"endpointOf": endpointOf,
 	"fileOf":     lastPart,
 	"once":       onceField,
 }
@@ -65,7 +64,12 @@ func compact(n int64) string {
 // Markup is the templates' to escape.
 func visible(text string) string { return printable.Escape(text, "\n\t", printable.JSON) }
 
-func shorten(text string, limit int) string { return visible(flow.Cut(text, limit)) }
+func shorten(text string, limit int) string { return visible(printable.Cut(text, limit)) }
+
+func endpointOf(stage string) string {
+	endpoint, _ := admin.SplitStage(stage)
+	return endpoint
+}
 
 func firstLine(text string) string {
 	line, _, _ := strings.Cut(text, "\n")

@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
-	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
 const (
 	maxRunning    = 8
 	maxRemembered = 100
 	// maxFlows are named for each action. The log has all.
-	maxFlows = 100
+	maxFlows    = 100
+	maxFlowName = 1024
 )
 
 // An outcome is what has become of an action so far.
@@ -44,7 +44,7 @@ func (o *outcome) addFlow(name string) {
 		o.Flows.Omitted++
 		return
 	}
-	o.Flows.Items = append(o.Flows.Items, shorten(name, flow.MaxTraceID))
+	o.Flows.Items = append(o.Flows.Items, shorten(name, maxFlowName))
 }
 
 // Level is the CSS class that says how it went.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
-	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 	maxValue      = 64 << 10
 	maxOtherValue = 4 << 10
 	// maxEntries bounds the lists of a message, which anyone may have written.
-	maxEntries = flow.MaxDepth
+	maxEntries = 64
 	// keptPath is how much of its path a flow carries.
 	keptPath = 32
 )

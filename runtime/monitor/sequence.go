@@ -4,7 +4,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/admin"
 )
 
 // Sizes in the diagram, whose text is 12 px monospace.
@@ -74,10 +74,10 @@ func (a arrow) LabelX() int {
 }
 
 func drawSequence(origin string, steps []step) sequence {
-	names := []string{flow.EndpointOf(origin)}
+	names := []string{endpointOf(origin)}
 	gap := 0
 	for _, s := range steps {
-		if name := flow.EndpointOf(s.Stage); !slices.Contains(names, name) {
+		if name := endpointOf(s.Stage); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 		gap = max(gap, textWidth(s.label())+loopWidth+laneGap)
@@ -98,8 +98,8 @@ func drawSequence(origin string, steps []step) sequence {
 
 	from := d.Lanes[0].X
 	for i, s := range steps {
-		a := arrow{step: s, From: from, To: x[flow.EndpointOf(s.Stage)], Y: headHeight + (i+1)*rowHeight}
-		_, name := flow.SplitStage(s.Stage)
+		a := arrow{step: s, From: from, To: x[endpointOf(s.Stage)], Y: headHeight + (i+1)*rowHeight}
+		_, name := admin.SplitStage(s.Stage)
 		a.Answer = s.Kind == stepAhead || name != "" && !a.Loop()
 		a.Label = s.label()
 		if a.Loop() {
@@ -114,7 +114,7 @@ func drawSequence(origin string, steps []step) sequence {
 // label names the method that a message is for, if its endpoint has several.
 func (s step) label() string {
 	label := "request"
-	switch _, name := flow.SplitStage(s.Stage); {
+	switch _, name := admin.SplitStage(s.Stage); {
 	case name != "":
 		label = "On" + shorten(name, maxLabel)
 	case s.Event:

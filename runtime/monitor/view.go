@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/runtime/admin"
-	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
 // maxHops is about as many as a reader can follow.
@@ -37,7 +36,7 @@ func (p place) compare(other place) int {
 
 func (p place) Link() string {
 	if p.Kind == placeStage {
-		return endpointLink(flow.EndpointOf(p.Name))
+		return endpointLink(endpointOf(p.Name))
 	}
 	return focusLink(p.Name)
 }

@@ -16,7 +16,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -114,7 +114,7 @@ func (t *tracer) complete(ctx context.Context, c *mats.Completion) {
 	}
 }
 
-func cut(text string) string { return flow.Cut(text, maxError-len("…")) }
+func cut(text string) string { return printable.Cut(text, maxError-len("…")) }
 
 func extract(ctx context.Context, from carrier) context.Context {
 	return propagation.TraceContext{}.Extract(ctx, from)

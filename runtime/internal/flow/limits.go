@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
-	"unicode/utf8"
+
+	"github.com/matsgen/matsgen/printable"
 )
 
 // The limits of a flow. A message past one is refused before anything commits.
@@ -57,15 +57,7 @@ func CheckName(what, name string) error {
 }
 
 // Cut returns text as valid UTF-8 of about limit bytes at most.
-func Cut(text string, limit int) string {
-	if len(text) > limit {
-		for n := 1; n < utf8.UTFMax && !utf8.RuneStart(text[limit]); n++ {
-			limit--
-		}
-		text = text[:limit] + "…"
-	}
-	return strings.ToValidUTF8(text, "?")
-}
+func Cut(text string, limit int) string { return printable.Cut(text, limit) }
 
 func (e *Envelope) checkLimits() error {
 	switch {

@@ -1,4 +1,5 @@
-// Package printable makes a message's text safe to show, in a terminal or on a page.
+// Package printable makes a message's text safe to show, in a terminal, in a log or
+// on a page.
 package printable
 
 import (
@@ -7,7 +8,20 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 )
+
+// Cut returns text as valid UTF-8. If that is longer than limit bytes, it is cut
+// between two runes, and … marks the place.
+func Cut(text string, limit int) string {
+	if len(text) > limit {
+		for n := 1; n < utf8.UTFMax && limit > 0 && !utf8.RuneStart(text[limit]); n++ {
+			limit--
+		}
+		text = text[:limit] + "…"
+	}
+	return strings.ToValidUTF8(text, "?")
+}
 
 // Escape spells out each rune that could act on a terminal, hide, or reorder its
 // neighbors, except those in keep. What is not UTF-8 becomes U+FFFD.
