@@ -102,7 +102,7 @@ func (s *shop) run(args ...string) (code int, stdout, stderr string) {
 	var out, errs bytes.Buffer
 	session := &session{
 		stdin: io.MultiReader(pause(s.meanwhile), strings.NewReader(s.typed)), stdout: &out, stderr: &errs, attended: s.attended,
-		getenv: func(name string) string { return map[string]string{"MATS_AMQP": "amqp://ann:secret@unused"}[name] },
+		getenv: func(name string) string { return map[string]string{"MATS_AMQP": "amqp://oncall:secret@unused"}[name] },
 		broker: func(string) driver.Broker { return s.broker },
 	}
 	code = session.main(s.Context(), append([]string{"-connect-timeout", "3m"}, args...))
@@ -181,7 +181,7 @@ func TestCommandLine(t *testing.T) {
 		"":                                 "want a command: dlq, queues",
 		"dlq":                              "want a command: list, show",
 		"dlq lsit":                         `unknown command "dlq lsit"`,
-		"amqp://ann:secret@host queues":    "unknown command",
+		"amqp://oncall:secret@host queues": "unknown command",
 		"-all dlq list":                    "go after its name",
 		"queues -al":                       "not defined: -al; see matsctl queues -h",
 		"dlq show Order.place":             `usage: matsctl dlq show \[flags\] ENDPOINT ID`,
@@ -219,10 +219,10 @@ func TestDeadLetters(t *testing.T) {
 	s.expect("dlq list Order.place", exitOK, "has 3 dead letters", first.Group+" +2 +Order.place +refused .* no price for #$", pear.ID+" .* web:pear +no price for pear$")
 	s.expect("dlq show Order.place "+pear.MessageID, exitOK, "^ID +"+pear.ID, "after 1 attempt ", "^Error\n  no price for pear\n\nData\n  \"pear\"")
 
-	s.expect("dlq mute Order.place -why later -by ann -group "+first.Group, exitOK, "^2 dead letters muted")
+	s.expect("dlq mute Order.place -why later -by oncall -group "+first.Group, exitOK, "^2 dead letters muted")
 	s.expect("dlq list", exitOK, "^Order.place +1 +2$")
 	s.expect("queues", exitOK, "^Order.place~dead +1 .* dead letters$", "^Stock.find +0 +0 +1 ")
-	s.expect("dlq list Order.place -muted", exitOK, `\(muted by ann: later\)`)
+	s.expect("dlq list Order.place -muted", exitOK, `\(muted by oncall: later\)`)
 	s.expect("dlq unmute Order.place "+first.ID, exitOK, "^1 muted letter unmuted")
 
 	s.mended.Store(true)
@@ -251,9 +251,9 @@ func TestFailedLookupsGiveHints(t *testing.T) {
 	letters := s.refuse("pear", "plum")
 	pear, plum := letters[0], letters[1]
 	s.expect("dlq show Order.place web:plum", exitOK, "^ID +"+plum.ID)
-	s.expect("dlq mute Order.place -by ann "+plum.ID, exitOK)
-	s.expect("dlq list Order.place -muted", exitOK, `\(muted by ann\)$`)
-	s.expect("dlq show Order.place -muted "+plum.ID, exitOK, "^Muted .* by ann$")
+	s.expect("dlq mute Order.place -by oncall "+plum.ID, exitOK)
+	s.expect("dlq list Order.place -muted", exitOK, `\(muted by oncall\)$`)
+	s.expect("dlq show Order.place -muted "+plum.ID, exitOK, "^Muted .* by oncall$")
 	for _, command := range []string{"dlq show", "dlq reissue"} {
 		for args, pattern := range map[string]string{
 			pear.ID[:8]:         "the whole ID, such as " + pear.ID,

@@ -22,23 +22,23 @@ import (
 
 // Apache's htpasswd 2.4 wrote these with -B, the last two with -C 4.
 const (
-	annLine   = "ann:$2y$05$Q3o0fb/F2po6lTIMEcb2Cede1KaUPsrC0AUwZgaD9.ycuFZpUGoou"
-	bjornLine = "bjørn:$2y$04$QOig2gtW/lpr.Xuk2qPViesrklh8sPBccLmu5OfVyg8jAwBFoEKyi"
-	longLine  = "long:$2y$04$LgkLCbSHn/O08cAzlK8hYe6PfSqFdduUiVjoE73ah3Vn7GHj3FO6e"
+	oncallLine   = "oncall:$2y$05$Q3o0fb/F2po6lTIMEcb2Cede1KaUPsrC0AUwZgaD9.ycuFZpUGoou"
+	nonASCIILine = "operatør:$2y$04$QOig2gtW/lpr.Xuk2qPViesrklh8sPBccLmu5OfVyg8jAwBFoEKyi"
+	longLine     = "long:$2y$04$LgkLCbSHn/O08cAzlK8hYe6PfSqFdduUiVjoE73ah3Vn7GHj3FO6e"
 
-	ann       = "ann:pears & plums"
-	bjorn     = "bjørn:blåbær:syltetøy"
-	plain     = "cy:long: and #secret"
-	usersText = annLine + "\n" + bjornLine + "\n" + longLine + "\n" + plain + "\n"
+	oncall    = "oncall:pears & plums"
+	nonASCII  = "operatør:blåbær:syltetøy"
+	plain     = "deploy:long: and #secret"
+	usersText = oncallLine + "\n" + nonASCIILine + "\n" + longLine + "\n" + plain + "\n"
 )
 
 // It wrote these with -m, -s, -2, -5 and -d.
 var otherSchemes = []string{
-	"ann:$apr1$SC0p7Now$iCzMKy.ZFEN0RODIAI8b31",
-	"ann:{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ=",
-	"ann:$5$srk5NjV2P4j0KlWN$wA6uqE9YrL7qcUf8lbMOrTFkZ914NeZHiQnLQl0QsUA",
-	"ann:$6$pjrfcsKb2U2ZYyc5$9z72hEQe2ELMrGxtNqFMfFMXCl9Iic2xoUNCXtqzYx3jEud3Wcc8gaoBZ.kSF9ofWnB1t0YB9oBG5CXpDVRcB/",
-	"ann:WfGfkwuY9asZI",
+	"oncall:$apr1$SC0p7Now$iCzMKy.ZFEN0RODIAI8b31",
+	"oncall:{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ=",
+	"oncall:$5$srk5NjV2P4j0KlWN$wA6uqE9YrL7qcUf8lbMOrTFkZ914NeZHiQnLQl0QsUA",
+	"oncall:$6$pjrfcsKb2U2ZYyc5$9z72hEQe2ELMrGxtNqFMfFMXCl9Iic2xoUNCXtqzYx3jEud3Wcc8gaoBZ.kSF9ofWnB1t0YB9oBG5CXpDVRcB/",
+	"oncall:WfGfkwuY9asZI",
 }
 
 func usersOf(t *testing.T, text string) (map[string]credential, error) {
@@ -87,17 +87,17 @@ func TestUsersFileAsPeopleSaveIt(t *testing.T) {
 		"CRLF":            crlf,
 		"PowerShell":      inUTF16(unicode.LittleEndian, crlf),
 		"big-endian":      inUTF16(unicode.BigEndian, usersText),
-		"comments":        "\n # p\xe5 vakt\n\t\n" + annLine + " # lead\n\n" + bjornLine + ":Bjørn B.\n" + longLine + "\n" + plain,
-		"spaces":          strings.NewReplacer(":$", " :\t$", "cy:", "cy : ", "\n", " \u00a0\n  ").Replace(usersText),
+		"comments":        "\n # p\xe5 vakt\n\t\n" + oncallLine + " # lead\n\n" + nonASCIILine + ":Night shift\n" + longLine + "\n" + plain,
+		"spaces":          strings.NewReplacer(":$", " :\t$", "deploy:", "deploy : ", "\n", " \u00a0\n  ").Replace(usersText),
 	} {
 		l := loginOf(t, text)
-		for _, who := range []string{ann, bjorn, plain, "long:" + strings.Repeat("x", 80)} {
+		for _, who := range []string{oncall, nonASCII, plain, "long:" + strings.Repeat("x", 80)} {
 			if got := visit(t.Context(), l, office, who).Code; got != http.StatusOK {
 				t.Errorf("%s: %s got %d", form, who, got)
 			}
 		}
 	}
-	const spaced = "cy: begins with a space"
+	const spaced = "deploy: begins with a space"
 	if got := visit(t.Context(), loginOf(t, spaced), office, spaced).Code; got != http.StatusOK {
 		t.Errorf("a password that begins with a space got %d", got)
 	}
@@ -105,13 +105,13 @@ func TestUsersFileAsPeopleSaveIt(t *testing.T) {
 
 func TestUsersFileIsRefusedWithItsCause(t *testing.T) {
 	cases := map[string]string{
-		annLine[:50]: "not a whole bcrypt hash",
-		strings.Replace(annLine, "$05$", "$31$", 1): "from 4 to 17",
-		strings.Replace(annLine, "$05$", "$03$", 1): "from 4 to 17",
-		"ann secretsecret":                          "want name:hash",
-		"bj\xf8rn:secretsecret":                     "UTF-8",
-		"# On call\r" + annLine + "\r" + bjornLine:  "line ends",
-		inUTF16(unicode.LittleEndian, annLine):      "UTF-8", // appended to a file in UTF-8
+		oncallLine[:53]: "not a whole bcrypt hash",
+		strings.Replace(oncallLine, "$05$", "$31$", 1):   "from 4 to 17",
+		strings.Replace(oncallLine, "$05$", "$03$", 1):   "from 4 to 17",
+		"oncall secretsecret":                            "want name:hash",
+		"operat\xf8r:secretsecret":                       "UTF-8",
+		"# On call\r" + oncallLine + "\r" + nonASCIILine: "line ends",
+		inUTF16(unicode.LittleEndian, oncallLine):        "UTF-8", // appended to a file in UTF-8
 	}
 	for _, line := range otherSchemes {
 		cases[line] = "htpasswd -B"
@@ -141,19 +141,19 @@ func TestLoginHashesAlikeForAllNamesAndOnceForAGoodPassword(t *testing.T) {
 				t.Errorf("%s got %d after hashes of the costs %v, want %d after %v", who, got, costs, status, want)
 			}
 		}
-		expect(ann, http.StatusOK, 5)
-		expect(ann, http.StatusOK)
-		for _, who := range []string{"ann:wrong", "ann:", annLine, "bjørn:pears & plums", "cy:pears & plums", "nobody:pears & plums", ":"} {
+		expect(oncall, http.StatusOK, 5)
+		expect(oncall, http.StatusOK)
+		for _, who := range []string{"oncall:wrong", "oncall:", oncallLine, "operatør:pears & plums", "deploy:pears & plums", "nobody:pears & plums", ":"} {
 			expect(who, http.StatusUnauthorized, 4, 5)
 		}
-		expect(ann, http.StatusOK)
+		expect(oncall, http.StatusOK)
 	})
 }
 
 func TestGuessesAreSlowedAndLockNobodyOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := loginOf(t, usersText)
-		cookies := visit(t.Context(), l, office, ann).Result().Cookies()
+		cookies := visit(t.Context(), l, office, oncall).Result().Cookies()
 		elsewhere := office
 		for i := 2; l.throttle.queueOf(elsewhere) == l.throttle.queueOf(office); i++ {
 			elsewhere = fmt.Sprintf("192.0.2.%d:1000", i)
@@ -163,7 +163,7 @@ func TestGuessesAreSlowedAndLockNobodyOut(t *testing.T) {
 		began := time.Now()
 		for i := range 1000 {
 			guessers.Go(func() {
-				switch visit(t.Context(), l, fmt.Sprint("192.0.2.1:", 2000+i), fmt.Sprint("ann:", i), cookies...).Code {
+				switch visit(t.Context(), l, fmt.Sprint("192.0.2.1:", 2000+i), fmt.Sprint("oncall:", i), cookies...).Code {
 				case http.StatusUnauthorized:
 					checked.Add(1)
 				case http.StatusTooManyRequests:
@@ -175,18 +175,18 @@ func TestGuessesAreSlowedAndLockNobodyOut(t *testing.T) {
 		if got := turnedAway.Load(); got != 1000-loginQueueLength {
 			t.Errorf("%d guesses were turned away at once, want all that the queue has no room for", got)
 		}
-		browser, script := visit(t.Context(), l, office, ann, cookies...).Code, visit(t.Context(), l, elsewhere, bjorn).Code
+		browser, script := visit(t.Context(), l, office, oncall, cookies...).Code, visit(t.Context(), l, elsewhere, nonASCII).Code
 		if browser != http.StatusOK || script != http.StatusOK || time.Since(began) != 0 {
 			t.Errorf("a browser that had logged in got %d, and a login from elsewhere %d, after %v", browser, script, time.Since(began))
 		}
-		if got := visit(t.Context(), l, office, ann).Code; got != http.StatusTooManyRequests {
+		if got := visit(t.Context(), l, office, oncall).Code; got != http.StatusTooManyRequests {
 			t.Errorf("a right guess got %d, which tells it from the wrong ones", got)
 		}
 		guessers.Wait()
 		if n, took := checked.Load(), time.Since(began); n+turnedAway.Load() != 1000 || n == 0 || time.Duration(n)*time.Second > took {
 			t.Errorf("%d guesses were checked in %v, and %d turned away", n, took, turnedAway.Load())
 		}
-		if got := visit(t.Context(), l, office, ann).Code; got != http.StatusOK {
+		if got := visit(t.Context(), l, office, oncall).Code; got != http.StatusOK {
 			t.Errorf("after the guessing, a login got %d", got)
 		}
 	})
@@ -196,10 +196,10 @@ func TestGuesserGainsNothingByHangingUpOrMovingWithinItsNetwork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, began := loginOf(t, usersText), time.Now()
 		ctx, hangUp := context.WithCancel(t.Context())
-		go visit(ctx, l, "[2001:db8::1]:1000", "ann:wrong")
+		go visit(ctx, l, "[2001:db8::1]:1000", "oncall:wrong")
 		synctest.Wait()
 		hangUp()
-		if got := visit(t.Context(), l, "[2001:db8::2]:1001", ann).Code; got != http.StatusOK || time.Since(began) != time.Second {
+		if got := visit(t.Context(), l, "[2001:db8::2]:1001", oncall).Code; got != http.StatusOK || time.Since(began) != time.Second {
 			t.Errorf("the next login got %d after %v", got, time.Since(began))
 		}
 	})
@@ -207,7 +207,7 @@ func TestGuesserGainsNothingByHangingUpOrMovingWithinItsNetwork(t *testing.T) {
 
 func TestGuessersTogetherUseOneCore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := loginOf(t, annLine)
+		l := loginOf(t, oncallLine)
 		var hashing atomic.Int64
 		l.passwords.compare = func(_, _ []byte) error {
 			defer hashing.Add(-1)
@@ -219,7 +219,7 @@ func TestGuessersTogetherUseOneCore(t *testing.T) {
 		}
 		var guessers sync.WaitGroup
 		for i := range 50 {
-			guessers.Go(func() { visit(t.Context(), l, fmt.Sprintf("192.0.2.%d:1000", i), "ann:wrong") })
+			guessers.Go(func() { visit(t.Context(), l, fmt.Sprintf("192.0.2.%d:1000", i), "oncall:wrong") })
 		}
 		guessers.Wait()
 	})

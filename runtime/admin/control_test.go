@@ -62,11 +62,11 @@ func TestCall(t *testing.T) {
 		mats.HostTerminator(n, "Order.note", func(_ context.Context, _ *mats.Stage, n int) error { noted <- n; return nil }, nil)
 	})
 	call := func(ctx context.Context, id, data string) (admin.Reply, error) {
-		return r.Call(ctx, admin.Request{Endpoint: id, Data: []byte(data), TraceID: "try", By: "ann"})
+		return r.Call(ctx, admin.Request{Endpoint: id, Data: []byte(data), TraceID: "try", By: "oncall"})
 	}
 
 	failed := must(call(r.ctx, endpoint, " 1\n")).Message
-	r.equal([]any{failed.Failure, failed.Flow.TraceID, failed.Flow.Initiator}, []any{&admin.Failure{Code: "sold-out", Message: "none left"}, "try", "ann"})
+	r.equal([]any{failed.Failure, failed.Flow.TraceID, failed.Flow.Initiator}, []any{&admin.Failure{Code: "sold-out", Message: "none left"}, "try", "oncall"})
 
 	r.equal(must(call(r.ctx, "Order.note", "5")).Message == nil, true)
 	r.equal(drivertest.Await(t, noted), 5)

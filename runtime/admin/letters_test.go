@@ -100,8 +100,8 @@ func TestActionIsLoggedBeforeItActs(t *testing.T) {
 	r.config.Logger = slog.New(slog.NewTextHandler(&log, nil))
 	r.bury(letter(0))
 	var early string
-	must(r.connect(patience).Delete(r.ctx, dead, admin.Action{All: true, By: "ann", Progress: func(admin.Result) { early = log.String() }}))
-	if !strings.Contains(early, "action=delete") || !strings.Contains(early, "by=ann") || !strings.Contains(log.String(), "done=1") {
+	must(r.connect(patience).Delete(r.ctx, dead, admin.Action{All: true, By: "oncall", Progress: func(admin.Result) { early = log.String() }}))
+	if !strings.Contains(early, "action=delete") || !strings.Contains(early, "by=oncall") || !strings.Contains(log.String(), "done=1") {
 		t.Errorf("the log had %q during the action, and %q after it", early, &log)
 	}
 }
@@ -207,10 +207,10 @@ func TestMuting(t *testing.T) {
 	r.bury(letters(3)...)
 	before := r.browse(dead).Letters
 
-	r.equal(must(r.Mute(r.ctx, dead, admin.Action{IDs: []string{before[1].ID, before[2].ID}, By: "ann", Why: "next release"})).Done, 2)
+	r.equal(must(r.Mute(r.ctx, dead, admin.Action{IDs: []string{before[1].ID, before[2].ID}, By: "oncall", Why: "next release"})).Done, 2)
 	parked := r.browse(muted).Letters
-	r.equal([]any{len(parked), parked[0].ID, parked[0].Muting.By, parked[0].Muting.Why, parked[0].Muting.At.IsZero()}, []any{2, before[1].ID, "ann", "next release", false})
-	if !strings.Contains(log.String(), "action=mute") || !strings.Contains(log.String(), "by=ann") {
+	r.equal([]any{len(parked), parked[0].ID, parked[0].Muting.By, parked[0].Muting.Why, parked[0].Muting.At.IsZero()}, []any{2, before[1].ID, "oncall", "next release", false})
+	if !strings.Contains(log.String(), "action=mute") || !strings.Contains(log.String(), "by=oncall") {
 		t.Errorf("the log has %q", &log)
 	}
 

@@ -27,7 +27,7 @@ func (r *rig) awaitQueues(names ...string) {
 
 func (r *rig) wantInUse() {
 	r.Helper()
-	if done, err := r.Retire(r.ctx, endpoint, "ann"); !errors.Is(err, admin.ErrInUse) || len(done.Queues)+done.Messages > 0 {
+	if done, err := r.Retire(r.ctx, endpoint, "oncall"); !errors.Is(err, admin.ErrInUse) || len(done.Queues)+done.Messages > 0 {
 		r.Fatalf("got %+v, %v; want a refusal", done, err)
 	}
 }
@@ -49,10 +49,10 @@ func TestRetireQueues(t *testing.T) {
 
 			want := admin.Retirement{Endpoint: endpoint, Queues: []string{endpoint, endpoint + "~dead"}, Messages: 3}
 			r.equal(must(r.PlanRetirement(r.ctx, endpoint)), want)
-			r.equal(must(r.Retire(r.ctx, endpoint, "ann")), want)
+			r.equal(must(r.Retire(r.ctx, endpoint, "oncall")), want)
 			r.check(paid.Publish(r.ctx, 4))
 			r.awaitQueues()
-			_, err := r.Retire(r.ctx, endpoint, "ann")
+			_, err := r.Retire(r.ctx, endpoint, "oncall")
 			r.equal(errors.Is(err, admin.ErrNotFound), true)
 		},
 		"endpoint": func(r *rig) {
@@ -64,7 +64,7 @@ func TestRetireQueues(t *testing.T) {
 			r.bury(twin, to(twin, queues[0], driver.Durable), to(letter(1, withBlob("gone")), queues[1], driver.Durable),
 				to(letter(2), queues[2], driver.Transient), to(letter(3), endpoint+"Other", driver.Durable))
 			r.awaitQueues(queues[0], queues[1], endpoint+"~dead", queues[2])
-			r.equal(must(r.Retire(r.ctx, endpoint, "ann")), admin.Retirement{Endpoint: endpoint, Queues: queues, Messages: 3, Dead: 1})
+			r.equal(must(r.Retire(r.ctx, endpoint, "oncall")), admin.Retirement{Endpoint: endpoint, Queues: queues, Messages: 3, Dead: 1})
 			deliveries, _ := r.raw.Listen(releasedQueue, 1)
 			r.equal(r.nextReleased(deliveries), []string{"gone"})
 			r.equal(r.browse(dead).Total, 1)

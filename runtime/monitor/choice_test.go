@@ -40,16 +40,16 @@ func TestAnotherPersonsYesIsNoRepeat(t *testing.T) {
 		letters[i] = deadLetter(fmt.Sprint("order-", i, "."), "no", time.Hour)
 	}
 	r.bury("Bank.charge~dead", letters...)
-	ann, bob := r.await(bankPage+"&q=order-7.", "1 of 1,001"), r.await(bankPage+"&q=order-7.", "1 of 1,001")
+	firstPage, secondPage := r.await(bankPage+"&q=order-7.", "1 of 1,001"), r.await(bankPage+"&q=order-7.", "1 of 1,001")
 	mute := func(p response) {
 		form := values(p.fields())
 		form.Del("all")
 		r.agree(form.Encode()+"&action=mute", "Mute 1 dead letter", "1 letter muted")
 		r.checkLeft(mutedBank, "order-7.")
 	}
-	mute(ann)
+	mute(firstPage)
 	r.act("letters", "endpoint=Bank.charge&muted=1&action=unmute&id=order-7.", "1 letter unmuted")
-	mute(bob)
+	mute(secondPage)
 }
 
 func TestATickStandsForOneCopy(t *testing.T) {

@@ -113,7 +113,7 @@ func TestCauseIsShownOnlyToReaders(t *testing.T) {
 	r := inMemory(t, func(r *http.Request, action monitor.Action, _ string) (string, bool) {
 		return "someone", action != monitor.Read || r.Header.Get("Who") != "guest"
 	}).openShop()
-	const cause = "card of Ann"
+	const cause = "card of a customer"
 	deletion := "action=delete&endpoint=Bank.charge&group=" + r.kill(order{"o1", cause})[0].Group
 	var question string
 	testserver.Eventually(t, "the question", func() bool {

@@ -183,7 +183,7 @@ func findALetterFarDown(browser context.Context, t *testing.T, r *rig) {
 	r.bury("Bank.charge~dead", letters...)
 	far := letters[2499].ID
 	elsewhere := deadLetter("shop/"+far, "no", 0)
-	elsewhere.Headers["mats-muted-by"], elsewhere.Headers["mats-muted-why"] = "ann", "awaiting Ticket-77"
+	elsewhere.Headers["mats-muted-by"], elsewhere.Headers["mats-muted-why"] = "oncall", "awaiting Ticket-77"
 	r.bury("Shop.place~muted", elsewhere)
 
 	b := openTab(browser, t, r.url+"dead?endpoint=Bank.charge")
@@ -214,7 +214,7 @@ func findALetterFarDown(browser context.Context, t *testing.T, r *rig) {
 	}
 	find("long-2499")
 	b.see("#read", "2 letters match")
-	b.see(".cause", "Bank.charge 1 dead letter", "Shop.place 1 muted letter", "Muted by ann: awaiting Ticket-77")
+	b.see(".cause", "Bank.charge 1 dead letter", "Shop.place 1 muted letter", "Muted by oncall: awaiting Ticket-77")
 	b.click(".letters a")
 	b.see("#cause", "the issuer is away")
 	b.see("h1", far)
