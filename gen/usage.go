@@ -3,36 +3,13 @@ package gen
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"golang.org/x/tools/go/packages"
 
-	"github.com/matsgen/matsgen/gen/internal/diag"
-	"github.com/matsgen/matsgen/gen/internal/escape"
 	"github.com/matsgen/matsgen/gen/internal/load"
 	"github.com/matsgen/matsgen/gen/internal/model"
 	"github.com/matsgen/matsgen/gen/internal/usage"
 )
-
-// The methods here read the hand-written code together with the result's files,
-// whether or not those are on disk.
-
-// Warnings returns what is probably a mistake, but does not prevent generation.
-func (r *Result) Warnings(ctx context.Context) ([]Diagnostic, error) {
-	var warnings diag.List
-	var suspects []*load.Package
-	for _, root := range r.analysis.roots {
-		warnings = append(warnings, root.Warnings...)
-		if root.UsesRuntime && slices.ContainsFunc(root.Syntax, escape.Suspect) {
-			suspects = append(suspects, root)
-		}
-	}
-	checked, err := r.complete(ctx, suspects)
-	for _, pkg := range checked {
-		warnings = append(warnings, escape.Find(pkg)...)
-	}
-	return warnings.Sorted(r.analysis.dir), err
-}
 
 // index returns the roots, completely checked, and their uses of generated code.
 func (r *Result) index(ctx context.Context) ([]*packages.Package, *usage.Index, error) {
@@ -62,6 +39,8 @@ func (r *Result) index(ctx context.Context) ([]*packages.Package, *usage.Index, 
 	return checked, index, err
 }
 
+// complete type-checks the hand-written code of roots together with the result's
+// files, whether or not those are on disk.
 func (r *Result) complete(ctx context.Context, roots []*load.Package) ([]*packages.Package, error) {
 	output := make(map[string][]byte, len(r.files))
 	for _, file := range r.files {

@@ -75,7 +75,7 @@ func (b *Baseline) addUnacknowledged(ctx context.Context, report *Report, findin
 	if len(findings) == 0 {
 		return nil
 	}
-	spent, err := b.repo.reasons(ctx, b.commit)
+	earlier, err := b.repo.reasons(ctx, b.commit)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (b *Baseline) addUnacknowledged(ctx context.Context, report *Report, findin
 		return err
 	}
 	acknowledged := func(key string) bool {
-		return slices.ContainsFunc(given[key], func(reason string) bool { return !slices.Contains(spent[key], reason) })
+		return slices.ContainsFunc(given[key], func(reason string) bool { return !slices.Contains(earlier[key], reason) })
 	}
 	for _, f := range findings {
 		if acknowledged(f.Key) || slices.ContainsFunc(f.Also, acknowledged) {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/matsgen/matsgen/gen/internal/load"
 	"github.com/matsgen/matsgen/gen/internal/model"
 	"github.com/matsgen/matsgen/gen/internal/output"
 )
@@ -87,7 +88,7 @@ func Open(ctx context.Context, dir, ref string) (*Baseline, error) {
 	if b.hostedDirs, err = repo.hostedDirs(ctx, b.commit); err != nil {
 		return nil, err
 	}
-	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !isHandWritten(name) }) {
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !load.IsHandWritten(name) }) {
 		dir := repo.dirOf(name)
 		b.sources[dir] = append(b.sources[dir], name)
 	}
@@ -97,7 +98,7 @@ func Open(ctx context.Context, dir, ref string) (*Baseline, error) {
 	return b, nil
 }
 
-// Compare reports how today's source breaks the baseline. It judges only what
+// Compare reports how today's source breaks the baseline. It compares only what
 // the patterns match, today or in the baseline.
 func (b *Baseline) Compare(ctx context.Context, current Current) (*Report, error) {
 	m, err := newMatcher(ctx, b, current)

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/matsgen/matsgen/gen/internal/load"
 	"github.com/matsgen/matsgen/gen/internal/lock"
 	"github.com/matsgen/matsgen/gen/internal/model"
 )
@@ -76,7 +77,7 @@ func (c *catalog) isWithin(other *catalog) bool {
 // One that cannot be read is left to the run that covers it.
 func (c *catalog) addLockIn(dir string) {
 	entries, _ := os.ReadDir(dir)
-	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return isHandWritten(e.Name()) }) {
+	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return load.IsHandWritten(e.Name()) }) {
 		return
 	}
 	content, _ := os.ReadFile(filepath.Join(dir, lock.FileName))

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/hosted"
+	"github.com/matsgen/matsgen/gen/internal/load"
 )
 
 // hostedDirs returns the directories of a commit that may host subscriptions or schedules.
@@ -17,7 +18,7 @@ func (r *repository) hostedDirs(ctx context.Context, commit string) ([]string, e
 	names, err := r.grep(ctx, commit, hosted.Marks...)
 	var dirs []string
 	for _, name := range names {
-		if isHandWritten(name) {
+		if load.IsHandWritten(name) {
 			dirs = append(dirs, r.dirOf(name))
 		}
 	}

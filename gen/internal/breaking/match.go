@@ -9,7 +9,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/lock"
@@ -24,8 +23,8 @@ type matcher struct {
 	scope   *scope
 	old     catalog
 	unread  []string // the directories whose locks old lacks yet
-	// judged has the directories whose old contracts this run answers for.
-	judged map[string]bool
+	// covered has the directories whose old contracts this run answers for.
+	covered map[string]bool
 	// now comes from source in the examined directories, and from locks elsewhere.
 	now      catalog
 	examined map[string]bool
@@ -38,7 +37,7 @@ type matcher struct {
 }
 
 func newMatcher(ctx context.Context, b *Baseline, current Current) (*matcher, error) {
-	m := &matcher{base: b, current: current, scope: newScope(b.repo.dir, current.Patterns), judged: make(map[string]bool), examined: make(map[string]bool)}
+	m := &matcher{base: b, current: current, scope: newScope(b.repo.dir, current.Patterns), covered: make(map[string]bool), examined: make(map[string]bool)}
 	packages, detailed := current.Packages, false
 	for _, file := range current.Files {
 		if filepath.Base(file.Path) != lock.FileName {
@@ -53,7 +52,7 @@ func newMatcher(ctx context.Context, b *Baseline, current Current) (*matcher, er
 			packages, detailed = packages[1:], detailed || !isFormat1(file.Content)
 		}
 	}
-	err := m.judge(ctx)
+	err := m.findCovered(ctx)
 	if err == nil && detailed {
 		m.regenerateOld(ctx)
 	}
@@ -65,11 +64,11 @@ func isFormat1(content []byte) bool {
 	return err == nil && pkg.LockFormat == 1
 }
 
-// judge finds the old locks that this run answers for.
-func (m *matcher) judge(ctx context.Context) (err error) {
+// findCovered finds the old locks that this run answers for.
+func (m *matcher) findCovered(ctx context.Context) (err error) {
 	for dir := range m.base.locks {
-		if m.judged[dir] = m.examined[dir]; !m.judged[dir] {
-			if m.judged[dir], err = m.scope.covers(ctx, dir, m.base.moduleOf(dir)); err != nil {
+		if m.covered[dir] = m.examined[dir]; !m.covered[dir] {
+			if m.covered[dir], err = m.scope.covers(ctx, dir, m.base.moduleOf(dir)); err != nil {
 				return err
 			}
 		}
@@ -77,11 +76,11 @@ func (m *matcher) judge(ctx context.Context) (err error) {
 	return nil
 }
 
-// regenerateOld completes the judged locks that may be of the first release, unless
+// regenerateOld completes the covered locks that may be of the first release, unless
 // today's generator writes the very same.
 func (m *matcher) regenerateOld(ctx context.Context) {
-	dirs := slices.DeleteFunc(slices.Sorted(maps.Keys(m.judged)), func(dir string) bool {
-		return !m.judged[dir] || !isFormat1(m.base.locks[dir]) || slices.ContainsFunc(m.current.Files, func(today output.File) bool {
+	dirs := slices.DeleteFunc(slices.Sorted(maps.Keys(m.covered)), func(dir string) bool {
+		return !m.covered[dir] || !isFormat1(m.base.locks[dir]) || slices.ContainsFunc(m.current.Files, func(today output.File) bool {
 			return bytes.Equal(today.Content, m.base.locks[dir])
 		})
 	})
@@ -90,11 +89,11 @@ func (m *matcher) regenerateOld(ctx context.Context) {
 	}
 }
 
-// readOld reads the locks that this run judges, and the others only if a
+// readOld reads the locks that this run answers for, and the others only if a
 // contract may have moved.
 func (m *matcher) readOld(b *Baseline) error {
 	for _, dir := range slices.Sorted(maps.Keys(b.locks)) {
-		if !m.judged[dir] {
+		if !m.covered[dir] {
 			m.unread = append(m.unread, dir)
 		} else if pkg, err := lock.Parse(b.locks[dir]); err == nil {
 			m.old.add(dir, pkg)
@@ -127,7 +126,7 @@ func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
 	var switched [][2]*model.Endpoint
 	for _, old := range m.old.all {
 		now := m.now.in(old.dir, old.name)
-		if now == nil && (m.judged[old.dir] || len(m.now.byName[old.name]) > 0) {
+		if now == nil && (m.covered[old.dir] || len(m.now.byName[old.name]) > 0) {
 			if err := m.addOtherLocks(ctx); err != nil {
 				return nil, err
 			}
@@ -137,9 +136,9 @@ func (m *matcher) findings(ctx context.Context) ([]Finding, error) {
 		case now != nil && m.examined[now.dir]:
 			c.undetailed = false
 			c.contracts(old, now)
-			partial = partial || c.undetailed && old.pkg.LockFormat == 1 && (m.unregenerated != nil || !m.judged[old.dir])
+			partial = partial || c.undetailed && old.pkg.LockFormat == 1 && (m.unregenerated != nil || !m.covered[old.dir])
 			switched = append(switched, m.switched(old, now)...)
-		case now == nil && m.judged[old.dir] && !m.goesWithEndpoint(old):
+		case now == nil && m.covered[old.dir] && !m.goesWithEndpoint(old):
 			c.removed(old, m.renamed(old))
 		}
 	}
@@ -197,71 +196,4 @@ func (m *matcher) addOtherLocks(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-// successor returns what old has become, or nil. If it has left its directory,
-// that is the most similar of the contracts that have newly taken its name. One
-// that had the name before is another program's.
-func (m *matcher) successor(old *contract) *contract {
-	best := m.now.in(old.dir, old.name)
-	if best != nil {
-		return best
-	}
-	fewest := 0
-	for _, now := range m.now.byName[old.name] {
-		if m.old.in(now.dir, now.name) != nil {
-			continue
-		}
-		if n := countBreaks(old, now); best == nil || n < fewest {
-			best, fewest = now, n
-		}
-	}
-	return best
-}
-
-// goesWithEndpoint reports whether old is a flow whose endpoint is gone too.
-// That is one break, not one for each stage.
-func (m *matcher) goesWithEndpoint(old *contract) bool {
-	endpoints := m.old.byName[name{"endpoint", old.id}]
-	return old.flow != nil && old.flow.Receives == nil &&
-		slices.ContainsFunc(endpoints, func(e *contract) bool { return m.successor(e) == nil })
-}
-
-// A group is a package's contracts of one kind. If operation is set, it has only
-// those whose ids end in that after the service.
-type group struct{ dir, kind, operation string }
-
-func groupsOf(k *contract) (all, sameOperation group) {
-	_, operation, _ := strings.Cut(k.id, ".")
-	return group{k.dir, k.kind, ""}, group{k.dir, k.kind, "." + operation}
-}
-
-// maxCandidates keeps the search for new ids linear. It only makes a finding more helpful.
-const maxCandidates = 20
-
-// renamed returns the one new contract of old's package that differs only in its id, or nil.
-func (m *matcher) renamed(old *contract) *contract {
-	if m.added == nil {
-		m.added = make(map[group][]*contract)
-		for _, now := range m.now.all {
-			if all, same := groupsOf(now); m.old.byName[now.name] == nil {
-				m.added[all], m.added[same] = append(m.added[all], now), append(m.added[same], now)
-			}
-		}
-	}
-	all, same := groupsOf(old)
-	for _, candidates := range [][]*contract{m.added[all], m.added[same]} {
-		if len(candidates) <= maxCandidates {
-			return only(candidates, func(now *contract) bool { return countBreaks(old, now) == 0 })
-		}
-	}
-	return nil
-}
-
-// only returns the element that satisfies match, or the zero value unless there is just one.
-func only[T any](all []T, match func(T) bool) (found T) {
-	if i := slices.IndexFunc(all, match); i >= 0 && !slices.ContainsFunc(all[i+1:], match) {
-		return all[i]
-	}
-	return found
 }

@@ -56,7 +56,7 @@ func newScope(dir string, patterns []string) *scope {
 func (s *scope) covers(ctx context.Context, dir string, old module) (bool, error) {
 	if old.isDeleted() && s.matches(dir, func(string) module { return old }) {
 		// It has no run of its own any more, so a workspace answers for it.
-		goWork, err := s.runGo(ctx, "env", "GOWORK")
+		goWork, err := runGo(ctx, s.dir, "env", "GOWORK")
 		if err != nil || goWork != "" && goWork != "off" {
 			return err == nil, err
 		}
@@ -65,7 +65,7 @@ func (s *scope) covers(ctx context.Context, dir string, old module) (bool, error
 		return false, nil
 	}
 	if s.modules == nil {
-		dirs, err := s.runGo(ctx, "list", "-m", "-f", "{{.Dir}}")
+		dirs, err := runGo(ctx, s.dir, "list", "-m", "-f", "{{.Dir}}")
 		if err != nil {
 			return false, err
 		}
@@ -76,9 +76,10 @@ func (s *scope) covers(ctx context.Context, dir string, old module) (bool, error
 	return slices.Contains(s.modules, moduleOf(dir).dir), nil
 }
 
-func (s *scope) runGo(ctx context.Context, args ...string) (string, error) {
+// runGo returns what the go command prints in dir, without the last line end.
+func runGo(ctx context.Context, dir string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Dir = s.dir
+	cmd.Dir = dir
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("go %s: %w", strings.Join(args, " "), err)

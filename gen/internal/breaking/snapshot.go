@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -29,10 +28,6 @@ func (b *Baseline) snapshot(ctx context.Context, isOld bool) *snapshot {
 	return &snapshot{ctx: ctx, base: b, isOld: isOld, located: make(map[[2]string]string), onDisk: make(map[string]bool)}
 }
 
-func isHandWritten(name string) bool {
-	return path.Ext(name) == ".go" && path.Base(name) != load.OutputName && !strings.HasSuffix(name, "_test.go")
-}
-
 func (s *snapshot) Files(dir string) map[string][]byte {
 	files := make(map[string][]byte)
 	if s.isOld && !s.onDisk[dir] {
@@ -45,7 +40,7 @@ func (s *snapshot) Files(dir string) map[string][]byte {
 	}
 	entries, _ := os.ReadDir(dir) // it may be gone
 	for _, entry := range entries {
-		if name := filepath.Join(dir, entry.Name()); isHandWritten(entry.Name()) {
+		if name := filepath.Join(dir, entry.Name()); load.IsHandWritten(entry.Name()) {
 			if content, err := os.ReadFile(name); err == nil {
 				files[name] = content
 			}
@@ -72,10 +67,7 @@ func (s *snapshot) Locate(from, importPath string) string {
 	}
 	key := [2]string{cmp.Or(own.dir, s.base.repo.dir), importPath}
 	if _, ok := s.located[key]; !ok {
-		cmd := exec.CommandContext(s.ctx, "go", "list", "-e", "-find", "-f", "{{.Dir}}", "--", importPath)
-		cmd.Dir = key[0]
-		out, _ := cmd.Output() // it may no longer be required
-		dir := strings.TrimRight(string(out), "\r\n")
+		dir, _ := runGo(s.ctx, key[0], "list", "-e", "-find", "-f", "{{.Dir}}", "--", importPath) // it may no longer be required
 		s.located[key], s.onDisk[dir] = dir, true
 	}
 	return s.located[key]

@@ -8,7 +8,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Nearest returns the candidate that word is most likely a slip for, or "".
+// Nearest returns the candidate that word is most likely a misspelling of, or "".
 func Nearest(word string, candidates []string) string {
 	best, limit := "", min(3, (utf8.RuneCountInString(word)+1)/3)
 	for _, candidate := range slices.Sorted(slices.Values(candidates)) {

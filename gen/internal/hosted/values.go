@@ -90,8 +90,8 @@ func (t *Tree) sources(f *file, expr ast.Expr, depth int) (all []located) {
 		if decl := declaration(expr); decl != nil {
 			return t.declaredWith(f, decl, expr.Name, depth)
 		}
-		if home, decl := f.pkg.lookup(expr.Name); decl != nil {
-			return t.declaredWith(home, decl, expr.Name, depth)
+		if declaring, decl := f.pkg.lookup(expr.Name); decl != nil {
+			return t.declaredWith(declaring, decl, expr.Name, depth)
 		}
 		name = expr.Name
 	case *ast.SelectorExpr:
@@ -104,8 +104,8 @@ func (t *Tree) sources(f *file, expr ast.Expr, depth int) (all []located) {
 		}
 	}
 	for _, path := range t.providers(f, expr) {
-		if home, decl := t.imported(f, path).lookup(name); decl != nil {
-			return t.declaredWith(home, decl, name, depth)
+		if declaring, decl := t.imported(f, path).lookup(name); decl != nil {
+			return t.declaredWith(declaring, decl, name, depth)
 		}
 	}
 	return nil

@@ -16,67 +16,10 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/tools/go/packages"
 
-	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/directive"
 	"github.com/matsgen/matsgen/gen/internal/model"
 )
-
-// A Package is what the hand-written files of a Go package declare.
-type Package struct {
-	Path string
-	Name string
-	Dir  string
-	directive.Set
-	// Incomplete is set if a syntax error kept a file out of the set.
-	Incomplete bool
-	// Syntax is the hand-written files, if they may have directives or use the runtime.
-	Syntax []*ast.File
-	// SyntaxErrors are those of the files that Syntax lacks.
-	SyntaxErrors diag.List
-	// UsesRuntime is set if one of them seems to import the runtime.
-	UsesRuntime bool
-
-	// The rest is only for a root.
-
-	// Declared locates the package-level names, including those of its tests.
-	Declared map[string]token.Position
-	// Constraint is the build constraint of its annotated files, or empty.
-	Constraint string
-	Warnings   diag.List
-	// Checked holds its types, if it has directives. It may have errors,
-	// since the generated symbols that its declarations use are hidden.
-	Checked *packages.Package
-
-	listing *listing
-	fset    *token.FileSet
-}
-
-// OutputPath returns where the package's generated file belongs.
-func (p *Package) OutputPath() string { return filepath.Join(p.Dir, OutputName) }
-
-// Occupied reports a hand-written file at the output's path. One that does not
-// parse, or declares nothing, is taken for damaged output.
-func (p *Package) Occupied() (problems diag.List) {
-	src, err := os.ReadFile(p.OutputPath())
-	if err != nil || bytes.Contains(src, []byte(Signature)) {
-		return nil
-	}
-	if file, err := p.parseFile(p.OutputPath(), src); err == nil && len(file.Decls) > 0 {
-		problems.Addf(p.fset.Position(file.Package), "%s lacks matsgen's header, and generating would replace its code; rename the file, or delete it", OutputName)
-	}
-	return problems
-}
-
-// InWorkspace reports whether the package is of the current module or workspace.
-func (p *Package) InWorkspace() bool { return p.listing.inWorkspace() }
-
-// HidesDirectives reports whether a file left out by build constraints has directives.
-func (p *Package) HidesDirectives() (bool, error) {
-	hidden, err := p.hidden()
-	return hidden.Annotated(), err
-}
 
 // readAll returns the packages sorted by path, and reads those that are new.
 func (l *Loader) readAll(listed []*listing, read func(*Package) error) ([]*Package, error) {
@@ -144,7 +87,7 @@ func (p *Package) parse() error {
 	for _, name := range handWritten(p.listing.sources) {
 		file, err := p.parseFile(name, nil)
 		if syntax, ok := errors.AsType[scanner.ErrorList](err); ok {
-			// The errors after a file's first are mostly its echoes.
+			// The errors after a file's first mostly follow from it.
 			p.SyntaxErrors.Addf(syntax[0].Pos, "syntax error: %s", syntax[0].Msg)
 			continue
 		} else if err != nil {
@@ -212,11 +155,14 @@ func (p *Package) declare(file *ast.File) {
 	}
 }
 
-// handWritten returns, sorted, the Go files that are neither output nor tests.
+// handWritten returns the hand-written files among paths, sorted.
 func handWritten(paths []string) []string {
-	return slices.DeleteFunc(slices.Sorted(slices.Values(paths)), func(path string) bool {
-		return filepath.Ext(path) != ".go" || filepath.Base(path) == OutputName || strings.HasSuffix(path, "_test.go")
-	})
+	return slices.DeleteFunc(slices.Sorted(slices.Values(paths)), func(path string) bool { return !IsHandWritten(path) })
+}
+
+// IsHandWritten reports whether path is of a Go file that is neither output nor a test.
+func IsHandWritten(path string) bool {
+	return filepath.Ext(path) == ".go" && filepath.Base(path) != OutputName && !strings.HasSuffix(path, "_test.go")
 }
 
 // importPaths returns the packages that the files import, sorted.

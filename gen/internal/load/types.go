@@ -48,3 +48,8 @@ func pathsOf(pkgs []*Package) []string {
 	}
 	return paths
 }
+
+// Check type-checks the hand-written files of packages in any module.
+func (l *Loader) Check(ctx context.Context, paths []string) ([]*packages.Package, error) {
+	return l.handWritten.checkAll(ctx, paths)
+}

@@ -19,7 +19,7 @@ import (
 // Locks hold the result, so a change to what is hashed is a change of their format.
 type digest struct {
 	*Code
-	home    *types.Package
+	pkg     *types.Package
 	hash    hash.Hash
 	numbers map[types.Object]int // in the order of first mention
 	queue   []types.Object       // the declarations yet to be hashed
@@ -36,7 +36,7 @@ type fieldUse struct {
 }
 
 func (c *Code) newDigest(fn *Func) *digest {
-	return &digest{Code: c, home: fn.Pkg(), hash: sha256.New(), numbers: make(map[types.Object]int), entered: make(map[string]bool)}
+	return &digest{Code: c, pkg: fn.Pkg(), hash: sha256.New(), numbers: make(map[types.Object]int), entered: make(map[string]bool)}
 }
 
 // Digest returns a hash of what the functions do. It leaves out the types of the passes.
@@ -271,7 +271,7 @@ func (d *digest) field(of types.Type, name string) {
 }
 
 func (d *digest) follows(obj types.Object) bool {
-	return obj.Pkg() != nil && (obj.Pkg().Path() == d.home.Path() || d.owns(obj))
+	return obj.Pkg() != nil && (obj.Pkg().Path() == d.pkg.Path() || d.owns(obj))
 }
 
 func (d *digest) object(obj types.Object) {

@@ -54,11 +54,11 @@ type variables map[types.Object]value
 // A run is one evaluation.
 type run struct {
 	*Code
-	fuel     int // ends recursion
-	panicked bool
+	stepsLeft int // ends recursion
+	panicked  bool
 }
 
-func (c *Code) newRun() *run { return &run{Code: c, fuel: 100} }
+func (c *Code) newRun() *run { return &run{Code: c, stepsLeft: 100} }
 
 func constantOf(v value, kind constant.Kind) (constant.Value, bool) {
 	c, ok := v.(constant.Value)
@@ -91,7 +91,7 @@ func zeroOf(t types.Type) value {
 
 func (r *run) function(fn *Func, receiver value, args []value) value {
 	signature := fn.Signature()
-	if r.fuel--; r.fuel < 0 || signature.Variadic() || signature.Params().Len() != len(args) {
+	if r.stepsLeft--; r.stepsLeft < 0 || signature.Variadic() || signature.Params().Len() != len(args) {
 		return nil
 	}
 	vars := variables{signature.Recv(): receiver}
@@ -283,7 +283,7 @@ func (r *run) expr(expr ast.Expr, vars variables) value {
 }
 
 func (r *run) global(v *types.Var) value {
-	if r.fuel--; r.fuel < 0 {
+	if r.stepsLeft--; r.stepsLeft < 0 {
 		return nil
 	}
 	if initial := r.initializer(v); initial != nil {

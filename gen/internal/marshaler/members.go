@@ -2,6 +2,7 @@ package marshaler
 
 import (
 	"cmp"
+	"go/ast"
 	"go/types"
 	"reflect"
 	"slices"
@@ -42,3 +43,22 @@ func Members(t *types.Struct) []Member {
 
 // Has reports whether the field's tag has an option.
 func (m Member) Has(option string) bool { return slices.Contains(m.Options, option) }
+
+// IgnoresFields reports whether a method of a struct looks at only some of the
+// fields that are written, as an IsZero does that holds for more than the zero value.
+func (c *Code) IgnoresFields(fn *Func) bool {
+	receiver := fn.Signature().Recv()
+	t, ok := deref(receiver.Type()).Underlying().(*types.Struct)
+	if !ok {
+		return false
+	}
+	selected, selections := make(map[string]bool), 0
+	for node := range ast.Preorder(fn.body) {
+		if selector, ok := node.(*ast.SelectorExpr); ok && c.object(selector.X) == receiver {
+			selected[selector.Sel.Name] = true
+			selections++
+		}
+	}
+	usedWhole := c.mentions(fn.body, receiver) > selections
+	return !usedWhole && slices.ContainsFunc(Members(t), func(m Member) bool { return !selected[m.Name()] })
+}

@@ -134,12 +134,12 @@ func (s *scope) flow(ctx context.Context, t directive.TypeDecl, d directive.Dire
 
 // implemented returns the contract that a state is for, or nil.
 func (s *scope) implemented(ctx context.Context, id directive.Word) *model.Endpoint {
-	e, home := s.lookup(ctx, id)
+	e, declarer := s.lookup(ctx, id)
 	if e == nil {
 		return nil
 	}
-	if home.receivers[e.ID] {
-		s.problems.Addf(id.Pos, "%s is a receiver that %s declares along with its state; choose another id", e.ID, home.pkg.Path)
+	if declarer.receivers[e.ID] {
+		s.problems.Addf(id.Pos, "%s is a receiver that %s declares along with its state; choose another id", e.ID, declarer.pkg.Path)
 		return nil
 	}
 	if !s.visible(id, e.Request) || e.Reply != nil && !s.visible(id, *e.Reply) {

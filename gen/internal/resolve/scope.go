@@ -47,28 +47,28 @@ func (s *scope) lookup(ctx context.Context, id directive.Word) (*model.Endpoint,
 	if id.Text == "" || s.err != nil {
 		return nil, nil
 	}
-	var homes []*contracts
-	if homes, s.err = s.declarers(ctx, id.Text); s.err != nil {
+	var declarers []*contracts
+	if declarers, s.err = s.declarers(ctx, id.Text); s.err != nil {
 		return nil, nil
 	}
-	switch len(homes) {
+	switch len(declarers) {
 	case 0:
 		s.problems.Addf(id.Pos, "unknown endpoint %s%s; declare it with //mats:request, or name the package that does with //mats:import", id.Text, diag.DidYouMean(id.Text, s.knownIDs()))
 		return nil, nil
 	case 1:
-		if homes[0] != s.own {
+		if declarers[0] != s.own {
 			// A mistake there could make the contract look other than it is.
-			s.problems = append(s.problems, homes[0].problems...)
-			s.model.Imported[id.Text] = homes[0].pkg.Path
+			s.problems = append(s.problems, declarers[0].problems...)
+			s.model.Imported[id.Text] = declarers[0].pkg.Path
 		}
-		if homes[0].topics[id.Text] != nil {
-			s.problems.Addf(id.Pos, "%s is a topic, not an endpoint; name an endpoint here, and reach the topic with its client's Publish or with %s", id.Text, homes[0].topics[id.Text].SubscribeName())
+		if declarers[0].topics[id.Text] != nil {
+			s.problems.Addf(id.Pos, "%s is a topic, not an endpoint; name an endpoint here, and reach the topic with its client's Publish or with %s", id.Text, declarers[0].topics[id.Text].SubscribeName())
 		}
-		return homes[0].endpoints[id.Text], homes[0]
+		return declarers[0].endpoints[id.Text], declarers[0]
 	default:
 		var paths []string
-		for _, home := range homes {
-			paths = append(paths, home.pkg.Path)
+		for _, declarer := range declarers {
+			paths = append(paths, declarer.pkg.Path)
 		}
 		s.problems.Addf(id.Pos, "%s is declared in %s; name just one of them with //mats:import", id.Text, strings.Join(paths, " and "))
 		return nil, nil
@@ -78,25 +78,25 @@ func (s *scope) lookup(ctx context.Context, id directive.Word) (*model.Endpoint,
 // declarers returns the nearest packages that declare the id. A wider circle
 // is not even loaded if a nearer one has it.
 func (s *scope) declarers(ctx context.Context, id string) ([]*contracts, error) {
-	if homes := s.among(id, []*load.Package{s.own.pkg}); len(homes) > 0 {
-		return homes, nil
+	if declarers := s.among(id, []*load.Package{s.own.pkg}); len(declarers) > 0 {
+		return declarers, nil
 	}
-	if homes := s.among(id, s.named); len(homes) > 0 {
-		return homes, nil
+	if declarers := s.among(id, s.named); len(declarers) > 0 {
+		return declarers, nil
 	}
 	imports, err := s.writtenImports(ctx, s.own.pkg)
-	if homes := s.among(id, imports); len(homes) > 0 || err != nil {
-		return homes, err
+	if declarers := s.among(id, imports); len(declarers) > 0 || err != nil {
+		return declarers, err
 	}
 	workspace, err := s.loader.Workspace(ctx)
 	// The roots may lie where patterns do not reach, such as in testdata.
-	homes := s.among(id, slices.Concat(workspace, s.roots))
+	declarers := s.among(id, slices.Concat(workspace, s.roots))
 	// Other programs in the module are free to use the same ids.
-	usable := slices.DeleteFunc(slices.Clone(homes), func(c *contracts) bool { return !s.importable(c.pkg.Path, c.pkg.Name) })
+	usable := slices.DeleteFunc(slices.Clone(declarers), func(c *contracts) bool { return !s.importable(c.pkg.Path, c.pkg.Name) })
 	if len(usable) > 0 {
 		return usable, err
 	}
-	return homes, err
+	return declarers, err
 }
 
 // knownIDs returns the endpoints of every package that has been searched.
@@ -109,13 +109,13 @@ func (r *Resolver) knownIDs() []string {
 }
 
 func (s *scope) among(id string, pkgs []*load.Package) []*contracts {
-	var homes []*contracts
+	var declarers []*contracts
 	for _, pkg := range pkgs {
-		if c := s.contractsOf(pkg); c.declares(id) && !slices.Contains(homes, c) {
-			homes = append(homes, c)
+		if c := s.contractsOf(pkg); c.declares(id) && !slices.Contains(declarers, c) {
+			declarers = append(declarers, c)
 		}
 	}
-	return homes
+	return declarers
 }
 
 // visible reports whether generated code can name t, a type of endpoint id. If

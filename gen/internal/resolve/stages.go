@@ -43,8 +43,8 @@ func (s *scope) addGoto(ctx context.Context, flow *model.Flow, d directive.Direc
 
 // target returns the endpoint that a goto or an undo sends a request to, or nil.
 func (s *scope) target(ctx context.Context, id directive.Word) *model.Endpoint {
-	e, home := s.lookup(ctx, id)
-	if e != nil && home.receivers[e.ID] {
+	e, declarer := s.lookup(ctx, id)
+	if e != nil && declarer.receivers[e.ID] {
 		s.problems.Addf(id.Pos, "%s only receives replies; name an endpoint that has a //mats:request", e.ID)
 		return nil
 	}

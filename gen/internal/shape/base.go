@@ -59,7 +59,7 @@ func (s *source) marshals(path string, file *ast.File, expr ast.Expr, indirectly
 func (s *source) imported(file *ast.File, name string) string {
 	for _, spec := range file.Imports {
 		path, _ := strconv.Unquote(spec.Path.Value)
-		if spec.Name == nil && s.home(path).Name == name || spec.Name != nil && spec.Name.Name == name {
+		if spec.Name == nil && s.locate(path).Name == name || spec.Name != nil && spec.Name.Name == name {
 			return path
 		}
 	}

@@ -25,14 +25,14 @@ func (d *detailer) constants(t types.Type) []*types.Const {
 	if _, isBasic := t.Underlying().(*types.Basic); !isBasic {
 		return nil
 	}
-	home := d.sourceOf(named.Obj().Pkg().Path())
-	if home == nil {
+	declaring := d.sourceOf(named.Obj().Pkg().Path())
+	if declaring == nil {
 		return nil
 	}
-	if home.PkgPath == d.root.PkgPath {
-		return d.constantsIn(home, named)
+	if declaring.PkgPath == d.root.PkgPath {
+		return d.constantsIn(declaring, named)
 	}
-	return union(d.constantsIn(home, named), d.constantsIn(d.root, named))
+	return union(d.constantsIn(declaring, named), d.constantsIn(d.root, named))
 }
 
 // union adds the constants whose names are new, since a comparison goes by name.

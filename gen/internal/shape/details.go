@@ -40,7 +40,7 @@ type structure struct {
 
 func (r *reader) addDetails(ctx context.Context) (failure error) {
 	sourceOf := func(path string) *packages.Package {
-		if home := r.home(path); home.Standard || home.Dir == "" || failure != nil {
+		if location := r.locate(path); location.Standard || location.Dir == "" || failure != nil {
 			return nil
 		}
 		pkg, err := r.loader.Source(ctx, path)

@@ -34,7 +34,7 @@ func (r *reader) marshaled(s *model.Shape, t types.Type) bool {
 		return true
 	}
 	writer, reader := writerOf(t), readerOf(t)
-	if r.hijacked(s, t, writer) || r.hijacked(s, t, reader) {
+	if r.refusePromoted(s, t, writer) || r.refusePromoted(s, t, reader) {
 		return true
 	}
 	basic, isBasic := t.Underlying().(*types.Basic)
@@ -44,7 +44,7 @@ func (r *reader) marshaled(s *model.Shape, t types.Type) bool {
 	case reader.exists() && reader.onValue && !isMap && !holdsNothing(t):
 		r.refuse(s, "is decoded by "+methodName(reader)+", which has a value receiver and so fills in only a copy", "give that method a pointer receiver")
 	case writer.exists() && reader.exists():
-		if !r.outranked(s, t, writer, reader) {
+		if !r.refuseBypassed(s, t, writer, reader) {
 			r.opaque(s, writer)
 		}
 	case writer.exists():
@@ -67,7 +67,7 @@ func (r *reader) marshaled(s *model.Shape, t types.Type) bool {
 // oneWay fills in the shape of a type that has a writer but no reader. It is
 // decoded by its structure, so the writer may only add to that.
 func (r *reader) oneWay(s *model.Shape, t types.Type, writer method) {
-	added, ok := r.adornments(writer)
+	added, ok := r.addedNames(writer)
 	if !ok {
 		r.refuse(s, "is encoded by "+methodName(writer)+", but has no method to decode it", "add Unm"+writer.Name()[1:])
 		return
@@ -83,41 +83,6 @@ func (r *reader) oneWay(s *model.Shape, t types.Type, writer method) {
 }
 
 func methodName(m method) string { return typeName(m.owner()) + "." + m.Name() }
-
-// hijacked refuses a struct whose method is promoted from one field, and so
-// knows nothing of the others.
-func (r *reader) hijacked(s *model.Shape, t types.Type, m method) bool {
-	var path []string
-	var site flaw
-	for _, index := range m.via {
-		outer := t.Underlying().(*types.Struct)
-		embedded := outer.Field(index)
-		path, t = append(path, embedded.Name()), embedded.Type()
-		_, pos := r.describe(embedded)
-		if site.field, site.foreign = strings.Join(path, "."), !pos.IsValid(); pos.IsValid() {
-			site.pos = pos
-		}
-
-		for i := range outer.NumFields() {
-			if v := outer.Field(i); i != index && v.Name() != "_" && jsonTag(outer, i) != "-" && !holdsNothing(v.Type()) {
-				site.problem = "is embedded, so its " + m.Name() + " handles the whole struct and " + v.Name() + " is lost"
-				break
-			}
-		}
-		switch t.Underlying().(type) {
-		case *types.Pointer, *types.Interface:
-			if site.problem == "" {
-				site.problem = "is embedded, so its " + m.Name() + " is called even while it is nil"
-			}
-		}
-		if site.problem != "" {
-			site.fix = "give the field a name"
-			r.flaws[s] = append(r.flaws[s], site)
-			return true
-		}
-	}
-	return false
-}
 
 // opaque fills in the shape of what writer writes.
 func (r *reader) opaque(s *model.Shape, writer method) {
@@ -217,7 +182,7 @@ func (r *reader) key(s *model.Shape, t types.Type) *model.Shape {
 	case isBasic && basic.Info()&types.IsInteger != 0 && !writer.onValue && !reader.exists():
 		key.Kind, key.Bits = basicKind(basic)
 	case writer.onValue && reader.exists() && !reader.onValue:
-		if !r.hijacked(s, t, writer) {
+		if !r.refusePromoted(s, t, writer) {
 			r.opaque(key, writer)
 		}
 	default:

@@ -2,8 +2,6 @@ package shape
 
 import (
 	"go/types"
-
-	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
 // A marshaler that JSON skips is harmless as long as the type's structure holds all its
@@ -50,40 +48,4 @@ func skippedField(t types.Type, visited map[types.Type]bool) string {
 		}
 	}
 	return ""
-}
-
-// outranked refuses a struct that has a field for its own marshaler to carry, while JSON
-// calls a method that is promoted from an embedded type, and knows nothing of that field.
-func (r *reader) outranked(s *model.Shape, t types.Type, writer, reader method) bool {
-	promoted := writer
-	if len(reader.via) > len(writer.via) {
-		promoted = reader
-	}
-	// The first level on the way to that method which has a writer of its own, or dropped one.
-	var problem, fix string
-	for _, index := range promoted.via {
-		own := find(t, writing, "MarshalJSON")
-		if !own.exists() || len(own.via) > 0 {
-			own = find(t, writing, "MarshalText")
-		}
-		named, _ := types.Unalias(t).(*types.Named)
-		switch {
-		case problem != "":
-		case own.exists() && len(own.via) == 0:
-			problem = "has " + methodName(own) + ", but JSON calls the promoted " + methodName(promoted)
-			fix = "give it both MarshalJSON and UnmarshalJSON of its own"
-		case named != nil && r.marshalingBase(named) != "":
-			problem = "is defined from " + r.marshalingBase(named) + ", and so is left with the promoted " + methodName(promoted)
-			fix = "make it an alias, or give it methods of its own"
-		}
-		outer := t.Underlying().(*types.Struct)
-		for i := 0; problem != "" && i < outer.NumFields(); i++ {
-			if v := outer.Field(i); i != index && v.Name() != "_" && !holdsNothing(v.Type()) {
-				r.refuse(s, problem+", and "+v.Name()+" is lost", fix)
-				return true
-			}
-		}
-		t = outer.Field(index).Type()
-	}
-	return false
 }

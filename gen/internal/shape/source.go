@@ -19,13 +19,13 @@ import (
 // A source finds in declarations what go/types does not keep. Most packages come
 // from export data, so their files are parsed here, each when first needed.
 type source struct {
-	loader  *load.Loader
-	root    *packages.Package
-	loaded  map[string]*packages.Package // the root, and such of its dependencies as have types
-	homes   map[string]load.Home
-	files   map[string]*ast.File // nil if unreadable
-	indexed map[string]bool
-	decls   map[site]declaration
+	loader    *load.Loader
+	root      *packages.Package
+	loaded    map[string]*packages.Package // the root, and such of its dependencies as have types
+	locations map[string]load.Location
+	files     map[string]*ast.File // nil if unreadable
+	indexed   map[string]bool
+	decls     map[site]declaration
 }
 
 // A site locates a declared name with no more than export data knows of it.
@@ -46,13 +46,13 @@ type declaration struct {
 
 func newSource(loader *load.Loader, root *packages.Package) *source {
 	s := &source{
-		loader:  loader,
-		root:    root,
-		loaded:  make(map[string]*packages.Package),
-		homes:   make(map[string]load.Home),
-		files:   make(map[string]*ast.File),
-		indexed: make(map[string]bool),
-		decls:   make(map[site]declaration),
+		loader:    loader,
+		root:      root,
+		loaded:    make(map[string]*packages.Package),
+		locations: make(map[string]load.Location),
+		files:     make(map[string]*ast.File),
+		indexed:   make(map[string]bool),
+		decls:     make(map[site]declaration),
 	}
 	for pkg := range packages.Postorder([]*packages.Package{root}) {
 		s.loaded[pkg.PkgPath] = pkg
@@ -63,17 +63,17 @@ func newSource(loader *load.Loader, root *packages.Package) *source {
 	return s
 }
 
-func (s *source) home(path string) load.Home {
-	if _, ok := s.homes[path]; !ok {
-		s.homes[path] = s.loader.Home(path)
+func (s *source) locate(path string) load.Location {
+	if _, ok := s.locations[path]; !ok {
+		s.locations[path] = s.loader.Locate(path)
 	}
-	return s.homes[path]
+	return s.locations[path]
 }
 
 // owns reports whether obj is declared in the root's module.
 func (s *source) owns(obj types.Object) bool {
-	goMod := s.home(obj.Pkg().Path()).GoMod
-	return goMod != "" && goMod == s.home(s.root.PkgPath).GoMod
+	goMod := s.locate(obj.Pkg().Path()).GoMod
+	return goMod != "" && goMod == s.locate(s.root.PkgPath).GoMod
 }
 
 // describe returns the doc comment of a type or field and, if the root's module
@@ -91,7 +91,7 @@ func (s *source) describe(obj types.Object) (doc string, pos token.Position) {
 }
 
 func (s *source) declaration(obj types.Object) (declaration, bool) {
-	pkg := s.home(obj.Pkg().Path())
+	pkg := s.locate(obj.Pkg().Path())
 	if pkg.Standard { // its comments are about Go, not data
 		return declaration{}, false
 	}
@@ -168,7 +168,7 @@ func typeNameIn(expr ast.Expr) (pkg string, name *ast.Ident) {
 // mentioning returns the files of a package that contain text.
 func (s *source) mentioning(path, text string) []*ast.File {
 	var files []*ast.File
-	for _, name := range s.home(path).Files {
+	for _, name := range s.locate(path).Files {
 		if src, err := os.ReadFile(name); err == nil && bytes.Contains(src, []byte(text)) && s.parse(name) != nil {
 			files = append(files, s.files[name])
 		}

@@ -96,11 +96,11 @@ func (s *search) isHosted(e *model.Endpoint) bool {
 // stages adds the methods that the flow's implementation lacks, and that type too if there is none.
 func (s *search) stages(pkg Package, flow *model.Flow) error {
 	handlers := pkg.Types.Scope().Lookup(flow.InterfaceName()).Type().Underlying().(*types.Interface)
-	home, existing := s.implementation(pkg, flow, handlers)
+	target, existing := s.implementation(pkg, flow, handlers)
 	if existing == nil && s.isHosted(flow.Endpoint) {
 		return nil // by a type of some other package
 	}
-	f := newFile(home, flow.Endpoint)
+	f := newFile(target, flow.Endpoint)
 	f.Flow = flow
 	if existing == nil {
 		f.Name = firstFree(defaultTypeName(flow), func(name string) bool {
@@ -120,17 +120,17 @@ func (s *search) stages(pkg Package, flow *model.Flow) error {
 	if len(f.Methods) == 0 {
 		return nil
 	}
-	if home.Types != pkg.Types {
-		if err := implementable(flow, pkg.Types, home.Types); err != nil {
+	if target.Types != pkg.Types {
+		if err := implementable(flow, pkg.Types, target.Types); err != nil {
 			return fmt.Errorf("%s cannot have the handlers of %s: %w", existing, flow.Endpoint.ID, err)
 		}
 	}
 	return s.add(f, "stages")
 }
 
-// implementable reports why the handlers of pkg's flow would not compile in home.
-func implementable(flow *model.Flow, pkg, home *types.Package) error {
-	if imports(pkg, home, make(map[*types.Package]bool)) {
+// implementable reports why the handlers of pkg's flow would not compile in target.
+func implementable(flow *model.Flow, pkg, target *types.Package) error {
+	if imports(pkg, target, make(map[*types.Package]bool)) {
 		return fmt.Errorf("they need %s, which imports their package; move the type there, or host it elsewhere", pkg.Path())
 	}
 	inputs := []model.Type{flow.Endpoint.Request}
@@ -155,7 +155,7 @@ func imports(pkg, target *types.Package, seen map[*types.Package]bool) bool {
 // name. Without one, it returns the flow's package and nil.
 func (s *search) implementation(pkg Package, flow *model.Flow, handlers *types.Interface) (Package, *types.Named) {
 	flowType := pkg.Types.Scope().Lookup(flow.TypeName())
-	home, best, bestScore := pkg, (*types.Named)(nil), 0
+	target, best, bestScore := pkg, (*types.Named)(nil), 0
 	for _, candidate := range s.pkgs {
 		scope := candidate.Types.Scope()
 		for _, name := range scope.Names() {
@@ -173,11 +173,11 @@ func (s *search) implementation(pkg Package, flow *model.Flow, handlers *types.I
 				return candidate, named
 			}
 			if score > bestScore {
-				home, best, bestScore = candidate, named, score
+				target, best, bestScore = candidate, named, score
 			}
 		}
 	}
-	return home, best
+	return target, best
 }
 
 func countHandlers(named *types.Named, handlers *types.Interface, flowType types.Object) (n int) {

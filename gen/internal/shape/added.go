@@ -10,11 +10,11 @@ import (
 	"strings"
 )
 
-// adornments reports whether m is a MarshalJSON that seems to write the ordinary
-// encoding of its type T, and returns the JSON names that it adds, such as that of
-// a computed field. There are two idioms: "type plain T", and a struct that repeats
+// addedNames returns the JSON names that m adds to the ordinary encoding of its type
+// T, such as that of a computed field, and whether m is a MarshalJSON that seems to
+// write that encoding. There are two idioms: "type plain T", and a struct that repeats
 // the fields of T.
-func (s *source) adornments(m method) (added []string, ok bool) {
+func (s *source) addedNames(m method) (added []string, ok bool) {
 	owner, isNamed := m.owner().(*types.Named)
 	method, _ := s.declaration(m.Func)
 	if !isNamed || method.body == nil {
