@@ -99,6 +99,8 @@ func publish(t *testing.T, version string) (proxy, snapshot string) {
 		must(t, os.WriteFile(filepath.Join(dir, name), content, 0o666))
 	}
 	must(t, zip.Unzip(snapshot, release, filepath.Join(dir, version+".zip")))
+	// In a linked worktree, .git is a file, which the archive keeps. It would point git at the real repository.
+	must(t, os.RemoveAll(filepath.Join(snapshot, ".git")))
 	return proxy, snapshot
 }
 
