@@ -8,8 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
 // An Action says which letters of a box to act on: set one of IDs, Group and All.
@@ -65,7 +65,7 @@ func (r *Result) skip(obstacle Obstacle) {
 const flowsPerLine = 100
 
 // A mover says what to publish in place of a letter, if anything, or why to leave it.
-type mover func(*parcel) (*driver.Message, Obstacle, error)
+type mover func(*entry) (*driver.Message, Obstacle, error)
 
 // act removes a letter only once the broker has confirmed its successor, so being
 // killed leaves letters in both places, and never in neither.
@@ -73,70 +73,63 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 	if err := a.Check(); err != nil {
 		return Result{}, err
 	}
-	// The first line is all that a killed action leaves.
-	c.logger.Info("acting on dead letters", c.actionAttrs(verb, box, a)...)
+	log := c.logger.With(c.actionAttrs(verb, box, a)...)
+	log.Info("acting on dead letters") // which is all that a killed action leaves
 	choice, result, callers, blobs := newChoice(a), Result{}, &callerCheck{Client: c}, blobKeys{}
 	var unlogged []string
-	err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
-		result.Total = p.Len()
-		err := p.each(ctx, choice.complete, func(batch []driver.Message) error {
-			chosen := choice.among(box, batch)
-			moved, deleted, err := c.moveBatch(p.steady, chosen, move, callers, &result)
-			moved = append(moved, deleted...)
-			if failed := p.Remove(p.steady, moved); failed != nil {
-				return errors.Join(err, failed)
+	total, err := c.scan(ctx, box, choice.complete, func(p *pass, batch []driver.Message) error {
+		chosen := choice.among(box, batch)
+		moved, deleted, err := c.moveBatch(p.lingering, chosen, move, callers, &result)
+		moved = append(moved, deleted...)
+		if failed := p.Remove(p.lingering, moved); failed != nil {
+			return errors.Join(err, failed)
+		}
+		for _, i := range deleted {
+			blobs.add(batch[i])
+		}
+		for _, each := range chosen {
+			if !slices.Contains(moved, each.index) {
+				continue
 			}
-			for _, i := range deleted {
-				blobs.add(batch[i])
+			if len(unlogged) == flowsPerLine {
+				log.Info("still acting on dead letters", "flows", unlogged)
+				unlogged = nil
 			}
-			for _, each := range chosen {
-				if !slices.Contains(moved, each.index) {
-					continue
-				}
-				if len(unlogged) == flowsPerLine {
-					c.logger.Info("still acting on dead letters", append(c.actionAttrs(verb, box, a), "flows", unlogged)...)
-					unlogged = nil
-				}
-				if unlogged = append(unlogged, each.Name()); a.Done != nil {
-					a.Done(each.Letter)
-				}
+			if unlogged = append(unlogged, each.Name()); a.Done != nil {
+				a.Done(each.Letter)
 			}
-			result.Examined, result.Done = p.examined, result.Done+len(moved)
-			if a.Progress != nil {
-				snapshot := result
-				snapshot.Skipped = maps.Clone(result.Skipped)
-				a.Progress(snapshot)
-			}
-			return err
-		})
-		if err == nil && !choice.complete() {
-			result.Missing, err = choice.missing(), p.shortfall()
+		}
+		result.Examined, result.Total, result.Done = p.examined, p.Len(), result.Done+len(moved)
+		if a.Progress != nil {
+			snapshot := result
+			snapshot.Skipped = maps.Clone(result.Skipped)
+			a.Progress(snapshot)
 		}
 		return err
 	})
-	if failed := c.releaseBlobs(ctx, box.Endpoint, blobs); failed != nil {
-		err = errors.Join(err, failed)
+	if result.Total = total; err == nil {
+		result.Missing = choice.missing()
 	}
-	if attrs := append(c.actionAttrs(verb, box, a), "done", result.Done, "flows", unlogged); err != nil {
-		c.logger.Warn("action on dead letters failed", append(attrs, "error", err)...)
+	if err = errors.Join(err, c.releaseBlobs(ctx, box.Endpoint, blobs)); err != nil {
+		log.Warn("action on dead letters failed", "done", result.Done, "flows", unlogged, "error", err)
 	} else {
-		c.logger.Info("acted on dead letters", attrs...)
+		log.Info("acted on dead letters", "done", result.Done, "flows", unlogged)
 	}
 	return result, err
 }
 
 // moveBatch returns the indexes of the letters that may now be removed: those that have
 // a successor, and those that are to have none.
-func (c *Client) moveBatch(ctx context.Context, chosen []*parcel, move mover, callers *callerCheck, result *Result) (moved, deleted []int, err error) {
+func (c *Client) moveBatch(ctx context.Context, chosen []*entry, move mover, callers *callerCheck, result *Result) (moved, deleted []int, err error) {
 	type confirm struct {
 		index int
 		err   error
 	}
 	confirms, awaited := make(chan confirm, len(chosen)), 0
-	var undecided []*parcel
-	try := func(p *parcel) {
+	var undecided []*entry
+	try := func(p *entry) {
 		successor, obstacle, failed := move(p)
-		switch p.closed(); {
+		switch p.dropEnvelope(); {
 		case failed != nil:
 			err = fmt.Errorf("letter %s: %w", p.ID, failed)
 		case obstacle != "" && p.caller != "" && !p.awaited:
@@ -175,20 +168,20 @@ func (c *Client) moveBatch(ctx context.Context, chosen []*parcel, move mover, ca
 }
 
 func (c *Client) actionAttrs(verb string, box Box, a Action) []any {
-	attrs := []any{"action", verb, "queue", c.prefix + box.queue(), "by", remark(a.By)}
+	attrs := []any{"action", verb, "queue", c.prefix + box.queue(), "by", bounded(a.By)}
 	switch {
 	case a.All:
 		attrs = append(attrs, "all", true)
 	case a.Group != "":
-		attrs = append(attrs, "group", remark(a.Group))
+		attrs = append(attrs, "group", bounded(a.Group))
 	default:
-		attrs = append(attrs, "ids", remark(fmt.Sprint(a.IDs[:min(len(a.IDs), 20)])))
+		attrs = append(attrs, "ids", bounded(fmt.Sprint(a.IDs[:min(len(a.IDs), 20)])))
 	}
 	if a.Within != nil {
 		attrs = append(attrs, "selected", a.Within.Count)
 	}
 	if a.Why != "" {
-		attrs = append(attrs, "why", remark(a.Why))
+		attrs = append(attrs, "why", bounded(a.Why))
 	}
 	if a.Force {
 		attrs = append(attrs, "force", true)
@@ -196,77 +189,5 @@ func (c *Client) actionAttrs(verb string, box Box, a Action) []any {
 	return attrs
 }
 
-// remark bounds what a person wrote.
-func remark(text string) string { return flow.Cut(text, 1<<10) }
-
-// A choice follows which of an action's letters have turned up.
-type choice struct {
-	Action
-	// found has a key for each of IDs.
-	found map[string]bool
-	// unseen counts the keys that no Letter.ID has matched. A message id may stand
-	// again anywhere, so finding one settles nothing.
-	unseen int
-	// left counts the copies of each letter that Within still allows.
-	left map[string]int
-}
-
-func newChoice(a Action) *choice {
-	c := &choice{Action: a, found: make(map[string]bool, len(a.IDs))}
-	for _, id := range a.IDs {
-		c.found[id] = false
-	}
-	c.unseen = len(c.found)
-	if a.Within != nil {
-		c.left = maps.Clone(a.Within.copies)
-	}
-	return c
-}
-
-// among returns the letters of a batch that are chosen.
-func (c *choice) among(box Box, batch []driver.Message) (chosen []*parcel) {
-	for i, m := range batch {
-		if p := label(box, m); c.covers(p.Letter) {
-			p.index, chosen = i, append(chosen, p)
-		}
-	}
-	return chosen
-}
-
-func (c *choice) covers(l Letter) bool {
-	if c.Within != nil {
-		if c.left[l.ID] == 0 {
-			return false
-		}
-		if c.left[l.ID]--; c.left[l.ID] == 0 {
-			delete(c.left, l.ID)
-		}
-	}
-	seen, byID := c.found[l.ID]
-	if byID && !seen {
-		c.found[l.ID] = true
-		c.unseen--
-	}
-	_, byMessageID := c.found[l.MessageID]
-	if byMessageID {
-		c.found[l.MessageID] = true
-	}
-	return c.All || l.Group == c.Group || byID || byMessageID
-}
-
-func (c *choice) complete() bool {
-	if c.Within != nil {
-		return len(c.left) == 0 && c.unseen == 0
-	}
-	return len(c.IDs) > 0 && c.unseen == 0
-}
-
-func (c *choice) missing() []string {
-	if len(c.IDs) == 0 {
-		return slices.Sorted(maps.Keys(c.left))
-	}
-	if missing := slices.DeleteFunc(slices.Clone(c.IDs), func(id string) bool { return c.found[id] }); len(missing) > 0 {
-		return missing
-	}
-	return nil
-}
+// bounded cuts short what a person wrote.
+func bounded(text string) string { return printable.Cut(text, 1<<10) }

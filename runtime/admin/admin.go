@@ -12,10 +12,14 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/mailbox"
 )
 
 var (
@@ -69,14 +73,15 @@ type Client struct {
 	conn        driver.Conn
 	admin       driver.Admin
 
-	replies replies
-	census  census
+	replies *mailbox.Replies[replyKey, reply]
+	// listings shares a listing of the queues among callers, since it costs the broker much.
+	listings    singleflight.Group
+	lastListing atomic.Pointer[queueListing]
 
-	// life ends with Close, which waits for the work in the background.
-	life       context.Context
-	end        context.CancelCauseFunc
-	mu         sync.Mutex
-	background sync.WaitGroup
+	// life ends with Close, and all the client's work with it.
+	life      context.Context
+	end       context.CancelCauseFunc
+	receiving sync.WaitGroup
 }
 
 // Connect waits until the broker answers or ctx ends.
@@ -104,6 +109,8 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 		return nil, err
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
+	c.replies = mailbox.NewReplies[replyKey, reply](mailbox.New(c.conn, flow.ReplyQueueStem(c.app), ""))
+	c.receiving.Go(func() { c.replies.Run(c.life, c.receive) })
 	return c, nil
 }
 
@@ -115,22 +122,9 @@ func (c *Client) Health() error { return c.conn.Health() }
 
 // Close ends the calls in progress and all watchers, and disconnects.
 func (c *Client) Close(ctx context.Context) error {
-	c.mu.Lock()
 	c.end(errClosed)
-	c.mu.Unlock()
-	c.background.Wait()
+	c.receiving.Wait()
 	return c.conn.Close(ctx)
-}
-
-// spawn starts work that must return soon after c.life ends.
-func (c *Client) spawn(work func()) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.life.Err() != nil {
-		return errClosed
-	}
-	c.background.Go(work)
-	return nil
 }
 
 func invalid(format string, args ...any) error {

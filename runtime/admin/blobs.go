@@ -22,24 +22,25 @@ const (
 // blobKeys are those of messages that have been removed from the broker.
 type blobKeys map[string]bool
 
-func (k blobKeys) add(m driver.Message) {
-	for _, key := range blobsOf(m) {
+func (k blobKeys) add(messages ...driver.Message) {
+	for _, key := range blobsOf(messages) {
 		k[key] = true
 	}
 }
 
-func (k blobKeys) spare(m driver.Message) {
-	for _, key := range blobsOf(m) {
+func (k blobKeys) spare(messages ...driver.Message) {
+	for _, key := range blobsOf(messages) {
 		delete(k, key)
 	}
 }
 
-func blobsOf(m driver.Message) []string {
-	e, err := flow.Decode(m.Body)
-	if err != nil {
-		return nil
+func blobsOf(messages []driver.Message) (keys []string) {
+	for _, m := range messages {
+		if e, err := flow.Decode(m.Body); err == nil {
+			keys = append(keys, flow.BlobKeys(e.Attachments)...)
+		}
 	}
-	return flow.BlobKeys(e.Attachments)
+	return keys
 }
 
 // releaseBlobs hands the keys to the nodes, which have the blob store. It spares
@@ -50,9 +51,17 @@ func (c *Client) releaseBlobs(ctx context.Context, endpoint string, keys blobKey
 	if len(keys) == 0 {
 		return nil
 	}
-	ctx, stop := graceful(ctx, c.grace)
+	ctx, stop := linger(ctx, c.grace)
 	defer stop()
-	err := c.spareBlobsInUse(ctx, endpoint, keys)
+	var err error
+	for _, box := range boxesOf(endpoint) {
+		if err == nil {
+			_, err = c.scan(ctx, box, never, func(_ *pass, batch []driver.Message) error {
+				keys.spare(batch...)
+				return nil
+			})
+		}
+	}
 	for some := range slices.Chunk(slices.Sorted(maps.Keys(keys)), keysPerMessage) {
 		if err == nil {
 			err = c.publishKeys(ctx, some)
@@ -63,27 +72,6 @@ func (c *Client) releaseBlobs(ctx context.Context, endpoint string, keys blobKey
 	}
 	if err != nil {
 		return fmt.Errorf("the messages are gone, but their blobs stay in the blob store, and the log has the keys: %w", err)
-	}
-	return nil
-}
-
-func (c *Client) spareBlobsInUse(ctx context.Context, endpoint string, keys blobKeys) error {
-	for _, box := range boxesOf(endpoint) {
-		err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
-			err := p.each(ctx, never, func(batch []driver.Message) error {
-				for _, m := range batch {
-					keys.spare(m)
-				}
-				return nil
-			})
-			if err == nil {
-				err = p.shortfall()
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }

@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // A BoxList is the boxes that a system has.
@@ -80,11 +77,9 @@ func (c *Client) CheckBox(ctx context.Context, box Box) error {
 		}
 	}
 	list, _ := c.Boxes(ctx) // without it, there is only no suggestion
-	nearest, limit := "", max(2, len(box.Endpoint)/4)
-	for _, other := range list.Sorted() {
-		if distance := levenshtein.ComputeDistance(strings.ToLower(box.Endpoint), strings.ToLower(other.Endpoint)); distance <= limit {
-			nearest, limit = other.Endpoint, distance-1
-		}
+	var known []string
+	for other := range list.Depths {
+		known = append(known, other.Endpoint)
 	}
-	return &UnknownEndpointError{nearest, unknown}
+	return &UnknownEndpointError{nearest(box.Endpoint, known, max(2, len(box.Endpoint)/4)), unknown}
 }

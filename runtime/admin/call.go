@@ -47,7 +47,7 @@ type Reply struct {
 func (c *Client) Call(ctx context.Context, r Request) (Reply, error) {
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
-	if err := c.vet(ctx, &r); err != nil {
+	if err := c.checkRequest(ctx, &r); err != nil {
 		return Reply{}, err
 	}
 	start := flow.Initiation{
@@ -55,19 +55,16 @@ func (c *Client) Call(ctx context.Context, r Request) (Reply, error) {
 		To:   r.Endpoint,
 		Data: r.Data,
 	}
-	id, ends := start.Flow.ID.String(), make(chan *flow.Envelope, 1)
+	id, key := start.Flow.ID.String(), replyKey{flow: start.Flow.ID}
+	end := c.replies.First(key)
+	defer c.replies.Forget(key)
 	if !r.NoReply {
-		queue, stop, err := c.expect(ctx, id, func(r reply) {
-			if r.envelope != nil && len(ends) == 0 { // only this function sends
-				ends <- r.envelope
-			}
-		})
+		queue, err := c.replyQueue(ctx)
 		if err != nil {
 			return Reply{}, err
 		}
-		defer stop()
 		deadline := int64(math.MaxInt64)
-		if at, bounded := ctx.Deadline(); bounded {
+		if at, ok := ctx.Deadline(); ok {
 			deadline = at.UnixMilli()
 		}
 		start.ReplyTo = flow.CallFrame(queue, deadline)
@@ -89,8 +86,8 @@ func (c *Client) Call(ctx context.Context, r Request) (Reply, error) {
 		return result, nil
 	}
 	select {
-	case e := <-ends:
-		result.Message = messageOf(e)
+	case last := <-end:
+		result.Message = messageOf(last.envelope)
 		result.Message.To = c.app
 		return result, nil
 	case <-ctx.Done():
@@ -98,9 +95,9 @@ func (c *Client) Call(ctx context.Context, r Request) (Reply, error) {
 	}
 }
 
-// vet keeps a mistyped id from creating a queue, and a terminator from being asked
+// checkRequest keeps a mistyped id from creating a queue, and a terminator from being asked
 // for a reply.
-func (c *Client) vet(ctx context.Context, r *Request) error {
+func (c *Client) checkRequest(ctx context.Context, r *Request) error {
 	if err := json.Unmarshal(r.Data, new(json.RawMessage)); err != nil {
 		return invalid("the request is not JSON: %w", err)
 	} else if !utf8.Valid(r.Data) {
@@ -109,15 +106,10 @@ func (c *Client) vet(ctx context.Context, r *Request) error {
 	if err := c.CheckEndpoint(ctx, r.Endpoint); err != nil || r.NoReply {
 		return err
 	}
-	p, err := c.startPoll(ctx, control.Command{Action: control.Describe, Target: r.Endpoint})
-	if err != nil {
-		return err
-	}
-	defer p.stop()
-	p.await(ctx, c.patience, func() bool { return p.count() > 0 })
-	for _, replica := range descriptions(p.answers()) {
+	hosts, err := c.describe(ctx, control.Command{Target: r.Endpoint}, 1, c.patience)
+	for _, replica := range hosts {
 		stages := slices.DeleteFunc(replica.Stages, func(s mats.StageDescription) bool { return s.Endpoint != r.Endpoint })
 		r.NoReply = len(stages) == 1 && stages[0].Reply == "" && stages[0].State == ""
 	}
-	return nil
+	return err
 }

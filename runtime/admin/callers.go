@@ -3,6 +3,8 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,21 +33,21 @@ type callerCheck struct {
 }
 
 // decide sets the obstacle of each letter that depends on a Call.
-func (c *callerCheck) decide(ctx context.Context, parcels ...*parcel) {
-	byQueue := map[string][]*parcel{}
-	for _, p := range parcels {
-		if p.caller != "" {
-			byQueue[p.caller] = append(byQueue[p.caller], p)
+func (c *callerCheck) decide(ctx context.Context, entries ...*entry) {
+	byQueue := map[string][]*entry{}
+	for _, l := range entries {
+		if l.caller != "" {
+			byQueue[l.caller] = append(byQueue[l.caller], l)
 		}
 	}
 	var group errgroup.Group
 	group.SetLimit(maxCallersAtOnce)
-	for queue, parcels := range byQueue {
+	for queue, entries := range byQueue {
 		group.Go(func() error {
-			waiting, otherwise := c.ask(ctx, queue, parcels)
-			for _, p := range parcels {
-				if p.Obstacle, p.awaited = otherwise, waiting[p.flowID]; p.awaited {
-					p.Obstacle = ""
+			waiting, otherwise := c.ask(ctx, queue, entries)
+			for _, l := range entries {
+				if l.Obstacle, l.awaited = otherwise, slices.Contains(waiting, l.flowID); l.awaited {
+					l.Obstacle = ""
 				}
 			}
 			return nil
@@ -55,58 +57,48 @@ func (c *callerCheck) decide(ctx context.Context, parcels ...*parcel) {
 }
 
 // ask returns the flows that a process still waits for, and the obstacle for the rest.
-func (c *callerCheck) ask(ctx context.Context, queue string, parcels []*parcel) (waiting map[uuid.UUID]bool, otherwise Obstacle) {
+func (c *callerCheck) ask(ctx context.Context, queue string, entries []*entry) (waiting []uuid.UUID, otherwise Obstacle) {
 	if obstacle, known := c.silent.Load(queue); known {
 		return nil, obstacle.(Obstacle)
 	}
 	query := control.WaitingQuery{ID: uuid.NewString()}
-	for _, p := range parcels {
-		query.Flows = append(query.Flows, p.flowID)
+	for _, l := range entries {
+		query.Flows = append(query.Flows, l.flowID)
 	}
-	answer, err := c.query(ctx, queue, query)
-	if otherwise = ObstacleCallerGone; err != nil {
+	waiting, err := c.query(ctx, queue, query)
+	if otherwise = ObstacleCallerGone; err != nil && !errors.Is(err, errSilent) {
 		otherwise = ObstacleCallerUnknown
 	}
-	if answer == nil {
+	if err != nil {
 		c.silent.Store(queue, otherwise)
-		return nil, otherwise
-	}
-	waiting = map[uuid.UUID]bool{}
-	for _, id := range answer.Waiting {
-		waiting[id] = true
 	}
 	return waiting, otherwise
 }
 
-// query returns neither an answer nor an error if the process has gone or is silent.
-func (c *Client) query(ctx context.Context, queue string, query control.WaitingQuery) (*control.WaitingAnswer, error) {
+var errSilent = errors.New("the process has gone, or does not answer")
+
+func (c *Client) query(ctx context.Context, queue string, query control.WaitingQuery) (waiting []uuid.UUID, err error) {
 	sending, cancel := context.WithTimeout(ctx, callerTime)
 	defer cancel()
-	answers := make(chan *control.WaitingAnswer, 1)
-	replyTo, stop, err := c.expect(sending, query.ID, func(r reply) {
-		if len(answers) == 0 { // only this function sends
-			answers <- &r.calls
-		}
-	})
-	if err != nil {
+	if query.ReplyTo, err = c.replyQueue(sending); err != nil {
 		return nil, err
 	}
-	defer stop()
-	query.ReplyTo = replyTo
+	answer := c.replies.First(replyKey{query: query.ID})
+	defer c.replies.Forget(replyKey{query: query.ID})
 	body, _ := json.Marshal(query) // strings and ids cannot fail
 	if err := relay.Publish(sending, c.conn, driver.Message{To: driver.Queue{Name: queue, Kind: driver.Private}, Body: body}); err != nil {
 		return nil, err
 	}
 	for overdue, over := time.After(promptAnswer), time.After(callerTime); ; {
 		select {
-		case answer := <-answers:
-			return answer, nil
+		case r := <-answer:
+			return r.calls.Waiting, nil
 		case <-overdue:
 			if exists, err := c.admin.Exists(sending, queue); err == nil && !exists {
-				return nil, nil
+				return nil, errSilent
 			}
 		case <-over:
-			return nil, nil
+			return nil, errSilent
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

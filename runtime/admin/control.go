@@ -4,9 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
@@ -32,34 +32,40 @@ type Audience struct {
 
 // Replicas returns the running nodes that host a stage, sorted by app and replica.
 func (c *Client) Replicas(ctx context.Context, to Audience) ([]mats.Description, error) {
+	return c.describe(ctx, control.Command{Node: to.Node}, to.Expect, c.timeFor(to))
+}
+
+// describe asks the replicas that the command addresses, and returns once count of them
+// have answered or the time is up.
+func (c *Client) describe(ctx context.Context, command control.Command, count int, limit time.Duration) ([]mats.Description, error) {
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
-	p, err := c.startPoll(ctx, control.Command{Action: control.Describe, Node: to.Node})
+	command.Action = control.Describe
+	p, err := c.startPoll(ctx, command)
 	if err != nil {
 		return nil, err
 	}
-	defer p.stop()
-	c.listen(ctx, p, to)
-	return descriptions(p.answers()), cancellation(ctx)
-}
-
-func descriptions(answers []control.Answer) []mats.Description {
-	all := make([]mats.Description, len(answers))
-	for i, a := range answers {
-		all[i] = mats.Description{App: a.App, Replica: a.Replica, Trouble: a.Error}
-		if err := json.Unmarshal(a.Description, &all[i]); err != nil && a.Error == "" {
-			all[i].Trouble = "its description cannot be read: " + err.Error()
-		}
+	p.awaitCount(ctx, count, limit)
+	all := []mats.Description{}
+	for _, a := range p.answers() {
+		all = append(all, descriptionOf(a))
 	}
-	return all
+	return all, cancellation(ctx)
 }
 
-func (c *Client) listen(ctx context.Context, p *poll, to Audience) {
+func descriptionOf(a control.Answer) mats.Description {
+	d := mats.Description{App: a.App, Replica: a.Replica, Trouble: a.Error}
+	if err := json.Unmarshal(a.Description, &d); err != nil && a.Error == "" {
+		d.Trouble = "its description cannot be read: " + err.Error()
+	}
+	return d
+}
+
+func (c *Client) timeFor(to Audience) time.Duration {
 	if to.Expect > 0 {
-		p.await(ctx, answerTime, func() bool { return p.count() >= to.Expect })
-	} else {
-		p.await(ctx, c.patience, never)
+		return answerTime
 	}
+	return c.patience
 }
 
 // cancellation leaves out a deadline, which only ends the listening.
@@ -116,7 +122,7 @@ func (c *Client) SetConcurrency(ctx context.Context, target string, workers int,
 
 func (c *Client) command(ctx context.Context, command control.Command, to Audience) (Report, error) {
 	if !validStage(command.Target) {
-		return Report{}, invalid("the target %q must have the form Service.name or Service.name:Stage", flow.Cut(command.Target, 2*flow.MaxEndpointID))
+		return Report{}, invalid("the target %q must have the form Service.name or Service.name:Stage", printable.Cut(command.Target, 2*flow.MaxEndpointID))
 	}
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
@@ -125,9 +131,8 @@ func (c *Client) command(ctx context.Context, command control.Command, to Audien
 	if err != nil {
 		return Report{}, err
 	}
-	defer roll.stop()
-	command.Node, command.By = to.Node, remark(to.By)
-	attrs := []any{"action", string(command.Action), "target", command.Target, "node", remark(to.Node), "by", command.By}
+	command.Node, command.By = to.Node, bounded(to.By)
+	attrs := []any{"action", string(command.Action), "target", command.Target, "node", bounded(to.Node), "by", command.By}
 	if command.Concurrency > 0 {
 		attrs = append(attrs, "concurrency", command.Concurrency)
 	}
@@ -137,33 +142,26 @@ func (c *Client) command(ctx context.Context, command control.Command, to Audien
 		c.logger.Warn("command may not have been sent", append(attrs, "error", err)...)
 		return Report{}, err
 	}
-	defer p.stop()
 
 	began := time.Now()
-	silent := func() []control.Answer {
-		return slices.DeleteFunc(roll.answers(), func(a control.Answer) bool { return p.heard(a.Replica) })
-	}
-	c.listen(ctx, p, to)
-	p.await(ctx, answerTime-time.Since(began), func() bool { return len(silent()) == 0 })
+	p.awaitCount(ctx, to.Expect, c.timeFor(to))
+	p.await(ctx, answerTime-time.Since(began), func() bool { return len(unanswered(roll.answers(), p.answers())) == 0 })
 	report := newReport(p.answers(), roll.answers(), to.Expect)
 	c.logger.Info("command sent", append(attrs, "obeyed", len(report.Obeyed), "failed", len(report.Failed))...)
 	return report, cancellation(ctx)
 }
 
 func newReport(answers, roll []control.Answer, expected int) Report {
-	report, heard := Report{Obeyed: []Answer{}, Failed: []Answer{}}, map[string]bool{}
+	report := Report{Obeyed: []Answer{}, Failed: []Answer{}}
 	for _, a := range answers {
-		heard[a.Replica] = true
 		if answer := (Answer{a.App, a.Replica, a.Stages, a.Error}); a.Error == "" {
 			report.Obeyed = append(report.Obeyed, answer)
 		} else {
 			report.Failed = append(report.Failed, answer)
 		}
 	}
-	for _, a := range roll {
-		if !heard[a.Replica] {
-			report.Failed = append(report.Failed, Answer{a.App, a.Replica, a.Stages, "no answer in time; it may yet obey"})
-		}
+	for _, a := range unanswered(roll, answers) {
+		report.Failed = append(report.Failed, Answer{a.App, a.Replica, a.Stages, "no answer in time; it may yet obey"})
 	}
 	report.Absent = max(0, expected-len(report.Obeyed)-len(report.Failed))
 	return report

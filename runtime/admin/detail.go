@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -105,12 +104,12 @@ type Attachment struct {
 	Blob string `json:"blob,omitempty"`
 }
 
-func (p *parcel) detail() *Detail {
-	d := &Detail{Letter: p.Letter, Headers: maps.Clone(p.message.Headers)}
-	if p.envelope == nil {
-		d.Undecodable, d.Raw = p.undecodable.Error(), slices.Clone(p.message.Body)
+func (l *entry) detail() *Detail {
+	d := &Detail{Letter: l.Letter, Headers: maps.Clone(l.message.Headers)}
+	if l.envelope == nil {
+		d.Undecodable, d.Raw = l.undecodable.Error(), slices.Clone(l.message.Body)
 	} else {
-		d.Message = messageOf(p.envelope)
+		d.Message = messageOf(l.envelope)
 	}
 	return d
 }
@@ -129,9 +128,8 @@ func messageOf(e *flow.Envelope) *Message {
 		m.Properties[name] = readable(value)
 	}
 	for _, caller := range e.Stack {
-		app, _, _ := strings.Cut(caller.To, "~")
 		m.Stack = append(m.Stack, Frame{
-			To: app, Topic: caller.Topic, Caller: caller.Private, State: readable(caller.State), Undos: undosOf(caller.Context),
+			To: flow.QueueOwner(caller.To), Topic: caller.Topic, Caller: caller.Private, State: readable(caller.State), Undos: undosOf(caller.Context),
 			Waiting: caller.Return.Wait != uuid.Nil, Parked: caller.Parked,
 		})
 	}

@@ -7,11 +7,12 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
-// A hosting is a stage that an app hosts, with its topic if it is a subscription.
-type hosting struct{ app, stage, topic string }
+// A hostedStage is a stage that an app hosts, with its topic if it is a subscription.
+type hostedStage struct{ app, stage, topic string }
 
 // Focus keeps the edges that touch a service, an endpoint, a stage, a topic or an app,
 // whatever the case of its name. An app has the edges of the stages that it hosts, and
@@ -25,12 +26,12 @@ func (g Graph) Focus(name string) (Graph, error) {
 	}
 	same := func(other string) bool { return strings.EqualFold(other, name) }
 	var known []string
-	hosted := map[string]bool{}
-	for _, h := range g.hostings {
+	ofApp := map[string]bool{}
+	for _, h := range g.hosted {
 		known = append(append(append(known, h.app), namesOf(h.stage)...), namesOf(h.topic)...)
-		hosted[h.stage] = hosted[h.stage] || same(h.app)
+		ofApp[h.stage] = ofApp[h.stage] || same(h.app)
 	}
-	within := func(id string) bool { return hosted[id] || slices.ContainsFunc(namesOf(id), same) }
+	within := func(id string) bool { return ofApp[id] || slices.ContainsFunc(namesOf(id), same) }
 	all := g.Edges
 	g.Edges = slices.DeleteFunc(slices.Clone(all), func(e Edge) bool { return !within(e.Sender()) && !within(e.To) && !within(e.Topic) })
 	if len(g.Edges) > 0 || !g.described || slices.ContainsFunc(known, same) {
@@ -39,7 +40,11 @@ func (g Graph) Focus(name string) (Graph, error) {
 	for _, e := range all {
 		known = append(known, e.Sender())
 	}
-	return g, fmt.Errorf("the running replicas know no service, endpoint, stage, topic or app named %q%s", flow.Cut(name, 2*flow.MaxEndpointID), suggestion(name, known))
+	hint := nearest(name, known, min(2, len(name)/3+1))
+	if hint != "" {
+		hint = fmt.Sprintf("; did you mean %q?", hint)
+	}
+	return g, fmt.Errorf("the running replicas know no service, endpoint, stage, topic or app named %q%s", printable.Cut(name, 2*flow.MaxEndpointID), hint)
 }
 
 // namesOf returns the names that cover a stage, a topic or an app.
@@ -54,17 +59,16 @@ func namesOf(id string) []string {
 	return []string{service, id, id + ":Start"}
 }
 
-// suggestion offers the nearest name, if that is within a slip or two.
-func suggestion(name string, known []string) (text string) {
-	limit := min(2, len(name)/3+1)
+// nearest returns the known name that takes the fewest edits, if at most limit, whatever the case.
+func nearest(name string, known []string, limit int) (best string) {
 	slices.Sort(known)
 	for _, other := range slices.Compact(known) {
 		if max(len(name)-len(other), len(other)-len(name)) > limit {
 			continue
 		}
 		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(other)); d <= limit {
-			text, limit = fmt.Sprintf("; did you mean %q?", other), d-1
+			best, limit = other, d-1
 		}
 	}
-	return text
+	return best
 }

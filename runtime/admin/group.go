@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/printable"
 )
 
 // A Group is the letters that died of one cause.
@@ -87,7 +87,7 @@ func (c *Cause) Text() string { return strings.Join(c.common, " ") }
 func headline(text string) string {
 	text, _, _ = strings.Cut(text, "\n")
 	if len(text) > maxPattern {
-		return flow.Cut(text, maxPattern)
+		return printable.Cut(text, maxPattern)
 	}
 	return text
 }
@@ -111,5 +111,5 @@ func pattern(text string) string {
 		}
 		out.WriteString(word)
 	}
-	return flow.Cut(out.String(), maxPattern)
+	return printable.Cut(out.String(), maxPattern)
 }

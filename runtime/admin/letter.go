@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
@@ -31,7 +32,7 @@ type Box struct {
 
 func (b Box) queue() string {
 	if b.Muted {
-		return b.Endpoint + "~muted"
+		return flow.MutedQueue(b.Endpoint)
 	}
 	return flow.DeadLetterQueue(b.Endpoint)
 }
@@ -124,17 +125,18 @@ func (o Obstacle) Explain() string {
 	}[o]
 }
 
-// A parcel is a message from a box, opened.
-type parcel struct {
+// An entry is a letter with the message that it stands for.
+type entry struct {
 	Letter
+	box     Box
 	message driver.Message
 	// index is its place in the batch that an action is moving.
 	index int
 	// envelope is nil if the body holds none, and undecodable then says why.
 	envelope    *flow.Envelope
 	undecodable error
-	// home is the stage that a reissue goes to, if there is one.
-	home string
+	// target is the stage that a reissue goes to, if there is one.
+	target string
 	// caller is the queue of a process that has to say whether it still waits in Call
 	// for flowID. The letter has an obstacle unless it is known to be awaited.
 	caller  string
@@ -142,10 +144,10 @@ type parcel struct {
 	awaited bool
 }
 
-// label reads only what it takes to choose a letter by.
-func label(box Box, m driver.Message) *parcel {
+// newEntry reads only what it takes to choose a letter by.
+func newEntry(box Box, m driver.Message) *entry {
 	h := m.Headers
-	p := &parcel{message: m, Letter: Letter{
+	l := &entry{box: box, message: m, Letter: Letter{
 		ID:        letterID(m),
 		MessageID: m.ID,
 		Size:      len(m.Body),
@@ -156,66 +158,66 @@ func label(box Box, m driver.Message) *parcel {
 		App:       h[flow.HeaderApp],
 		At:        headerTime(h[flow.HeaderAt]),
 	}}
-	p.Attempts, _ = strconv.Atoi(h[flow.HeaderAttempts]) // absent or garbled: none
-	p.Group = digest(nil, p.Stage, p.Reason, pattern(p.Error))
+	l.Attempts, _ = strconv.Atoi(h[flow.HeaderAttempts]) // absent or garbled: none
+	l.Group = digest(nil, l.Stage, l.Reason, pattern(l.Error))
 	if box.Muted {
-		p.Muting = &Muting{By: h[headerMutedBy], Why: h[headerMutedWhy], At: headerTime(h[headerMutedAt])}
+		l.Muting = &Muting{By: h[headerMutedBy], Why: h[headerMutedWhy], At: headerTime(h[headerMutedAt])}
 	}
-	return p
+	return l
 }
 
-// open decodes the body, and finds out whether and where it can be reissued.
-func (p *parcel) open(box Box) *parcel {
-	p.envelope, p.undecodable = flow.Decode(p.message.Body)
-	e, stage, now := p.envelope, p.Stage, time.Now()
+// decode reads the body, and finds out whether and where it can be reissued.
+func (l *entry) decode() *entry {
+	l.envelope, l.undecodable = flow.Decode(l.message.Body)
+	e, stage, now := l.envelope, l.Stage, time.Now()
 	switch { // a broker's own dead-lettering leaves no headers of ours
 	case stage != "" || e == nil:
 	case e.Event:
-		stage = box.Endpoint
+		stage = l.box.Endpoint
 	default:
 		stage = e.To
 	}
-	if validStage(stage) && flow.EndpointOf(stage) == box.Endpoint {
-		p.home = stage
+	if validStage(stage) && flow.EndpointOf(stage) == l.box.Endpoint {
+		l.target = stage
 	}
 	switch {
-	case p.Reason == string(flow.ReasonFailure), e != nil && e.Report:
-		p.Obstacle = ObstacleReport
-	case p.home == "":
-		p.Obstacle = ObstacleNoStage
-	case now.Sub(p.knownUndoneAt()) >= relay.Retention:
-		p.Obstacle = ObstacleOld
+	case l.Reason == string(flow.ReasonFailure), e != nil && e.Report:
+		l.Obstacle = ObstacleReport
+	case l.target == "":
+		l.Obstacle = ObstacleNoStage
+	case now.Sub(l.notDoneAt()) >= relay.Retention:
+		l.Obstacle = ObstacleOld
 	case e != nil && e.Expired(now.UnixMilli()):
-		p.Obstacle = ObstacleExpired
+		l.Obstacle = ObstacleExpired
 	case e != nil:
-		p.judgeCallers(e.Callers(), now)
+		l.checkCallers(e.Callers(), now)
 	}
-	return p
+	return l
 }
 
-func (p *parcel) judgeCallers(callers flow.Callers, now time.Time) {
+func (l *entry) checkCallers(callers flow.Callers, now time.Time) {
 	switch {
 	case callers.Deadline != 0 && now.UnixMilli() >= callers.Deadline:
-		p.Obstacle = ObstacleTimedOut
+		l.Obstacle = ObstacleTimedOut
 	case callers.Unknown:
-		p.Obstacle = ObstacleCallerUnknown
-	case callers.Call != "" && !p.awaited:
-		p.Obstacle, p.caller, p.flowID = ObstacleCallerUnknown, callers.Call, p.envelope.Flow.ID
+		l.Obstacle = ObstacleCallerUnknown
+	case callers.Call != "" && !l.awaited:
+		l.Obstacle, l.caller, l.flowID = ObstacleCallerUnknown, callers.Call, l.envelope.Flow.ID
 	}
 }
 
-// closed lets go of the envelope, which may be far larger than the body.
-func (p *parcel) closed() *parcel {
-	p.envelope = nil
-	return p
+// dropEnvelope lets go of the envelope, which may be far larger than the body.
+func (l *entry) dropEnvelope() *entry {
+	l.envelope = nil
+	return l
 }
 
-// knownUndoneAt returns a time up to which no copy of the message had succeeded.
-func (p *parcel) knownUndoneAt() time.Time {
-	if p.At.IsZero() && p.envelope != nil {
-		return time.UnixMilli(p.envelope.SentAt)
+// notDoneAt returns a time up to which no copy of the message had succeeded.
+func (l *entry) notDoneAt() time.Time {
+	if l.At.IsZero() && l.envelope != nil {
+		return time.UnixMilli(l.envelope.SentAt)
 	}
-	return p.At
+	return l.At
 }
 
 // traceID looks in the body only if the letter was put in its box by other means than a node.
@@ -223,7 +225,7 @@ func traceID(m driver.Message) string {
 	id, labeled := m.Headers[flow.HeaderTraceID]
 	if !labeled {
 		if e, err := flow.Decode(m.Body); err == nil {
-			return strings.Clone(flow.Cut(e.Flow.TraceID, 2*flow.MaxTraceID))
+			return strings.Clone(printable.Cut(e.Flow.TraceID, 2*flow.MaxTraceID))
 		}
 	}
 	return id

@@ -14,11 +14,11 @@ import (
 // some may be both sent and still in the box. Reissue them again: a stage that keeps
 // a record drops the repeat.
 func (c *Client) Reissue(ctx context.Context, box Box, a Action) (Result, error) {
-	return c.act(ctx, "reissue", box, a, func(p *parcel) (*driver.Message, Obstacle, error) {
-		if obstacle := p.open(box).Obstacle; obstacle != "" && (!a.Force || !obstacle.Forcible()) {
+	return c.act(ctx, "reissue", box, a, func(l *entry) (*driver.Message, Obstacle, error) {
+		if obstacle := l.decode().Obstacle; obstacle != "" && (!a.Force || !obstacle.Forcible()) {
 			return nil, obstacle, nil
 		}
-		m, err := p.reissued()
+		m, err := l.reissued()
 		return m, "", err
 	})
 }
@@ -28,9 +28,9 @@ func (c *Client) Mute(ctx context.Context, box Box, a Action) (Result, error) {
 	if box.Muted {
 		return Result{}, invalid("these letters are muted already")
 	}
-	muting := map[string]string{headerMutedBy: remark(a.By), headerMutedWhy: remark(a.Why), headerMutedAt: time.Now().UTC().Format(time.RFC3339Nano)}
-	return c.act(ctx, "mute", box, a, func(p *parcel) (*driver.Message, Obstacle, error) {
-		m := p.addressedTo(Box{Endpoint: box.Endpoint, Muted: true}.queue())
+	muting := map[string]string{headerMutedBy: bounded(a.By), headerMutedWhy: bounded(a.Why), headerMutedAt: time.Now().UTC().Format(time.RFC3339Nano)}
+	return c.act(ctx, "mute", box, a, func(l *entry) (*driver.Message, Obstacle, error) {
+		m := l.addressedTo(Box{Endpoint: box.Endpoint, Muted: true}.queue())
 		maps.Copy(m.Headers, muting)
 		return m, "", nil
 	})
@@ -41,22 +41,22 @@ func (c *Client) Unmute(ctx context.Context, box Box, a Action) (Result, error) 
 	if !box.Muted {
 		return Result{}, invalid("these letters are not muted")
 	}
-	return c.act(ctx, "unmute", box, a, func(p *parcel) (*driver.Message, Obstacle, error) {
-		return p.addressedTo(Box{Endpoint: box.Endpoint}.queue()), "", nil
+	return c.act(ctx, "unmute", box, a, func(l *entry) (*driver.Message, Obstacle, error) {
+		return l.addressedTo(Box{Endpoint: box.Endpoint}.queue()), "", nil
 	})
 }
 
 // Delete removes letters for good, which ends their flows. Nodes that have a blob store
 // then remove the blobs of their attachments, unless another letter needs them.
 func (c *Client) Delete(ctx context.Context, box Box, a Action) (Result, error) {
-	return c.act(ctx, "delete", box, a, func(*parcel) (*driver.Message, Obstacle, error) { return nil, "", nil })
+	return c.act(ctx, "delete", box, a, func(*entry) (*driver.Message, Obstacle, error) { return nil, "", nil })
 }
 
 // addressedTo returns a copy of the message for a durable queue, not muted.
-func (p *parcel) addressedTo(queue string) *driver.Message {
-	m := p.message
+func (l *entry) addressedTo(queue string) *driver.Message {
+	m := l.message
 	m.To, m.Headers = driver.Queue{Name: queue}, map[string]string{}
-	for name, value := range p.message.Headers {
+	for name, value := range l.message.Headers {
 		if name != headerMutedBy && name != headerMutedWhy && name != headerMutedAt {
 			m.Headers[name] = value
 		}
@@ -66,13 +66,13 @@ func (p *parcel) addressedTo(queue string) *driver.Message {
 
 // reissued never uses the stage's classic queues, which confirm nothing. The
 // stage takes a non-persistent flow from the others as well.
-func (p *parcel) reissued() (m *driver.Message, err error) {
-	e, queue := p.envelope, p.home
+func (l *entry) reissued() (m *driver.Message, err error) {
+	e, queue := l.envelope, l.target
 	// A subscription has only the one queue, and an event's To is its topic.
-	if e != nil && e.Flow.Interactive && !e.Event && e.To == p.home {
-		queue = flow.InteractiveQueue(p.home)
+	if e != nil && e.Flow.Interactive && !e.Event && e.To == l.target {
+		queue = flow.InteractiveQueue(l.target)
 	}
-	m = p.addressedTo(queue)
+	m = l.addressedTo(queue)
 	m.Headers = flow.WithAttempts(m.Headers, 0) // which also has the stage look in its inbox first
 	if e != nil && e.Flow.ExpiresAt != 0 {
 		e.Repeats = true

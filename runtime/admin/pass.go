@@ -31,31 +31,46 @@ const (
 // of the queue keeps its order.
 type pass struct {
 	driver.Reader
-	// steady is for the Reader, which gives letters back in any order when it is cut off.
-	steady          context.Context
+	// ctx is the caller's. lingering ends a while later, and is for the Reader, which gives
+	// letters back in any order when it is cut off.
+	ctx, lingering  context.Context
 	examined, bytes int
 }
 
+// scan is a pass that calls use with batch after batch, until enough says so, or else has
+// seen every letter. It returns how many the box had.
+func (c *Client) scan(ctx context.Context, box Box, enough func() bool, use func(*pass, []driver.Message) error) (total int, err error) {
+	err = c.read(ctx, box, longestWait, func(p *pass) error {
+		total = p.Len()
+		err := p.each(enough, func(batch []driver.Message) error { return use(p, batch) })
+		if err == nil && !enough() && p.examined < total {
+			return fmt.Errorf("someone else took %d of the %d letters meanwhile; try again", total-p.examined, total)
+		}
+		return err
+	})
+	return total, err
+}
+
 // read calls use with a pass through the box, waiting up to wait for its turn.
-func (c *Client) read(ctx context.Context, box Box, wait time.Duration, use func(context.Context, *pass) error) error {
+func (c *Client) read(ctx context.Context, box Box, wait time.Duration, use func(*pass) error) error {
 	if err := box.check(); err != nil {
 		return err
 	}
 	return c.readQueue(ctx, box.queue(), wait, use)
 }
 
-func (c *Client) readQueue(ctx context.Context, queue string, wait time.Duration, use func(context.Context, *pass) error) error {
+func (c *Client) readQueue(ctx context.Context, queue string, wait time.Duration, use func(*pass) error) error {
 	if err := cmp.Or(ctx.Err(), context.Cause(c.life)); err != nil {
 		return err
 	}
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
-	steady, stop := graceful(ctx, c.grace)
+	lingering, stop := linger(ctx, c.grace)
 	defer stop()
-	reader, err := c.open(ctx, steady, queue, time.Now().Add(wait))
+	reader, err := c.open(ctx, lingering, queue, time.Now().Add(wait))
 	if err == nil {
-		err = use(ctx, &pass{Reader: reader, steady: steady})
-		err = cmp.Or(err, reader.Close(steady))
+		err = use(&pass{Reader: reader, ctx: ctx, lingering: lingering})
+		err = cmp.Or(err, reader.Close(lingering))
 	}
 	if err != nil && !errors.Is(err, ErrBusy) {
 		return fmt.Errorf("%s%s: %w", c.prefix, queue, err)
@@ -63,9 +78,9 @@ func (c *Client) readQueue(ctx context.Context, queue string, wait time.Duration
 	return err
 }
 
-func (c *Client) open(ctx, steady context.Context, queue string, deadline time.Time) (driver.Reader, error) {
+func (c *Client) open(ctx, lingering context.Context, queue string, deadline time.Time) (driver.Reader, error) {
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		reader, err := c.admin.Open(steady, queue)
+		reader, err := c.admin.Open(lingering, queue)
 		if !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
 			return reader, err
 		}
@@ -77,8 +92,8 @@ func (c *Client) open(ctx, steady context.Context, queue string, deadline time.T
 	}
 }
 
-// graceful returns a context that ends some time after ctx.
-func graceful(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+// linger returns a context that ends some time after ctx.
+func linger(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	later, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { cancel(ctx.Err()) }) })
 	return later, func() {
@@ -91,38 +106,28 @@ func graceful(ctx context.Context, grace time.Duration) (context.Context, contex
 func (p *pass) looked() bool { return p.examined >= lookCount || p.bytes >= lookBytes }
 
 // each calls use with batch after batch, until the end, or until a look's depth is
-// covered and enough says so. Once use has failed or ctx has ended, it only covers
+// covered and enough says so. Once use has failed or p.ctx has ended, it only covers
 // that depth.
-func (p *pass) each(ctx context.Context, enough func() bool, use func([]driver.Message) error) (err error) {
+func (p *pass) each(enough func() bool, use func([]driver.Message) error) (err error) {
 	for !p.looked() || err == nil && !enough() {
 		limit := batchSize
 		if !p.looked() {
 			limit = lookCount - p.examined
 		}
-		batch, failed := p.Next(p.steady, limit)
+		batch, failed := p.Next(p.lingering, limit)
 		if failed != nil || len(batch) == 0 {
 			return cmp.Or(err, failed)
 		}
 		for _, m := range batch {
 			p.examined++
-			p.bytes += sizeOf(m)
+			p.bytes += m.Size()
 		}
-		if err = cmp.Or(err, ctx.Err()); err == nil {
+		if err = cmp.Or(err, p.ctx.Err()); err == nil {
 			err = use(batch)
 		}
 	}
 	return err
 }
-
-// shortfall is for a pass that has come to the end.
-func (p *pass) shortfall() error {
-	if p.examined < p.Len() {
-		return fmt.Errorf("someone else took %d of the %d letters meanwhile; try again", p.Len()-p.examined, p.Len())
-	}
-	return nil
-}
-
-func sizeOf(m driver.Message) int { return m.Size() }
 
 func always() bool { return true }
 func never() bool  { return false }

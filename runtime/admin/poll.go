@@ -14,6 +14,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
@@ -21,12 +22,12 @@ import (
 const maxReplicas = 5000
 
 // send broadcasts a command to all nodes.
-func (c *Client) send(ctx context.Context, command control.Command) error {
-	body, err := json.Marshal(command)
-	if err == nil {
-		err = relay.Publish(ctx, c.conn, driver.Message{To: driver.Queue{Name: control.Topic, Kind: driver.Topic}, Body: body})
+func (c *Client) send(ctx context.Context, command control.Command) (err error) {
+	if command.ReplyTo, err = c.replyQueue(ctx); err != nil {
+		return err
 	}
-	if err != nil {
+	body, _ := json.Marshal(command) // strings and numbers cannot fail
+	if err := relay.Publish(ctx, c.conn, driver.Message{To: driver.Queue{Name: flow.ControlTopic, Kind: driver.Topic}, Body: body}); err != nil {
 		return fmt.Errorf("send the command to the nodes: %w", err)
 	}
 	return nil
@@ -34,31 +35,32 @@ func (c *Client) send(ctx context.Context, command control.Command) error {
 
 // A poll gathers the answers to one command.
 type poll struct {
-	stop    func()
 	changed chan struct{}
 
 	mu        sync.Mutex
 	byReplica map[string]control.Answer
 }
 
-func (c *Client) startPoll(ctx context.Context, command control.Command) (p *poll, err error) {
-	p = &poll{changed: make(chan struct{}, 1), byReplica: map[string]control.Answer{}}
-	command.ID = uuid.NewString()
-	if command.ReplyTo, p.stop, err = c.expect(ctx, command.ID, p.hear); err != nil {
-		return nil, err
-	}
-	if err := c.send(ctx, command); err != nil {
-		p.stop()
-		return nil, err
-	}
-	return p, nil
+// startPoll sends a command, and gathers answers until ctx ends, which it must.
+func (c *Client) startPoll(ctx context.Context, command control.Command) (*poll, error) {
+	p := &poll{changed: make(chan struct{}, 1), byReplica: map[string]control.Answer{}}
+	command.ID = c.expectAnswers(ctx, p.add)
+	return p, c.send(ctx, command)
 }
 
-func (p *poll) hear(r reply) {
+// expectAnswers returns an id for commands, whose answers go to receive until ctx ends.
+func (c *Client) expectAnswers(ctx context.Context, receive func(control.Answer)) (id string) {
+	key := replyKey{command: uuid.NewString()}
+	c.replies.Each(key, func(r reply) { receive(r.answer) })
+	context.AfterFunc(ctx, func() { c.replies.Forget(key) })
+	return key.command
+}
+
+func (p *poll) add(a control.Answer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.byReplica) < maxReplicas {
-		p.byReplica[r.answer.Replica] = r.answer
+		p.byReplica[a.Replica] = a
 	}
 	select {
 	case p.changed <- struct{}{}:
@@ -80,17 +82,22 @@ func (p *poll) await(ctx context.Context, limit time.Duration, enough func() boo
 	}
 }
 
-func (p *poll) count() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return len(p.byReplica)
+// awaitCount is await for a number of answers. If that is not positive, it takes all the time.
+func (p *poll) awaitCount(ctx context.Context, count int, limit time.Duration) {
+	p.await(ctx, limit, func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return count > 0 && len(p.byReplica) >= count
+	})
 }
 
-func (p *poll) heard(replica string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_, ok := p.byReplica[replica]
-	return ok
+// unanswered returns those of a roll call whose replicas gave none of the answers.
+func unanswered(roll, answers []control.Answer) []control.Answer {
+	heard := make(map[string]bool, len(answers))
+	for _, a := range answers {
+		heard[a.Replica] = true
+	}
+	return slices.DeleteFunc(roll, func(a control.Answer) bool { return heard[a.Replica] })
 }
 
 // answers are sorted by app and replica.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -87,19 +86,35 @@ type Overview struct {
 // [Config.Patience] and there is an earlier answer, it returns that one, and keeps
 // the new one for the next call.
 func (c *Client) Queues(ctx context.Context) (Overview, error) {
-	current, earlier := c.countQueues()
 	var enough <-chan time.Time
-	if earlier != nil {
+	if c.lastListing.Load() != nil {
 		enough = time.After(c.patience)
 	}
 	select {
-	case <-current.done:
+	case <-c.listings.DoChan("", c.list):
 	case <-enough:
-		current = earlier
 	case <-ctx.Done():
 		return Overview{}, ctx.Err()
 	}
-	return Overview{slices.Clone(current.Queues), current.At}, current.err
+	last := c.lastListing.Load()
+	return Overview{slices.Clone(last.Queues), last.At}, last.err
+}
+
+type queueListing struct {
+	Overview
+	err error
+}
+
+// list leaves its result in c.lastListing, since its callers may all have given up.
+func (c *Client) list() (any, error) {
+	at := time.Now()
+	stats, err := c.admin.Queues(c.life)
+	// The management API goes down with the broker, and its advice would mislead.
+	if away := c.Health(); away != nil && errors.Is(err, ErrNoListing) {
+		err = fmt.Errorf("the broker is away: %w", away)
+	}
+	c.lastListing.Store(&queueListing{Overview{classifyAll(stats), at}, cmp.Or(context.Cause(c.life), err)})
+	return nil, nil
 }
 
 // SplitStage returns the endpoint of a stage, and its name there. The first stage has none.
@@ -121,48 +136,6 @@ func (c *Client) CheckEndpoint(ctx context.Context, id string) error {
 	return err
 }
 
-// census shares listings among callers, since they cost the broker much.
-type census struct {
-	mu              sync.Mutex
-	running, latest *count
-}
-
-type count struct {
-	Overview
-	err  error
-	done chan struct{}
-}
-
-// countQueues returns the count in progress, and the last one that ended.
-func (c *Client) countQueues() (running, latest *count) {
-	s := &c.census
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.running != nil {
-		return s.running, s.latest
-	}
-	next := &count{Overview: Overview{At: time.Now()}, done: make(chan struct{})}
-	err := c.spawn(func() {
-		stats, err := c.admin.Queues(c.life)
-		// The management API goes down with the broker, and its advice would mislead.
-		if away := c.Health(); away != nil && errors.Is(err, ErrNoListing) {
-			err = fmt.Errorf("the broker is away: %w", away)
-		}
-		next.Queues, next.err = classifyAll(stats), err
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.running, s.latest = nil, next
-		close(next.done)
-	})
-	if err != nil {
-		next.err = err
-		close(next.done)
-		return next, nil
-	}
-	s.running = next
-	return next, s.latest
-}
-
 func classifyAll(stats []driver.QueueStats) []Queue {
 	queues := make([]Queue, len(stats))
 	for i, s := range stats {
@@ -176,38 +149,10 @@ func classifyAll(stats []driver.QueueStats) []Queue {
 }
 
 func classify(name string) Queue {
-	q := Queue{Name: name, Kind: QueueOther}
-	owner, suffix, _ := strings.Cut(name, "~")
-	family, _, _ := strings.Cut(suffix, ".")
-	endpoint := flow.EndpointOf(owner)
-	switch {
-	case name == "~orphan":
-		q.Kind = QueueOrphan
-	case name == flow.ReleasedBlobsQueue:
-		q.Kind = QueueReleasedBlobs
-	case owner == "" && family == "delay":
-		q.Kind = QueueDelay
-	case family == "lock", family == "replies", family == "listens":
-		q.Kind = QueuePrivate
-	case !validStage(owner):
-	case name == owner:
-		q.Kind, q.Endpoint, q.Stage = QueueOrdinary, endpoint, owner
-	case name == flow.InteractiveQueue(owner):
-		q.Kind, q.Endpoint, q.Stage = QueueInteractive, endpoint, owner
-	case name == flow.TransientQueue(owner):
-		q.Kind, q.Endpoint, q.Stage = QueueTransient, endpoint, owner
-	case name == flow.ExpressQueue(owner):
-		q.Kind, q.Endpoint, q.Stage = QueueExpress, endpoint, owner
-	case name == Box{Endpoint: endpoint}.queue():
-		q.Kind, q.Endpoint = QueueDead, endpoint
-	case name == Box{Endpoint: endpoint, Muted: true}.queue():
-		q.Kind, q.Endpoint = QueueMuted, endpoint
-	}
-	q.Service, _, _ = strings.Cut(q.Endpoint, ".")
-	return q
+	role, endpoint, stage := flow.ParseQueue(name)
+	service, _, _ := strings.Cut(endpoint, ".")
+	return Queue{Name: name, Kind: QueueKind(role), Service: service, Endpoint: endpoint, Stage: stage}
 }
 
-func validStage(id string) bool {
-	endpoint, name, named := strings.Cut(id, ":")
-	return flow.CheckEndpointID(endpoint) == nil && (!named || flow.CheckName("", name) == nil)
-}
+// validStage goes by the stage's ordinary queue, which has its id for a name.
+func validStage(id string) bool { return classify(id).Kind == QueueOrdinary }

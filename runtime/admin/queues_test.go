@@ -68,9 +68,9 @@ func TestSlowListingGivesTheEarlierOne(t *testing.T) {
 	if got := list() + list(); got != "firstfirst" {
 		t.Fatalf("got %s, want the first twice", got)
 	}
-	running, _ := c.countQueues()
+	running := c.listings.DoChan("", c.list)
 	names <- "second"
-	<-running.done
+	<-running
 	if got := list(); got != "second" {
 		t.Fatalf("got %s, want the second", got)
 	}

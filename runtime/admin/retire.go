@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -84,7 +85,7 @@ func (c *Client) PlanRetirement(ctx context.Context, endpoint string) (Retiremen
 func (c *Client) Retire(ctx context.Context, endpoint, by string) (Retirement, error) {
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
-	attrs := []any{"action", "retire", "endpoint", remark(endpoint), "by", remark(by)}
+	attrs := []any{"action", "retire", "endpoint", bounded(endpoint), "by", bounded(by)}
 	c.logger.Info("retiring queues", attrs...)
 	plan, err := c.PlanRetirement(ctx, endpoint)
 	done, blobs := Retirement{Endpoint: endpoint, Queues: []string{}, Dead: plan.Dead, Muted: plan.Muted}, blobKeys{}
@@ -104,30 +105,25 @@ func (c *Client) Retire(ctx context.Context, endpoint, by string) (Retirement, e
 
 // checkNotHosted asks the replicas, since a stage that is paused or stands by has no consumer.
 func (c *Client) checkNotHosted(ctx context.Context, endpoint string) error {
-	p, err := c.startPoll(ctx, control.Command{Action: control.Describe, Target: endpoint})
-	if err != nil {
-		return err
+	hosts, err := c.describe(ctx, control.Command{Target: endpoint}, 1, rollCallTime)
+	if len(hosts) > 0 {
+		return fmt.Errorf("%s is %w: %s hosts it on %s", endpoint, ErrInUse, printable.Cut(hosts[0].App, flow.MaxName), bounded(hosts[0].Replica))
 	}
-	defer p.stop()
-	p.await(ctx, rollCallTime, func() bool { return p.count() > 0 })
-	if hosts := p.answers(); len(hosts) > 0 {
-		return fmt.Errorf("%s is %w: %s hosts it on %s", endpoint, ErrInUse, flow.Cut(hosts[0].App, flow.MaxName), remark(hosts[0].Replica))
-	}
-	return cmp.Or(ctx.Err(), c.Health()) // silence means nothing during an outage
+	return cmp.Or(err, ctx.Err(), c.Health()) // silence means nothing during an outage
 }
 
 // measure returns the length of a queue that has no consumer.
 func (c *Client) measure(ctx context.Context, queue string) (length int, err error) {
-	err = c.readUnused(ctx, queue, func(ctx context.Context, p *pass) error {
+	err = c.readUnused(ctx, queue, func(p *pass) error {
 		if length = p.Len(); classify(queue).Stage != "" {
 			return nil
 		}
-		return p.each(ctx, always, func([]driver.Message) error { return nil }) // which keeps the letters' order
+		return p.each(always, func([]driver.Message) error { return nil }) // which keeps the letters' order
 	})
 	return length, err
 }
 
-func (c *Client) readUnused(ctx context.Context, queue string, use func(context.Context, *pass) error) error {
+func (c *Client) readUnused(ctx context.Context, queue string, use func(*pass) error) error {
 	// The wait is for someone's look to end, and for the broker to notice that our own has.
 	err := c.readQueue(ctx, queue, rollCallTime, use)
 	if errors.Is(err, ErrBusy) {
@@ -163,20 +159,18 @@ func (c *Client) retireQueue(ctx context.Context, queue string, done *Retirement
 func (c *Client) drain(ctx context.Context, queue string, done *Retirement, blobs blobKeys) (err error) {
 	for passes, empty := 0, false; passes < maxDrains && !empty && err == nil; passes++ {
 		var head *driver.Message
-		err = c.readUnused(ctx, queue, func(ctx context.Context, p *pass) error {
+		err = c.readUnused(ctx, queue, func(p *pass) error {
 			empty = p.Len() == 0
-			return p.each(ctx, never, func(batch []driver.Message) error {
+			return p.each(never, func(batch []driver.Message) error {
 				all := make([]int, len(batch))
 				for i := range all {
 					all[i] = i
 				}
-				if err := p.Remove(p.steady, all); err != nil {
+				if err := p.Remove(p.lingering, all); err != nil {
 					return err
 				}
 				head, done.Messages = cmp.Or(head, &batch[0]), done.Messages+len(batch)
-				for _, m := range batch {
-					blobs.add(m)
-				}
+				blobs.add(batch...)
 				return nil
 			})
 		})

@@ -65,28 +65,20 @@ func (c *Client) Select(ctx context.Context, box Box, a Action) (*Selection, err
 		return nil, err
 	}
 	choice, s := newChoice(a), &Selection{copies: map[string]int{}}
-	err := c.read(ctx, box, longestWait, func(ctx context.Context, p *pass) error {
-		s.Total = p.Len()
-		err := p.each(ctx, choice.complete, func(batch []driver.Message) error {
-			for _, m := range batch {
-				if l := label(box, m).Letter; choice.covers(l) {
-					if s.add(&l); a.Group != "" && s.Count == 1 {
-						s.Pattern = pattern(l.Error)
-					}
-				}
+	total, err := c.scan(ctx, box, choice.complete, func(p *pass, batch []driver.Message) error {
+		for _, chosen := range choice.among(box, batch) {
+			if s.add(&chosen.Letter); a.Group != "" && s.Count == 1 {
+				s.Pattern = pattern(chosen.Error)
 			}
-			if a.Progress != nil {
-				a.Progress(Result{Examined: p.examined, Total: s.Total})
-			}
-			return nil
-		})
-		if err == nil && !choice.complete() {
-			s.Missing, err = choice.missing(), p.shortfall()
 		}
-		return err
+		if a.Progress != nil {
+			a.Progress(Result{Examined: p.examined, Total: p.Len()})
+		}
+		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
+	s.Total, s.Missing = total, choice.missing()
 	return s, nil
 }

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
@@ -41,8 +39,8 @@ type Graph struct {
 	// Trouble says why the nodes could not be asked last time, if they could not.
 	Trouble string `json:"trouble,omitempty"`
 
-	hostings []hosting
-	// described says that hostings has all that the answering replicas host.
+	hosted []hostedStage
+	// described says that hosted has all that the answering replicas host.
 	described bool
 }
 
@@ -82,16 +80,16 @@ type Watcher struct {
 
 	mu       sync.Mutex
 	edges    map[control.Hop]*Edge
-	replicas map[string]*watched
-	hostings map[hosting]bool
+	replicas map[string]*replicaCounts
+	hosted   map[hostedStage]bool
 	since    time.Time
 	tallies  int
 	partial  bool
 	trouble  string
 }
 
-// watched is the latest word of one replica.
-type watched struct {
+// replicaCounts is what one replica has said last.
+type replicaCounts struct {
 	since   int64
 	heardAt time.Time
 	tallies map[control.Hop]tally
@@ -111,47 +109,42 @@ func (c *Client) Watch(ctx context.Context, interval time.Duration) *Watcher {
 		interval = 2 * time.Second
 	}
 	w := newWatcher(min(interval, longestInterval))
-	w.note(c.spawn(func() {
-		ctx, cancel := outage.Until(ctx, c.life)
-		defer cancel()
-		c.watch(ctx, w)
-	}))
+	go c.watch(ctx, w)
 	return w
 }
 
 func newWatcher(interval time.Duration) *Watcher {
-	return &Watcher{interval: interval, edges: map[control.Hop]*Edge{}, replicas: map[string]*watched{}, hostings: map[hosting]bool{}}
+	return &Watcher{interval: interval, edges: map[control.Hop]*Edge{}, replicas: map[string]*replicaCounts{}, hosted: map[hostedStage]bool{}}
 }
 
 func (c *Client) watch(ctx context.Context, w *Watcher) {
+	ctx, cancel := outage.Until(ctx, c.life)
+	defer cancel()
 	// All rounds share an id, so that a slow answer still counts.
-	id := uuid.NewString()
-	queue, stop, err := c.expect(ctx, id, func(r reply) { w.fold(r.answer, time.Now()) })
-	if err != nil {
-		w.note(err)
-		return
-	}
-	defer stop()
+	id := c.expectAnswers(ctx, func(a control.Answer) { w.record(a, time.Now()) })
 	rounds := time.NewTicker(w.interval)
 	defer rounds.Stop()
 	for {
-		err := c.send(ctx, control.Command{ID: id, ReplyTo: queue, Action: control.Summarize})
+		err := c.send(ctx, control.Command{ID: id, Action: control.Summarize})
 		if err == nil && !w.described(time.Now()) { // what a replica hosts never changes
-			err = c.send(ctx, control.Command{ID: id, ReplyTo: queue, Action: control.Describe})
+			err = c.send(ctx, control.Command{ID: id, Action: control.Describe})
 		}
 		if ctx.Err() == nil {
-			w.note(err)
+			w.setTrouble(err)
 		}
 		select {
 		case <-rounds.C:
 			w.forget(time.Now())
 		case <-ctx.Done():
+			if cause := context.Cause(c.life); cause != nil {
+				w.setTrouble(cause)
+			}
 			return
 		}
 	}
 }
 
-func (w *Watcher) note(err error) {
+func (w *Watcher) setTrouble(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.trouble = ""; err != nil {
@@ -159,12 +152,12 @@ func (w *Watcher) note(err error) {
 	}
 }
 
-// fold adds what a replica has counted since its last answer.
-func (w *Watcher) fold(a control.Answer, now time.Time) {
+// record adds what a replica has counted since its last answer.
+func (w *Watcher) record(a control.Answer, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if a.Summary == nil {
-		w.learn(a)
+		w.recordStages(a)
 		return
 	}
 	r := w.replicas[a.Replica]
@@ -174,7 +167,7 @@ func (w *Watcher) fold(a control.Answer, now time.Time) {
 	}
 	if r == nil || r.since != a.Summary.Since { // it has started to count anew
 		w.drop(a.Replica)
-		r = &watched{since: a.Summary.Since, tallies: map[control.Hop]tally{}}
+		r = &replicaCounts{since: a.Summary.Since, tallies: map[control.Hop]tally{}}
 		w.replicas[a.Replica] = r
 		if since := time.UnixMilli(r.since); w.since.IsZero() || since.Before(w.since) {
 			w.since = since
@@ -206,14 +199,14 @@ func (w *Watcher) fold(a control.Answer, now time.Time) {
 	r.heardAt = now
 }
 
-// learn notes what a replica hosts, and needs w.mu held. Like the edges, that outlasts the replica.
-func (w *Watcher) learn(a control.Answer) {
+// recordStages notes what a replica hosts, and needs w.mu held. Like the edges, that outlasts the replica.
+func (w *Watcher) recordStages(a control.Answer) {
 	if r := w.replicas[a.Replica]; r != nil {
 		r.described = true
 	}
-	for _, stage := range descriptions([]control.Answer{a})[0].Stages {
-		if len(w.hostings) < maxTallies {
-			w.hostings[hosting{a.App, stage.ID, stage.Topic}] = true
+	for _, stage := range descriptionOf(a).Stages {
+		if len(w.hosted) < maxTallies {
+			w.hosted[hostedStage{a.App, stage.ID, stage.Topic}] = true
 		}
 	}
 }
@@ -232,7 +225,7 @@ func (w *Watcher) described(now time.Time) (all bool) {
 	return all
 }
 
-func (w *Watcher) answering(r *watched, now time.Time) bool {
+func (w *Watcher) answering(r *replicaCounts, now time.Time) bool {
 	return now.Sub(r.heardAt) <= missedRounds*max(w.interval, time.Second)
 }
 
@@ -272,7 +265,7 @@ func (w *Watcher) graph(now time.Time) Graph {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	g := Graph{Edges: make([]Edge, 0, len(w.edges)), Since: w.since, Partial: w.partial, Trouble: w.trouble}
-	g.hostings, g.described = slices.Collect(maps.Keys(w.hostings)), described
+	g.hosted, g.described = slices.Collect(maps.Keys(w.hosted)), described
 	places := make(map[control.Hop]int, len(w.edges))
 	for hop, edge := range w.edges {
 		places[hop], g.Edges = len(g.Edges), append(g.Edges, *edge)

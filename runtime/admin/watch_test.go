@@ -12,7 +12,7 @@ func TestWatcherFoldsReplicas(t *testing.T) {
 	w, now := newWatcher(2*time.Second), time.Now()
 	hear := func(replica string, since, succeeded, retried int64) {
 		edge := control.Edge{Hop: control.Hop{From: "web", To: "Order.place"}, Succeeded: succeeded, Retried: retried}
-		w.fold(control.Answer{Replica: replica, Summary: &control.Summary{Since: since, Edges: []control.Edge{edge}}}, now)
+		w.record(control.Answer{Replica: replica, Summary: &control.Summary{Since: since, Edges: []control.Edge{edge}}}, now)
 	}
 	expect := func(when string, replicas int, want Edge) {
 		t.Helper()
@@ -47,7 +47,7 @@ func TestWatcherIsBounded(t *testing.T) {
 		summary.Edges = append(summary.Edges, control.Edge{Hop: control.Hop{From: strconv.Itoa(i)}})
 	}
 	for i := range maxTallies/maxEdges + 1 {
-		w.fold(control.Answer{Replica: strconv.Itoa(i), Summary: summary}, time.Now())
+		w.record(control.Answer{Replica: strconv.Itoa(i), Summary: summary}, time.Now())
 	}
 	if g := w.Graph(); len(g.Edges) != maxEdges || w.tallies != maxTallies || !g.Partial {
 		t.Fatalf("got %d edges and %d tallies, partial: %t", len(g.Edges), w.tallies, g.Partial)
