@@ -3,11 +3,11 @@ package rabbit
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/rabbit/internal/management"
 )
 
 // Admin implements [driver.Administrable]. Only the listing of queues needs the
@@ -15,10 +15,17 @@ import (
 // 15671 for amqps, and is given the connections' user and secret unless managementURL
 // has its own.
 func (b *Broker) Admin(client driver.Client, managementURL string) (driver.Admin, error) {
-	if err := b.check(client.Prefix); err != nil {
+	members, err := b.check(client.Prefix)
+	if err != nil {
 		return nil, fmt.Errorf("rabbitmq: %w", err)
 	}
-	api, err := newManagement(b, managementURL)
+	api, err := management.New(management.Config{
+		Members: members, URL: managementURL, TLS: b.tls, Timeout: b.timeout,
+		Password: func(ctx context.Context) (string, error) {
+			current, err := b.secret(ctx)
+			return current.value, err
+		},
+	})
 	if err != nil {
 		return nil, fmt.Errorf("rabbitmq: %w", err)
 	}
@@ -28,72 +35,72 @@ func (b *Broker) Admin(client driver.Client, managementURL string) (driver.Admin
 type admin struct {
 	broker *Broker
 	client driver.Client
-	api    *management
+	api    *management.Client
 }
 
 func (a *admin) Queues(ctx context.Context) ([]driver.QueueStats, error) {
-	return a.api.queues(ctx, a.client.Prefix)
+	return a.api.Queues(ctx, a.client.Prefix)
 }
 
 func (a *admin) Exists(ctx context.Context, queue string) (bool, error) {
-	v, err := a.visit(ctx, queue)
-	if err != nil {
-		return false, err
-	}
-	defer v.leave(ctx)
-	err = v.do(ctx, func() error {
-		_, err := v.inspect(v.channel)
+	err := a.call(ctx, queue, func(s *adminSession) error {
+		_, err := s.inspect(s.channel)
 		return err
 	})
-	if missing(err) {
+	if noSuchQueue(err) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
 func (a *admin) Delete(ctx context.Context, queue string) (messages int, err error) {
-	v, err := a.visit(ctx, queue)
-	if err != nil {
-		return 0, err
-	}
-	defer v.leave(ctx)
-	err = v.do(ctx, func() (err error) {
+	err = a.call(ctx, queue, func(s *adminSession) (err error) {
 		// Quorum queues take neither if-unused nor if-empty.
-		messages, err = v.channel.QueueDelete(v.queue, false, false, false)
+		messages, err = s.channel.QueueDelete(s.queue, false, false, false)
 		return err
 	})
 	return messages, err
 }
 
-// A visit is a connection for one errand at one queue. Cutting it is then a safe
-// way to end a call that hangs, and gives back whatever was held.
-type visit struct {
+// call runs use on a connection of its own.
+func (a *admin) call(ctx context.Context, queue string, use func(*adminSession) error) error {
+	s, err := a.dial(ctx, queue)
+	if err != nil {
+		return err
+	}
+	defer s.disconnect(ctx)
+	return s.do(ctx, func() error { return use(s) })
+}
+
+// An adminSession is a connection for one operation on one queue. Cutting it is then
+// a safe way to end a call that hangs, and gives back whatever was held.
+type adminSession struct {
 	*session
 	queue   string
 	channel *amqp.Channel
 }
 
-func (a *admin) visit(ctx context.Context, queue string) (*visit, error) {
+func (a *admin) dial(ctx context.Context, queue string) (*adminSession, error) {
 	if err := limits.CheckQueue(a.client.Prefix, driver.Queue{Name: queue}); err != nil {
 		return nil, err
 	}
-	s, err := a.broker.dial(ctx, a.client.Name+" (looking)", func() bool { return false })
+	connection, err := a.broker.dial(ctx, a.client.Name+" (looking)", func() bool { return false })
 	if err != nil {
 		return nil, fmt.Errorf("rabbitmq: %w", err)
 	}
-	v := &visit{session: s, queue: a.client.Prefix + queue}
-	if err = v.do(ctx, func() (err error) { v.channel, err = s.channel(); return err }); err != nil {
-		v.leave(ctx)
+	s := &adminSession{session: connection, queue: a.client.Prefix + queue}
+	if err = s.do(ctx, func() (err error) { s.channel, err = connection.channel(); return err }); err != nil {
+		s.disconnect(ctx)
 		return nil, err
 	}
-	return v, nil
+	return s, nil
 }
 
 // do makes the library's calls, which know no context, end with ctx or the timeout.
-func (v *visit) do(ctx context.Context, calls func() error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, v.timeout, errNoAnswer)
+func (s *adminSession) do(ctx context.Context, calls func() error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, errNoAnswer)
 	defer cancel()
-	inTime := context.AfterFunc(ctx, func() { v.socket.cut(context.Cause(ctx)) })
+	inTime := context.AfterFunc(ctx, func() { s.socket.cut(context.Cause(ctx)) })
 	err := calls()
 	if !inTime() {
 		err = context.Cause(ctx)
@@ -104,16 +111,10 @@ func (v *visit) do(ctx context.Context, calls func() error) error {
 	return nil
 }
 
-func (v *visit) leave(ctx context.Context) {
-	_ = v.do(ctx, func() error { v.close(); return nil })
+func (s *adminSession) disconnect(ctx context.Context) {
+	_ = s.do(ctx, func() error { s.close(); return nil })
 }
 
-func (v *visit) inspect(channel *amqp.Channel) (amqp.Queue, error) {
-	return channel.QueueDeclarePassive(v.queue, false, false, false, false, nil)
-}
-
-// missing tells a queue that is not there from one whose node is down, which has
-// the same code.
-func missing(err error) bool {
-	return notFound(err) && strings.Contains(err.Error(), "no queue")
+func (s *adminSession) inspect(channel *amqp.Channel) (amqp.Queue, error) {
+	return channel.QueueDeclarePassive(s.queue, false, false, false, false, nil)
 }

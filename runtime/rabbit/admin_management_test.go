@@ -17,28 +17,6 @@ import (
 // The conformance suite for Admin runs in package admin, whose broker has the
 // management plugin.
 
-func TestManagementAddress(t *testing.T) {
-	for _, c := range []struct {
-		amqp, override string
-		want           apiServer
-	}{
-		{"amqp://ann:p%40ss@mq:5673/shop", "", apiServer{"http://mq:15672", "shop", "ann", "p@ss"}},
-		{"amqps://ann:pw@[::1]", "", apiServer{"https://[::1]:15671", "/", "ann", "pw"}},
-		{"amqp://ann:pw@mq", "https://admin/mq/api/", apiServer{"https://admin/mq", "/", "ann", "pw"}},
-		{"amqp://ann:pw@mq", "http://bob:other@admin:81", apiServer{"http://admin:81", "/", "bob", "other"}},
-	} {
-		m, err := newManagement(New(c.amqp), c.override)
-		if err != nil || !slices.Equal(m.servers, []apiServer{c.want}) {
-			t.Errorf("%s and %q gave %+v, %v; want %+v", c.amqp, c.override, m, err, c.want)
-		}
-	}
-	for _, override := range []string{"admin:15672", "amqp://admin", "http://bob:sec ret@admin", "http://bob:123/secret@admin", "http://bob:1#secret@admin"} {
-		if _, err := newManagement(New("amqp://mq"), override); !errors.Is(err, errBadManagementURL) {
-			t.Errorf("%q gave %v, want it refused as malformed", override, err)
-		}
-	}
-}
-
 func listFrom(t *testing.T, managementURL string) ([]driver.QueueStats, error) {
 	t.Helper()
 	a, err := New("amqp://ann:secret@unused/").Admin(driver.Client{Prefix: "mats."}, managementURL)

@@ -12,54 +12,54 @@ import (
 )
 
 const (
-	// The broker loads a whole window at once, whatever its bytes. So windows start
+	// The broker loads a whole page at once, whatever its bytes. So pages start
 	// small, and grow only as far as the messages so far suggest that they fit.
-	windowGrowth = 32
-	widestWindow = 2000
-	windowBytes  = 8 << 20
-	// overflowBytes is the size at which a window turns out to be misjudged.
+	pageGrowth  = 32
+	longestPage = 2000
+	pageBytes   = 8 << 20
+	// overflowBytes is the size at which a page turns out to be misjudged.
 	overflowBytes = 48 << 20
-	// starvedAfter is how long a window waits before it asks whether more will come.
-	starvedAfter = time.Second
+	// silenceLimit is how long a page waits before it asks whether more will come.
+	silenceLimit = time.Second
 	// noticeTime ends the wait for a closed channel when a new consumer hides that it has gone.
 	noticeTime = 5 * time.Second
 )
 
-var errOverflow = errors.New("the window holds too many bytes")
+var errOverflow = errors.New("the page holds too many bytes")
 
-// A reader takes a queue's messages in windows, since a consumer's prefetch cannot
+// A reader takes a queue's messages in pages, since a consumer's prefetch cannot
 // be raised. Each has a channel of its own, and closing that gives its messages back
 // in order, which a nack of many does not.
 type reader struct {
-	*visit
+	*adminSession
 	from driver.Queue
 	// length is the queue's at the start, and taken counts up to it.
 	length, taken int
-	width         int
-	// windows are those that hold messages, and the latest.
-	windows []*readWindow
+	pageLen       int
+	// pages are those that hold messages, and the latest.
+	pages []*page
 	// first is what Open took, until Next returns it.
 	first []driver.Message
 	// firstRemoved is acted on by Close. Until then, that message keeps others away.
 	firstRemoved bool
 }
 
-type readWindow struct {
+type page struct {
 	channel *amqp.Channel
 	tags    []uint64
 	held    int
 }
 
 func (a *admin) Open(ctx context.Context, queue string) (driver.Reader, error) {
-	v, err := a.visit(ctx, queue)
+	s, err := a.dial(ctx, queue)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{visit: v, from: driver.Queue{Name: queue}, width: 1}
-	if err := v.do(ctx, r.begin); err != nil && !missing(err) {
+	r := &reader{adminSession: s, from: driver.Queue{Name: queue}, pageLen: 1}
+	if err := s.do(ctx, r.begin); err != nil && !noSuchQueue(err) {
 		_ = r.Close(ctx)
 		if errors.Is(err, driver.ErrBusy) {
-			err = fmt.Errorf("%w %s", driver.ErrBusy, v.queue)
+			err = fmt.Errorf("%w %s", driver.ErrBusy, s.queue)
 		}
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func (r *reader) Next(ctx context.Context, limit int) (batch []driver.Message, e
 	}
 	for {
 		err = r.do(ctx, func() error {
-			batch, err = r.take(min(limit, r.width, r.length-r.taken))
+			batch, err = r.take(min(limit, r.pageLen, r.length-r.taken))
 			return err
 		})
 		if !errors.Is(err, errOverflow) {
@@ -128,71 +128,71 @@ func (r *reader) Next(ctx context.Context, limit int) (batch []driver.Message, e
 	}
 }
 
-// take opens a window of n messages, and sets the width of the next.
+// take opens a page of n messages, and sets the length of the next.
 func (r *reader) take(n int) ([]driver.Message, error) {
-	w, err := r.newWindow()
+	p, err := r.newPage()
 	if err != nil {
 		return nil, err
 	}
-	if err := w.channel.Qos(n, 0, false); err != nil {
+	if err := p.channel.Qos(n, 0, false); err != nil {
 		return nil, err
 	}
-	deliveries, err := w.channel.Consume(r.queue, consumerTag, false, false, false, false, nil)
+	deliveries, err := p.channel.Consume(r.queue, consumerTag, false, false, false, false, nil)
 	if err != nil {
 		return nil, err
 	}
 	var batch []driver.Message
 	bytes, largest := 0, 1
-	err = r.receive(w.channel, deliveries, n, func(d *amqp.Delivery) {
+	err = r.receive(p.channel, deliveries, n, func(d *amqp.Delivery) {
 		m := decode(r.from, d).Message
 		size := m.Size()
 		if bytes, largest = bytes+size, max(largest, size); bytes <= overflowBytes || n == 1 {
-			batch, w.tags = append(batch, m), append(w.tags, d.DeliveryTag)
+			batch, p.tags = append(batch, m), append(p.tags, d.DeliveryTag)
 		}
 	})
-	w.held, r.width = len(batch), max(1, min(n*windowGrowth, widestWindow, windowBytes/largest))
+	p.held, r.pageLen = len(batch), max(1, min(n*pageGrowth, longestPage, pageBytes/largest))
 	if err == nil && bytes > overflowBytes && n > 1 {
-		r.windows = r.windows[:len(r.windows)-1]
-		return nil, errors.Join(errOverflow, r.giveBack(w))
+		r.pages = r.pages[:len(r.pages)-1]
+		return nil, errors.Join(errOverflow, r.giveBack(p))
 	}
 	r.taken += len(batch)
 	return batch, err
 }
 
-// newWindow uses the latest one again if all of it has been removed.
-func (r *reader) newWindow() (*readWindow, error) {
-	if n := len(r.windows); n > 1 && r.windows[n-1].held == 0 {
-		r.windows[n-1].tags = nil
-		return r.windows[n-1], nil
+// newPage uses the latest one again if all of it has been removed.
+func (r *reader) newPage() (*page, error) {
+	if n := len(r.pages); n > 1 && r.pages[n-1].held == 0 {
+		r.pages[n-1].tags = nil
+		return r.pages[n-1], nil
 	}
 	channel, err := r.conn.Channel()
 	if err != nil {
 		return nil, err
 	}
-	r.windows = append(r.windows, &readWindow{channel: channel})
-	// In a transaction, a window's acks reach the queue as one command. Of many
+	r.pages = append(r.pages, &page{channel: channel})
+	// In a transaction, a page's acks reach the queue as one command. Of many
 	// commands, the last can be lost when the channel closes.
-	return r.windows[len(r.windows)-1], channel.Tx()
+	return r.pages[len(r.pages)-1], channel.Tx()
 }
 
 // receive passes on n deliveries, or as many as the queue had, and cancels the consumer.
 func (r *reader) receive(channel *amqp.Channel, deliveries <-chan amqp.Delivery, n int, use func(*amqp.Delivery)) error {
-	for starved := 0; n > 0 && starved < 2; {
+	for emptyChecks := 0; n > 0 && emptyChecks < 2; {
 		select {
 		case d, open := <-deliveries:
 			if !open {
 				return errors.New("the queue was deleted, or the connection lost")
 			}
 			use(&d)
-			n, starved = n-1, 0
-		case <-time.After(starvedAfter):
+			n, emptyChecks = n-1, 0
+		case <-time.After(silenceLimit):
 			// On this channel, the answer comes after whatever is on its way.
 			found, err := r.inspect(channel)
 			if err != nil {
 				return err
 			}
 			if found.Messages == 0 && found.Consumers > 0 {
-				starved++
+				emptyChecks++
 			}
 		}
 	}
@@ -209,37 +209,37 @@ func (r *reader) Remove(ctx context.Context, indexes []int) error {
 	if len(indexes) == 0 {
 		return nil
 	}
-	if len(r.windows) == 1 {
+	if len(r.pages) == 1 {
 		r.firstRemoved = true
 		return nil
 	}
-	return r.do(ctx, func() error { return r.windows[len(r.windows)-1].remove(indexes) })
+	return r.do(ctx, func() error { return r.pages[len(r.pages)-1].remove(indexes) })
 }
 
-func (w *readWindow) remove(indexes []int) error {
-	all := len(indexes) == w.held
-	if w.held -= len(indexes); all {
-		indexes = []int{len(w.tags) - 1}
+func (p *page) remove(indexes []int) error {
+	all := len(indexes) == p.held
+	if p.held -= len(indexes); all {
+		indexes = []int{len(p.tags) - 1}
 	}
 	for _, i := range indexes {
-		if err := w.channel.Ack(w.tags[i], all); err != nil {
+		if err := p.channel.Ack(p.tags[i], all); err != nil {
 			return err
 		}
 	}
-	return w.channel.TxCommit()
+	return p.channel.TxCommit()
 }
 
 func (r *reader) Close(ctx context.Context) error {
-	defer r.leave(ctx)
-	windows := r.windows
-	r.windows = nil
-	for i, w := range windows {
+	defer r.disconnect(ctx)
+	pages := r.pages
+	r.pages = nil
+	for i, p := range pages {
 		err := r.do(ctx, func() error {
 			switch {
 			case i == 0 && r.firstRemoved:
-				return w.remove([]int{0})
-			case w.held > 0 && i < len(windows)-1 && !r.conn.IsClosed():
-				return r.giveBack(w)
+				return p.remove([]int{0})
+			case p.held > 0 && i < len(pages)-1 && !r.conn.IsClosed():
+				return r.giveBack(p)
 			}
 			return nil // the rest goes with the connection
 		})
@@ -250,11 +250,11 @@ func (r *reader) Close(ctx context.Context) error {
 	return nil
 }
 
-// giveBack waits until the queue has noticed, or the next window could overtake this one.
-func (r *reader) giveBack(w *readWindow) error {
+// giveBack waits until the queue has noticed, or the next page could overtake this one.
+func (r *reader) giveBack(p *page) error {
 	before, err := r.inspect(r.channel)
 	if err == nil {
-		err = w.channel.Close()
+		err = p.channel.Close()
 	}
 	now, deadline := before, time.Now().Add(noticeTime)
 	for err == nil && now.Consumers >= max(before.Consumers, 1) && time.Now().Before(deadline) {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// bindingTick is how often a subscriber checks that the topics' entry is there.
+	// bindingTick is how often a subscriber checks that the publish exchange is there.
 	bindingTick = 500 * time.Millisecond
 	// The broker does not tell of a deleted binding, so each is made again when it
 	// is bindingAge old, though no more than bindingsPerTick at a time.
@@ -107,7 +107,7 @@ func (k *bindingKeeper) drop(ctx context.Context, b binding) {
 }
 
 func (k *bindingKeeper) run(ctx context.Context) {
-	k.topology.begin(entryLayout(k.prefix), time.Time{}) // so that the first event need not wait
+	k.topology.begin(publishLayout(k.prefix), time.Time{}) // so that the first event need not wait
 	for sleep(ctx, bindingTick) == nil {
 		k.consuming.ifUp(func(s *session) { k.check(ctx, s) })
 	}
@@ -115,10 +115,10 @@ func (k *bindingKeeper) run(ctx context.Context) {
 
 // check makes the bindings that are due, or all if the topics' exchange may be new.
 func (k *bindingKeeper) check(ctx context.Context, s *session) {
-	entry := entryLayout(k.prefix)
-	missing := notFound(findExchange(ctx, s, entry))
+	publish := publishLayout(k.prefix)
+	missing := notFound(s.borrow(ctx, publish.findExchange))
 	if missing {
-		k.topology.begin(entry, time.Now())
+		k.topology.begin(publish, time.Now())
 		_ = k.topology.ensure(ctx, time.Now(), topicLayout(k.prefix)) // or the binds fail, and say why
 	}
 	k.mu.Lock()

@@ -3,7 +3,6 @@ package rabbit
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -18,8 +17,6 @@ import (
 
 // closeTimeout bounds a Close whose ctx would let it wait longer.
 const closeTimeout = 5 * time.Second
-
-var errClosed = errors.New("rabbitmq: connection closed")
 
 // conn is the [driver.Conn].
 type conn struct {
@@ -43,14 +40,13 @@ type conn struct {
 	transientSetups *semaphore.Weighted
 }
 
-func newConn(b *Broker, client driver.Client) *bindingKeeper {
+func newConn(b *Broker, client driver.Client, vhost string) *bindingKeeper {
 	c := &conn{prefix: client.Prefix, timeout: b.timeout, acker: newAcker(), transientSetups: semaphore.NewWeighted(parallelSetups / 2)}
-	uri, _ := parseURL(b.urls[0]) // Connect has checked it
-	c.vhost, c.clustered = uri.Vhost, len(b.urls) > 1
+	c.vhost, c.clustered = vhost, len(b.urls) > 1
 	c.life.ctx, c.life.cancel = context.WithCancelCause(context.Background())
 	c.troubles.tracker, c.troubles.causes = outage.NewTracker(client.Logger, "rabbitmq queue"), map[any]error{}
 	c.stranded.tracker, c.stranded.causes = outage.NewTracker(client.Logger, "rabbitmq non-persistent queue"), map[any]error{}
-	c.publisher = &publisher{conn: c, lanes: map[route]*lane{}}
+	c.publisher = &publisher{conn: c, senders: map[route]*sender{}}
 	linkFor := func(role string, busy func() bool) *link {
 		return newLink(outage.NewTracker(client.Logger, "rabbitmq "+role), func(ctx context.Context) (*session, error) {
 			return b.dial(ctx, client.Name+" ("+role+")", busy)
@@ -95,6 +91,17 @@ func (c *conn) persist(ctx context.Context, try func(context.Context) error) err
 	})
 }
 
+// withSession is persist for work on the connection that declares.
+func (c *conn) withSession(ctx context.Context, try func(context.Context, *session) error) error {
+	return c.persist(ctx, func(ctx context.Context) error {
+		s, err := c.consuming.await(ctx)
+		if err != nil {
+			return err
+		}
+		return try(ctx, s)
+	})
+}
+
 func (c *conn) Declare(ctx context.Context, queues []driver.Queue, delays []time.Duration) error {
 	var layouts []layout
 	for _, q := range queues {
@@ -110,12 +117,7 @@ func (c *conn) Declare(ctx context.Context, queues []driver.Queue, delays []time
 	group, ctx := errgroup.WithContext(ctx)
 	for _, each := range layouts {
 		group.Go(func() error {
-			return c.persist(ctx, func(ctx context.Context) error {
-				if _, err := c.consuming.await(ctx); err != nil {
-					return err
-				}
-				return c.topology.ensure(ctx, since, each)
-			})
+			return c.withSession(ctx, func(ctx context.Context, _ *session) error { return c.topology.ensure(ctx, since, each) })
 		})
 	}
 	return group.Wait()

@@ -41,18 +41,10 @@ func (b *Broker) secret(ctx context.Context) (secret, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, b.timeout, fmt.Errorf("no answer in %s", b.timeout))
 	defer cancel()
 	var got secret
-	done := make(chan error, 1)
-	go func() {
-		var err error
+	err := callWithin(ctx, b.timeout, func() (err error) {
 		got.value, got.expires, err = b.credentials(ctx)
-		done <- err
-	}()
-	var err error
-	select {
-	case err = <-done:
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	}
+		return err
+	}, nil)
 	switch {
 	case err != nil:
 		return secret{}, fmt.Errorf("get credentials: %w", err)

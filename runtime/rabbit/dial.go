@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,25 +16,6 @@ import (
 const missedHeartbeats = 2
 
 var errBadURL = errors.New("malformed URL: want amqp[s]://user:password@host:port/vhost, with reserved characters percent-encoded")
-
-// A refusal is a failure that trying again will not cure.
-type refusal struct{ error }
-
-func (r refusal) Unwrap() error { return r.error }
-
-// refused reports whether err is about our settings rather than an outage.
-func refused(err error) bool {
-	if reply, ok := errors.AsType[*amqp.Error](err); ok && reply.Server {
-		return slices.Contains([]int{amqp.AccessRefused, amqp.ResourceLocked, amqp.PreconditionFailed, amqp.NotAllowed}, reply.Code)
-	}
-	return errors.As(err, new(refusal))
-}
-
-// notFound reports whether the broker has answered that it lacks a queue or an exchange.
-func notFound(err error) bool {
-	reply, ok := errors.AsType[*amqp.Error](err)
-	return ok && reply.Code == amqp.NotFound
-}
 
 // parseURL never passes on the parser's error, which quotes the password.
 func parseURL(url string) (amqp.URI, error) {

@@ -12,10 +12,11 @@ import (
 // The broker refuses to declare a queue again with other arguments, so changing
 // any in this file means changing the queue's name.
 const (
-	routeName  = "~route"
-	orphanName = "~orphan"
-	topicName  = "~topic"
-	entryName  = "~publish"
+	routeName   = "~route"
+	orphanName  = "~orphan"
+	topicName   = "~topic"
+	publishName = "~publish"
+	markerName  = "~marker."
 	// delayedHeader marks the messages that the orphan queue takes.
 	delayedHeader = "x-matsgen-delayed"
 	// deliveryLimit stands for none. RabbitMQ 4 drops a message on its 21st
@@ -24,7 +25,7 @@ const (
 	privateExpiry       = 5 * time.Minute
 )
 
-// A layout is a queue on the broker, and the way into it. A private queue has no
+// A layout is a queue on the broker, and the exchange that leads to it. A private queue has no
 // exchange, and those of the topics have no queue.
 type layout struct {
 	kind  driver.QueueKind
@@ -34,6 +35,8 @@ type layout struct {
 	exchange     string
 	exchangeKind string
 	exchangeArgs amqp.Table
+	autoDelete   bool
+	internal     bool
 	bindingArgs  amqp.Table
 }
 
@@ -42,6 +45,15 @@ func (l layout) String() string {
 		return "exchange " + l.exchange
 	}
 	return "queue " + l.queue
+}
+
+func (l layout) declareExchange(channel *amqp.Channel) error {
+	return channel.ExchangeDeclare(l.exchange, l.exchangeKind, true, l.autoDelete, l.internal, false, l.exchangeArgs)
+}
+
+// findExchange fails with a notFound error if the exchange is missing.
+func (l layout) findExchange(channel *amqp.Channel) error {
+	return channel.ExchangeDeclarePassive(l.exchange, l.exchangeKind, true, false, false, false, nil)
 }
 
 func quorumArgs() amqp.Table {
@@ -68,11 +80,16 @@ func topicLayout(prefix string) layout {
 	return layout{kind: driver.Topic, exchange: prefix + topicName, exchangeKind: amqp.ExchangeDirect}
 }
 
-// entryLayout is an exchange that is deleted with its one binding, to the topics'
+// publishLayout is an exchange that is deleted with its one binding, to the topics'
 // exchange. Naming that as the alternate covers the moment before it is bound.
-func entryLayout(prefix string) layout {
+func publishLayout(prefix string) layout {
 	args := amqp.Table{"alternate-exchange": prefix + topicName}
-	return layout{kind: topicEntry, exchange: prefix + entryName, exchangeKind: amqp.ExchangeFanout, exchangeArgs: args}
+	return layout{kind: publishExchange, exchange: prefix + publishName, exchangeKind: amqp.ExchangeFanout, exchangeArgs: args, autoDelete: true}
+}
+
+// markerLayout is an exchange that nothing is bound to, since policies can expire queues.
+func markerLayout(prefix, name string) layout {
+	return layout{exchange: prefix + markerName + name, exchangeKind: amqp.ExchangeDirect, internal: true}
 }
 
 // lockArgs make a lock's queue discard the probes that it gets.

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 )
 
 const (
@@ -25,71 +25,91 @@ const (
 
 var errChannelsHung = errors.New("hung queues had taken up the channels")
 
-// A channelPool holds the channels of one publishing session. A lane has one to
-// itself for as long as it waits for confirms, so that an error, a return or a
-// hung queue concerns no other destination.
+// A channelPool holds the channels of one publishing session. A sender leases one
+// for as long as it waits for confirms, so that an error, a return or a hung queue
+// concerns no other destination.
 type channelPool struct {
 	conn    *conn
 	session *session
 	sizes   sizeLimit
 	shared  sharedChannel
+	idle    chan *sendChannel // has room for every lease
+	pings   singleflight.Group
 
 	leases *semaphore.Weighted
-	// slowLeases keep half of the leases from lanes whose queues may be hung.
+	// slowLeases keep half of the leases from senders whose queues may be hung.
 	slowLeases *semaphore.Weighted
-	waiting    atomic.Int32 // lanes that want a lease
+	waiting    atomic.Int32 // senders that want a lease
 	// unhung counts down the other half, for each channel of theirs that is hung.
 	unhung atomic.Int64
-
-	mu   sync.Mutex
-	idle []*sendChannel
-	ping chan struct{} // closes with the broker's answer; nil if none is awaited
 }
 
 // A sendChannel is a channel of the publishing connection.
 type sendChannel struct {
 	*amqp.Channel
-	pool      *channelPool
 	returns   chan amqp.Return
 	whyClosed func() error
-	raises    int  // of the size limit, before it was opened
-	slow      bool // whether its lease is one of slowLeases
+	raises    int // of the size limit, before it was opened
+}
+
+// A lease is a sender's sole use of a channel in confirm mode. It ends with release
+// or discard.
+type lease struct {
+	*sendChannel
+	pool *channelPool
+	slow bool // whether it is one of the slowLeases
+
+	unconfirmed []*outgoing // oldest first
+	written     int
+	alone       bool      // the unconfirmed message may be too large, so none may follow it
+	heardAt     time.Time // of the latest confirm
 }
 
 func newChannelPool(c *conn, s *session) *channelPool {
 	size := int64(max(1, min(poolSize, int(s.conn.Config.ChannelMax)-outsidePool)))
-	p := &channelPool{conn: c, session: s, leases: semaphore.NewWeighted(size), slowLeases: semaphore.NewWeighted(max(1, size/2))}
+	p := &channelPool{
+		conn: c, session: s, idle: make(chan *sendChannel, size),
+		leases: semaphore.NewWeighted(size), slowLeases: semaphore.NewWeighted(max(1, size/2)),
+	}
 	p.shared.pool = p
 	p.unhung.Store(size - size/2)
 	return p
 }
 
-// contended reports whether a lane is waiting for a channel.
+// contended reports whether a sender is waiting for a channel.
 func (p *channelPool) contended() bool { return p.waiting.Load() > 0 }
 
-// lease returns a channel in confirm mode, which must be given back or discarded.
-// With fresh it is a new one.
-func (p *channelPool) lease(ctx context.Context, slow, fresh bool) (*sendChannel, error) {
-	if err := p.awaitLease(ctx, slow); err != nil {
+// usable reports whether c is open, and has the broker's current size limit.
+func (p *channelPool) usable(c *sendChannel) bool {
+	return c != nil && !c.IsClosed() && c.raises == p.sizes.raises()
+}
+
+// lease waits for a channel. With fresh it is a new one.
+func (p *channelPool) lease(ctx context.Context, slow, fresh bool) (*lease, error) {
+	if err := p.acquire(ctx, slow); err != nil {
 		return nil, err
 	}
-	c := p.takeIdle()
-	if c == nil || fresh || c.IsClosed() || c.raises != p.sizes.raises() {
+	l := &lease{pool: p, slow: slow}
+	select {
+	case l.sendChannel = <-p.idle:
+	default:
+	}
+	if fresh || !p.usable(l.sendChannel) {
 		var err error
-		if c, err = p.open(ctx, c, true); err != nil {
-			p.endLease(slow)
+		if l.sendChannel, err = p.open(ctx, l.sendChannel, true); err != nil {
+			l.end()
 			return nil, err
 		}
 	}
-	c.slow = slow
-	return c, nil
+	l.heardAt = time.Now()
+	return l, nil
 }
 
-func (p *channelPool) awaitLease(ctx context.Context, slow bool) error {
+func (p *channelPool) acquire(ctx context.Context, slow bool) error {
 	if !slow && p.leases.TryAcquire(1) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, p.conn.timeout, errNoAnswer)
+	ctx, cancel := context.WithTimeoutCause(ctx, p.session.timeout, errNoAnswer)
 	defer cancel()
 	if slow && p.slowLeases.Acquire(ctx, 1) != nil {
 		return stuck(context.Cause(ctx))
@@ -105,124 +125,92 @@ func (p *channelPool) awaitLease(ctx context.Context, slow bool) error {
 	return nil
 }
 
-func (p *channelPool) endLease(slow bool) {
-	p.leases.Release(1)
-	if slow {
-		p.slowLeases.Release(1)
-	}
-}
-
-func (p *channelPool) takeIdle() (c *sendChannel) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if last := len(p.idle) - 1; last >= 0 {
-		c, p.idle = p.idle[last], p.idle[:last]
-	}
-	return c
-}
-
 // open returns a new channel, after closing the one that it replaces, if any.
 func (p *channelPool) open(ctx context.Context, replaced *sendChannel, confirms bool) (*sendChannel, error) {
-	c, done := &sendChannel{pool: p, raises: p.sizes.raises()}, make(chan struct{})
-	var err error
-	go func() {
-		defer close(done)
+	c := &sendChannel{raises: p.sizes.raises()}
+	err := p.call(ctx, p.session.timeout, func() (err error) {
 		if replaced != nil {
 			_ = replaced.Close()
 		}
 		if c.Channel, err = p.session.conn.Channel(); err != nil {
-			return
+			return err
 		}
 		// The library drops a return that nobody takes within five seconds. With a
 		// buffer it can drop only a second one, and the first fails them all.
 		c.returns, c.whyClosed = c.NotifyReturn(make(chan amqp.Return, 1)), notifyClose(c.Channel)
 		if confirms {
-			err = c.Confirm(false)
+			return c.Confirm(false)
 		}
-	}()
-	ctx, cancel := context.WithTimeoutCause(ctx, p.conn.timeout, errNoAnswer)
-	defer cancel()
-	if !p.answers(ctx, done) {
-		go func() { // The library's calls cannot be cancelled.
-			if <-done; err == nil {
-				_ = c.Close()
-			}
-		}()
-		return nil, context.Cause(ctx)
+		return nil
+	}, func() { _ = c.Close() })
+	if err != nil {
+		return nil, err
 	}
-	return c, err
-}
-
-// answers waits for a call that involves no queue, and reports whether it was done
-// before ctx. If not, the connection itself is in trouble until it is.
-func (p *channelPool) answers(ctx context.Context, done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	case <-ctx.Done():
-	}
-	if p.conn.life.ctx.Err() == nil {
-		p.conn.troubles.set(done, fmt.Errorf("publish: %w", errNoAnswer))
-		go func() {
-			<-done
-			p.conn.troubles.set(done, nil)
-		}()
-	}
-	return false
+	return c, nil
 }
 
 // responds reports whether the broker answers on this connection, whatever its
 // queues do.
 func (p *channelPool) responds(ctx context.Context) bool {
-	p.mu.Lock()
-	if p.ping == nil {
-		p.ping = make(chan struct{})
-		go func() {
+	return p.call(ctx, p.session.timeout/2, func() error {
+		<-p.pings.DoChan("", func() (any, error) {
 			if channel, err := p.session.conn.Channel(); err == nil {
-				defer func() { _ = channel.Close() }()
+				go channel.Close()
 			}
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			close(p.ping)
-			p.ping = nil
-		}()
+			return nil, nil
+		})
+		return nil
+	}, nil) == nil
+}
+
+// call is callWithin for a call that involves no queue. If that takes too long, the
+// connection itself counts as failing until it returns.
+func (p *channelPool) call(ctx context.Context, limit time.Duration, call func() error, undo func()) error {
+	running, returned := context.WithCancel(context.Background())
+	err := callWithin(ctx, limit, func() error {
+		defer returned()
+		return call()
+	}, undo)
+	if errors.Is(err, errNoAnswer) {
+		p.conn.troubles.set(running, fmt.Errorf("publish: %w", err))
+		context.AfterFunc(running, func() { p.conn.troubles.set(running, nil) })
 	}
-	answered := p.ping
-	p.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, p.conn.timeout/2)
-	defer cancel()
-	return p.answers(ctx, answered)
+	return err
 }
 
-// giveBack ends the lease of a channel on which everything has been confirmed.
-func (c *sendChannel) giveBack() {
-	p, slow := c.pool, c.slow
-	p.mu.Lock()
-	p.idle = append(p.idle, c)
-	p.mu.Unlock()
-	p.endLease(slow)
+func (l *lease) end() {
+	l.pool.leases.Release(1)
+	if l.slow {
+		l.pool.slowLeases.Release(1)
+	}
 }
 
-// discard closes the channel without waiting for the broker. Its lease ends when the
+// release keeps the channel for the next lease. Everything on it has been confirmed.
+func (l *lease) release() {
+	l.pool.idle <- l.sendChannel
+	l.end()
+}
+
+// discard closes the channel without waiting for the broker. The lease ends when the
 // broker has answered.
-func (c *sendChannel) discard() {
+func (l *lease) discard() {
 	closed := make(chan struct{})
 	go func() {
-		for range c.returns { // Unread returns would stall the connection.
+		for range l.returns { // Unread returns would stall the connection.
 		}
 	}()
 	go func() {
-		_ = c.Close()
-		c.pool.endLease(c.slow)
+		_ = l.Close()
+		l.end()
 		close(closed)
 	}()
-	if !c.slow {
-		go c.pool.awaitClose(closed)
+	if !l.slow {
+		go l.pool.awaitClose(closed)
 	}
 }
 
 // awaitClose ends the session if hung channels leave none for healthy queues. In the
-// next, their lanes have only the slow leases.
+// next, their senders have only the slow leases.
 func (p *channelPool) awaitClose(closed <-chan struct{}) {
 	select {
 	case <-closed:

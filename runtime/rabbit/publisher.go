@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// waitingLimit bounds the bytes of all messages without a result. A lane may
+	// waitingLimit bounds the bytes of all messages without a result. A sender may
 	// hold no more than is left free, so a hung queue leaves half to others.
 	waitingLimit = 96 << 20
-	// laneAllowance is what a lane may hold however much the others do.
-	laneAllowance = 64 << 10
+	// senderAllowance is what a sender may hold however much the others do.
+	senderAllowance = 64 << 10
 	// messageOverhead is roughly what tracking one message costs in memory.
 	messageOverhead = 512
 	// backlog is the number of unconfirmed messages from which writes linger.
@@ -35,22 +35,22 @@ type outgoing struct {
 	confirm *amqp.DeferredConfirmation
 }
 
-// publisher hands messages to lanes, within a memory budget.
+// publisher hands messages to senders, within a memory budget.
 type publisher struct {
 	conn  *conn
 	count atomic.Int64 // of messages without a result
 	bytes atomic.Int64
-	// batches counts the lanes that will flush the socket when they have written all.
+	// batches counts the senders that will flush the socket when they have written all.
 	batches atomic.Int32
 	pool    atomic.Pointer[channelPool] // of the latest session that was used
 
-	mu    sync.Mutex // also guards each lane's inbox
-	lanes map[route]*lane
+	mu      sync.Mutex // also guards each sender's inbox
+	senders map[route]*sender
 }
 
 func (p *publisher) busy() bool { return p.count.Load() >= backlog || p.batches.Load() > 0 }
 
-// publish sees to it that o gets its result.
+// publish sends o, and gives it its result.
 func (p *publisher) publish(o *outgoing) {
 	if err := p.conn.publishing.tracker.Err(); err != nil {
 		o.done(err)
@@ -59,23 +59,22 @@ func (p *publisher) publish(o *outgoing) {
 	m := &o.message
 	o.size = int64(messageOverhead + m.Size())
 	r := routeOf(m)
-	if !r.confirmed && p.sendInline(r, o) {
-		o.done(nil)
-	} else if err := p.admit(r, o); err != nil {
+	if !r.confirmed {
+		if s := p.sender(r); s != nil && s.sendInline(o) {
+			o.done(nil)
+			return
+		}
+	}
+	if err := p.enqueue(r, o); err != nil {
 		o.done(err)
 	}
 }
 
-func (p *publisher) sendInline(r route, o *outgoing) bool {
-	l := p.lane(r)
-	return l != nil && l.sendInline(o)
-}
-
-// lane returns nil if the route has none.
-func (p *publisher) lane(r route) *lane {
+// sender returns nil if the route has none.
+func (p *publisher) sender(r route) *sender {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.lanes[r]
+	return p.senders[r]
 }
 
 // channels returns the pool of the current session.
@@ -93,55 +92,55 @@ func (p *publisher) channels() (*channelPool, error) {
 	}
 }
 
-// admit queues o on its lane, which then owes it a result, or says why not.
-func (p *publisher) admit(r route, o *outgoing) error {
+// enqueue queues o on its sender, which then owes it a result, or says why not.
+func (p *publisher) enqueue(r route, o *outgoing) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l := p.lanes[r]
-	if l == nil {
-		l = newLane(p, r)
-		if !p.conn.life.run(l.run) {
+	s := p.senders[r]
+	if s == nil {
+		s = newSender(p, r)
+		if !p.conn.life.run(s.run) {
 			return errClosed
 		}
-		p.lanes[r] = l
+		p.senders[r] = s
 	}
-	if held := l.bytes.Load(); held+o.size > laneAllowance && held > waitingLimit-p.bytes.Load() {
+	if held := s.bytes.Load(); held+o.size > senderAllowance && held > waitingLimit-p.bytes.Load() {
 		return errBacklog
 	}
 	p.count.Add(1)
 	p.bytes.Add(o.size)
-	l.bytes.Add(o.size)
-	l.inbox = append(l.inbox, o)
-	signal(l.wake)
+	s.bytes.Add(o.size)
+	s.inbox = append(s.inbox, o)
+	signal(s.wake)
 	return nil
 }
 
-// take empties the lane's inbox.
-func (p *publisher) take(l *lane) []*outgoing {
+// take empties the sender's inbox.
+func (p *publisher) take(s *sender) []*outgoing {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	taken := l.inbox
-	l.inbox = nil
+	taken := s.inbox
+	s.inbox = nil
 	return taken
 }
 
-// retire removes the lane, unless it has been given more to send.
-func (p *publisher) retire(l *lane) bool {
+// removeIfIdle removes the sender, unless it has been given more to send.
+func (p *publisher) removeIfIdle(s *sender) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(l.inbox) > 0 {
+	if len(s.inbox) > 0 {
 		return false
 	}
-	delete(p.lanes, l.route)
+	delete(p.senders, s.route)
 	return true
 }
 
-// finish gives messages that were admitted to the lane their result.
-func (p *publisher) finish(l *lane, err error, messages ...*outgoing) {
+// finish gives messages that were queued for the sender their result.
+func (p *publisher) finish(s *sender, err error, messages ...*outgoing) {
 	for _, o := range messages {
 		p.count.Add(-1)
 		p.bytes.Add(-o.size)
-		l.bytes.Add(-o.size)
+		s.bytes.Add(-o.size)
 		o.done(err)
 	}
 }

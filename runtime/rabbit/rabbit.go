@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
@@ -77,13 +79,14 @@ func New(url string, options ...Option) *Broker {
 
 // Connect implements [driver.Broker].
 func (b *Broker) Connect(ctx context.Context, client driver.Client) (driver.Conn, error) {
-	if err := b.check(client.Prefix); err != nil {
+	members, err := b.check(client.Prefix)
+	if err != nil {
 		return nil, fmt.Errorf("rabbitmq: %w", err)
 	}
 	client.Logger = cmp.Or(client.Logger, slog.Default())
 	own := *b // since clients with different loggers may share b
 	own.logger = client.Logger
-	c := newConn(&own, client)
+	c := newConn(&own, client, members[0].Vhost)
 	if err := c.start(ctx); err != nil {
 		_ = c.Close(ctx)
 		return nil, err
@@ -91,21 +94,23 @@ func (b *Broker) Connect(ctx context.Context, client driver.Client) (driver.Conn
 	return c, nil
 }
 
-func (b *Broker) check(prefix string) error {
+// check returns the parsed URLs, unless they, an option or the prefix are bad.
+func (b *Broker) check(prefix string) (members []amqp.URI, err error) {
 	if b.timeout < time.Millisecond {
-		return fmt.Errorf("timeout %s is under a millisecond", b.timeout)
+		return nil, fmt.Errorf("timeout %s is under a millisecond", b.timeout)
 	}
 	if len(prefix) > longestPrefix || strings.HasPrefix(prefix, "amq.") || strings.ContainsAny(prefix, "\r\n") {
-		return fmt.Errorf("prefix %q is over %d bytes, starts with amq. or holds a line break", prefix, longestPrefix)
+		return nil, fmt.Errorf("prefix %q is over %d bytes, starts with amq. or holds a line break", prefix, longestPrefix)
 	}
 	for _, url := range b.urls {
 		uri, err := parseURL(url)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if b.tls != nil && uri.Scheme != "amqps" {
-			return errors.New("the TLS option needs amqps:// URLs")
+			return nil, errors.New("the TLS option needs amqps:// URLs")
 		}
+		members = append(members, uri)
 	}
-	return nil
+	return members, nil
 }

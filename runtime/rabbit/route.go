@@ -9,11 +9,11 @@ import (
 const (
 	// lockQueue is the kind of the queue that stands for a lock.
 	lockQueue driver.QueueKind = 255
-	// topicEntry is the kind of the exchange to which events are published.
-	topicEntry driver.QueueKind = 254
+	// publishExchange is the kind of the exchange to which events are published.
+	publishExchange driver.QueueKind = 254
 )
 
-// A route picks a message's lane.
+// A route picks a message's sender.
 type route struct {
 	to    driver.Queue
 	delay time.Duration
@@ -29,18 +29,18 @@ func routeOf(m *driver.Message) route {
 	return route{to: m.To, delay: max(m.Delay, 0), confirmed: m.Delay > 0 || m.To.Kind != driver.Transient}
 }
 
-// mandatory reports whether the lane must hear of a missing queue.
+// mandatory reports whether the sender must hear of a missing queue.
 func (r route) mandatory() bool {
 	return r.to.Kind != driver.Private && r.to.Kind != driver.Topic
 }
 
-// way returns what must be ready before publishing, and the exchange to use.
-func (r route) way(prefix string) (layouts []layout, exchange string) {
+// target returns what must be ready before publishing, and the exchange to use.
+func (r route) target(prefix string) (layouts []layout, exchange string) {
 	switch r.to.Kind {
 	case driver.Private, lockQueue:
 		return nil, ""
 	case driver.Topic:
-		layouts = []layout{entryLayout(prefix)}
+		layouts = []layout{publishLayout(prefix)}
 	default:
 		layouts = append([]layout{queueLayout(prefix, r.to)}, delayLayouts(prefix, r.delay)...)
 	}

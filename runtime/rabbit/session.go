@@ -20,8 +20,6 @@ const (
 	fewestChannels = 4
 )
 
-var errNoAnswer = errors.New("the broker did not answer in time")
-
 // A session is one AMQP connection, from dial to loss.
 type session struct {
 	conn    *amqp.Connection
@@ -65,42 +63,51 @@ func (s *session) channel() (*amqp.Channel, error) {
 	return channel, err
 }
 
-// open returns a channel on which setup has succeeded. The library's calls
-// cannot be cancelled, so when time runs out setup is left to finish alone, and
-// its channel is closed then. One hung queue thus never costs the connection.
+// open returns a channel on which setup has succeeded. A setup that takes too long
+// costs only its channel, so one hung queue never costs the connection.
 func (s *session) open(ctx context.Context, setup func(*amqp.Channel) error) (*amqp.Channel, error) {
 	if s.slots.Acquire(ctx, s.setupWeight()) != nil {
 		return nil, context.Cause(ctx)
 	}
 	defer s.slots.Release(s.setupWeight())
-	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, errNoAnswer)
-	defer cancel()
-
-	opened, failed := make(chan *amqp.Channel), make(chan error, 1)
-	go func() {
-		channel, err := s.channel()
-		if err != nil {
-			failed <- err
-			return
+	var channel *amqp.Channel
+	err := callWithin(ctx, s.timeout, func() (err error) {
+		if channel, err = s.channel(); err != nil {
+			return err
 		}
-		if err := setup(channel); err != nil {
-			failed <- err
-		} else {
-			select {
-			case opened <- channel:
-				return
-			case <-ctx.Done():
+		if err = setup(channel); err != nil {
+			go channel.Close()
+		}
+		return err
+	}, func() { _ = channel.Close() })
+	if err != nil {
+		return nil, err
+	}
+	return channel, nil
+}
+
+// callWithin waits for a call that cannot be cancelled, as the library's cannot, until
+// ctx ends or the limit has passed. The call is then left to finish alone. If it
+// succeeds after all, undo follows it, unless that is nil.
+func callWithin(ctx context.Context, limit time.Duration, call func() error, undo func()) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, errNoAnswer)
+	defer cancel()
+	result := make(chan error)
+	go func() {
+		err := call()
+		select {
+		case result <- err:
+		case <-ctx.Done():
+			if err == nil && undo != nil {
+				undo()
 			}
 		}
-		_ = channel.Close()
 	}()
 	select {
-	case channel := <-opened:
-		return channel, nil
-	case err := <-failed:
-		return nil, err
+	case err := <-result:
+		return err
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 }
 
@@ -113,12 +120,12 @@ func (s *session) borrow(ctx context.Context, use func(*amqp.Channel) error) err
 	select {
 	case s.spare <- channel:
 	default:
-		go func() { _ = channel.Close() }()
+		go channel.Close()
 	}
 	return nil
 }
 
-// close says goodbye if the broker is listening.
+// close ends the connection in order, if the broker is reading it.
 func (s *session) close() {
 	if !s.blocked.Load() {
 		_ = s.conn.Close()

@@ -33,6 +33,10 @@ type sizeLimit struct {
 	raised  int
 }
 
+func tooLarge(size, limit int) error {
+	return &driver.TooLargeError{Size: size, Limit: limit, Setting: "max_message_size"}
+}
+
 // fits reports whether the broker is known to take a body of the given size.
 func (s *sizeLimit) fits(size int) bool {
 	s.mu.Lock()
@@ -50,7 +54,7 @@ func (s *sizeLimit) try(size int) (fresh bool, err error) {
 	case s.limit == 0 || size <= s.limit:
 		return false, nil
 	case time.Since(s.triedAt) < refusalPause:
-		return false, &driver.TooLargeError{Size: size, Limit: s.limit, Setting: "max_message_size"}
+		return false, tooLarge(size, s.limit)
 	}
 	s.triedAt = time.Now()
 	return true, nil

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// settleTime is how old a quorum queue must be to survive a broker's crash.
+	// minQueueAge is how old a quorum queue must be to survive a broker's crash.
 	// Losses were seen up to half a second.
-	settleTime = 1500 * time.Millisecond
+	minQueueAge = 1500 * time.Millisecond
 	// freshFor is how long Declare and Consume rely on an earlier declaration.
 	freshFor = time.Minute
 )
@@ -26,14 +26,14 @@ type topology struct {
 	life   *lifetime
 	link   *link
 	// subscribed reports whether a queue has been bound to a topic by this conn.
-	subscribed func(queue string) bool
-	sawEntry   atomic.Bool
+	subscribed         func(queue string) bool
+	sawPublishExchange atomic.Bool
 
 	mu       sync.Mutex
 	declared map[identity]*declaration
 }
 
-// An identity includes the kind, so that the broker gets to refuse a misfit.
+// An identity includes the kind, so that the broker refuses a queue that exists as another kind.
 type identity struct {
 	queue string
 	kind  driver.QueueKind
@@ -105,8 +105,8 @@ func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error
 	if err != nil {
 		return err
 	}
-	if l.kind == topicEntry {
-		return t.declareEntry(ctx, s, l)
+	if l.kind == publishExchange {
+		return t.declarePublishExchange(ctx, s, l)
 	}
 	if holdEvents && t.subscribed(l.queue) {
 		if err := t.holdEventsIfMissing(ctx, s, l); err != nil {
@@ -119,7 +119,7 @@ func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error
 		}
 	}
 	return s.borrow(ctx, func(channel *amqp.Channel) error {
-		err := channel.ExchangeDeclare(l.exchange, l.exchangeKind, true, false, false, false, l.exchangeArgs)
+		err := l.declareExchange(channel)
 		if err != nil || l.kind == driver.Topic {
 			return err
 		}
@@ -138,7 +138,7 @@ func declareQueue(ctx context.Context, s *session, l layout) error {
 	if err != nil || l.kind != driver.Durable || found.Consumers > 0 || found.Messages > 0 {
 		return err
 	}
-	return sleep(ctx, settleTime)
+	return sleep(ctx, minQueueAge)
 }
 
 // deletePrivate is for Close, when no declaration is running. A queue that it

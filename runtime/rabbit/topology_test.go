@@ -17,13 +17,13 @@ import (
 	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
-const settleTime = 1500 * time.Millisecond
+const minQueueAge = 1500 * time.Millisecond
 
 var quorum = amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(1_000_000_000)}
 
 func wantSettled(t *testing.T, created time.Time) {
 	t.Helper()
-	if age := time.Since(created); age < settleTime {
+	if age := time.Since(created); age < minQueueAge {
 		t.Errorf("a queue was used at the age of %s", age)
 	}
 }

@@ -1,0 +1,40 @@
+package management
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+func clientFor(t *testing.T, amqpURL, override string) (*Client, error) {
+	t.Helper()
+	member, err := amqp.ParseURI(amqpURL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return New(Config{Members: []amqp.URI{member}, URL: override})
+}
+
+func TestAddress(t *testing.T) {
+	for _, c := range []struct {
+		amqp, override string
+		want           server
+	}{
+		{"amqp://ann:p%40ss@mq:5673/shop", "", server{"http://mq:15672", "shop", "ann", "p@ss"}},
+		{"amqps://ann:pw@[::1]", "", server{"https://[::1]:15671", "/", "ann", "pw"}},
+		{"amqp://ann:pw@mq", "https://admin/mq/api/", server{"https://admin/mq", "/", "ann", "pw"}},
+		{"amqp://ann:pw@mq", "http://bob:other@admin:81", server{"http://admin:81", "/", "bob", "other"}},
+	} {
+		m, err := clientFor(t, c.amqp, c.override)
+		if err != nil || !slices.Equal(m.servers, []server{c.want}) {
+			t.Errorf("%s and %q gave %+v, %v; want %+v", c.amqp, c.override, m, err, c.want)
+		}
+	}
+	for _, override := range []string{"admin:15672", "amqp://admin", "http://bob:sec ret@admin", "http://bob:123/secret@admin", "http://bob:1#secret@admin"} {
+		if _, err := clientFor(t, "amqp://mq", override); !errors.Is(err, errBadURL) {
+			t.Errorf("%q gave %v, want it refused as malformed", override, err)
+		}
+	}
+}
