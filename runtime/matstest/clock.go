@@ -47,7 +47,7 @@ func (c *clock) stepTowards(t time.Time) {
 		t = c.alarms[0].at
 	}
 	if t.After(c.now) {
-		c.now = t
+		c.now = t.In(c.now.Location())
 	}
 }
 

@@ -42,7 +42,9 @@ func (b *broker) takeDead() (letters []DeadLetter) {
 	return letters
 }
 
-func isDead(m driver.Message) bool { return m.To.Name == flow.DeadLetterQueue(flow.QueueOwner(m.To.Name)) }
+func isDead(m driver.Message) bool {
+	return m.To.Name == flow.DeadLetterQueue(flow.QueueOwner(m.To.Name))
+}
 
 func newDeadLetter(m driver.Message, e *flow.Envelope) DeadLetter {
 	attempts, _ := strconv.Atoi(m.Headers[flow.HeaderAttempts]) // the runtime has just written it

@@ -96,8 +96,9 @@ func (f *Fabric) storeOf(app string, settings nodeSettings) *store {
 		f.temporary, settings.store = append(f.temporary, temporary), driver.StoreOf(temporary)
 	}
 	s := &store{Store: settings.store, fabric: f, rerun: f.rerun && app != fakesApp}
-	f.stores[app] = s
 	f.check(s.Migrate(f.t.Context()))
+	s.startSweeper()
+	f.stores[app] = s
 	return s
 }
 
@@ -139,6 +140,9 @@ func (f *Fabric) close() {
 		if err := node.Stop(ctx); err != nil {
 			f.t.Errorf("matstest: %v", err)
 		}
+	}
+	for _, store := range f.stores {
+		store.outbox.Stop(ctx)
 	}
 	for _, letter := range f.broker.takeDead() {
 		f.t.Errorf("matstest: unexpected dead letter (collect expected ones with DeadLetters): %v", letter)

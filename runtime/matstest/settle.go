@@ -33,15 +33,7 @@ func (f *Fabric) Advance(d time.Duration) {
 	}
 	f.Settle()
 	for end := f.Now().Add(d); f.Now().Before(end); f.Settle() {
-		next := end
-		for _, s := range f.stores {
-			due, err := s.Store.NextDue(f.t.Context(), f.prefix)
-			f.check(err)
-			if !due.IsZero() && due.Before(next) {
-				next = due.In(end.Location())
-			}
-		}
-		f.clock.stepTowards(next)
+		f.clock.stepTowards(end)
 	}
 }
 
@@ -55,7 +47,7 @@ func (f *Fabric) settle() error {
 		}
 		f.clock.ringDue()
 		for app, s := range f.stores {
-			if err := s.sweep(ctx); err != nil {
+			if err := s.outbox.Flush(ctx); err != nil {
 				return fmt.Errorf("the outbox of %s: %w", app, err)
 			}
 		}

@@ -5,59 +5,49 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
-// store is an app's database as its nodes see it. The fabric sweeps the outbox in
-// their place, since it could not tell when their own sweepers are done.
+// store is an app's database as its nodes see it. The fabric runs the sweeper in
+// their place, so that it can flush it, and so that timers fire even with no node running.
 type store struct {
 	driver.Store
-	fabric *Fabric
-	rerun  bool
-
-	sweeping   sync.Mutex
+	fabric     *Fabric
+	outbox     *relay.Outbox
+	rerun      bool
 	rolledBack sync.Map // of driver.InboxKey
 }
 
-// Claim sweeps, so that a send with mats.InTx goes even if the test does not settle.
+func (s *store) startSweeper() {
+	f, logger := s.fabric, s.fabric.logger()
+	s.outbox = relay.StartOutbox(relay.NewPublisher(sweeperConn{broker: f.broker}, logger), relay.OutboxConfig{
+		Store: s.Store, Database: outage.NewTracker(logger, "database"), Prefix: f.prefix, Clock: f.clock,
+	})
+}
+
+// sweeperConn leaves out the rows that a node has published and not yet deleted.
+type sweeperConn conn
+
+func (c sweeperConn) Publish(ctx context.Context, m driver.Message, done func(error)) {
+	if c.broker.hasCarried(m) {
+		done(nil)
+	} else {
+		conn(c).Publish(ctx, m, done)
+	}
+}
+
+// Claim sweeps, so that a send with mats.InTx goes at once even if the test does not settle.
 func (s *store) Claim(ctx context.Context, _ string, _ driver.Selection, _ time.Time, _ func(int) time.Duration) ([]driver.OutboxRow, error) {
-	return nil, s.sweep(ctx)
+	return nil, s.outbox.Flush(ctx)
 }
 
 func (*store) NextDue(context.Context, string) (time.Time, error) { return time.Time{}, nil }
 
 // Prune does nothing: by the fabric's clock, it could take other tests' records.
 func (*store) Prune(context.Context, time.Time) (bool, error) { return false, nil }
-
-// sweep publishes the rows that are due, except those that a node has published
-// and not yet got round to deleting.
-func (s *store) sweep(ctx context.Context) error {
-	s.sweeping.Lock()
-	defer s.sweeping.Unlock()
-	f := s.fabric
-	for {
-		rows, err := s.Store.Claim(ctx, f.prefix, driver.Selection{}, f.Now(), func(int) time.Duration { return 0 })
-		if err != nil || len(rows) == 0 {
-			return err
-		}
-		ids := make([]uuid.UUID, len(rows))
-		for i, row := range rows {
-			ids[i] = row.ID
-			if f.broker.hasCarried(row.Message) {
-				continue
-			}
-			if err := f.broker.publish(row.Message); err != nil {
-				return err
-			}
-		}
-		if err := s.Delete(ctx, ids); err != nil {
-			return err
-		}
-	}
-}
 
 func (s *store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) error {
 	b := s.fabric.broker
@@ -87,7 +77,7 @@ func (t tx) Commit(ctx context.Context, changes driver.Changes, more bool) error
 	for i, row := range changes.Outbox {
 		if attempts := flow.Attempts(row.Message.Headers); attempts > 0 && attempts <= b.promptRetries {
 			changes.Outbox[i].Due = changes.At
-			defer func() { _ = t.store.sweep(ctx) }() // or else Settle does, and reports the error
+			defer func() { _ = t.store.outbox.Flush(ctx) }() // or else Settle does, and reports the error
 		}
 	}
 	if err := t.Tx.Commit(ctx, changes, more); err != nil {

@@ -20,7 +20,6 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
-	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 const (
@@ -45,7 +44,7 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Relay is the part of a [relay.Relay] that a Keeper uses.
+// Relay is what a Keeper needs of package relay.
 type Relay interface {
 	Background(work func())
 	Deliver(messages []driver.Message, delivered func())
@@ -137,7 +136,7 @@ func (k *Keeper) put(ctx context.Context, data []byte) (blob driver.PendingBlob,
 
 // IsAway tries the blob store with an empty blob.
 func (k *Keeper) IsAway(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, relay.StoreTimeout)
+	ctx, cancel := context.WithTimeout(ctx, outage.StoreTimeout)
 	defer cancel()
 	probe, err := k.put(ctx, nil)
 	if err == nil {

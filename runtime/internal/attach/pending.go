@@ -22,8 +22,8 @@ const (
 	recordYears = 10
 
 	pendingBatch = 100
-	// openTxPatience is how long to wait for a transaction that has recorded a blob.
-	openTxPatience = 2 * time.Second
+	// openTxTimeout is how long to wait for a transaction that has recorded a blob.
+	openTxTimeout = 2 * time.Second
 )
 
 // SenderName returns the name under which the nodes of a database and a fabric note their
@@ -148,7 +148,7 @@ func (p pruner) resolve(ctx context.Context, before time.Time) (more bool, err e
 // tryToRecord changes nothing. Unlike a query, it does not overlook the record of a
 // transaction that is still open.
 func (p pruner) tryToRecord(ctx context.Context, blob driver.PendingBlob) error {
-	ctx, cancel := driver.WithTimeLimit(ctx, openTxPatience)
+	ctx, cancel := driver.WithTimeLimit(ctx, openTxTimeout)
 	defer cancel()
 	tx := p.config.Store.Begin(time.Time{})
 	defer tx.Rollback()

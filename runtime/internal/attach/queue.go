@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 const (
@@ -61,10 +61,8 @@ func (r *releaser) handle(running context.Context, delivery driver.Delivery) {
 			return
 		}
 		if !r.releasesOthers() {
-			select {
-			case <-time.After(OutagePause):
+			if outage.Sleep(running, OutagePause) {
 				r.relay.Deliver([]driver.Message{releaseMessage(left)}, delivery.Ack)
-			case <-running.Done():
 			}
 			return
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
-	"github.com/matsgen/matsgen/runtime/internal/relay"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 // releaseGrace is how long a committed release is left to the process that committed it.
@@ -160,7 +160,7 @@ func (k *Keeper) Finish(c Commit, then func()) {
 }
 
 func withTimeLimit(work func(context.Context) error) error {
-	ctx, cancel := driver.WithTimeLimit(context.Background(), relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(context.Background(), outage.StoreTimeout)
 	defer cancel()
 	return work(ctx)
 }

@@ -259,7 +259,7 @@ func TestWithoutADatabaseOnlyManyReturnsIsolate(t *testing.T) {
 		d := Unrecorded{Isolation: NewIsolation(), Go: func(f func()) { go f() }}
 		a, b := hold(t.Context(), d, deliver("a", suspectReturns-1)), hold(t.Context(), d, deliver("b", suspectReturns-1))
 		suspect := hold(t.Context(), d, deliver("c", suspectReturns))
-		time.Sleep(2 * shuffle)
+		time.Sleep(2 * maxJitter)
 		wantRunning(t, true, a, b)
 		wantRunning(t, false, suspect)
 		a.release()

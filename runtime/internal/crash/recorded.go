@@ -6,7 +6,6 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
-	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 // Recorded is the [Detector] of a node that has a database.
@@ -138,14 +137,14 @@ func (d *Recorded) recordStart(ctx context.Context, key driver.InboxKey, before 
 // taken off the record.
 
 func (d *Recorded) read(key driver.InboxKey) (int, error) {
-	ctx, cancel := driver.WithTimeLimit(context.Background(), relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(context.Background(), outage.StoreTimeout)
 	defer cancel()
 	runs, err := d.Counts.Runs(ctx, key)
 	return max(runs, 0), d.Database.Report(err)
 }
 
 func (d *Recorded) add(key driver.InboxKey, delta int) error {
-	ctx, cancel := driver.WithTimeLimit(context.Background(), relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(context.Background(), outage.StoreTimeout)
 	defer cancel()
 	_, err := d.Counts.AddRuns(ctx, key, delta, d.Clock.Now())
 	return d.Database.ReportWrite(err)

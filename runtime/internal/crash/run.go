@@ -18,7 +18,7 @@ type Detector interface {
 // A Message is a redelivered message, not yet decoded.
 type Message struct {
 	driver.Delivery
-	// Stage is the stage's id, behind the prefix of its fabric.
+	// Stage is the stage's id, after the prefix.
 	Stage string
 	// Attempts is how many its stage's policy allows.
 	Attempts int
@@ -56,7 +56,7 @@ func (r *Run) Execute(run func()) {
 // Guard calls it at the latest.
 func (r *Run) End() { r.end() }
 
-// Overran says that the run has ended, but too late to settle its message: the
+// Overran says that the run has ended, but too late to acknowledge its message: the
 // broker has stopped waiting. Such runs would otherwise repeat without end.
 func (r *Run) Overran() { r.overran = true }
 

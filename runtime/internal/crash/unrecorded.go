@@ -5,14 +5,16 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 const (
 	// suspectReturns is well above what deploys and lost connections add up to.
-	suspectReturns = 8
-	guiltyReturns  = 24
-	// shuffle is the longest that a suspect waits before it asks for its turn.
-	shuffle = 500 * time.Millisecond
+	suspectReturns    = 8
+	deadLetterReturns = 24
+	// maxJitter is the longest that a suspect waits before it asks for its turn.
+	maxJitter = 500 * time.Millisecond
 )
 
 // Unrecorded is the [Detector] of a node without a database. It goes by how often
@@ -32,17 +34,14 @@ func (u Unrecorded) Guard(ctx context.Context, m Message, handle func(*Run)) {
 		handle(run)
 		return
 	}
-	if m.Returns >= guiltyReturns {
-		run.Crashes, run.Undecoded = m.Returns, m.Returns > guiltyReturns
+	if m.Returns >= deadLetterReturns {
+		run.Crashes, run.Undecoded = m.Returns, m.Returns > deadLetterReturns
 	}
 	// A worker that waited here would keep the messages behind this one in their order.
 	u.Go(func() {
 		ctx, cancel := untilLost(ctx, m.Delivery)
 		defer cancel()
-		select {
-		case <-time.After(rand.N(shuffle)):
-		case <-ctx.Done():
-		}
+		outage.Sleep(ctx, rand.N(maxJitter)) // if ctx ends, raise fails
 		var err error
 		run.level, err = u.Isolation.raise(ctx, besideAll, alone)
 		run.end = sync.OnceFunc(func() { u.Isolation.release(run.level) })

@@ -16,6 +16,10 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
+// StoreTimeout bounds the runtime's own statements, so that a connection that
+// has gone silent counts as lost.
+const StoreTimeout = 20 * time.Second
+
 const (
 	firstPause   = 20 * time.Millisecond
 	longestPause = 2 * time.Second
@@ -38,6 +42,16 @@ func Retry(ctx context.Context, try func() error) error {
 		return fmt.Errorf("%w; last error: %w", ctx.Err(), last)
 	}
 	return err
+}
+
+// Sleep waits for d, and reports false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // Until returns a context like ctx that also ends with end, so that no wait
@@ -72,6 +86,18 @@ type Tracker struct {
 // NewTracker returns a Tracker, at first healthy, for the named dependency.
 func NewTracker(logger *slog.Logger, name string) *Tracker {
 	return &Tracker{logger: logger, name: name}
+}
+
+// Use calls a store within StoreTimeout, and returns the result. It also reports it,
+// unless ctx has ended.
+func (t *Tracker) Use(ctx context.Context, use func(context.Context) error) error {
+	limited, cancel := driver.WithTimeLimit(ctx, StoreTimeout)
+	defer cancel()
+	err := use(limited)
+	if ctx.Err() != nil {
+		return err
+	}
+	return t.Report(err)
 }
 
 // Report records the result of using the dependency, and returns it. To have given

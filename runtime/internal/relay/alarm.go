@@ -16,18 +16,18 @@ type alarm struct {
 }
 
 // WakeAt tells the sweeper that a committed row is due at the given time.
-func (r *Relay) WakeAt(due time.Time) {
-	a := &r.alarm
+func (o *Outbox) WakeAt(due time.Time) {
+	a := &o.alarm
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if r.running.Err() != nil || a.cancel != nil && !due.Before(a.at) {
+	if o.running.Err() != nil || a.cancel != nil && !due.Before(a.at) {
 		return
 	}
 	if a.cancel != nil {
 		a.cancel()
 	}
 	a.at = due
-	a.cancel = r.Clock.At(due, func() {
+	a.cancel = o.Clock.At(due, func() {
 		a.clear()
 		signal(a.rung)
 	})

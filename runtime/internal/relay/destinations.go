@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	// ackPatience is the longest that a stage waits for the broker to take rows that
+	// confirmTimeout is the longest that a stage waits for the broker to take rows that
 	// are safe in the outbox.
-	ackPatience = time.Second
+	confirmTimeout = time.Second
 	// stuckFor is how long a destination counts as stuck after its last failure. It
 	// is tried more often than that while any of its messages wait.
 	stuckFor = 3 * longestLease
-	// maxSetAside keeps a claim within the number of parameters that a database takes.
-	maxSetAside = 10_000
+	// maxQuarantined keeps a claim within the number of parameters that a database takes.
+	maxQuarantined = 10_000
 	// backlogRechecks is for a destination that has had a backlog. A claim can miss all
 	// of that, since MySQL locks even the rows that another claim only passes over.
 	backlogRechecks = 3
@@ -43,10 +43,10 @@ type destination struct {
 	swept   int       // those of them that a sweeper claimed
 	heardAt time.Time // of the last confirm, or of the first message after a pause
 
-	// aside takes its rows from the main sweeper, and gives them to the other.
-	aside   bool
-	failing bool      // whether the last result was a failure
-	from    time.Time // when the last row that was claimed for it had been due
+	// quarantined says that the main sweeper passes over its rows.
+	quarantined bool
+	failing     bool      // whether the last result was a failure
+	from        time.Time // when the last row that was claimed for it had been due
 	// rechecks is how many more claims must find no backlog before it is given back.
 	rechecks int
 
@@ -65,15 +65,16 @@ type destinationKey struct {
 	tooLarge bool
 }
 
-// destinations holds those that have messages under way, or are set aside or stuck.
+// destinations holds those that have messages under way, or are quarantined or stuck.
 type destinations struct {
 	logger *slog.Logger
-	// ready has a token when a destination that is set aside can take more rows.
+	// ready has a token when a quarantined destination can take more rows.
 	ready chan struct{}
 
 	mu    sync.Mutex
 	known map[destinationKey]*destination
-	aside int
+	// quarantined counts up to quarantineLimit, which is zero on a node without an outbox.
+	quarantined, quarantineLimit int
 	// Lines in the log are counted from linesFrom.
 	lines     int
 	linesFrom time.Time
@@ -97,10 +98,13 @@ func (ds *destinations) begin(m *driver.Message, swept bool) attempt {
 	defer ds.mu.Unlock()
 	d := ds.of(m)
 	a := attempt{to: d, swept: swept, stuck: d.stuck()}
+	if !a.stuck && !d.quarantined {
+		d.cause = nil // an old failure says nothing about this message
+	}
 	if d.pending++; d.pending == 1 {
 		d.heardAt = time.Now()
 	} else {
-		a.stalled = time.Since(d.heardAt) > ackPatience
+		a.stalled = time.Since(d.heardAt) > confirmTimeout
 	}
 	if swept {
 		d.swept++
@@ -157,14 +161,14 @@ func (ds *destinations) end(a attempt, err error) {
 	case err == nil:
 		d.heardAt = time.Now()
 		ds.recover(d)
-		if a.swept && d.aside && d.swept == 0 {
+		if a.swept && d.quarantined && d.swept == 0 {
 			signal(ds.ready)
 		}
 	case isStuck(err):
 		ds.fail(d, err)
-		ds.setAside(d)
+		ds.quarantine(d)
 	case a.swept:
-		ds.setAside(d)
+		ds.quarantine(d)
 	}
 }
 
@@ -176,6 +180,9 @@ func (ds *destinations) fail(d *destination, cause error) {
 	d.cause, d.failedAt = cause, now
 	if now.Sub(ds.linesFrom) >= logInterval {
 		ds.lines, ds.linesFrom = 0, now
+		for _, other := range ds.known { // nothing else comes back to those outside quarantine
+			ds.forget(other)
+		}
 	}
 	if now.Sub(d.loggedAt) >= logInterval && ds.lines < linesPerInterval {
 		ds.lines++
@@ -194,54 +201,59 @@ func (ds *destinations) recover(d *destination) {
 	d.cause, d.rechecks = nil, backlogRechecks
 }
 
-func (ds *destinations) setAside(d *destination) {
-	if !d.aside && ds.aside < maxSetAside {
-		d.aside, d.from = true, time.Time{}
-		ds.aside++
+func (ds *destinations) enableQuarantine() {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	ds.quarantineLimit = maxQuarantined
+}
+
+func (ds *destinations) quarantine(d *destination) {
+	if !d.quarantined && ds.quarantined < ds.quarantineLimit {
+		d.quarantined, d.from = true, time.Time{}
+		ds.quarantined++
 	}
 }
 
 // forget drops a destination about which there is nothing to remember.
 func (ds *destinations) forget(d *destination) {
-	if d.pending == 0 && !d.aside && !d.stuck() {
+	if d.pending == 0 && !d.quarantined && !d.stuck() {
 		delete(ds.known, destinationKey{d.group.To, d.group.MinSize > 0})
 	}
 }
 
-// setAsideSlow sets aside the destinations that have yet to confirm swept rows.
-func (ds *destinations) setAsideSlow() {
+// quarantineSlow quarantines the destinations that have yet to confirm swept rows.
+func (ds *destinations) quarantineSlow() {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	for _, d := range ds.known {
 		if d.swept > 0 {
-			ds.setAside(d)
+			ds.quarantine(d)
 		}
 	}
 }
 
-// asideGroups returns the rows that are not the main sweeper's.
-func (ds *destinations) asideGroups() (groups []driver.RowGroup) {
+// quarantinedGroups returns the rows that are not the main sweeper's.
+func (ds *destinations) quarantinedGroups() (groups []driver.RowGroup) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
-	if ds.aside == 0 {
+	if ds.quarantined == 0 {
 		return nil
 	}
 	for _, d := range ds.known {
-		if d.aside {
+		if d.quarantined {
 			groups = append(groups, d.group)
 		}
 	}
 	return groups
 }
 
-// idleAside returns the rows of those set aside that have no swept row under way
-// and are failing, or are not. None of their rows is known to be due before from.
-func (ds *destinations) idleAside(failing bool) (groups []driver.RowGroup, from time.Time) {
+// idleQuarantined returns the quarantined groups that have no swept row under way,
+// either the failing ones or the others. None of their rows is known to be due before from.
+func (ds *destinations) idleQuarantined(failing bool) (groups []driver.RowGroup, from time.Time) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	for _, d := range ds.known {
-		ds.forget(d) // one that found no room aside has nobody else to do it
-		if d.aside && d.swept == 0 && d.failing == failing {
+		if d.quarantined && d.swept == 0 && d.failing == failing {
 			if groups = append(groups, d.group); len(groups) == 1 || d.from.Before(from) {
 				from = d.from
 			}
@@ -259,13 +271,13 @@ func (ds *destinations) passed(groups []driver.RowGroup, from time.Time) {
 func (ds *destinations) release(groups []driver.RowGroup) (released bool) {
 	ds.each(groups, func(d *destination) {
 		switch {
-		case !d.aside || d.swept > 0 || d.stuck():
+		case !d.quarantined || d.swept > 0 || d.stuck():
 		case d.rechecks > 0:
 			d.from = time.Time{}
 			d.rechecks--
 		default:
-			d.aside, d.cause, released = false, nil, true
-			ds.aside--
+			d.quarantined, d.cause, released = false, nil, true
+			ds.quarantined--
 			ds.forget(d)
 		}
 	})
@@ -283,8 +295,8 @@ func (ds *destinations) each(groups []driver.RowGroup, change func(*destination)
 }
 
 // Stuck returns the destinations that this node finds stuck, the oldest first.
-func (r *Relay) Stuck() []Stuck {
-	ds := r.destinations
+func (p *Publisher) Stuck() []Stuck {
+	ds := p.destinations
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	var stuck []Stuck

@@ -1,10 +1,12 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 const (
@@ -12,143 +14,156 @@ const (
 	Grace = 5 * time.Second
 
 	sweepInterval = time.Second
-	// eagerInterval follows a Nudge, and doubles back up to sweepInterval.
+	// eagerInterval follows SweepSoon, and doubles back up to sweepInterval.
 	eagerInterval = 2 * time.Millisecond
 
+	// lockedPause is the wait before another look at a due row that could not be claimed.
 	lockedPause = 50 * time.Millisecond
 
-	// recent is how far back the main sweeper looks while destinations are set aside.
+	// recent is how far back the main sweeper looks while destinations are quarantined.
 	recent = 2 * sweepInterval
-	// sweepPatience is how long other rows wait for a batch to be confirmed.
-	sweepPatience = 250 * time.Millisecond
+	// batchTimeout is how long other rows wait for a batch to be confirmed.
+	batchTimeout = 250 * time.Millisecond
 
 	firstLease   = 2 * time.Second
 	longestLease = 5 * time.Second
 )
 
-// Nudge tells the sweeper that rows are about to be committed by someone who
+// SweepSoon tells the sweeper that rows are about to be committed by someone who
 // will not dispatch them.
-func (r *Relay) Nudge() { signal(r.nudges) }
+func (o *Outbox) SweepSoon() { signal(o.rowsExpected) }
 
-func (r *Relay) sweepForever() {
+func (o *Outbox) sweepForever() {
 	interval := sweepInterval
 	next := time.NewTimer(0)
 	for {
 		select {
-		case <-r.running.Done():
+		case <-o.running.Done():
 			return
-		case <-r.nudges:
+		case <-o.rowsExpected:
 			if interval > eagerInterval {
 				interval = eagerInterval
 				next.Reset(interval)
 			}
-		case <-r.alarm.rung:
-			r.sweepAll()
+		case <-o.alarm.rung:
+			_ = o.sweep(o.running) // o.Database has heard of the error
 		case <-next.C:
-			r.sweepAll()
+			_ = o.sweep(o.running) // o.Database has heard of the error
 			interval = min(2*interval, sweepInterval)
 			next.Reset(interval)
 		}
 	}
 }
 
-// sweepAll publishes what is due, and sets the alarm for the next row.
-func (r *Relay) sweepAll() {
-	var now time.Time
+// Flush does at once what the main sweeper would do next, and deletes the rows that
+// are confirmed by then. It is for a caller that moves the Clock.
+func (o *Outbox) Flush(ctx context.Context) error {
+	if err := cmp.Or(o.sweep(ctx), o.deleteConfirmed(ctx)); err != nil {
+		return err
+	}
+	if stuck := o.Stuck(); len(stuck) > 0 {
+		return stuck[0].Cause
+	}
+	return nil
+}
+
+// sweep publishes what is due, and sets the alarm for the next row.
+func (o *Outbox) sweep(ctx context.Context) error {
+	o.sweeping.Lock()
+	defer o.sweeping.Unlock()
 	for {
-		now = r.Clock.Now()
-		rows, claimed := r.claimNext(now)
-		if !claimed {
-			return
+		now := o.Clock.Now()
+		rows, err := o.claim(ctx, o.mainSelection(now), now)
+		if err != nil {
+			return err
 		}
 		if len(rows) == 0 {
-			break
+			return o.wakeForNextRow(ctx, now)
 		}
-		r.publishBatch(rows)
-	}
-	var due time.Time
-	found := r.useStore(r.running, func(ctx context.Context) (err error) {
-		due, err = r.Store.NextDue(ctx, r.Fabric)
-		return err
-	})
-	if found && !due.IsZero() {
-		if !due.After(now) { // it is set aside, or another replica is claiming it
-			due = now.Add(lockedPause)
-		}
-		r.WakeAt(due)
+		o.publishBatch(rows)
 	}
 }
 
-// claimNext claims a batch of due rows. While any are set aside it takes only recent
-// ones, so that a timer never waits for a search among a great many.
-func (r *Relay) claimNext(now time.Time) (rows []driver.OutboxRow, claimed bool) {
-	if aside := r.destinations.asideGroups(); len(aside) > 0 {
-		return r.claim(driver.Selection{Except: aside, From: now.Add(-recent)}, now)
-	}
-	claimed = r.useStore(r.running, func(ctx context.Context) (err error) {
-		rows, err = r.Store.Claim(ctx, r.Fabric, driver.Selection{}, now, lease)
-		return err
+func (o *Outbox) wakeForNextRow(ctx context.Context, sweptAt time.Time) error {
+	return o.Database.Use(ctx, func(ctx context.Context) error {
+		due, err := o.Store.NextDue(ctx, o.Prefix)
+		if err != nil || due.IsZero() {
+			return err
+		}
+		if !due.After(sweptAt) { // it is quarantined, or another replica is claiming it
+			due = sweptAt.Add(lockedPause)
+		}
+		o.WakeAt(due)
+		return nil
 	})
-	return rows, claimed
 }
 
-// sweepOlderForever publishes the rows that claimNext leaves for not being recent.
-func (r *Relay) sweepOlderForever() {
-	for rest := sweepInterval; r.pause(rest); {
-		rest = sweepInterval
+// mainSelection returns the main sweeper's rows. While any are quarantined those are
+// only recent ones, so that a timer never waits for a search among a great many.
+func (o *Outbox) mainSelection(now time.Time) driver.Selection {
+	if quarantined := o.destinations.quarantinedGroups(); len(quarantined) > 0 {
+		return driver.Selection{Except: quarantined, From: now.Add(-recent)}
+	}
+	return driver.Selection{}
+}
+
+// sweepOlderForever publishes the rows that mainSelection leaves out for not being recent.
+func (o *Outbox) sweepOlderForever() {
+	for pause := sweepInterval; outage.Sleep(o.running, pause); {
+		pause = sweepInterval
 		for from := (time.Time{}); ; {
-			aside, began := r.destinations.asideGroups(), time.Now()
-			if len(aside) == 0 {
+			quarantined, began := o.destinations.quarantinedGroups(), time.Now()
+			if len(quarantined) == 0 {
 				break
 			}
-			rows, _ := r.claim(driver.Selection{Except: aside, From: from}, r.Clock.Now())
-			if rest = max(rest, restAfter(began)); len(rows) == 0 {
+			rows, _ := o.claim(o.running, driver.Selection{Except: quarantined, From: from}, o.Clock.Now())
+			if pause = max(pause, pauseAfter(began)); len(rows) == 0 {
 				break
 			}
-			r.publishBatch(rows)
+			o.publishBatch(rows)
 			from = rows[0].Due
 		}
 	}
 }
 
-// publishBatch returns when each row has a result, or its destination is set aside.
-func (r *Relay) publishBatch(rows []driver.OutboxRow) {
-	settled := make(chan struct{})
-	r.publishSwept(rows, func() { close(settled) })
+// publishBatch returns when each row has a result, or its destination is quarantined.
+func (o *Outbox) publishBatch(rows []driver.OutboxRow) {
+	finished := make(chan struct{})
+	o.publishSwept(rows, func() { close(finished) })
 	select {
-	case <-settled:
-	case <-time.After(sweepPatience):
-		r.destinations.setAsideSlow()
-	case <-r.running.Done():
+	case <-finished:
+	case <-time.After(batchTimeout):
+		o.destinations.quarantineSlow()
+	case <-o.running.Done():
 	}
 }
 
-// claim returns no rows on a node without a database.
-func (r *Relay) claim(selected driver.Selection, now time.Time) (rows []driver.OutboxRow, claimed bool) {
-	claimed = r.Store == nil || r.useStore(r.running, func(ctx context.Context) (err error) {
-		rows, err = r.Store.Claim(ctx, r.Fabric, selected, now, lease)
+func (o *Outbox) claim(ctx context.Context, selected driver.Selection, now time.Time) (rows []driver.OutboxRow, err error) {
+	err = o.Database.Use(ctx, func(ctx context.Context) (err error) {
+		rows, err = o.Store.Claim(ctx, o.Prefix, selected, now, lease)
 		return err
 	})
-	return rows, claimed
+	return rows, err
 }
 
-// publishSwept publishes claimed rows, and calls settled when each has a result.
-func (r *Relay) publishSwept(rows []driver.OutboxRow, settled func()) {
-	settle := countDown(len(rows), settled)
+// publishSwept publishes claimed rows, and calls done when each has a result.
+func (o *Outbox) publishSwept(rows []driver.OutboxRow, done func()) {
+	finishOne := countDown(len(rows), done)
 	for _, row := range rows {
-		r.publishRow(r.destinations.begin(&row.Message, true), row, settle)
+		o.publishRow(o.destinations.begin(&row.Message, true), row, finishOne)
 	}
 }
 
+// lease is how long a claim keeps a row from other sweepers, given its earlier claims.
 func lease(claims int) time.Duration {
 	return min(firstLease<<min(claims, 8), longestLease)
 }
 
 // Overdue counts the outbox rows that are late, and says by how much the latest is
 // at least. A claim postpones a row, so its leases are added back.
-func (r *Relay) Overdue(ctx context.Context) (rows int, oldest time.Duration, err error) {
-	now := r.Clock.Now()
-	overdue, err := r.Store.Overdue(ctx, r.Fabric, now, now.Add(longestLease))
+func (o *Outbox) Overdue(ctx context.Context) (rows int, oldest time.Duration, err error) {
+	now := o.Clock.Now()
+	overdue, err := o.Store.Overdue(ctx, o.Prefix, now, now.Add(longestLease))
 	if overdue.Rows == 0 {
 		return 0, 0, err
 	}

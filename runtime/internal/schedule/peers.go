@@ -16,8 +16,8 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
-// answerPatience is how long running replicas have to answer.
-const answerPatience = 2 * time.Second
+// answerTimeout is how long running replicas have to answer.
+const answerTimeout = 2 * time.Second
 
 var errWanted = errors.New("a replica wants the tick")
 
@@ -45,12 +45,8 @@ func Wanted(ctx context.Context, conn driver.Conn, app, id string, tick time.Tim
 		question, _ := json.Marshal(control.Command{ReplyTo: address.Queue, Action: control.Describe, Target: id}) // it is all text
 		return relay.Publish(asking, conn, driver.Message{To: driver.Queue{Name: flow.ControlTopic, Kind: driver.Topic}, Body: question})
 	})
-	if err == nil {
-		select {
-		case <-asking.Done():
-			err = asking.Err()
-		case <-time.After(answerPatience):
-		}
+	if err == nil && !outage.Sleep(asking, answerTimeout) {
+		err = asking.Err()
 	}
 	if errors.Is(context.Cause(asking), errWanted) {
 		return true, nil

@@ -94,7 +94,7 @@ func (s *scheduler) join(ctx context.Context) error {
 	}
 	s.due = s.Times.Next(now)
 	if own.stored != "" {
-		own = s.believed(own, now)
+		own = s.corrected(own, now)
 	}
 	if due := firstDue(s.Times, own, latest, now); !due.Equal(own.Due) {
 		own.Due, own.Sending = due, time.Time{}
@@ -119,8 +119,8 @@ func (s *scheduler) join(ctx context.Context) error {
 	return nil
 }
 
-// believed mends a record that is missing, or was written by a clock far ahead.
-func (s *scheduler) believed(r record, now time.Time) record {
+// corrected repairs a record that is missing, or was written by a clock far ahead.
+func (s *scheduler) corrected(r record, now time.Time) record {
 	if r.Due.IsZero() || r.Due.After(s.Times.Next(now.Add(maxSkew))) {
 		r.Due = s.due
 	}
@@ -136,14 +136,8 @@ func (s *scheduler) setAlarm(running context.Context, at time.Time) {
 }
 
 func (s *scheduler) poll(running context.Context) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for running.Err() == nil {
-		select {
-		case <-ticker.C:
-			s.wake(running)
-		case <-running.Done():
-		}
+	for outage.Sleep(running, pollInterval) {
+		s.wake(running)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -184,7 +178,7 @@ func (s *scheduler) advance(ctx, running context.Context) (more bool, err error)
 		return false, err
 	}
 	now, began := s.Clock.Now(), time.Now()
-	r := s.believed(records[s.name()], now)
+	r := s.corrected(records[s.name()], now)
 	heldUp := false
 	switch {
 	case r.Sending.IsZero() && r.Due.After(now):

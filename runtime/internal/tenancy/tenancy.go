@@ -19,7 +19,6 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
-	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 const (
@@ -71,7 +70,7 @@ func (t *Tenant) Join(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		next, err := t.admit(ctx, found)
+		next, err := t.recordToJoin(ctx, found)
 		if err != nil {
 			return err
 		}
@@ -88,9 +87,9 @@ func (t *Tenant) Join(ctx context.Context) error {
 	}
 }
 
-// admit returns the record under which the node may run, or nil if the record has
+// recordToJoin returns the record under which the node may run, or nil if the record has
 // changed meanwhile.
-func (t *Tenant) admit(ctx context.Context, found record) (*record, error) {
+func (t *Tenant) recordToJoin(ctx context.Context, found record) (*record, error) {
 	if found.Token == "" {
 		return t.takeOver(ctx, found)
 	}
@@ -143,9 +142,7 @@ func (t *Tenant) challenge(ctx context.Context, found record) (*record, error) {
 		case !latest.Challenged || latest.Nodes == 0 || time.Now().After(deadline):
 			return &latest, nil
 		}
-		select {
-		case <-time.After(answerInterval):
-		case <-ctx.Done():
+		if !outage.Sleep(ctx, answerInterval) {
 			return nil, ctx.Err()
 		}
 	}
@@ -158,12 +155,7 @@ func (t *Tenant) takeOver(ctx context.Context, found record) (*record, error) {
 
 // Watch answers challenges until ctx ends.
 func (t *Tenant) Watch(ctx context.Context) {
-	for tick := time.Tick(watchInterval); ; {
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
+	for outage.Sleep(ctx, watchInterval) {
 		// Other errors are outages, which the rest of the node reports.
 		if err := t.check(ctx); err == nil || errors.Is(err, ErrTaken) {
 			_ = t.Trouble.Report(err)
@@ -204,7 +196,7 @@ func (t *Tenant) Leave(ctx context.Context) {
 }
 
 func (t *Tenant) read(ctx context.Context) (record, error) {
-	ctx, cancel := driver.WithTimeLimit(ctx, relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, outage.StoreTimeout)
 	defer cancel()
 	settings, err := t.Store.Settings(ctx, t.Prefix, setting)
 	r := record{stored: settings[setting]}
@@ -219,7 +211,7 @@ func (t *Tenant) read(ctx context.Context) (record, error) {
 
 // write reports false if the record has changed since it was read.
 func (t *Tenant) write(ctx context.Context, r record) (bool, error) {
-	ctx, cancel := driver.WithTimeLimit(ctx, relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, outage.StoreTimeout)
 	defer cancel()
 	text, _ := json.Marshal(r) // it holds nothing that can fail
 	return t.Store.SwapSetting(ctx, t.Prefix, setting, r.stored, string(text))

@@ -1,0 +1,134 @@
+package relay
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+)
+
+// OutboxConfig is what an Outbox works with.
+type OutboxConfig struct {
+	Store driver.Store
+	// Database hears of the result of every use of Store.
+	Database *outage.Tracker
+	Prefix   string
+	Clock    driver.Clock
+}
+
+// An Outbox is a Publisher that also publishes the outbox rows of a database.
+type Outbox struct {
+	*Publisher
+	OutboxConfig
+	loops sync.WaitGroup
+
+	// sweeping is held during a pass of the main sweeper.
+	sweeping sync.Mutex
+	// rowsExpected has a token after SweepSoon.
+	rowsExpected chan struct{}
+	alarm        alarm
+	confirmed    confirmedRows
+}
+
+// StartOutbox starts the sweepers. Its Stop also stops the publisher.
+func StartOutbox(publisher *Publisher, config OutboxConfig) *Outbox {
+	o := &Outbox{
+		Publisher:    publisher,
+		OutboxConfig: config,
+		rowsExpected: make(chan struct{}, 1),
+		alarm:        alarm{rung: make(chan struct{}, 1)},
+		confirmed:    confirmedRows{waiting: make(chan struct{}, 1)},
+	}
+	o.destinations.enableQuarantine()
+	o.loops.Go(o.sweepForever)
+	o.loops.Go(o.sweepOlderForever)
+	o.loops.Go(o.sweepQuarantinedForever)
+	o.loops.Go(o.deleteForever)
+	return o
+}
+
+// Stop is [Publisher.Stop], and then deletes the rows that the broker has confirmed.
+func (o *Outbox) Stop(ctx context.Context) {
+	o.stopRunning()
+	o.alarm.clear()
+	if Wait(ctx, &o.loops) && Wait(ctx, &o.inFlight) {
+		_ = o.deleteConfirmed(ctx) // or else they are sent again
+	}
+}
+
+// Dispatch publishes committed rows without blocking. It calls done when each is
+// confirmed or left to the sweeper, which holds a stage to the broker's pace. It
+// waits only briefly for a destination that does not answer, since the stage's
+// messages for others would wait too.
+func (o *Outbox) Dispatch(rows []driver.OutboxRow, done func()) {
+	if len(rows) == 0 {
+		done()
+		return
+	}
+	finish := sync.OnceFunc(done)
+	o.inFlight.Add(1)
+	timeout := time.AfterFunc(confirmTimeout, finish)
+	finishOne := countDown(len(rows), func() {
+		timeout.Stop()
+		finish()
+		o.inFlight.Done()
+	})
+	for _, row := range rows {
+		if a := o.destinations.begin(&row.Message, false); a.stuck || a.stalled {
+			o.publishRow(a, row, func() {})
+			finishOne()
+		} else {
+			o.publishRow(a, row, finishOne)
+		}
+	}
+}
+
+// publishRow has the row deleted once it is confirmed. Stop waits for that, unless
+// the destination is stuck.
+func (o *Outbox) publishRow(a attempt, row driver.OutboxRow, done func()) {
+	if !a.stuck {
+		o.inFlight.Add(1)
+	}
+	id := row.ID
+	o.start(context.Background(), a, row.Message, func(err error) {
+		if err == nil {
+			o.confirmed.add(id)
+		}
+		done()
+		if !a.stuck {
+			o.inFlight.Done()
+		}
+	})
+}
+
+// Deliver is [Publisher.Deliver], except that a message for a stuck destination moves
+// to the outbox. It then no longer takes up its stage's prefetch.
+func (o *Outbox) Deliver(messages []driver.Message, delivered func()) {
+	o.deliver(messages, delivered, o.tryUnlessStuck, o.retryOrStore)
+}
+
+func (o *Outbox) tryUnlessStuck(m driver.Message, done func(error)) {
+	if o.destinations.stuck(&m) {
+		done(driver.ErrStuck)
+	} else {
+		o.tryOnce(m, done)
+	}
+}
+
+func (o *Outbox) retryOrStore(m driver.Message, failure error) error {
+	row := driver.OutboxRow{ID: uuid.Must(uuid.NewV7()), Fabric: o.Prefix, Due: o.Clock.Now().Add(m.Delay), Message: m}
+	store := func(ctx context.Context) error {
+		return o.Store.Begin(time.Time{}).Commit(ctx, driver.Changes{Outbox: []driver.OutboxRow{row}}, false)
+	}
+	return outage.Retry(o.running, func() error {
+		if isStuck(failure) && o.Database.Use(o.running, store) == nil {
+			return nil
+		}
+		failure = o.publish(o.running, m)
+		return failure
+	})
+}
