@@ -65,15 +65,6 @@ type Alert struct {
 	Unhosted bool `json:"unhosted,omitempty"`
 }
 
-// A Survey is what the broker and the replicas have said.
-type Survey struct {
-	// Overview is zero if the queues could not be listed.
-	Overview
-	Replicas []mats.Description
-	// ReplicasAt is when they were asked, and zero if they could not be.
-	ReplicasAt time.Time
-}
-
 // Alerts returns what needs attention, sorted by kind and then the largest first. What
 // the survey cannot tell is an alert too, so there is none only if all is known to be well.
 func (s Survey) Alerts(now time.Time) []Alert {

@@ -21,67 +21,34 @@ const (
 	minFailures, failureRatio = 10, 9
 )
 
-// A stageState joins what the broker and the replicas say of one stage.
+// A stageState is a stage with the sum of its queues.
 type stageState struct {
-	id, endpoint   string
-	ready, unacked int
-	// consumers are those of its ordinary queue, which has at most one for each replica.
-	consumers int
-	outRate   float64
-	// usageUnknown says that consumers and outRate are, and ratesUnknown that outRate is.
-	usageUnknown, ratesUnknown bool
-	hosts                      []stageHost
-}
-
-type stageHost struct {
-	replica *mats.Description
-	*mats.StageDescription
+	*Stage
+	total Queue
 }
 
 // attended reports whether anyone runs the stage. One whose workers are all busy has
 // no consumer, but holds messages.
-func (s *stageState) attended() bool { return len(s.hosts)+s.consumers+s.unacked > 0 }
-
-func (s Survey) stagesByEndpoint() map[string][]*stageState {
-	byID, byEndpoint := map[string]*stageState{}, map[string][]*stageState{}
-	named := func(id, endpoint string) *stageState {
-		if byID[id] == nil {
-			byID[id] = &stageState{id: id, endpoint: endpoint}
-			byEndpoint[endpoint] = append(byEndpoint[endpoint], byID[id])
-		}
-		return byID[id]
-	}
-	for _, q := range s.Queues {
-		if q.Stage == "" {
-			continue
-		}
-		stage := named(q.Stage, q.Endpoint)
-		stage.ready, stage.unacked, stage.outRate = stage.ready+q.Ready, stage.unacked+q.Unacked, stage.outRate+q.OutRate
-		if q.Kind == QueueOrdinary {
-			stage.consumers, stage.usageUnknown, stage.ratesUnknown = q.Consumers, q.UsageUnknown, q.RatesUnknown
-		}
-	}
-	for i, r := range s.Replicas {
-		for j, hosted := range r.Stages {
-			stage := named(hosted.ID, hosted.Endpoint)
-			stage.hosts = append(stage.hosts, stageHost{&s.Replicas[i], &r.Stages[j]})
-		}
-	}
-	return byEndpoint
-}
+func (s *stageState) attended() bool { return len(s.Hosts)+s.total.Consumers+s.total.Unacked > 0 }
 
 func (s Survey) stageAlerts() (alerts []Alert) {
 	heard := !s.ReplicasAt.IsZero()
-	for endpoint, stages := range s.stagesByEndpoint() {
-		unhosted := heard && !slices.ContainsFunc(stages, (*stageState).attended)
-		if unhosted && !slices.ContainsFunc(stages, func(s *stageState) bool { return s.ready > 0 }) {
+	for _, e := range s.Endpoints() {
+		var stages []*stageState
+		for _, stage := range e.Stages {
+			if len(stage.Queues)+len(stage.Hosts) > 0 { // retiring leaves only the letters
+				stages = append(stages, &stageState{stage, stage.Total()})
+			}
+		}
+		unhosted := heard && len(stages) > 0 && !slices.ContainsFunc(stages, (*stageState).attended)
+		if unhosted && !slices.ContainsFunc(stages, func(s *stageState) bool { return s.total.Ready > 0 }) {
 			text := "No replica that hosts it answers. Is its service running?"
-			alerts = append(alerts, Alert{Kind: AlertNotRunning, Severe: true, Subject: endpoint, Endpoint: endpoint, Text: text, Unhosted: true})
+			alerts = append(alerts, Alert{Kind: AlertNotRunning, Severe: true, Subject: e.ID, Endpoint: e.ID, Text: text, Unhosted: true})
 		}
 		for _, stage := range stages {
 			for _, a := range []*Alert{stage.noConsumer(heard), stage.notAnswering(heard), stage.hung(), stage.failing(), stage.notMoving(), stage.paused()} {
 				if a != nil {
-					a.Subject, a.Endpoint, a.Unhosted = stage.id, endpoint, unhosted
+					a.Subject, a.Endpoint, a.Unhosted = stage.ID, e.ID, unhosted
 					alerts = append(alerts, *a)
 				}
 			}
@@ -91,45 +58,45 @@ func (s Survey) stageAlerts() (alerts []Alert) {
 }
 
 func (s *stageState) noConsumer(heard bool) *Alert {
-	if s.ready == 0 || s.attended() || s.usageUnknown && !heard {
+	if s.total.Ready == 0 || s.attended() || s.total.UsageUnknown && !heard {
 		return nil
 	}
-	return &Alert{Kind: AlertNoConsumer, Severe: true, Messages: s.ready, Text: waiting(s.ready) + ", and no replica is taking any. Is its service running?"}
+	return &Alert{Kind: AlertNoConsumer, Severe: true, Messages: s.total.Ready, Text: waiting(s.total.Ready) + ", and no replica is taking any. Is its service running?"}
 }
 
 func (s *stageState) notAnswering(heard bool) *Alert {
 	// The broker may go on counting a cancelled consumer while that holds a message.
-	missing := s.consumers - s.unacked - len(s.hosts)
-	if !heard || !s.attended() || len(s.hosts) > 0 && missing <= 0 {
+	missing := s.total.Consumers - s.total.Unacked - len(s.Hosts)
+	if !heard || !s.attended() || len(s.Hosts) > 0 && missing <= 0 {
 		return nil
 	}
 	text := fmt.Sprintf("A replica takes its messages but does not answer, while %s. It has just stopped, or is frozen or overloaded.",
-		counted(len(s.hosts), "other does", "others do"))
-	if len(s.hosts) == 0 {
+		counted(len(s.Hosts), "other does", "others do"))
+	if len(s.Hosts) == 0 {
 		text = "A replica takes its messages, but none answers. It has just stopped, or is frozen or overloaded."
 	}
-	return &Alert{Kind: AlertNotAnswering, Severe: true, Messages: s.ready + s.unacked, Text: text}
+	return &Alert{Kind: AlertNotAnswering, Severe: true, Messages: s.total.Depth(), Text: text}
 }
 
 func (s *stageState) hung() *Alert {
-	var worst *stageHost
+	var worst *Host
 	severe, running := false, 0
-	for i, h := range s.hosts {
+	for i, h := range s.Hosts {
 		running += h.Busy * h.Batch
 		if h.Runs == nil {
 			continue
 		}
 		limit := max(hungAfter, hungFactor*h.Runs.Usual)
 		if h.Runs.Longest > limit && (worst == nil || h.Runs.Longest > worst.Runs.Longest) {
-			worst = &s.hosts[i]
+			worst = &s.Hosts[i]
 			severe = h.Runs.Longest > hungFactor*limit && h.Busy >= h.Concurrency && h.Runs.Succeeded+h.Runs.Failed == 0
 		}
 	}
 	if worst == nil {
 		return nil
 	}
-	depth := s.ready + s.unacked
-	text := fmt.Sprintf("A run on %s has taken %v so far, and %d of its %s busy.", worst.replica.Replica, worst.Runs.Longest.Round(time.Second),
+	depth := s.total.Depth()
+	text := fmt.Sprintf("A run on %s has taken %v so far, and %d of its %s busy.", worst.Node.Replica, worst.Runs.Longest.Round(time.Second),
 		worst.Busy, counted(worst.Concurrency, "worker is", "workers are"))
 	return &Alert{Kind: AlertHung, Severe: severe && depth > running, Messages: depth, Text: text + unfinished(depth)}
 }
@@ -138,7 +105,7 @@ func (s *stageState) hung() *Alert {
 func (s *stageState) failing() *Alert {
 	var sum mats.Runs
 	severe, affected := false, 0
-	for _, h := range s.hosts {
+	for _, h := range s.Hosts {
 		if h.Runs == nil {
 			continue
 		}
@@ -158,21 +125,21 @@ func (s *stageState) failing() *Alert {
 		bad, how = sum.Failed, "answered with a failure"
 	}
 	text := fmt.Sprintf("Of %s in the last half minute, %s %s, on %d of %s.", counted(sum.Succeeded+sum.Failed+sum.Retried, "run", ""),
-		humanize.Comma(int64(bad)), how, affected, counted(len(s.hosts), "replica", ""))
+		humanize.Comma(int64(bad)), how, affected, counted(len(s.Hosts), "replica", ""))
 	return &Alert{Kind: AlertFailing, Severe: severe, Messages: bad, Text: text}
 }
 
 // notMoving is for messages that no replica admits to working on. It is also the only
 // sign of a hung stage on the first release.
 func (s *stageState) notMoving() *Alert {
-	depth, able := s.ready+s.unacked, false
-	for _, h := range s.hosts {
-		if r := h.Runs; r == nil && s.ratesUnknown || r != nil && h.Busy+r.Succeeded+r.Failed+r.Retried+r.DeadLettered > 0 {
+	depth, able := s.total.Depth(), false
+	for _, h := range s.Hosts {
+		if r := h.Runs; r == nil && s.total.RatesUnknown || r != nil && h.Busy+r.Succeeded+r.Failed+r.Retried+r.DeadLettered > 0 {
 			return nil
 		}
-		able = able || !h.Paused && !NotReady(*h.replica)
+		able = able || !h.Paused && !NotReady(*h.Node)
 	}
-	if !able || depth == 0 || s.outRate > 0 {
+	if !able || depth == 0 || s.total.OutRate > 0 {
 		return nil
 	}
 	return &Alert{Kind: AlertNotMoving, Messages: depth, Text: waiting(depth) + ", and none was finished in the last few seconds."}
@@ -180,7 +147,7 @@ func (s *stageState) notMoving() *Alert {
 
 func (s *stageState) paused() *Alert {
 	paused := 0
-	for _, h := range s.hosts {
+	for _, h := range s.Hosts {
 		if h.Paused {
 			paused++
 		}
@@ -188,8 +155,8 @@ func (s *stageState) paused() *Alert {
 	if paused == 0 {
 		return nil
 	}
-	depth := s.ready + s.unacked
-	return &Alert{Kind: AlertPaused, Messages: depth, Text: fmt.Sprintf("Paused on %d of %s.", paused, counted(len(s.hosts), "replica", "")) + unfinished(depth)}
+	depth := s.total.Depth()
+	return &Alert{Kind: AlertPaused, Messages: depth, Text: fmt.Sprintf("Paused on %d of %s.", paused, counted(len(s.Hosts), "replica", "")) + unfinished(depth)}
 }
 
 // unfinished is a sentence to append, unless there are no messages.

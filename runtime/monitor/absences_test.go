@@ -25,7 +25,7 @@ func TestAbsenceTurnsRedOnlyIfItLasts(t *testing.T) {
 	} {
 		now = now.Add(step.after)
 		alerts := []admin.Alert{{Kind: step.kind, Endpoint: "A.b", Severe: true}}
-		a.soften(alerts, now)
+		a.downgrade(alerts, now)
 		if alerts[0].Severe != step.severe {
 			t.Errorf("step %d: severe is %v", i, alerts[0].Severe)
 		}

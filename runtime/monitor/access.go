@@ -2,7 +2,11 @@ package monitor
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
+	"strings"
+
+	"github.com/matsgen/matsgen/runtime/admin"
 )
 
 // An Action is something that a person does to an endpoint.
@@ -28,21 +32,32 @@ const (
 // quick and have no effects.
 type Authorizer func(r *http.Request, action Action, endpoint string) (who string, ok bool)
 
-func (m *Monitor) ask(r *http.Request, action Action, endpoint string) (who string, ok bool) {
-	if m.authorize == nil {
+// access applies an Authorizer, which may be nil.
+type access struct {
+	authorize Authorizer
+	logger    *slog.Logger
+}
+
+func (a access) mayRead(r *http.Request, endpoint string) bool {
+	_, ok := a.ask(r, Read, endpoint)
+	return ok
+}
+
+func (a access) ask(r *http.Request, action Action, endpoint string) (who string, ok bool) {
+	if a.authorize == nil {
 		return "", action == Read
 	}
-	return m.authorize(r, action, endpoint)
+	return a.authorize(r, action, endpoint)
 }
 
 // permit returns who may take the action, or else logs the refusal.
-func (m *Monitor) permit(r *http.Request, action Action, endpoint string) (who string, err error) {
-	who, ok := m.ask(r, action, endpoint)
+func (a access) permit(r *http.Request, action Action, endpoint string) (who string, err error) {
+	who, ok := a.ask(r, action, endpoint)
 	if ok {
 		return who, nil
 	}
-	m.logger.Warn("action refused", "action", string(action), "endpoint", endpoint, "by", who, "from", r.RemoteAddr)
-	if m.authorize == nil {
+	a.logger.Warn("action refused", "action", string(action), "endpoint", endpoint, "by", who, "from", r.RemoteAddr)
+	if a.authorize == nil {
 		return "", refusal{http.StatusForbidden, "This monitor is read-only. To make changes, give it a Config.Authorize, or run matsctl monitor without -read-only."}
 	}
 	return "", refusal{http.StatusForbidden, fmt.Sprintf("You lack the permission %q for %s. Ask whoever runs this monitor.", action, endpoint)}
@@ -55,9 +70,9 @@ type permissions struct {
 	Retire                        bool
 }
 
-func (m *Monitor) permissions(r *http.Request, endpoint string) permissions {
+func (a access) permissions(r *http.Request, endpoint string) permissions {
 	may := func(action Action) bool {
-		_, ok := m.ask(r, action, endpoint)
+		_, ok := a.ask(r, action, endpoint)
 		return ok
 	}
 	return permissions{may(Reissue), may(Mute), may(Unmute), may(Delete), may(Pause), may(Resume), may(SetConcurrency), may(Retire) && may(Delete)}
@@ -65,3 +80,20 @@ func (m *Monitor) permissions(r *http.Request, endpoint string) permissions {
 
 func (p permissions) Move() bool    { return p.Reissue || p.Mute || p.Unmute || p.Delete }
 func (p permissions) Control() bool { return p.Pause || p.Resume || p.SetConcurrency }
+
+// boxOf returns the box that a request names, if the action is permitted on it.
+func (a access) boxOf(r *http.Request, action Action) (box admin.Box, who string, err error) {
+	box = admin.Box{Endpoint: strings.TrimSpace(r.FormValue("endpoint")), Muted: r.FormValue("muted") != ""}
+	if err := checkEndpoint(box.Endpoint); err != nil {
+		return box, "", err
+	}
+	who, err = a.permit(r, action, box.Endpoint)
+	return box, who, err
+}
+
+// boxPermissions leave out the move that makes no sense for the box.
+func (a access) boxPermissions(r *http.Request, box admin.Box) permissions {
+	may := a.permissions(r, box.Endpoint)
+	may.Mute, may.Unmute = may.Mute && !box.Muted, may.Unmute && box.Muted
+	return may
+}

@@ -2,8 +2,10 @@ package monitor
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 )
 
 const (
@@ -17,95 +19,64 @@ const (
 
 // A reading is the latest answer to a question. At is zero before the first.
 type reading[T any] struct {
-	Value T
-	Err   error
-	At    time.Time
+	Value   T
+	Err     error
+	At      time.Time
+	renewAt time.Time
 }
 
 // cached shares a slow question among all who are looking, and asks it only then.
 type cached[T any] struct {
-	background *background
-	fetch      func(context.Context) (T, error)
-
-	mu     sync.Mutex
-	latest reading[T]
-	// renewAt and staleAt follow from latest, unless expire came since.
-	renewAt, staleAt time.Time
-	// fetching is closed when the answer is in, and nil if none is awaited.
-	fetching chan struct{}
+	life     context.Context
+	fetch    func(context.Context) (T, error)
+	latest   atomic.Pointer[reading[T]]
+	renewals singleflight.Group
 }
 
-// get waits for an answer that is not stale, until ctx ends.
-func (c *cached[T]) get(ctx context.Context) reading[T] {
-	if _, better := c.look(); better != nil {
+// get waits for an answer that is due for renewal to be renewed: until ctx ends if it
+// is stale, and otherwise for no longer than patience.
+func (c *cached[T]) get(ctx context.Context, patience time.Duration) reading[T] {
+	if overdue := time.Since(c.load().renewAt); overdue > 0 {
+		var enough <-chan time.Time
+		if overdue < staleAfter {
+			enough = time.After(patience)
+		}
 		select {
-		case <-better:
+		case <-c.renewals.DoChan("", c.renew):
+		case <-enough:
 		case <-ctx.Done():
 		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.latest
-}
-
-// renewed also waits, for half a page's time, for an answer that is on its way.
-func (c *cached[T]) renewed(ctx context.Context) reading[T] {
-	c.look()
-	c.mu.Lock()
-	fetching := c.fetching
-	c.mu.Unlock()
-	if fetching != nil {
-		select {
-		case <-fetching:
-		case <-time.After(pageTime / 2):
-		}
-	}
-	return c.get(ctx)
+	return *c.load()
 }
 
 // peek never waits.
 func (c *cached[T]) peek() reading[T] {
-	latest, _ := c.look()
-	return latest
+	ended, cancel := context.WithCancel(c.life)
+	cancel()
+	return c.get(ended, 0)
 }
 
-// look also returns what to wait for, if the answer is stale.
-func (c *cached[T]) look() (latest reading[T], better <-chan struct{}) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	now := time.Now()
-	if c.fetching == nil && now.After(c.renewAt) {
-		done := make(chan struct{})
-		if c.background.start(func(ctx context.Context) { c.renew(ctx, done) }) == nil {
-			c.fetching = done
-		}
-	}
-	if now.After(c.staleAt) {
-		return c.latest, c.fetching
-	}
-	return c.latest, nil
+func (c *cached[T]) load() *reading[T] {
+	c.latest.CompareAndSwap(nil, &reading[T]{})
+	return c.latest.Load()
 }
 
-func (c *cached[T]) renew(ctx context.Context, done chan struct{}) {
-	defer close(done)
-	ctx, cancel := context.WithTimeout(ctx, fetchTime)
+func (c *cached[T]) renew() (any, error) {
+	ctx, cancel := context.WithTimeout(c.life, fetchTime)
 	defer cancel()
-	began := time.Now()
+	before, began := c.load(), time.Now()
 	value, err := c.fetch(ctx)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.fetching == done {
-		now := time.Now()
-		c.latest, c.fetching = reading[T]{value, err, began}, nil
-		// A broker that is slow to answer gets to rest for longer.
-		c.renewAt = now.Add(max(renewAfter, min(2*now.Sub(began), staleAfter)))
-		c.staleAt = c.renewAt.Add(staleAfter)
-	}
+	// A broker that is slow to answer gets to rest for longer.
+	rest := max(renewAfter, min(2*time.Since(began), staleAfter))
+	c.latest.CompareAndSwap(before, &reading[T]{value, err, began, time.Now().Add(rest)})
+	return nil, nil
 }
 
 // expire is for when the answer has changed. One that is on its way is dropped.
 func (c *cached[T]) expire() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.renewAt, c.staleAt, c.fetching = time.Time{}, time.Time{}, nil
+	expired := *c.load()
+	expired.renewAt = time.Time{}
+	c.latest.Store(&expired)
+	c.renewals.Forget("")
 }

@@ -30,7 +30,7 @@ type boxesPage struct {
 }
 
 type boxPage struct {
-	*listing
+	*keptIndex
 	Filter, Group string
 	// Chosen says that the page shows just the letters of a question.
 	Chosen bool
@@ -78,28 +78,11 @@ func pageOf[T any](items []T, start, size int, noun string, link func(start int)
 // Other is the muted box of an ordinary one, and the other way round.
 func (p boxPage) Other() admin.Box { return admin.Box{Endpoint: p.Box.Endpoint, Muted: !p.Box.Muted} }
 
-// boxOf returns the box that a request names, if the action is permitted on it.
-func (m *Monitor) boxOf(r *http.Request, action Action) (box admin.Box, who string, err error) {
-	box = admin.Box{Endpoint: strings.TrimSpace(r.FormValue("endpoint")), Muted: r.FormValue("muted") != ""}
-	if err := checkEndpoint(box.Endpoint); err != nil {
-		return box, "", err
-	}
-	who, err = m.permit(r, action, box.Endpoint)
-	return box, who, err
-}
-
-// boxPermissions leave out the move that makes no sense for the box.
-func (m *Monitor) boxPermissions(r *http.Request, box admin.Box) permissions {
-	may := m.permissions(r, box.Endpoint)
-	may.Mute, may.Unmute = may.Mute && !box.Muted, may.Unmute && box.Muted
-	return may
-}
-
 func (m *Monitor) dead(r *http.Request) (page, error) {
 	if r.Form.Get("endpoint") == "" {
-		return page{Template: "boxes", Title: "Dead letters", Tab: "dead", Live: true, Body: newBoxesPage(m.survey(r.Context()), r.Form.Get("q"))}, nil
+		return page{Template: "boxes", Title: "Dead letters", Tab: "dead", Live: true, Body: newBoxesPage(m.surveyor.survey(r.Context()), r.Form.Get("q"))}, nil
 	}
-	box, _, err := m.boxOf(r, Read)
+	box, _, err := m.access.boxOf(r, Read)
 	if err != nil {
 		return page{}, err
 	}
@@ -108,7 +91,7 @@ func (m *Monitor) dead(r *http.Request) (page, error) {
 		return instead, err
 	}
 	p := newBoxPage(l, r.Form)
-	p.May = m.boxPermissions(r, box)
+	p.May = m.access.boxPermissions(r, box)
 	return page{Template: "box", Title: "Dead letters of " + box.Endpoint, Tab: "dead", Body: p}, nil
 }
 
@@ -116,13 +99,13 @@ func queryOf(form url.Values) admin.Query {
 	return admin.Query{Text: strings.TrimSpace(form.Get("q")), Group: form.Get("group"), IDs: form["id"]}
 }
 
-func newBoxesPage(f fabric, filter string) boxesPage {
-	endpoints := slices.DeleteFunc(f.endpoints, func(e *endpoint) bool { return f.Counted && e.Dead+e.Muted == 0 || !e.matches(filter) })
+func newBoxesPage(sys system, filter string) boxesPage {
+	endpoints := slices.DeleteFunc(sys.endpoints, func(e *endpoint) bool { return sys.Counted && e.Dead+e.Muted == 0 || !e.matches(filter) })
 	slices.SortStableFunc(endpoints, func(a, b *endpoint) int { return cmp.Compare(b.Dead, a.Dead) })
-	return boxesPage{f.sources, filter, firstOf(endpoints, maxRows)}
+	return boxesPage{sys.sources, filter, firstOf(endpoints, maxRows)}
 }
 
-func newBoxPage(l *listing, form url.Values) boxPage {
+func newBoxPage(l *keptIndex, form url.Values) boxPage {
 	link := func(name, value string) string {
 		fields := pick(form, "endpoint", "muted", "index", "id", "group", "q")
 		if value != "" {
@@ -131,7 +114,7 @@ func newBoxPage(l *listing, form url.Values) boxPage {
 		return "dead?" + fields.Encode()
 	}
 	q := queryOf(form)
-	p := boxPage{listing: l, Filter: q.Text, Group: q.Group, Chosen: form.Get("index") == l.ID}
+	p := boxPage{keptIndex: l, Filter: q.Text, Group: q.Group, Chosen: form.Get("index") == l.ID}
 	if l.Long && !p.Chosen {
 		again := pick(form, "endpoint", "muted", "group", "q", "from", "after")
 		again.Set("since", strconv.FormatInt(l.At.UnixMicro()+1, 10))

@@ -38,14 +38,14 @@ edge [arrowsize=0.7 fontname=Courier fontsize=11]
 
 var dotShapes = map[placeKind]string{placeApp: "style=rounded", placeTopic: "shape=ellipse margin=0"}
 
-type pen struct {
+type drawer struct {
 	dot   strings.Builder
 	marks map[string]mark
 	nodes map[place]string
 }
 
 // mark returns the id of a new element.
-func (p *pen) mark(m mark) string {
+func (p *drawer) mark(m mark) string {
 	id := fmt.Sprint("g", len(p.marks))
 	p.marks[id] = m
 	return id
@@ -55,7 +55,7 @@ func draw(v view) drawing {
 	if len(v.Hops.Items) == 0 {
 		return drawing{}
 	}
-	p := &pen{marks: map[string]mark{}, nodes: map[place]string{}}
+	p := &drawer{marks: map[string]mark{}, nodes: map[place]string{}}
 	p.dot.WriteString(dotPreamble)
 	p.drawPlaces(v.Hops.Items)
 	p.drawHops(v.Hops.Items)
@@ -63,7 +63,7 @@ func draw(v view) drawing {
 }
 
 // drawPlaces keeps the stages of a service together.
-func (p *pen) drawPlaces(hops []hop) {
+func (p *drawer) drawPlaces(hops []hop) {
 	stages := map[string][]string{}
 	for _, h := range hops {
 		for _, at := range []place{h.From, h.Topic, h.To} {
@@ -88,7 +88,7 @@ func (p *pen) drawPlaces(hops []hop) {
 	}
 }
 
-func (p *pen) drawHops(hops []hop) {
+func (p *drawer) drawHops(hops []hop) {
 	published := map[route]bool{}
 	for _, h := range hops {
 		from := h.From

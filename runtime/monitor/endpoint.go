@@ -16,7 +16,7 @@ type endpointPage struct {
 	*endpoint
 	// Known is false if neither the broker nor a node has mentioned it.
 	Known bool
-	Hosts part[host]
+	Hosts part[admin.Host]
 	// Targets and Nodes are what a command can be narrowed to.
 	Targets, Nodes []option
 	May            permissions
@@ -51,7 +51,7 @@ func (e *endpoint) targets(chosen string) []option {
 	return choose(options, chosen, "")
 }
 
-func nodeOptions(hosts []host, chosen string) []option {
+func nodeOptions(hosts []admin.Host, chosen string) []option {
 	options := []option{{Text: "all replicas"}}
 	for _, h := range hosts {
 		if o := (option{Value: h.Node.Replica, Text: h.Node.Replica}); !slices.Contains(options, o) {
@@ -73,12 +73,12 @@ func (m *Monitor) endpoint(r *http.Request) (page, error) {
 	if err := checkEndpoint(id); err != nil {
 		return page{}, err
 	}
-	f := m.survey(r.Context())
-	p := endpointPage{sources: f.sources, endpoint: &endpoint{ID: id}, May: m.permissions(r, id)}
-	if i := slices.IndexFunc(f.endpoints, func(e *endpoint) bool { return e.ID == id }); i >= 0 {
-		p.endpoint, p.Known = f.endpoints[i], true
+	sys := m.surveyor.survey(r.Context())
+	p := endpointPage{sources: sys.sources, endpoint: &endpoint{Endpoint: &admin.Endpoint{ID: id}}, May: m.access.permissions(r, id)}
+	if e := sys.endpoint(id); e != nil {
+		p.endpoint, p.Known = e, true
 	}
-	var hosts []host
+	var hosts []admin.Host
 	for _, s := range p.Stages {
 		hosts = append(hosts, s.Hosts...)
 	}
@@ -112,7 +112,7 @@ func (m *Monitor) control(r *http.Request) (page, error) {
 	default:
 		return page{}, errNoSuchAction
 	}
-	who, err := m.permit(r, action, id)
+	who, err := m.access.permit(r, action, id)
 	if err != nil {
 		return page{}, err
 	}
@@ -121,8 +121,8 @@ func (m *Monitor) control(r *http.Request) (page, error) {
 		title += " on " + to.Node
 	}
 	back := endpointLink(id) + "&" + url.Values{"target": {target}, "node": {to.Node}}.Encode()
-	return m.start(outcome{Title: title, Action: action, Endpoint: id, By: who, Back: back}, func(ctx context.Context, j *job) error {
-		defer m.replicas.expire()
+	return m.jobs.start(task{Title: title, Action: action, Endpoint: id, By: who, Back: back}, outcome{}, func(ctx context.Context, j *job) error {
+		defer m.surveyor.replicas.expire()
 		report, err := send(ctx, target, to)
 		if err == nil {
 			j.update(func(o *outcome) { o.Report = &report })

@@ -26,6 +26,8 @@ var formats = template.FuncMap{
 	"line":       func(limit int, text string) string { return shorten(firstLine(text), limit) },
 	"boxLink":    boxLink,
 	"endpointOf": endpointOf,
+	"stageName":  func(id string) string { _, name := admin.SplitStage(id); return name },
+	"notReady":   admin.NotReady,
 	"fileOf":     lastPart,
 	"once":       onceField,
 }
@@ -69,6 +71,11 @@ func shorten(text string, limit int) string { return visible(printable.Cut(text,
 func endpointOf(stage string) string {
 	endpoint, _ := admin.SplitStage(stage)
 	return endpoint
+}
+
+func serviceOf(id string) string {
+	service, _, _ := strings.Cut(id, ".")
+	return service
 }
 
 func firstLine(text string) string {

@@ -22,43 +22,42 @@ const (
 	maxIndexesBytes = 128 << 20
 )
 
-// A listing is an index, or a part of one, under the ID by which a form says which
+// A keptIndex is an index, or a part of one, under the ID by which a form says which
 // letters its page had.
-type listing struct {
+type keptIndex struct {
 	*admin.Index
 	ID string
 	// Arrived is by how many letters the box has grown since.
 	Arrived int
+	// outdated says that letters have left the box since. The mutex of indexes guards it.
+	outdated bool
 }
 
 // narrow returns nil if the box has to be read for the query.
-func (l *listing) narrow(q admin.Query) *listing {
+func (l *keptIndex) narrow(q admin.Query) *keptIndex {
 	if part := l.Narrow(q); part != nil {
-		return &listing{Index: part, ID: l.ID}
+		return &keptIndex{Index: part, ID: l.ID}
 	}
 	return nil
 }
 
 // lacks reports whether letters that came later might be what the query is after.
-func (l *listing) lacks(q admin.Query) bool { return l.Count < max(1, len(q.IDs)) }
+func (l *keptIndex) lacks(q admin.Query) bool { return l.Count < max(1, len(q.IDs)) }
 
 // indexes are the latest that were read, oldest first.
 type indexes struct {
+	client *admin.Client
+
 	mu    sync.Mutex
-	all   []keptIndex
+	all   []*keptIndex
 	bytes int
 }
 
-type keptIndex struct {
-	*listing
-	outdated bool
-}
-
-func (s *indexes) add(index *admin.Index) *listing {
+func (s *indexes) add(index *admin.Index) *keptIndex {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := &listing{Index: index, ID: rand.Text()}
-	s.all, s.bytes = append(s.all, keptIndex{listing: l}), s.bytes+l.Size()
+	l := &keptIndex{Index: index, ID: rand.Text()}
+	s.all, s.bytes = append(s.all, l), s.bytes+l.Size()
 	for s.bytes > maxIndexesBytes || len(s.all) > maxIndexes || len(s.all) > 1 && time.Since(s.all[0].At) > keepTime {
 		s.bytes -= s.all[0].Size()
 		s.all = slices.Delete(s.all, 0, 1)
@@ -67,31 +66,31 @@ func (s *indexes) add(index *admin.Index) *listing {
 }
 
 // newest returns the indexes of a box that pass a test, newest first.
-func (s *indexes) newest(box admin.Box, passes func(keptIndex) bool) (found []*listing) {
+func (s *indexes) newest(box admin.Box, passes func(*keptIndex) bool) (found []*keptIndex) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, kept := range slices.Backward(s.all) {
 		if kept.Box == box && passes(kept) {
-			found = append(found, kept.listing)
+			found = append(found, kept)
 		}
 	}
 	return found
 }
 
 // find returns what a query chose when the index with this ID was read, or nil.
-func (s *indexes) find(box admin.Box, id string, q admin.Query) *listing {
-	return firstToAnswer(s.newest(box, func(kept keptIndex) bool { return kept.ID == id }), q)
+func (s *indexes) find(box admin.Box, id string, q admin.Query) *keptIndex {
+	return firstToAnswer(s.newest(box, func(kept *keptIndex) bool { return kept.ID == id }), q)
 }
 
 // current returns the indexes that a new page may use.
-func (s *indexes) current(box admin.Box, since time.Time) []*listing {
-	return s.newest(box, func(kept keptIndex) bool {
+func (s *indexes) current(box admin.Box, since time.Time) []*keptIndex {
+	return s.newest(box, func(kept *keptIndex) bool {
 		return !kept.outdated && kept.At.After(since) && time.Since(kept.At) < listTime
 	})
 }
 
-func firstToAnswer(listings []*listing, q admin.Query) *listing {
-	for _, l := range listings {
+func firstToAnswer(candidates []*keptIndex, q admin.Query) *keptIndex {
+	for _, l := range candidates {
 		if part := l.narrow(q); part != nil {
 			return part
 		}
@@ -103,8 +102,8 @@ func firstToAnswer(listings []*listing, q admin.Query) *listing {
 func (s *indexes) outdate(endpoint string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i, kept := range s.all {
-		s.all[i].outdated = kept.outdated || kept.Box.Endpoint == endpoint
+	for _, kept := range s.all {
+		kept.outdated = kept.outdated || kept.Box.Endpoint == endpoint
 	}
 }
 
@@ -116,27 +115,27 @@ func sinceOf(r *http.Request) time.Time {
 
 // list answers a query. It reads a long box again only if letters have left it, or if
 // those that have come may be what is sought.
-func (m *Monitor) list(ctx context.Context, box admin.Box, q admin.Query, since time.Time, report func(examined, total int)) (*listing, error) {
+func (s *indexes) list(ctx context.Context, box admin.Box, q admin.Query, since time.Time, report reporter) (*keptIndex, error) {
 	toRead := admin.Query{}
-	if current := m.indexes.current(box, since); len(current) > 0 && current[0].Long {
+	if current := s.current(box, since); len(current) > 0 && current[0].Long {
 		l := firstToAnswer(current, q)
 		if l == nil {
 			toRead = q // the box is too large for one index
 		} else {
-			now, err := m.client.Count(ctx, box)
+			now, err := s.client.Count(ctx, box)
 			if errors.Is(err, admin.ErrBusy) || err == nil && (now == l.Total || now > l.Total && !l.lacks(q)) {
 				l.Arrived = max(0, now-l.Total)
 				return l, nil
 			}
-			m.indexes.outdate(box.Endpoint)
+			s.outdate(box.Endpoint)
 		}
 	}
 	for ; ; toRead = q { // which answers it, at the latest
-		index, err := m.client.Index(ctx, box, toRead, report)
+		index, err := s.client.Index(ctx, box, toRead, report)
 		if err != nil {
 			return nil, err
 		}
-		if l := m.indexes.add(index).narrow(q); l != nil {
+		if l := s.add(index).narrow(q); l != nil {
 			return l, nil
 		}
 	}
@@ -144,13 +143,13 @@ func (m *Monitor) list(ctx context.Context, box admin.Box, q admin.Query, since 
 
 // listFor answers a query from the index that a request names, or else from a current
 // one. If that is not ready when the page is due, it returns a page to show instead.
-func (m *Monitor) listFor(r *http.Request, box admin.Box, q admin.Query) (*listing, page, error) {
+func (m *Monitor) listFor(r *http.Request, box admin.Box, q admin.Query) (*keptIndex, page, error) {
 	if l := m.indexes.find(box, r.Form.Get("index"), q); l != nil && !l.lacks(q) {
 		return l, page{}, nil
 	}
 	since := sinceOf(r)
-	return readBox(m, r, box, func(ctx context.Context, report func(examined, total int)) (*listing, error) {
-		l, err := m.list(ctx, box, q, since, report)
+	return readBox(m, r, box, func(ctx context.Context, report reporter) (*keptIndex, error) {
+		l, err := m.indexes.list(ctx, box, q, since, report)
 		if err == nil && l.Total == 0 {
 			if err := m.client.CheckBox(ctx, box); errors.Is(err, admin.ErrNotFound) {
 				return nil, err
@@ -161,20 +160,20 @@ func (m *Monitor) listFor(r *http.Request, box admin.Box, q admin.Query) (*listi
 }
 
 // readBox returns what read finds, or else a page or an error that says why not.
-func readBox[T any](m *Monitor, r *http.Request, box admin.Box, read func(context.Context, func(examined, total int)) (*T, error)) (*T, page, error) {
-	value, pending, err := follow(m, r, r.URL.RequestURI(), read)
+func readBox[T any](m *Monitor, r *http.Request, box admin.Box, read func(context.Context, reporter) (*T, error)) (*T, page, error) {
+	value, pending, err := lookUp(r.Context(), m.lookups, r.URL.RequestURI(), read)
 	if unknown, ok := errors.AsType[*admin.UnknownEndpointError](err); ok {
 		return nil, page{Template: "unknown", Title: "No such endpoint", Tab: "dead", status: http.StatusNotFound, Body: struct {
 			Box, Nearest admin.Box
 		}{box, admin.Box{Endpoint: unknown.Nearest, Muted: box.Muted}}}, nil
 	}
 	if errors.Is(err, admin.ErrBusy) {
-		pending = &headway{}
+		pending = &progress{}
 	}
 	if pending != nil {
 		return nil, page{Template: "waiting", Title: "Dead letters of " + box.Endpoint, Tab: "dead", Retry: true, status: http.StatusAccepted, Body: struct {
 			Box admin.Box
-			*headway
+			*progress
 		}{box, pending}}, nil
 	}
 	return value, page{}, err

@@ -19,14 +19,21 @@ const (
 	maxFlowName = 1024
 )
 
-// An outcome is what has become of an action so far.
-type outcome struct {
+// A task says what an action is, and who took it.
+type task struct {
 	ID, Title, Cause, Why string
 	Action                Action
 	Endpoint, By          string
 	At                    time.Time
 	// Back is the page that shows its effect.
 	Back string
+}
+
+// Participle is for "3 letters reissued".
+func (t task) Participle() string { return string(t.Action) + "d" }
+
+// An outcome is what has become of an action so far.
+type outcome struct {
 	// Flows are the trace ids of the letters that have gone.
 	Flows part[string]
 
@@ -60,11 +67,9 @@ func (o outcome) Level() string {
 	return "good"
 }
 
-// Participle is for "3 letters reissued".
-func (o outcome) Participle() string { return string(o.Action) + "d" }
-
 // A job is an action that goes on if the browser leaves.
 type job struct {
+	task
 	stop context.CancelFunc
 	done chan struct{}
 
@@ -78,14 +83,22 @@ func (j *job) update(change func(*outcome)) {
 	change(&j.outcome)
 }
 
-func (j *job) snapshot() outcome {
+// A jobView is a job at one moment.
+type jobView struct {
+	task
+	outcome
+}
+
+func (j *job) snapshot() jobView {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.outcome
+	return jobView{j.task, j.outcome}
 }
 
 // jobs are the latest actions, newest first.
 type jobs struct {
+	background *background
+
 	mu  sync.Mutex
 	all []*job
 }
@@ -98,7 +111,7 @@ func (s *jobs) list() []*job {
 
 func (s *jobs) find(id string) *job {
 	for _, j := range s.list() {
-		if j.snapshot().ID == id {
+		if j.ID == id {
 			return j
 		}
 	}
@@ -106,8 +119,7 @@ func (s *jobs) find(id string) *job {
 }
 
 // start runs an action, and sends the browser to watch it.
-func (m *Monitor) start(planned outcome, run func(context.Context, *job) error) (page, error) {
-	s := &m.jobs
+func (s *jobs) start(planned task, first outcome, run func(context.Context, *job) error) (page, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var kept []*job
@@ -124,10 +136,10 @@ func (m *Monitor) start(planned outcome, run func(context.Context, *job) error) 
 		return page{}, refusal{http.StatusTooManyRequests, "Too many actions are running. Wait for one to end, or stop one under Actions."}
 	}
 
-	planned.ID, planned.At, planned.Running = rand.Text(), time.Now(), true
-	ctx, stop := context.WithCancel(m.background.ctx)
-	j := &job{stop: stop, done: make(chan struct{}), outcome: planned}
-	err := m.background.start(func(context.Context) {
+	planned.ID, planned.At, first.Running = rand.Text(), time.Now(), true
+	ctx, stop := context.WithCancel(s.background.ctx)
+	j := &job{task: planned, stop: stop, done: make(chan struct{}), outcome: first}
+	err := s.background.start(func(context.Context) {
 		defer close(j.done)
 		defer stop()
 		err := run(ctx, j)
@@ -157,17 +169,17 @@ func (m *Monitor) progress(r *http.Request) (page, error) {
 	case <-j.done:
 	case <-r.Context().Done():
 	}
-	o := m.outcomeFor(r, j)
+	o := m.viewOf(r, j)
 	if !o.Running {
 		return page{redirect: o.Back + "&did=" + o.ID}, nil
 	}
 	return page{Template: "progress", Title: o.Title, Tab: "actions", Live: true, Body: o}, nil
 }
 
-// outcomeFor leaves out what tells of the letters, unless the reader may see them.
-func (m *Monitor) outcomeFor(r *http.Request, j *job) outcome {
+// viewOf leaves out what tells of the letters, unless the reader may see them.
+func (m *Monitor) viewOf(r *http.Request, j *job) jobView {
 	o := j.snapshot()
-	if _, ok := m.ask(r, Read, o.Endpoint); !ok {
+	if !m.access.mayRead(r, o.Endpoint) {
 		o.Cause, o.Why, o.Flows = "", "", part[string]{}
 	}
 	return o
@@ -179,21 +191,21 @@ func (m *Monitor) stop(r *http.Request) (page, error) {
 		return page{}, errNoSuchJob
 	}
 	o := j.snapshot()
-	who, err := m.permit(r, o.Action, o.Endpoint)
+	who, err := m.access.permit(r, o.Action, o.Endpoint)
 	if err != nil {
 		return page{}, err
 	}
 	if o.Running {
-		m.logger.Info("action stopped", "action", string(o.Action), "endpoint", o.Endpoint, "by", who)
+		m.access.logger.Info("action stopped", "action", string(o.Action), "endpoint", o.Endpoint, "by", who)
 		j.stop()
 	}
 	return page{redirect: "progress?id=" + o.ID}, nil
 }
 
 func (m *Monitor) actions(r *http.Request) (page, error) {
-	var outcomes []outcome
+	var outcomes []jobView
 	for _, j := range m.jobs.list() {
-		outcomes = append(outcomes, m.outcomeFor(r, j))
+		outcomes = append(outcomes, m.viewOf(r, j))
 	}
 	return page{Template: "actions", Title: "Actions", Tab: "actions", Live: true, Body: outcomes}, nil
 }

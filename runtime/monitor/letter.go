@@ -77,12 +77,12 @@ var (
 )
 
 func (m *Monitor) letter(r *http.Request) (page, error) {
-	box, _, err := m.boxOf(r, Read)
+	box, _, err := m.access.boxOf(r, Read)
 	if err != nil {
 		return page{}, err
 	}
 	id := r.Form.Get("id")
-	found, instead, err := readBox(m, r, box, func(ctx context.Context, report func(examined, total int)) (*letterPage, error) {
+	found, instead, err := readBox(m, r, box, func(ctx context.Context, report reporter) (*letterPage, error) {
 		detail, err := m.client.Find(ctx, box, id, report)
 		if errors.Is(err, admin.ErrNotFound) {
 			m.indexes.outdate(box.Endpoint)
@@ -99,20 +99,20 @@ func (m *Monitor) letter(r *http.Request) (page, error) {
 		return instead, err
 	}
 	p := *found // others may share it
-	p.May = m.boxPermissions(r, box)
+	p.May = m.access.boxPermissions(r, box)
 	return page{Template: "letter", Title: "Dead letter of " + box.Endpoint, Tab: "dead", Body: p}, nil
 }
 
 // download gives a letter whole, however long it takes to find.
 func (m *Monitor) download(w http.ResponseWriter, r *http.Request) {
-	box, _, err := m.boxOf(r, Read)
+	box, _, err := m.access.boxOf(r, Read)
 	if err != nil {
 		http.Error(w, err.Error(), statusOf(err))
 		return
 	}
 	id := r.FormValue("id")
-	detail, ready, err := lookUp(m, r, func(ctx context.Context) (*admin.Detail, error) { return m.client.Get(ctx, box, id) })
-	if !ready || err != nil {
+	detail, pending, err := lookUp(r.Context(), m.lookups, r.URL.RequestURI(), func(ctx context.Context, _ reporter) (*admin.Detail, error) { return m.client.Get(ctx, box, id) })
+	if pending != nil || err != nil {
 		err = cmp.Or(err, errCrowded)
 		http.Error(w, err.Error(), statusOf(err))
 		return

@@ -8,14 +8,12 @@ package monitor
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
-	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // pageTime is how long a page waits for the broker and the nodes. Then it shows
@@ -39,32 +37,35 @@ type Config struct {
 // A Monitor is an [http.Handler] for any path that ends in a slash, with or without
 // [http.StripPrefix]. It asks nothing of the broker while nobody is looking.
 type Monitor struct {
-	client    *admin.Client
-	authorize Authorizer
-	logger    *slog.Logger
-	handler   http.Handler
+	client  *admin.Client
+	access  access
+	handler http.Handler
 
 	background *background
-	queues     *cached[admin.Overview]
-	replicas   *cached[[]mats.Description]
-	absences   absences
-	lookups    lookups
+	surveyor   *surveyor
 	boxes      *cached[admin.BoxList]
-	indexes    indexes
-	posted     submissions
-	jobs       jobs
-	tracer     tracer
+	indexes    *indexes
+	lookups    *lookups
+	jobs       *jobs
+	watch      *trafficWatch
 }
 
 // New returns a monitor of the client's system. Close it before the client.
 func New(client *admin.Client, config Config) *Monitor {
-	m := &Monitor{client: client, authorize: config.Authorize, logger: cmp.Or(config.Logger, slog.Default()), background: newBackground()}
-	m.queues = &cached[admin.Overview]{background: m.background, fetch: client.Queues}
-	m.boxes = &cached[admin.BoxList]{background: m.background, fetch: client.Boxes}
-	m.replicas = &cached[[]mats.Description]{background: m.background, fetch: func(ctx context.Context) ([]mats.Description, error) {
-		return client.Replicas(ctx, admin.Audience{})
-	}}
+	b := newBackground()
+	m := &Monitor{
+		client:     client,
+		access:     access{config.Authorize, cmp.Or(config.Logger, slog.Default())},
+		background: b,
+		surveyor:   newSurveyor(b.ctx, client),
+		boxes:      &cached[admin.BoxList]{life: b.ctx, fetch: client.Boxes},
+		indexes:    &indexes{client: client},
+		lookups:    &lookups{background: b, byKey: map[string]*lookup{}},
+		jobs:       &jobs{background: b},
+		watch:      &trafficWatch{life: b.ctx, client: client},
+	}
 
+	var posted submissions
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", m.serve(m.overview))
 	mux.Handle("GET /endpoint", m.serve(m.endpoint))
@@ -76,11 +77,11 @@ func New(client *admin.Client, config Config) *Monitor {
 	mux.Handle("GET /actions", m.serve(m.actions))
 	mux.Handle("GET /progress", m.serve(m.progress))
 	mux.Handle("GET /confirm", m.serve(m.confirm))
-	mux.Handle("POST /letters", m.serve(m.posted.once(m.actOnLetters)))
-	mux.Handle("POST /control", m.serve(m.posted.once(m.control)))
+	mux.Handle("POST /letters", m.serve(posted.once(m.actOnLetters)))
+	mux.Handle("POST /control", m.serve(posted.once(m.control)))
 	mux.Handle("GET /retire", m.serve(m.confirmRetirement))
-	mux.Handle("POST /retire", m.serve(m.posted.once(m.retire)))
-	mux.Handle("POST /stop", m.serve(m.posted.once(m.stop)))
+	mux.Handle("POST /retire", m.serve(posted.once(m.retire)))
+	mux.Handle("POST /stop", m.serve(posted.once(m.stop)))
 	handleAssets(mux)
 
 	var hosts []string

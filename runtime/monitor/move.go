@@ -58,7 +58,7 @@ func (m move) needsConfirming() bool {
 }
 
 // narrowTo spares every letter that is not listed.
-func (m *move) narrowTo(l *listing) {
+func (m *move) narrowTo(l *keptIndex) {
 	if m.Choice.Within = l.Select(); len(l.Causes) == 1 {
 		m.Cause = l.Causes[0].Text()
 	}
@@ -79,11 +79,11 @@ func (m *Monitor) moveOf(r *http.Request, form url.Values) (move, error) {
 		return move{}, errNoSuchAction
 	}
 	var err error
-	if mv.Box, mv.Choice.By, err = m.boxOf(r, mv.Action); err != nil {
+	if mv.Box, mv.Choice.By, err = m.access.boxOf(r, mv.Action); err != nil {
 		return move{}, err
 	}
 	if mv.query.Text != "" { // the count would tell what the letters hold
-		if _, err := m.permit(r, Read, mv.Box.Endpoint); err != nil {
+		if _, err := m.access.permit(r, Read, mv.Box.Endpoint); err != nil {
 			return move{}, err
 		}
 	}
@@ -113,12 +113,12 @@ func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
 		}
 		mv.narrowTo(l)
 	}
-	planned := outcome{
+	planned := task{
 		Title: mv.Title(), Cause: shorten(mv.Cause, 2*maxCauseText), Why: shorten(mv.Choice.Why, 1000),
-		Action: mv.Action, Endpoint: mv.Box.Endpoint, By: mv.Choice.By, Back: boxLink("dead", mv.Box), Result: &admin.Result{},
+		Action: mv.Action, Endpoint: mv.Box.Endpoint, By: mv.Choice.By, Back: boxLink("dead", mv.Box),
 	}
-	return m.start(planned, func(ctx context.Context, j *job) error {
-		defer m.queues.expire()
+	return m.jobs.start(planned, outcome{Result: &admin.Result{}}, func(ctx context.Context, j *job) error {
+		defer m.surveyor.queues.expire()
 		defer m.boxes.expire()
 		defer m.indexes.outdate(mv.Box.Endpoint)
 		mv.Choice.Done = func(l admin.Letter) { j.update(func(o *outcome) { o.addFlow(l.Name()) }) }

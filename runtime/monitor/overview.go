@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 
@@ -14,22 +13,17 @@ const maxRows = 300
 
 type overviewPage struct {
 	sources
-	Filter   string
-	Total    service
-	Troubles []trouble
+	Filter string
+	Total  service
+	Alerts []alert
 	// Healthy says that there is a system, and that all of it is known to be well.
 	Healthy  bool
 	Work     work
 	Services part[*service]
 	// Folded counts the endpoints that only their service's totals stand for.
 	Folded   int
-	Replicas part[replica]
+	Replicas part[mats.Description]
 	Others   part[admin.Queue]
-}
-
-type replica struct {
-	mats.Description
-	NotReady bool
 }
 
 // work is what the replicas say that they do in a second. The broker's rates would count
@@ -55,43 +49,44 @@ func (w *work) include(e *endpoint) {
 }
 
 type service struct {
-	Name string
-	load
+	Name        string
+	Load        admin.Queue
 	Dead, Muted int
 	Uncounted   bool
 	Count       int
 	Endpoints   part[*endpoint]
 	rows        int
-	troubled    bool
+	hasAlerts   bool
 }
 
 func (s *service) include(e *endpoint) {
 	s.Count, s.Dead, s.Muted = s.Count+1, s.Dead+e.Dead, s.Muted+e.Muted
-	s.Uncounted, s.troubled = s.Uncounted || e.Uncounted, s.troubled || e.troubled()
+	s.Uncounted, s.hasAlerts = s.Uncounted || e.Uncounted, s.hasAlerts || e.hasAlerts()
 	s.Endpoints.Items = append(s.Endpoints.Items, e)
 	for _, stage := range e.Stages {
-		s.add(stage.load)
+		s.Load.Add(stage.Total())
 		s.rows++
 	}
 }
 
 func (m *Monitor) overview(r *http.Request) (page, error) {
-	return page{Template: "overview", Title: "Overview", Tab: "./", Live: true, Body: newOverview(m.survey(r.Context()), r.Form.Get("q"))}, nil
+	return page{Template: "overview", Title: "Overview", Tab: "./", Live: true, Body: newOverview(m.surveyor.survey(r.Context()), r.Form.Get("q"))}, nil
 }
 
-func newOverview(f fabric, filter string) overviewPage {
-	p := overviewPage{sources: f.sources, Filter: filter, Work: work{Unknown: !f.Heard}}
-	p.Healthy = len(f.troubles) == 0 && len(f.endpoints) > 0 && !f.Outage
-	f.endpoints = slices.DeleteFunc(f.endpoints, func(e *endpoint) bool { return !e.matches(filter) })
-	p.Troubles = shortlist(f.troubles, func(t trouble) bool {
-		_, found := slices.BinarySearchFunc(f.endpoints, t.Endpoint, func(e *endpoint, id string) int { return cmp.Compare(e.ID, id) })
-		return found || containsFold(filter, t.Subject)
-	})
-	p.Replicas = firstOf(matchingReplicas(f.replicas, filter), maxRows/3)
-	p.Others = firstOf(slices.DeleteFunc(f.others, func(q admin.Queue) bool { return q.Depth() == 0 || !containsFold(filter, q.Name) }), maxRows/3)
+func newOverview(sys system, filter string) overviewPage {
+	p := overviewPage{sources: sys.sources, Filter: filter, Work: work{Unknown: !sys.Heard}}
+	p.Healthy = len(sys.alerts) == 0 && len(sys.endpoints) > 0 && !sys.Outage
+	sys.endpoints = slices.DeleteFunc(sys.endpoints, func(e *endpoint) bool { return !e.matches(filter) })
+	p.Alerts = limitAlerts(sys.alerts, func(a alert) bool { return sys.endpoint(a.Endpoint) != nil || containsFold(filter, a.Subject) })
+	p.Replicas = firstOf(slices.DeleteFunc(slices.Clone(sys.Replicas), func(d mats.Description) bool {
+		return !containsFold(filter, d.App, d.Replica) && !slices.ContainsFunc(d.Stages, func(s mats.StageDescription) bool { return containsFold(filter, s.ID) })
+	}), maxRows/3)
+	p.Others = firstOf(slices.DeleteFunc(slices.Clone(sys.Queues), func(q admin.Queue) bool {
+		return q.Endpoint != "" || q.Depth() == 0 || !containsFold(filter, q.Name)
+	}), maxRows/3)
 
 	var services []*service
-	for _, e := range f.endpoints {
+	for _, e := range sys.endpoints {
 		if len(services) == 0 || services[len(services)-1].Name != e.Service() {
 			services = append(services, &service{Name: e.Service()})
 		}
@@ -99,17 +94,17 @@ func newOverview(f fabric, filter string) overviewPage {
 		p.Total.include(e)
 		p.Work.include(e)
 	}
-	troubleFirst(services, func(s *service) bool { return s.troubled })
+	moveFirst(services, func(s *service) bool { return s.hasAlerts })
 	p.Services = firstOf(services, maxRows)
 
 	// With too many for a page, one line a service shows more than the first few in full.
-	onlyTrouble := p.Total.rows > maxRows && len(services) > 1
+	onlyAlerts := p.Total.rows > maxRows && len(services) > 1
 	room := maxRows
 	for _, s := range p.Services.Items {
 		all := s.Endpoints.Items
-		troubleFirst(all, (*endpoint).troubled)
+		moveFirst(all, (*endpoint).hasAlerts)
 		fit := 0
-		for ; fit < len(all) && room > 0 && (!onlyTrouble || all[fit].troubled()); fit++ {
+		for ; fit < len(all) && room > 0 && (!onlyAlerts || all[fit].hasAlerts()); fit++ {
 			room -= len(all[fit].Stages)
 		}
 		s.Endpoints = firstOf(all, fit)
@@ -118,23 +113,9 @@ func newOverview(f fabric, filter string) overviewPage {
 	return p
 }
 
-func matchingReplicas(all []mats.Description, filter string) (matching []replica) {
-	for _, d := range all {
-		if containsFold(filter, d.App, d.Replica) || slices.ContainsFunc(d.Stages, func(s mats.StageDescription) bool { return containsFold(filter, s.ID) }) {
-			matching = append(matching, replica{d, admin.NotReady(d)})
-		}
-	}
-	return matching
-}
-
-func troubleFirst[T any](items []T, troubled func(T) bool) {
-	var bad, good []T
-	for _, item := range items {
-		if troubled(item) {
-			bad = append(bad, item)
-		} else {
-			good = append(good, item)
-		}
-	}
-	copy(items, append(bad, good...))
+// moveFirst puts the items that pass a test before the others, and otherwise keeps their order.
+func moveFirst[T any](items []T, passes func(T) bool) {
+	others := slices.DeleteFunc(slices.Clone(items), passes)
+	first := slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !passes(item) })
+	copy(items, append(first, others...))
 }

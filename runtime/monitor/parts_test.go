@@ -36,20 +36,20 @@ func TestLargeOverviewKeepsEveryKindOfTrouble(t *testing.T) {
 	}
 	now := time.Now()
 	survey := admin.Survey{Overview: admin.Overview{Queues: queues, At: now}, Replicas: []mats.Description{replica}, ReplicasAt: now}
-	if filtered := newOverview(newFabric(survey, survey.Alerts(now)), "e990"); filtered.Troubles[2].Subject != "S49.e990" {
-		t.Errorf("what matches a filter is not first of its kind: %+v", filtered.Troubles)
+	if filtered := newOverview(newSystem(survey, survey.Alerts(now)), "e990"); filtered.Alerts[2].Subject != "S49.e990" {
+		t.Errorf("what matches a filter is not first of its kind: %+v", filtered.Alerts)
 	}
-	p := newOverview(newFabric(survey, survey.Alerts(now)), "")
+	p := newOverview(newSystem(survey, survey.Alerts(now)), "")
 	var got []string
-	for _, trouble := range p.Troubles {
-		got = append(got, trouble.Label()+" "+trouble.Subject)
+	for _, alert := range p.Alerts {
+		got = append(got, alert.Label()+" "+alert.Subject)
 	}
 	want := []string{"Orphaned retries ~orphan", "Unhealthy bank on r1"}
-	for i := range maxTroubles {
+	for i := range maxAlerts {
 		want = append(want, fmt.Sprint("Dead letters S49.e", 999-i))
 	}
 	if diff := cmp.Diff(append(want, "Dead letters ", "Not moving Z.stuck"), got); diff != "" {
-		t.Errorf("troubles (-want +got):\n%s", diff)
+		t.Errorf("alerts (-want +got):\n%s", diff)
 	}
 	if first := p.Services.Items[0].Endpoints.Items[0].ID; first != "S49.e990" || p.Folded != 991 || p.Total.Count != 1002 {
 		t.Errorf("%s is first, and %d of %d endpoints are folded", first, p.Folded, p.Total.Count)

@@ -66,7 +66,7 @@ func (m *Monitor) confirm(r *http.Request) (page, error) {
 	// and a yes from another person's page is not.
 	form.Set("once", cmp.Or(form.Get("once"), l.ID))
 	q := question{move: mv, Form: form, Unlisted: l.Count - len(l.Letters)}
-	if _, ok := m.ask(r, Read, mv.Box.Endpoint); ok {
+	if m.access.mayRead(r, mv.Box.Endpoint) {
 		sample := mv.Choice.Within.Sample
 		q.Causes, q.Letters = firstOf(l.Causes, causesPerQuestion), part[admin.Letter]{sample, len(l.Letters) - len(sample)}
 		q.List = "dead?" + pick(form, "endpoint", "muted", "index", "id", "group", "q").Encode()

@@ -48,7 +48,7 @@ type frame struct {
 	Dead     int
 	Now      time.Time
 	// Did is the action that led here, if one did.
-	Did *outcome
+	Did *jobView
 }
 
 // A refusal is an error in words for the reader, with its HTTP status.
@@ -98,14 +98,14 @@ func (m *Monitor) serve(handle func(*http.Request) (page, error)) http.Handler {
 }
 
 func (m *Monitor) render(w http.ResponseWriter, r *http.Request, p page) {
-	f := frame{page: p, Now: time.Now(), Prefix: m.client.Prefix(), ReadOnly: m.authorize == nil, Outage: m.client.Health()}
-	for _, q := range m.queues.peek().Value.Queues {
+	f := frame{page: p, Now: time.Now(), Prefix: m.client.Prefix(), ReadOnly: m.access.authorize == nil, Outage: m.client.Health()}
+	for _, q := range m.surveyor.queues.peek().Value.Queues {
 		if q.Kind == admin.QueueDead {
 			f.Dead += q.Depth()
 		}
 	}
 	if j := m.jobs.find(r.Form.Get("did")); j != nil {
-		f.Did = new(m.outcomeFor(r, j))
+		f.Did = new(m.viewOf(r, j))
 	}
 	var content, whole bytes.Buffer
 	err := templates().ExecuteTemplate(&content, p.Template, p.Body)

@@ -9,11 +9,11 @@ import (
 	"github.com/matsgen/matsgen/runtime/admin"
 )
 
-// retiree returns the endpoint that a request names, if it may be retired by its sender.
-func (m *Monitor) retiree(r *http.Request) (id, who string, err error) {
-	box, who, err := m.boxOf(r, Retire)
+// endpointToRetire returns the endpoint that a request names, if it may be retired by its sender.
+func (m *Monitor) endpointToRetire(r *http.Request) (id, who string, err error) {
+	box, who, err := m.access.boxOf(r, Retire)
 	if err == nil {
-		_, err = m.permit(r, Delete, box.Endpoint)
+		_, err = m.access.permit(r, Delete, box.Endpoint)
 	}
 	return box.Endpoint, who, err
 }
@@ -21,31 +21,33 @@ func (m *Monitor) retiree(r *http.Request) (id, who string, err error) {
 // confirmRetirement says what would go. Finding that out outlasts a page, so it is one
 // that the browser can reload.
 func (m *Monitor) confirmRetirement(r *http.Request) (page, error) {
-	id, _, err := m.retiree(r)
+	id, _, err := m.endpointToRetire(r)
 	if err != nil {
 		return page{}, err
 	}
-	plan, ready, err := lookUp(m, r, func(ctx context.Context) (admin.Retirement, error) { return m.client.PlanRetirement(ctx, id) })
+	plan, pending, err := lookUp(r.Context(), m.lookups, r.URL.RequestURI(), func(ctx context.Context, _ reporter) (admin.Retirement, error) {
+		return m.client.PlanRetirement(ctx, id)
+	})
 	p := page{Template: "retire", Title: "Retire " + id + "?", Tab: "./", Body: plan}
 	switch {
 	case errors.Is(err, admin.ErrInUse):
 		return page{}, refusal{http.StatusConflict, "Nothing can be retired, since " + err.Error() + "."}
-	case !ready:
+	case pending != nil:
 		p.Template, p.Retry, p.status, p.Body = "retire-waiting", true, http.StatusAccepted, id
 	}
 	return p, err
 }
 
 func (m *Monitor) retire(r *http.Request) (page, error) {
-	id, who, err := m.retiree(r)
+	id, who, err := m.endpointToRetire(r)
 	if err != nil {
 		return page{}, err
 	}
 	if !r.PostForm.Has("confirmed") {
 		return page{redirect: "retire?endpoint=" + url.QueryEscape(id)}, nil
 	}
-	return m.start(outcome{Title: "Retire " + id, Action: Retire, Endpoint: id, By: who, Back: endpointLink(id)}, func(ctx context.Context, j *job) error {
-		defer m.queues.expire()
+	return m.jobs.start(task{Title: "Retire " + id, Action: Retire, Endpoint: id, By: who, Back: endpointLink(id)}, outcome{}, func(ctx context.Context, j *job) error {
+		defer m.surveyor.queues.expire()
 		done, err := m.client.Retire(ctx, id, who)
 		j.update(func(o *outcome) { o.Retired = &done })
 		return err

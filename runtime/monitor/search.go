@@ -24,7 +24,7 @@ const (
 type searchPage struct {
 	Text string
 	// Pending is set until the search has ended. It counts boxes.
-	Pending *headway
+	Pending *progress
 	// Count letters match, in the Searched boxes. Forbidden ones were left out.
 	Count, Searched, Forbidden int
 	OnlyRunning                bool
@@ -49,17 +49,14 @@ func (m *Monitor) search(r *http.Request) (page, error) {
 		return page{redirect: "dead"}, nil
 	}
 	answer := page{Template: "search", Title: "Letters that match “" + shorten(text, 100) + "”", Tab: "dead"}
-	p, pending := &searchPage{Text: text}, &headway{}
-	if list := m.boxes.renewed(r.Context()); list.Err != nil {
+	p, pending := &searchPage{Text: text}, &progress{}
+	if list := m.boxes.get(r.Context(), pageTime/2); list.Err != nil {
 		return page{}, list.Err
 	} else if !list.At.IsZero() {
-		allowed := slices.DeleteFunc(list.Value.Sorted(), func(box admin.Box) bool {
-			_, ok := m.ask(r, Read, box.Endpoint)
-			return !ok
-		})
+		allowed := slices.DeleteFunc(list.Value.Sorted(), func(box admin.Box) bool { return !m.access.mayRead(r, box.Endpoint) })
 		// Only those who may read the same boxes share a search.
-		found, unfinished, err := follow(m, r, fmt.Sprint(r.URL.RequestURI(), " ", allowed), func(ctx context.Context, report func(done, total int)) (*searchPage, error) {
-			return m.searchBoxes(ctx, list.Value, allowed, text, since, report), nil
+		found, unfinished, err := lookUp(r.Context(), m.lookups, fmt.Sprint(r.URL.RequestURI(), " ", allowed), func(ctx context.Context, report reporter) (*searchPage, error) {
+			return m.indexes.search(ctx, list.Value, allowed, text, since, report), nil
 		})
 		if err != nil {
 			return page{}, err
@@ -74,7 +71,7 @@ func (m *Monitor) search(r *http.Request) (page, error) {
 	return answer, nil
 }
 
-func (m *Monitor) searchBoxes(ctx context.Context, list admin.BoxList, boxes []admin.Box, text string, since time.Time, report func(done, total int)) *searchPage {
+func (s *indexes) search(ctx context.Context, list admin.BoxList, boxes []admin.Box, text string, since time.Time, report reporter) *searchPage {
 	p := &searchPage{Text: text, Forbidden: len(list.Depths) - len(boxes), OnlyRunning: list.OnlyRunning, Oldest: time.Now()}
 	q, all, done := admin.Query{Text: text}, make([]hit, len(boxes)), 0
 	var group errgroup.Group
@@ -83,20 +80,7 @@ func (m *Monitor) searchBoxes(ctx context.Context, list admin.BoxList, boxes []a
 	report(0, len(boxes))
 	for i, box := range boxes {
 		group.Go(func() error {
-			var l *listing
-			var err error
-			if len(boxes) > fewBoxes && !list.OnlyRunning {
-				l = firstToAnswer(m.indexes.current(box, since), q)
-			}
-			if l == nil || l.Total != list.Depths[box] {
-				l, err = m.list(ctx, box, q, since, nil)
-			}
-			if err == nil && l.Arrived > 0 {
-				l, err = m.list(ctx, box, q, l.At, nil)
-			}
-			if all[i] = (hit{Box: box, Err: err}); err == nil {
-				all[i] = hit{Box: box, At: l.At, Count: l.Count, Letters: slices.Clone(firstOf(l.Letters, lettersPerBox).Items)}
-			}
+			all[i] = s.searchBox(ctx, box, q, since, len(boxes) > fewBoxes && !list.OnlyRunning, list.Depths[box])
 			counting.Lock()
 			defer counting.Unlock()
 			done++
@@ -122,4 +106,23 @@ func (m *Monitor) searchBoxes(ctx context.Context, list admin.BoxList, boxes []a
 	p.Ended = time.Now()
 	p.Hits, p.Failures = firstOf(hits, maxCauses), firstOf(failures, lettersPerBox)
 	return p
+}
+
+// searchBox may reuse an index, if that has as many letters as the broker counts.
+func (s *indexes) searchBox(ctx context.Context, box admin.Box, q admin.Query, since time.Time, reuse bool, depth int) hit {
+	var l *keptIndex
+	var err error
+	if reuse {
+		l = firstToAnswer(s.current(box, since), q)
+	}
+	if l == nil || l.Total != depth {
+		l, err = s.list(ctx, box, q, since, nil)
+	}
+	if err == nil && l.Arrived > 0 {
+		l, err = s.list(ctx, box, q, l.At, nil)
+	}
+	if err != nil {
+		return hit{Box: box, Err: err}
+	}
+	return hit{Box: box, At: l.At, Count: l.Count, Letters: slices.Clone(firstOf(l.Letters, lettersPerBox).Items)}
 }

@@ -17,42 +17,40 @@ const (
 	watchTime = 10 * time.Minute
 )
 
-// tracer keeps the nodes counting their traffic while someone looks at it.
-type tracer struct {
+// A trafficWatch keeps the nodes counting their traffic while someone looks at it.
+type trafficWatch struct {
+	life   context.Context
+	client *admin.Client
+
 	mu      sync.Mutex
 	watcher *admin.Watcher
 	// idle ends the watcher.
 	idle *time.Timer
 }
 
-func (m *Monitor) watch() admin.Graph {
-	t := &m.tracer
+func (t *trafficWatch) graph() admin.Graph {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.idle != nil && t.idle.Stop() {
 		t.idle.Reset(watchTime)
 	} else {
-		ctx, cancel := context.WithCancel(m.background.ctx)
-		t.watcher, t.idle = m.client.Watch(ctx, watchInterval), time.AfterFunc(watchTime, cancel)
+		ctx, cancel := context.WithCancel(t.life)
+		t.watcher, t.idle = t.client.Watch(ctx, watchInterval), time.AfterFunc(watchTime, cancel)
 	}
 	return t.watcher.Graph()
 }
 
 type trafficPage struct {
 	view
-	Focus    string
-	Since    time.Time
-	Replicas int
-	Partial  bool
-	Trouble  string
+	Graph admin.Graph
+	Focus string
 	// Drawing is a drawing as JSON.
 	Drawing string
 }
 
 func (m *Monitor) traffic(r *http.Request) (page, error) {
-	graph := m.watch()
-	p := trafficPage{Focus: strings.TrimSpace(r.Form.Get("focus")), Since: graph.Since, Replicas: graph.Replicas, Partial: graph.Partial, Trouble: graph.Trouble}
-	p.view = newView(graph, p.Focus)
+	p := trafficPage{Graph: m.watch.graph(), Focus: strings.TrimSpace(r.Form.Get("focus"))}
+	p.view = newView(p.Graph, p.Focus)
 	drawing, err := json.Marshal(draw(p.view))
 	p.Drawing = string(drawing)
 	return page{Template: "traffic", Title: "Traffic", Tab: "traffic", Live: true, Body: p}, err

@@ -57,7 +57,7 @@ type hop struct {
 	Rate, ErrorRate             float64
 }
 
-func (h hop) gravity() int64 { return 2*min(h.Dead, 1) + min(h.Retried, 1) }
+func (h hop) severity() int64 { return 2*min(h.Dead, 1) + min(h.Retried, 1) }
 
 // A view is as much of the traffic as one graph can show.
 type view struct {
@@ -87,7 +87,7 @@ func newView(graph admin.Graph, focus string) view {
 		hops = fold(hops)
 	}
 	slices.SortFunc(hops, func(a, b hop) int {
-		return cmp.Or(cmp.Compare(b.gravity(), a.gravity()), cmp.Compare(magnitude(b.Runs), magnitude(a.Runs)), a.compare(b.route))
+		return cmp.Or(cmp.Compare(b.severity(), a.severity()), cmp.Compare(magnitude(b.Runs), magnitude(a.Runs)), a.compare(b.route))
 	})
 	v.Hops = firstOf(hops, maxHops)
 	slices.SortFunc(v.Hops.Items, func(a, b hop) int { return a.compare(b.route) })
