@@ -133,9 +133,46 @@ func TestMemoryThatSufficedStillDoesAfterDeploys(t *testing.T) {
 	t.Logf("the process ended with: %v", <-ended)
 }
 
+// A watchedBroker remembers the latest delivery from one queue, until done closes.
+type watchedBroker struct {
+	driver.Broker
+	queue  string
+	done   <-chan struct{}
+	latest atomic.Pointer[driver.Delivery]
+}
+
+type watchedConn struct {
+	driver.Conn
+	broker *watchedBroker
+}
+
+func (b *watchedBroker) Connect(ctx context.Context, client driver.Client) (driver.Conn, error) {
+	conn, err := b.Broker.Connect(ctx, client)
+	return watchedConn{conn, b}, err
+}
+
+func (c watchedConn) Consume(ctx context.Context, source driver.Source, out chan<- driver.Delivery) (driver.Consumer, error) {
+	if source.Queue.Name != c.broker.queue {
+		return c.Conn.Consume(ctx, source, out)
+	}
+	in := make(chan driver.Delivery)
+	go func() {
+		for {
+			select {
+			case d := <-in:
+				c.broker.latest.Store(&d)
+				out <- d
+			case <-c.broker.done:
+				return
+			}
+		}
+	}()
+	return c.Conn.Consume(ctx, source, in)
+}
+
 func TestRunsThatOutlastTheBrokersTimeoutEndAndHoldUpNoOtherStage(t *testing.T) {
 	t.Parallel()
-	server := testserver.OwnRabbit(t, testserver.RabbitConfig("consumer_timeout = 1500"))
+	server := testserver.OwnRabbit(t, testserver.RabbitConfig("consumer_timeout = 1000"))
 	must(server.Ctl(t.Context(), "eval", "application:set_env(rabbit, channel_tick_interval, 100).")) // how often it is checked
 	fabric := func(t *testing.T) *fabric {
 		t.Parallel()
@@ -145,21 +182,27 @@ func TestRunsThatOutlastTheBrokersTimeoutEndAndHoldUpNoOtherStage(t *testing.T) 
 
 	for name, c := range map[string]struct {
 		result  error
+		hangs   bool
 		options []mats.HostOption
 	}{
-		"past its time limit":   {nil, []mats.HostOption{twoAttempts, mats.TimeLimit(7 * time.Second)}},
-		"failing":               {os.ErrInvalid, []mats.HostOption{twoAttempts}},
-		"succeeding, no record": {nil, []mats.HostOption{twoAttempts, mats.AtLeastOnce()}},
+		"past its time limit":   {nil, true, []mats.HostOption{twoAttempts, mats.TimeLimit(5 * time.Second)}},
+		"failing":               {os.ErrInvalid, false, []mats.HostOption{twoAttempts}},
+		"succeeding, no record": {nil, false, []mats.HostOption{twoAttempts, mats.AtLeastOnce()}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := fabric(t)
+			broker := &watchedBroker{Broker: f.broker, queue: "T.slow", done: f.ctx.Done()}
+			f.broker = broker
 			node, caller := f.node(), f.node(withoutStore)
 			hostFunc(node, "T.shout", shout)
 			var runs, ended, answers atomic.Int64
-			slow := hostTerminator(node, "T.slow", func(context.Context, *mats.Stage, string) error {
+			slow := hostTerminator(node, "T.slow", func(run context.Context, _ *mats.Stage, _ string) error {
 				runs.Add(1)
 				defer ended.Add(1)
-				time.Sleep(8 * time.Second) // the stage's work
+				f.eventually("the broker has taken the message back", broker.latest.Load().Lost)
+				if c.hangs {
+					<-run.Done()
+				}
 				ctx, cancel := context.WithTimeout(f.ctx, 30*time.Second)
 				defer cancel()
 				if _, err := mats.NewEndpoint[string, string](caller, "T.shout").Call(ctx, "probe"); err == nil {
