@@ -22,104 +22,85 @@ const (
 	bindingsPerTick = 8
 )
 
-// A bindingKeeper is a conn that keeps the queues of its sources bound to their
-// topics. It does so until Close, since a paused subscription must get events too.
-type bindingKeeper struct {
-	*conn
+// bindings keeps the queues of a conn's sources bound to their topics. It does so
+// until Close, since a paused subscription must get events too.
+type bindings struct {
+	conn    *conn
 	started sync.Once
 
 	mu      sync.Mutex
 	boundAt map[binding]time.Time // zero if it is known to be missing
-	// binding is held during a bind, so that none follows a lost queue's unbind.
-	binding sync.Mutex
+	// renewing is held during a renewal, so that none follows a lost queue's unbind.
+	renewing sync.Mutex
 }
 
+// A binding is a queue's subscription to a topic.
 type binding struct {
 	queue driver.Queue
 	topic string
 }
 
-func (k *bindingKeeper) Consume(ctx context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
-	if source.Topic == "" {
-		return k.conn.Consume(ctx, source, deliveries)
-	}
-	k.started.Do(func() { k.life.run(k.run) })
-	b, tellGone, gone := binding{source.Queue, source.Topic}, source.Gone, make(chan struct{})
-	if tellGone != nil {
-		source.Gone = gone
-	}
-	consumer, err := k.conn.Consume(ctx, source, deliveries)
-	if err != nil {
-		return nil, err
-	}
-	k.set(b, time.Now())
-	if tellGone != nil {
-		k.life.run(func(ctx context.Context) {
-			select {
-			case <-gone:
-				k.drop(ctx, b)
-				close(tellGone)
-			case <-ctx.Done():
-			}
-		})
-	}
-	return consumer, nil
-}
+// start begins the checks, unless they run already.
+func (k *bindings) start() { k.started.Do(func() { k.conn.life.run(k.run) }) }
 
-func (k *bindingKeeper) set(b binding, boundAt time.Time) {
+// keep has b renewed from now on.
+func (k *bindings) keep(b binding, boundAt time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.boundAt[b] = boundAt
 }
 
 // subscribed reports whether the named queue is that of a subscription.
-func (k *bindingKeeper) subscribed(queue string) bool {
+func (k *bindings) subscribed(queue string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for b := range k.boundAt {
-		if b.queue.Kind == driver.Durable && k.prefix+b.queue.Name == queue {
+		if b.queue.Kind == driver.Durable && k.conn.prefix+b.queue.Name == queue {
 			return true
 		}
 	}
 	return false
 }
 
-// drop gives up the binding of a lost queue. Its consumer has removed it, but it
-// may have been made again since.
-func (k *bindingKeeper) drop(ctx context.Context, b binding) {
-	k.binding.Lock()
-	defer k.binding.Unlock()
-	k.mu.Lock()
-	delete(k.boundAt, b)
-	k.mu.Unlock()
-	_ = k.persist(ctx, func(ctx context.Context) error { // a refusal has met the consumer too
-		s, err := k.consuming.await(ctx)
-		if err == nil {
-			err = s.borrow(ctx, func(channel *amqp.Channel) error {
-				return channel.QueueUnbind(k.prefix+b.queue.Name, k.prefix+b.topic, topicLayout(k.prefix).exchange, nil)
-			})
-		}
-		if notFound(err) {
-			return nil
-		}
-		return err
+func (k *bindings) bind(ctx context.Context, s *session, b binding) error {
+	prefix := k.conn.prefix
+	return s.borrow(ctx, func(channel *amqp.Channel) error {
+		return channel.QueueBind(prefix+b.queue.Name, prefix+b.topic, prefix+topicName, false, nil)
 	})
 }
 
-func (k *bindingKeeper) run(ctx context.Context) {
-	k.topology.begin(publishLayout(k.prefix), time.Time{}) // so that the first event need not wait
+// unbind takes a lost queue off its topic for good. RabbitMQ 4 would have that queue
+// reject every event.
+func (k *bindings) unbind(ctx context.Context, s *session, b binding) error {
+	k.renewing.Lock()
+	defer k.renewing.Unlock()
+	prefix := k.conn.prefix
+	err := s.borrow(ctx, func(channel *amqp.Channel) error {
+		return channel.QueueUnbind(prefix+b.queue.Name, prefix+b.topic, prefix+topicName, nil)
+	})
+	if err != nil && !notFound(err) {
+		return err
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	delete(k.boundAt, b)
+	return nil
+}
+
+func (k *bindings) run(ctx context.Context) {
+	k.conn.topology.begin(publishLayout(k.conn.prefix), time.Time{}) // so that the first event need not wait
 	for sleep(ctx, bindingTick) == nil {
-		k.consuming.ifUp(func(s *session) { k.check(ctx, s) })
+		k.conn.consuming.ifUp(func(s *session) { k.check(ctx, s) })
 	}
 }
 
 // check makes the bindings that are due, or all if the topics' exchange may be new.
-func (k *bindingKeeper) check(ctx context.Context, s *session) {
-	publish := publishLayout(k.prefix)
+func (k *bindings) check(ctx context.Context, s *session) {
+	publish := publishLayout(k.conn.prefix)
 	missing := notFound(s.borrow(ctx, publish.findExchange))
 	if missing {
-		k.topology.begin(publish, time.Now())
-		_ = k.topology.ensure(ctx, time.Now(), topicLayout(k.prefix)) // or the binds fail, and say why
+		k.conn.topology.begin(publish, time.Now())
+		_ = k.conn.topology.ensure(ctx, time.Now(), topicLayout(k.conn.prefix)) // or the binds fail, and say why
 	}
 	k.mu.Lock()
 	boundAt := maps.Clone(k.boundAt)
@@ -131,33 +112,29 @@ func (k *bindingKeeper) check(ctx context.Context, s *session) {
 				return
 			}
 		}
-		k.bind(ctx, s, b)
+		k.renew(ctx, s, b)
 	}
 }
 
-func (k *bindingKeeper) bind(ctx context.Context, s *session, b binding) {
-	k.binding.Lock()
-	defer k.binding.Unlock()
+func (k *bindings) renew(ctx context.Context, s *session, b binding) {
+	k.renewing.Lock()
+	defer k.renewing.Unlock()
 	k.mu.Lock()
 	_, kept := k.boundAt[b]
 	k.mu.Unlock()
 	if !kept {
 		return
 	}
-	queue := queueLayout(k.prefix, b.queue)
-	err := s.borrow(ctx, func(channel *amqp.Channel) error {
-		return channel.QueueBind(queue.queue, k.prefix+b.topic, topicLayout(k.prefix).exchange, false, nil)
-	})
 	var boundAt time.Time
 	var trouble error
-	switch {
+	switch err := k.bind(ctx, s, b); {
 	case err == nil:
 		boundAt = time.Now()
 	case refused(err):
 		trouble = fmt.Errorf("bind %s to the topic %s: %w", b.queue.Name, b.topic, err)
 	case notFound(err) && b.queue.Kind != driver.Private: // no consumer does it while paused
-		k.topology.begin(queue, time.Now())
+		k.conn.topology.begin(queueLayout(k.conn.prefix, b.queue), time.Now())
 	}
-	k.set(b, boundAt)
-	k.troubles.set(b, trouble)
+	k.keep(b, boundAt)
+	k.conn.troubles.set(b, trouble)
 }

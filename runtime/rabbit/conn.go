@@ -40,28 +40,31 @@ type conn struct {
 	transientSetups *semaphore.Weighted
 }
 
-func newConn(b *Broker, client driver.Client, vhost string) *bindingKeeper {
+func newConn(b *Broker, client driver.Client, vhost string) *conn {
 	c := &conn{prefix: client.Prefix, timeout: b.timeout, acker: newAcker(), transientSetups: semaphore.NewWeighted(parallelSetups / 2)}
 	c.vhost, c.clustered = vhost, len(b.urls) > 1
 	c.life.ctx, c.life.cancel = context.WithCancelCause(context.Background())
 	c.troubles.tracker, c.troubles.causes = outage.NewTracker(client.Logger, "rabbitmq queue"), map[any]error{}
 	c.stranded.tracker, c.stranded.causes = outage.NewTracker(client.Logger, "rabbitmq non-persistent queue"), map[any]error{}
 	c.publisher = &publisher{conn: c, senders: map[route]*sender{}}
-	linkFor := func(role string, busy func() bool) *link {
-		return newLink(outage.NewTracker(client.Logger, "rabbitmq "+role), func(ctx context.Context) (*session, error) {
-			return b.dial(ctx, client.Name+" ("+role+")", busy)
+	c.publishing = newLink(outage.NewTracker(client.Logger, "rabbitmq publishing"), func(ctx context.Context) (*session, error) {
+		s, err := b.dial(ctx, client.Name+" (publishing)", c.publisher.busy)
+		if err == nil {
+			s.pool = newChannelPool(c, s)
+		}
+		return s, err
+	})
+	consumingLink := func(logger *slog.Logger) *link {
+		return newLink(outage.NewTracker(logger, "rabbitmq consuming"), func(ctx context.Context) (*session, error) {
+			return b.dial(ctx, client.Name+" (consuming)", c.acker.sending.Load)
 		})
 	}
-	c.publishing = linkFor("publishing", c.publisher.busy)
-	c.consuming = linkFor("consuming", c.acker.sending.Load)
-	c.consumers = newConsumingLinks(&c.life, c.consuming, func() *link {
-		l := linkFor("consuming", c.acker.sending.Load)
-		l.tracker = outage.NewTracker(slog.New(slog.DiscardHandler), "rabbitmq consuming") // its consumers tell the log
-		return l
-	})
-	keeper := &bindingKeeper{conn: c, boundAt: map[binding]time.Time{}}
-	c.topology = &topology{prefix: c.prefix, life: &c.life, link: c.consuming, subscribed: keeper.subscribed, declared: map[identity]*declaration{}}
-	return keeper
+	c.consuming = consumingLink(client.Logger)
+	// The consumers of further connections log their outages.
+	c.consumers = newConsumingLinks(&c.life, c.consuming, func() *link { return consumingLink(slog.New(slog.DiscardHandler)) })
+	c.topology = &topology{prefix: c.prefix, life: &c.life, link: c.consuming, declared: map[identity]*declaration{}}
+	c.topology.bindings = &bindings{conn: c, boundAt: map[binding]time.Time{}}
+	return c
 }
 
 func (c *conn) start(ctx context.Context) error {

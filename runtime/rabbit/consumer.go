@@ -44,6 +44,9 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 	if !source.Paused {
 		k.prefetch.Store(int32(source.Prefetch))
 	}
+	if source.Topic != "" {
+		c.topology.bindings.start()
+	}
 	err := c.persist(ctx, func(ctx context.Context) (err error) {
 		k.link, err = c.consumers.place(ctx, source.Lock)
 		return err
@@ -67,6 +70,9 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 	if err != nil {
 		c.consumers.leave(k.link, source.Lock)
 		return nil, k.explain(err)
+	}
+	if source.Topic != "" {
+		c.topology.bindings.keep(binding{source.Queue, source.Topic}, time.Now())
 	}
 	active, cancel := context.WithCancel(c.life.ctx)
 	k.cancel, k.resuming = cancel, true
@@ -109,41 +115,30 @@ func (k *consumer) explain(err error) error {
 // prepare declares the queue and binds it to its topic.
 func (k *consumer) prepare(ctx context.Context, s *session) error {
 	c := k.conn
-	queue := queueLayout(c.prefix, k.source.Queue)
-	topics := topicLayout(c.prefix)
 	var layouts []layout
 	if !k.endsWithQueue() {
-		layouts = append(layouts, queue)
+		layouts = append(layouts, queueLayout(c.prefix, k.source.Queue))
 	}
 	if k.source.Topic != "" {
-		layouts = append(layouts, topics)
+		layouts = append(layouts, topicLayout(c.prefix))
 	}
 	if err := c.topology.ensure(ctx, k.since, layouts...); err != nil || k.source.Topic == "" {
 		return err
 	}
-	err := s.borrow(ctx, func(channel *amqp.Channel) error {
-		return channel.QueueBind(queue.queue, c.prefix+k.source.Topic, topics.exchange, false, nil)
-	})
+	err := c.topology.bindings.bind(ctx, s, binding{k.source.Queue, k.source.Topic})
 	if err != nil {
 		k.since = time.Now()
 	}
 	return err
 }
 
-// unbind takes a lost queue off its topic, where RabbitMQ 4 would have it reject
-// every event.
+// unbind takes a lost queue off its topic, if it has one.
 func (k *consumer) unbind(ctx context.Context) error {
-	c := k.conn
-	s, err := c.consuming.session()
-	if err == nil && k.source.Topic != "" {
-		err = s.borrow(ctx, func(channel *amqp.Channel) error {
-			return channel.QueueUnbind(c.prefix+k.source.Queue.Name, c.prefix+k.source.Topic, topicLayout(c.prefix).exchange, nil)
-		})
+	s, err := k.conn.consuming.session()
+	if err != nil || k.source.Topic == "" {
+		return err
 	}
-	if notFound(err) {
-		return nil
-	}
-	return err
+	return k.conn.topology.bindings.unbind(ctx, s, binding{k.source.Queue, k.source.Topic})
 }
 
 // qualify prepares the queue, and reports whether s may receive from it.

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
@@ -58,14 +56,7 @@ func (b *Broker) secret(ctx context.Context) (secret, error) {
 
 // renew keeps a session's secret fresh for as long as the session lasts.
 func (b *Broker) renew(s *session, current secret) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	closes := s.conn.NotifyClose(make(chan *amqp.Error, 1))
-	go func() {
-		defer cancel()
-		for range closes { // the library closes it when the connection ends
-		}
-	}()
+	ctx := s.socket.open
 	// RabbitMQ 3 leaves a connection open past its secret, and refuses whatever it
 	// asks. Cutting it makes that an outage, which callers wait out.
 	expiry := time.AfterFunc(current.usableFor(), func() { s.socket.cut(errSecretExpired) })

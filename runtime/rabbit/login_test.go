@@ -152,11 +152,13 @@ func tokensAreRenewed(t *testing.T, i *issuer) {
 	reader, err := admin.Open(t.Context(), letters.Name)
 	must(t, err)
 
-	for n, end := 0, time.Now().Add(tokenLife*3/2); time.Now().Before(end); n++ {
+	n, end := 0, time.Now().Add(tokenLife*3/2)
+	testserver.Eventually(t, "messages to outlast the first token", func() bool {
+		n++
 		c.Send(work, fmt.Sprint(n))
 		c.Expect(deliveries, fmt.Sprint(n)).Ack()
-		time.Sleep(tokenLife / 20)
-	}
+		return time.Now().After(end)
+	})
 	// The broker checks the token again for a queue that is new to a connection.
 	later, _ := c.Listen(quick, 1)
 	c.Send(quick, "later")

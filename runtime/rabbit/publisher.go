@@ -42,7 +42,6 @@ type publisher struct {
 	bytes atomic.Int64
 	// batches counts the senders that will flush the socket when they have written all.
 	batches atomic.Int32
-	pool    atomic.Pointer[channelPool] // of the latest session that was used
 
 	mu      sync.Mutex // also guards each sender's inbox
 	senders map[route]*sender
@@ -75,21 +74,6 @@ func (p *publisher) sender(r route) *sender {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.senders[r]
-}
-
-// channels returns the pool of the current session.
-func (p *publisher) channels() (*channelPool, error) {
-	for {
-		pool := p.pool.Load()
-		s, err := p.conn.publishing.session()
-		if err != nil {
-			return nil, err
-		}
-		if pool != nil && pool.session == s {
-			return pool, nil
-		}
-		p.pool.CompareAndSwap(pool, newChannelPool(p.conn, s))
-	}
 }
 
 // enqueue queues o on its sender, which then owes it a result, or says why not.
@@ -135,14 +119,12 @@ func (p *publisher) removeIfIdle(s *sender) bool {
 	return true
 }
 
-// finish gives messages that were queued for the sender their result.
-func (p *publisher) finish(s *sender, err error, messages ...*outgoing) {
-	for _, o := range messages {
-		p.count.Add(-1)
-		p.bytes.Add(-o.size)
-		s.bytes.Add(-o.size)
-		o.done(err)
-	}
+// finish gives a message that was queued for the sender its result.
+func (p *publisher) finish(s *sender, o *outgoing, err error) {
+	p.count.Add(-1)
+	p.bytes.Add(-o.size)
+	s.bytes.Add(-o.size)
+	o.done(err)
 }
 
 // signal leaves a token in a channel with a buffer of one.

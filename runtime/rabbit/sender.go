@@ -145,23 +145,24 @@ func (s *sender) hasRoomFor(o *outgoing) bool {
 
 // awaitWritable returns once the sender may write. Until then its messages count
 // against the publisher's budget, which is what bounds the socket's memory.
-func (s *sender) awaitWritable(ctx context.Context) (pool *channelPool, err error) {
+func (s *sender) awaitWritable(ctx context.Context) (_ *channelPool, err error) {
+	var current *session
 	if s.lease != nil {
-		pool = s.lease.pool
+		current = s.lease.pool.session
 	} else if err = s.declare(ctx); err == nil {
-		pool, err = s.publisher.channels()
+		current, err = s.publisher.conn.publishing.session()
 	}
 	if err != nil {
 		return nil, err
 	}
-	if cleared := pool.session.socket.congestion(); cleared != nil {
+	if cleared := current.socket.congestion(); cleared != nil {
 		select {
 		case <-cleared:
 		case <-ctx.Done():
 			return nil, errClosed
 		}
 	}
-	return pool, nil
+	return current.pool, nil
 }
 
 // declare makes sure that the sender's layouts are ready.
@@ -196,7 +197,7 @@ func (s *sender) send(ctx context.Context, pool *channelPool, o *outgoing) error
 	if fits && !s.route.confirmed {
 		err := pool.shared.send(ctx, s, o)
 		if err == nil {
-			s.publisher.finish(s, nil, o)
+			s.publisher.finish(s, o, nil)
 		}
 		return err
 	}
@@ -272,7 +273,7 @@ func (s *sender) reportAcked() (rejected bool) {
 			return true
 		}
 		s.lease.unconfirmed[0], s.lease.unconfirmed = nil, s.lease.unconfirmed[1:]
-		s.publisher.finish(s, nil, o)
+		s.publisher.finish(s, o, nil)
 	}
 	return false
 }
@@ -339,6 +340,6 @@ func (s *sender) failUnwritten(cause error) {
 
 func (s *sender) fail(cause error, messages ...*outgoing) {
 	for _, o := range messages {
-		s.publisher.finish(s, fmt.Errorf("publish to %s: %w", o.message.To.Name, cause), o)
+		s.publisher.finish(s, o, fmt.Errorf("publish to %s: %w", o.message.To.Name, cause))
 	}
 }

@@ -27,7 +27,8 @@ type session struct {
 	timeout time.Duration
 	slots   *semaphore.Weighted
 	spare   chan *amqp.Channel
-	blocked atomic.Bool // by a memory or disk alarm
+	pool    *channelPool // nil unless it is for publishing
+	blocked atomic.Bool  // by a memory or disk alarm
 }
 
 func newSession(timeout time.Duration) *session {

@@ -59,12 +59,12 @@ func (s *sharedChannel) watch(channel *sendChannel) {
 // sendInline writes o on the caller's goroutine, if it would overtake nothing
 // and wait for nothing. It reports whether it did.
 func (s *sender) sendInline(o *outgoing) bool {
-	p := s.publisher.pool.Load()
-	if p == nil || o.size > socketBuffer || s.bytes.Load() > 0 || s.invalidAt.Load() != nil {
+	current, _ := s.publisher.conn.publishing.state()
+	if current == nil || o.size > socketBuffer || s.bytes.Load() > 0 || s.invalidAt.Load() != nil {
 		return false
 	}
-	shared, socket := &p.shared, p.session.socket
-	if !p.sizes.fits(len(o.message.Body)) || checkFrame(&o.message, p.session) != nil || !shared.mu.TryLock() {
+	p, shared, socket := current.pool, &current.pool.shared, current.socket
+	if !p.sizes.fits(len(o.message.Body)) || checkFrame(&o.message, current) != nil || !shared.mu.TryLock() {
 		return false
 	}
 	defer shared.mu.Unlock()

@@ -3,35 +3,37 @@ package rabbit
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"net"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
 const (
-	// linger is the longest that a write waits for company.
+	// linger is the longest that a write waits for others to join it.
 	linger       = 2 * time.Millisecond
 	socketBuffer = 64 << 10
-	// writePatience is the longest that a write waits for room in the kernel's
+	// inlineWriteLimit is the longest that a write waits for room in the kernel's
 	// buffer before it leaves the rest to a goroutine.
-	writePatience = 20 * time.Millisecond
+	inlineWriteLimit = 20 * time.Millisecond
 )
 
 // A socket joins small writes while there is a backlog. The library flushes
 // after every publish and ack, and each packet costs both sides a wake-up.
 //
 // Write does not wait for a slow broker, so neither does anyone who shares the
-// library's locks with a writer. Those who write much heed congestion instead.
+// library's locks with a writer. Heavy writers wait for congestion to end instead.
 type socket struct {
 	net.Conn
 	reader  *bufio.Reader
 	timeout time.Duration
 	busy    func() bool // whether writes may linger
 	blocked func() bool // whether the broker has said that it is not reading
-	cause   atomic.Pointer[error]
+	// open ends when the socket is cut, with the cause.
+	open   context.Context
+	cancel context.CancelCauseFunc
 
 	mu       sync.Mutex
 	held     []byte
@@ -42,6 +44,7 @@ type socket struct {
 
 func newSocket(raw net.Conn, timeout time.Duration, busy, blocked func() bool) *socket {
 	s := &socket{Conn: raw, reader: bufio.NewReaderSize(raw, socketBuffer), timeout: timeout, busy: busy, blocked: blocked}
+	s.open, s.cancel = context.WithCancelCause(context.Background())
 	s.timer = time.AfterFunc(time.Hour, s.flush)
 	s.timer.Stop()
 	return s
@@ -52,7 +55,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.reader.Read(p)
 	if err != nil {
 		s.cut(err)
-		return n, *s.cause.Load()
+		return n, context.Cause(s.open)
 	}
 	return n, nil
 }
@@ -76,8 +79,8 @@ func (s *socket) Write(p []byte) (int, error) {
 		s.held = append(s.held, p...)
 		s.sendHeld()
 	}
-	if cause := s.cause.Load(); cause != nil {
-		return 0, *cause
+	if s.open.Err() != nil {
+		return 0, context.Cause(s.open)
 	}
 	return len(p), nil
 }
@@ -102,7 +105,7 @@ func (s *socket) offer(p []byte) {
 		s.held = append(s.held, p...)
 		return
 	}
-	switch n, err := s.writeWithin(writePatience, p); {
+	switch n, err := s.writeWithin(inlineWriteLimit, p); {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		s.draining = make(chan struct{})
 		go s.drain(bytes.Clone(p[n:]))
@@ -157,6 +160,6 @@ func (s *socket) send(p []byte) {
 
 // cut closes the socket, which ends every call that waits on it.
 func (s *socket) cut(cause error) {
-	s.cause.CompareAndSwap(nil, &cause)
+	s.cancel(cause)
 	_ = s.Close()
 }

@@ -22,11 +22,10 @@ const (
 
 // topology declares queues, and remembers which are safe to use.
 type topology struct {
-	prefix string
-	life   *lifetime
-	link   *link
-	// subscribed reports whether a queue has been bound to a topic by this conn.
-	subscribed         func(queue string) bool
+	prefix             string
+	life               *lifetime
+	link               *link
+	bindings           *bindings
 	sawPublishExchange atomic.Bool
 
 	mu       sync.Mutex
@@ -108,7 +107,7 @@ func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error
 	if l.kind == publishExchange {
 		return t.declarePublishExchange(ctx, s, l)
 	}
-	if holdEvents && t.subscribed(l.queue) {
+	if holdEvents && t.bindings.subscribed(l.queue) {
 		if err := t.holdEventsIfMissing(ctx, s, l); err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package rabbit_test
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
@@ -218,8 +219,10 @@ func TestSubscriptionOverTheQueueLimitHoldsEventsOnlyOnce(t *testing.T) {
 
 	send := func() error { return drivertest.Await(t, c.Post(driver.Message{To: news})) }
 	testserver.Eventually(t, "the hold to end", func() bool { return send() == nil })
-	for range 100 { // while the queue is tried again several times
+	refusals := map[error]bool{} // each attempt gives an error of its own
+	testserver.Eventually(t, "the queue to be refused twice more", func() bool {
 		must(t, send())
-		time.Sleep(20 * time.Millisecond)
-	}
+		refusals[errors.Unwrap(c.Health())] = true
+		return len(refusals) > 2
+	})
 }
