@@ -176,3 +176,11 @@ func TestATraceKeepsAsMuchAsItsLevelAsks(t *testing.T) {
 		}
 	}
 }
+
+func TestTheTargetOfAGotoWithUndosRepliesToTheOriginalCaller(t *testing.T) {
+	e := started(t, Initiation{To: "A.a", ReplyTo: &Frame{To: "Z.z"}})
+	e.Undos = []Undo{{"C.undo", raw("1")}}
+	request := after(t, e, ``, Goto{Target: "B.b"})
+	wantChanges(t, changesOf(t, request, 2, Reply{[]byte("2")}), "Z.z data=2")
+	wantChanges(t, unwind(t, after(t, request, ``, Fail{})), "C.undo data=1 caller=A.a caller=Z.z")
+}

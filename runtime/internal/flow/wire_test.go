@@ -97,3 +97,17 @@ func TestTheListOfReleasedBlobs(t *testing.T) {
 		t.Error("other text was accepted")
 	}
 }
+
+func BenchmarkOneHop(b *testing.B) {
+	first := started(b, Initiation{To: "A.a", ReplyTo: CallFrame("app~replies.1", 50)})
+	body, _ := Encode(after(b, first, `{"order":1}`, Call{Stage: "Back", Callee: "B.b", Request: []byte(`{"customer":"c","lines":[1,2,3]}`)}))
+	for b.Loop() {
+		e, err := Decode(body)
+		if err == nil {
+			_, err = Encode(after(b, e, ``, Reply{Data: e.Data}))
+		}
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+}

@@ -99,3 +99,14 @@ func TestASlowConfirmHoldsUpNoOtherTimerAndIsForgotten(t *testing.T) {
 		}
 	})
 }
+
+func TestASlowDestinationIsSentOneBatchAtATime(t *testing.T) {
+	withOutbox(t, func(r *rig) {
+		r.broker.set("slow", behaviour{takes: 10 * time.Second})
+		r.outbox.WakeAt(r.commit(1, to("slow"), 0)[0].Due)
+		r.pass(9 * time.Second) // its lease runs out meanwhile
+		if tried, _ := r.broker.counts("slow"); tried != 1 {
+			r.Errorf("it was sent %d times before the first had a result", tried)
+		}
+	})
+}
