@@ -8,57 +8,55 @@ import (
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
+	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
 
-const xid = "'" + sqlstore.SessionName + "'"
+const xid = "'" + sqlpool.SessionName + "'"
 
 var beginOwn = []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "BEGIN"}
 
+// deleteJoined starts a DELETE that finds its rows by a join on the primary key.
+// sql_safe_updates would refuse that for having no WHERE, so it is off for the one
+// statement: MariaDB reads the first comment, and MySQL the second.
+const deleteJoined = "/*M! SET STATEMENT sql_safe_updates = 0 FOR */ DELETE /*+ SET_VAR(sql_safe_updates = 0) */ t FROM "
+
 var dialect = sqlstore.Dialect{
-	Bind:   sqlx.QUESTION,
-	Syntax: sqlstore.MySQL,
-
-	Migrations: Migrations,
-	Locate:     locate,
-	Identity:   "SELECT concat_ws('', database(), ' on ', @@hostname, ':', @@port, ' in ', @@datadir)",
-	UseSchema:  "USE %s",
-	HasSchema: `SELECT EXISTS (SELECT 1 FROM information_schema.tables
-		WHERE table_schema = database() AND table_name = 'mats_schema')`,
-
+	Pool: sqlpool.Dialect{
+		// A procedure may have turned autocommit off before its COMMIT was refused.
+		Rollback: []string{"XA END " + xid, "XA ROLLBACK " + xid, "SET autocommit = 1"},
+		Classify: classify,
+	},
 	// After a plain BEGIN, a savepoint could tell that something had committed half
 	// a stage, but only XA prevents it. It also takes one round trip less.
-	Begin:  "XA START " + xid,
-	Commit: []string{"XA END " + xid, "XA COMMIT " + xid + " ONE PHASE"},
-	// A procedure may have turned autocommit off before its COMMIT was refused.
-	Rollback:  []string{"XA END " + xid, "XA ROLLBACK " + xid, "SET autocommit = 1"},
-	Interrupt: interrupt,
-
-	// At the default level, chores would lock the gaps that stages insert into.
-	BeginChore: beginOwn,
-	BeginOwn:   beginOwn,
-	// InnoDB locks each row that it looks at, and the optimizer likes to scan a
-	// small table, so every statement that locks names its index.
-	SelectDue:    "SELECT id, claims, size FROM mats_outbox FORCE INDEX (by_time)",
-	UpdateOutbox: "UPDATE mats_outbox FORCE INDEX (PRIMARY)",
-	DeleteOutbox: deleteOutbox,
-	ForUpdate:    "FOR UPDATE",
-	NoWait:       "FOR UPDATE NOWAIT",
-	SkipLocked:   "FOR UPDATE SKIP LOCKED",
-	Prune: `DELETE t FROM (SELECT message_id, stage FROM %[1]s FORCE INDEX (by_time)
-			WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED) AS expired
-		STRAIGHT_JOIN %[1]s AS t FORCE INDEX (PRIMARY) ON t.message_id = expired.message_id AND t.stage = expired.stage`,
-	AddRuns:   "ON DUPLICATE KEY UPDATE runs = runs + VALUES(runs), recorded_at = VALUES(recorded_at)",
-	SkipTaken: " ON DUPLICATE KEY UPDATE id = id",
-	Insert:    insert,
-
-	ID:    sqlstore.BinaryID,
-	AnyID: sqlstore.AnyBinaryID,
-
-	Classify:    classify,
-	Explain:     explain,
-	IsDuplicate: func(err error) bool { return number(err) == duplicateEntry },
-	IsBadValue:  isBadValue,
+	Tx: sqltx.Dialect{Syntax: sqltx.MySQL, Begin: "XA START " + xid, BeginOwn: beginOwn, Interrupt: interrupt},
+	Schema: sqlstore.Schema{
+		Migrations: Migrations,
+		Locate:     locate,
+		Identity:   "SELECT concat_ws('', database(), ' on ', @@hostname, ':', @@port, ' in ', @@datadir)",
+		Use:        "USE %s",
+		Exists: `SELECT EXISTS (SELECT 1 FROM information_schema.tables
+			WHERE table_schema = database() AND table_name = 'mats_schema')`,
+	},
+	Arguments: sqlstore.Arguments{Bind: sqlx.QUESTION, ID: sqlstore.BinaryID, Insert: insert},
+	SQL: sqlstore.SQL{
+		Commit: []string{"XA END " + xid, "XA COMMIT " + xid + " ONE PHASE"},
+		// At the default level, chores would lock the gaps that stages insert into.
+		BeginChore: beginOwn,
+		Size:       "size",
+		// InnoDB locks each row that it looks at, and the optimizer likes to scan a small table.
+		ForceIndex:   true,
+		DeleteOutbox: deleteOutbox,
+		ForUpdate:    "FOR UPDATE",
+		NoWait:       "FOR UPDATE NOWAIT",
+		SkipLocked:   "FOR UPDATE SKIP LOCKED",
+		Prune: deleteJoined + `(SELECT message_id, stage FROM %[1]s FORCE INDEX (by_time)
+				WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED) AS expired
+			STRAIGHT_JOIN %[1]s AS t FORCE INDEX (PRIMARY) ON t.message_id = expired.message_id AND t.stage = expired.stage`,
+		AddRuns:   "ON DUPLICATE KEY UPDATE runs = runs + VALUES(runs), recorded_at = VALUES(recorded_at)",
+		SkipTaken: " ON DUPLICATE KEY UPDATE id = id",
+	},
 }
 
 // deleteOutbox joins, because for a list of ids MariaDB may scan the table in spite
@@ -68,7 +66,7 @@ func deleteOutbox(ids []uuid.UUID) string {
 	for i, id := range ids {
 		selects[i] = fmt.Sprintf("SELECT x'%x' AS id", id[:])
 	}
-	return "DELETE t FROM (" + strings.Join(selects, " UNION ALL ") + ") AS sent " +
+	return deleteJoined + "(" + strings.Join(selects, " UNION ALL ") + ") AS sent " +
 		"STRAIGHT_JOIN mats_outbox AS t FORCE INDEX (PRIMARY) ON t.id = sent.id"
 }
 

@@ -2,21 +2,22 @@ package mysql
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 )
 
 const (
-	duplicateEntry   = 1062
-	unknownVariable  = 1193
-	accessDenied     = 1227
-	xaTemporaryTable = 4091
+	unknownVariable = 1193
+	accessDenied    = 1227
 )
+
+var errTemporaryTable = errors.New("grant this user SESSION_VARIABLES_ADMIN, so that the store can turn xa_detach_on_prepare " +
+	"off for its connections, or turn it off for the server; then restart the service")
 
 func classify(err error) error {
 	switch number(err) {
@@ -42,30 +43,24 @@ func classify(err error) error {
 		1927, // connection killed
 		4031: // disconnected for being idle
 		return driver.ErrUnavailable
+	case 1062:
+		return sqlpool.ErrUniqueKey
+	case 1105, 1153, 1301, // larger than max_allowed_packet
+		1300, 1366, // not valid text
+		1406: // too long for its column
+		return sqlpool.ErrBadValue
+	case 4091:
+		if strings.Contains(err.Error(), "xa_detach_on_prepare") { // MariaDB uses the number for something else
+			return errTemporaryTable
+		}
+	}
+	if errors.Is(err, mysql.ErrPktTooLarge) {
+		return sqlpool.ErrBadValue
 	}
 	if _, network := errors.AsType[*net.OpError](err); network || errors.Is(err, mysql.ErrInvalidConn) {
 		return driver.ErrUnavailable
 	}
 	return nil
-}
-
-func explain(err error) error {
-	// MariaDB uses the number for something else.
-	if number(err) != xaTemporaryTable || !strings.Contains(err.Error(), "xa_detach_on_prepare") {
-		return err
-	}
-	return fmt.Errorf("%w (grant this user SESSION_VARIABLES_ADMIN, so that the store can turn that off "+
-		"for its connections, or turn it off for the server; then restart the service)", err)
-}
-
-func isBadValue(err error) bool {
-	switch number(err) {
-	case 1105, 1153, 1301, // larger than max_allowed_packet
-		1300, 1366, // not valid text
-		1406: // too long for its column
-		return true
-	}
-	return errors.Is(err, mysql.ErrPktTooLarge)
 }
 
 // number returns the server's error number, or 0.

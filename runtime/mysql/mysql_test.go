@@ -60,7 +60,7 @@ func TestConformance(t *testing.T) {
 func TestConformanceOnOddPool(t *testing.T) {
 	t.Parallel()
 	drivertest.Store(t, func(t *testing.T) func() driver.Database {
-		dsn := testserver.MySQL(t) + "?interpolateParams=true&multiStatements=true&clientFoundRows=true&charset=latin1&sql_mode='ANSI'"
+		dsn := testserver.MySQL(t) + "?interpolateParams=true&multiStatements=true&clientFoundRows=true&charset=latin1&sql_mode='ANSI'&sql_safe_updates=1"
 		return func() driver.Database { return onOwnPool(t, dsn) }
 	})
 }

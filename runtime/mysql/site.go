@@ -33,7 +33,7 @@ func locate(ctx context.Context, conn *sqlx.Conn) (site sqlstore.Site, err error
 		return site, nil
 	}
 	if detaches {
-		site.Adapt = new(attachedConns).adapt
+		site.Route.Adapt = new(attachedConns).adapt
 	}
 	return site, err
 }

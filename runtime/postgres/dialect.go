@@ -6,7 +6,9 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
+	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
 
 // The store's own transactions need each statement to see the latest commits,
@@ -17,48 +19,41 @@ const (
 )
 
 var dialect = sqlstore.Dialect{
-	Bind: sqlx.DOLLAR,
-
-	Migrations: Migrations,
-	Locate:     locate,
-	// Even a copy of the server's files has another start time.
-	Identity: `SELECT current_database() || ' on the server started at ' ||
-		to_char(pg_postmaster_start_time() AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.US')`,
-	UseSchema: "SET LOCAL search_path = %s",
-	Created:   "COMMENT ON TABLE mats_schema IS " + createdByService,
-	// to_regclass could answer from a cache filled before the lock was granted.
-	HasSchema: `SELECT EXISTS (SELECT 1 FROM pg_catalog.pg_tables
-		WHERE tablename = 'mats_schema' AND schemaname = ANY (current_schemas(false)))`,
-	BeginMigration: []string{beginOwn + "SELECT pg_advisory_xact_lock(x'6d61747367656e'::bigint)"}, // "matsgen"
-
-	Begin:              "BEGIN",
-	BeginReadCommitted: beginReadCommitted,
-	Rollback:           []string{"ROLLBACK"},
-	Pipeline:           pipeline,
-	ExecAfter:          execAfter,
-	CanFollow:          canFollow,
-
-	BeginOwn: []string{beginOwn},
-	// The outbox swings between empty and huge faster than its statistics follow,
-	// and plans are cached, so the planner is left no choice but the indexes.
-	BeginChore: []string{beginOwn + "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; " +
-		"SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL synchronous_commit = off"},
-	ForUpdate:  "FOR UPDATE",
-	SkipLocked: "FOR UPDATE SKIP LOCKED",
-	Prune: `DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(
-		SELECT ctid FROM %[1]s WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED))`,
-	AddRuns:   sqlstore.AddRunsOnConflict,
-	SkipTaken: sqlstore.SkipTakenOnConflict,
-	Replan:    []any{pgx.QueryExecModeExec},
-
-	ID: idArgument,
-	AnyID: func(ids []uuid.UUID) (string, []any) {
-		return "id = ANY (?)", []any{column(ids, pgUUID)}
+	Pool: sqlpool.Dialect{Rollback: []string{"ROLLBACK"}, Classify: classify},
+	Tx: sqltx.Dialect{
+		Begin: "BEGIN", BeginReadCommitted: beginReadCommitted, BeginOwn: []string{beginOwn},
+		ExecAfter: execAfter, CanFollow: canFollow,
 	},
-
-	Classify:    classify,
-	IsDuplicate: isDuplicate,
-	IsBadValue:  isBadValue,
+	Schema: sqlstore.Schema{
+		Migrations: Migrations,
+		Locate:     locate,
+		// Even a copy of the server's files has another start time.
+		Identity: `SELECT current_database() || ' on the server started at ' ||
+			to_char(pg_postmaster_start_time() AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.US')`,
+		Begin: []string{beginOwn + "SELECT pg_advisory_xact_lock(x'6d61747367656e'::bigint)"}, // "matsgen"
+		Use:   "SET LOCAL search_path = %s",
+		// to_regclass could answer from a cache filled before the lock was granted.
+		Exists: `SELECT EXISTS (SELECT 1 FROM pg_catalog.pg_tables
+			WHERE tablename = 'mats_schema' AND schemaname = ANY (current_schemas(false)))`,
+		Created: "COMMENT ON TABLE mats_schema IS " + createdByService,
+	},
+	Arguments: sqlstore.Arguments{
+		Bind:   sqlx.DOLLAR,
+		ID:     idArgument,
+		AnyID:  func(ids []uuid.UUID) (string, []any) { return "id = ANY (?)", []any{column(ids, pgUUID)} },
+		Replan: []any{pgx.QueryExecModeExec},
+	},
+	SQL: sqlstore.SQL{
+		Commit: []string{commit},
+		// The outbox swings between empty and huge faster than its statistics follow,
+		// and plans are cached, so the planner is left no choice but the indexes.
+		BeginChore: []string{beginOwn + "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; " +
+			"SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL synchronous_commit = off"},
+		ForUpdate:  "FOR UPDATE",
+		SkipLocked: "FOR UPDATE SKIP LOCKED",
+		Prune: `DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM %[1]s WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED))`,
+	},
 }
 
 // pgUUID spares pgx the detour through text that it takes for a uuid.UUID.

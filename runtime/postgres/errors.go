@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 )
 
 const uniqueViolation = "23505"
@@ -35,6 +36,8 @@ func classify(err error) error {
 
 func classifyAnswer(e *pgconn.PgError) error {
 	switch e.Code {
+	case uniqueViolation:
+		return sqlpool.ErrUniqueKey
 	case "40001", // serialization_failure
 		"40P01": // deadlock_detected
 		return driver.ErrConflict
@@ -55,6 +58,9 @@ func classifyAnswer(e *pgconn.PgError) error {
 	if (e.Code == "26000" || e.Code == "42P05") && strings.Contains(e.Message, "stmtcache_") {
 		return driver.ErrUnavailable
 	}
+	if strings.HasPrefix(e.Code, "22") || strings.HasPrefix(e.Code, "54") { // a data exception, or a limit of the server's
+		return sqlpool.ErrBadValue
+	}
 	// Short of fatal, a connection exception is about a malformed statement or
 	// another server.
 	if strings.HasPrefix(e.Code, "08") && fatal(e) && !refusedByPooler(e) {
@@ -68,18 +74,7 @@ func refusedByPooler(e *pgconn.PgError) bool {
 	return strings.HasSuffix(e.Message, "authentication failed") || strings.HasPrefix(e.Message, "no such ")
 }
 
-// isBadValue reports a data exception, or a value past one of the server's limits.
-func isBadValue(err error) bool {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (strings.HasPrefix(e.Code, "22") || strings.HasPrefix(e.Code, "54"))
-}
-
 // fatal reports whether the server ended the session with this error.
 func fatal(e *pgconn.PgError) bool {
 	return e.SeverityUnlocalized != "ERROR" && e.Severity != "ERROR"
-}
-
-func isDuplicate(err error) bool {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.Code == uniqueViolation
 }

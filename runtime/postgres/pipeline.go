@@ -14,39 +14,46 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
+	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
 
-// One row, the usual case, is cheaper without arrays.
-const (
-	insertKey  = sqlstore.InsertInbox + "VALUES ($1, $2, $3)"
-	insertKeys = sqlstore.InsertInbox + "SELECT *, $3::bigint FROM unnest($1::uuid[], $2::text[])"
-	insertRow  = sqlstore.InsertOutbox + "VALUES ($1, $2, $3, $4, $5, $6, $7, $8)"
-	insertRows = sqlstore.InsertOutbox + `SELECT * FROM unnest($1::uuid[], $2::text[], $3::bigint[],
-		$4::text[], $5::smallint[], $6::bytea[], $7::bytea[], $8::bytea[])`
-	commit = "COMMIT"
-)
+const commit = "COMMIT"
 
-// pipeline sends all of a commit at once. After an error the server skips the
+// A pipeline holds a commit's INSERTs. One row, the usual case, is cheaper without arrays.
+type pipeline struct{ insertKey, insertKeys, insertRow, insertRows string }
+
+func newPipeline(site *sqlstore.Site) *pipeline {
+	inbox, outbox := site.Qualify(sqlstore.InsertInbox), site.Qualify(sqlstore.InsertOutbox)
+	return &pipeline{
+		insertKey:  inbox + "VALUES ($1, $2, $3)",
+		insertKeys: inbox + "SELECT *, $3::bigint FROM unnest($1::uuid[], $2::text[])",
+		insertRow:  outbox + "VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+		insertRows: outbox + `SELECT * FROM unnest($1::uuid[], $2::text[], $3::bigint[],
+			$4::text[], $5::smallint[], $6::bytea[], $7::bytea[], $8::bytea[])`,
+	}
+}
+
+// commit sends all of a commit at once. After an error the server skips the
 // rest, so a duplicate key keeps the COMMIT from running.
-func pipeline(ctx context.Context, conn *sql.Conn, c sqlstore.Commit) (chained bool, err error) {
+func (p *pipeline) commit(ctx context.Context, conn *sql.Conn, c sqlstore.Commit) (chained bool, err error) {
 	err = withPgx(conn, func(conn *pgx.Conn) (err error) {
 		const inTransaction = 'T'
 		if !c.Begin && conn.PgConn().TxStatus() != inTransaction {
-			return sqlstore.ErrTxEnded
+			return sqltx.ErrTxEnded
 		}
-		chained, err = send(ctx, conn, c)
+		chained, err = p.send(ctx, conn, c)
 		return err
 	})
 	return chained, err
 }
 
-func send(ctx context.Context, conn *pgx.Conn, c sqlstore.Commit) (chained bool, err error) {
+func (p *pipeline) send(ctx context.Context, conn *pgx.Conn, c sqlstore.Commit) (chained bool, err error) {
 	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 4)}
 	if c.Begin {
 		batch.Queue("BEGIN")
 	}
-	queueInbox(batch, c)
-	queueOutbox(batch, c)
+	p.queueInbox(batch, c)
+	p.queueOutbox(batch, c)
 	batch.Queue(commit)
 	upToCommit := batch.QueuedQueries
 	if c.Chain {
@@ -59,54 +66,54 @@ func send(ctx context.Context, conn *pgx.Conn, c sqlstore.Commit) (chained bool,
 		tag, err := results.Exec()
 		if err != nil {
 			results.Close()
-			return false, commitError(c, statement.SQL, err)
+			return false, p.describe(statement.SQL, err)
 		}
 		if statement.SQL == commit && tag.String() != commit { // an aborted transaction answers ROLLBACK
 			results.Close()
-			return false, sqlstore.ErrTxEnded
+			return false, sqltx.ErrTxEnded
 		}
 	}
 	// The commit stands, whatever happens now.
 	return results.Close() == nil && c.Chain, nil
 }
 
-func commitError(c sqlstore.Commit, statement string, err error) error {
+func (p *pipeline) describe(statement string, err error) error {
 	answer, ok := errors.AsType[*pgconn.PgError](err)
 	switch {
 	case !ok || fatal(answer):
 		// Only an ordinary error from the server proves that it did not commit.
 		return fmt.Errorf("%w: %w", driver.ErrUnavailable, err)
-	case answer.Code == uniqueViolation && (statement == c.Qualify(insertKey) || statement == c.Qualify(insertKeys)):
+	case answer.Code == uniqueViolation && (statement == p.insertKey || statement == p.insertKeys):
 		return fmt.Errorf("%w: %w", driver.ErrDuplicate, err)
 	case statement == commit:
-		return sqlstore.AtCommit(err)
+		return sqltx.AtCommit(err)
 	}
 	return err
 }
 
-func queueInbox(batch *pgx.Batch, c sqlstore.Commit) {
+func (p *pipeline) queueInbox(batch *pgx.Batch, c sqlstore.Commit) {
 	keys, at := c.Inbox, c.At
 	switch len(keys) {
 	case 0:
 	case 1:
-		batch.Queue(c.Qualify(insertKey), pgUUID(keys[0].MessageID), keys[0].Stage, at)
+		batch.Queue(p.insertKey, pgUUID(keys[0].MessageID), keys[0].Stage, at)
 	default:
-		batch.Queue(c.Qualify(insertKeys),
+		batch.Queue(p.insertKeys,
 			column(keys, func(k driver.InboxKey) pgtype.UUID { return pgUUID(k.MessageID) }),
 			column(keys, func(k driver.InboxKey) string { return k.Stage }),
 			at)
 	}
 }
 
-func queueOutbox(batch *pgx.Batch, c sqlstore.Commit) {
+func (p *pipeline) queueOutbox(batch *pgx.Batch, c sqlstore.Commit) {
 	type record = sqlstore.Record
 	rows := c.Outbox
 	switch len(rows) {
 	case 0:
 	case 1:
-		batch.Queue(c.Qualify(insertRow), rows[0].Values(idArgument)...)
+		batch.Queue(p.insertRow, rows[0].Values(idArgument)...)
 	default:
-		batch.Queue(c.Qualify(insertRows),
+		batch.Queue(p.insertRows,
 			column(rows, func(r record) pgtype.UUID { return pgUUID(r.ID) }),
 			column(rows, func(r record) string { return r.Fabric }),
 			column(rows, func(r record) int64 { return r.Due }),

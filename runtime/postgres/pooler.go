@@ -10,6 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
 
 // Behind a pooler such as PgBouncer, each transaction may get another server
@@ -96,29 +98,8 @@ func (c pooledConn) PrepareContext(ctx context.Context, query string) (sqldriver
 	if _, err := c.Conn().Prepare(ctx, "", query); err != nil {
 		return nil, err
 	}
-	return textStmt{c.stdConn, query}, nil
+	return sqltx.TextStmt(c.stdConn, query), nil
 }
-
-type textStmt struct {
-	conn  *stdlib.Conn
-	query string
-}
-
-func (s textStmt) ExecContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Result, error) {
-	return s.conn.ExecContext(ctx, s.query, args)
-}
-
-func (s textStmt) QueryContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
-	return s.conn.QueryContext(ctx, s.query, args)
-}
-
-func (textStmt) NumInput() int { return -1 }
-func (textStmt) Close() error  { return nil }
-
-// The driver interface demands these, but database/sql prefers the methods above.
-
-func (textStmt) Exec([]sqldriver.Value) (sqldriver.Result, error) { return nil, errors.ErrUnsupported }
-func (textStmt) Query([]sqldriver.Value) (sqldriver.Rows, error)  { return nil, errors.ErrUnsupported }
 
 // unprepare is avoidNames for a connection of the application's own pool, which is
 // open already. pgx hands out only copies of its configuration, hence the reflection.

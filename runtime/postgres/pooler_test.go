@@ -21,20 +21,13 @@ func TestConformanceThroughPgBouncer(t *testing.T) {
 	})
 }
 
-func TestWaitingAtPgBouncerIsNoTimeout(t *testing.T) {
+func TestWaitingAtPgBouncerIsNoOutage(t *testing.T) {
 	t.Parallel()
 	c := drivertest.UseStore(t, open(t, testserver.ThroughPgBouncer(t, testserver.Postgres(t), "default_pool_size = 1")))
 	holder, held := c.Borrow()
 	c.Must(c.Add(held, 1))
 
-	brief, cancel := context.WithTimeout(c.Ctx, 100*time.Millisecond)
-	defer cancel()
-	err := c.Begin(time.Time{}).Commit(brief, drivertest.StoreChanges(1, 0), false)
-	if !errors.Is(err, driver.ErrNotBegun) || errors.Is(err, driver.ErrUnavailable) {
-		t.Errorf("got %v, want an error that says that nothing was begun", err)
-	}
-
-	const limit = 3 * time.Second
+	// PgBouncer holds each call back for as long as the holder has its one connection.
 	changes := drivertest.StoreChanges(1, 1)
 	var calls errgroup.Group
 	for _, call := range []func(context.Context) error{
@@ -42,13 +35,17 @@ func TestWaitingAtPgBouncerIsNoTimeout(t *testing.T) {
 		func(ctx context.Context) error { _, err := c.Seen(ctx, changes.Inbox[0]); return err },
 		func(ctx context.Context) error { _, err := c.Prune(ctx, time.Time{}); return err },
 	} {
-		calls.Go(func() error {
-			ctx, cancel := driver.WithTimeLimit(c.Ctx, limit)
-			defer cancel()
-			return call(ctx)
-		})
+		ctx, cancel := context.WithCancel(c.Ctx)
+		inUse, result := c.DB().Stats().InUse, make(chan error, 1)
+		go func() { result <- call(ctx) }()
+		testserver.Eventually(t, "the call to connect", func() bool { return c.DB().Stats().InUse > inUse })
+		cancel()
+		if err := <-result; !errors.Is(err, driver.ErrNotBegun) || errors.Is(err, driver.ErrUnavailable) {
+			t.Errorf("got %v, want an error that says that nothing was begun", err)
+		}
+		calls.Go(func() error { return call(c.Ctx) })
+		testserver.Eventually(t, "the call to connect again", func() bool { return c.DB().Stats().InUse > inUse })
 	}
-	time.Sleep(limit + time.Second)
 	holder.Rollback()
 	c.Must(calls.Wait())
 }

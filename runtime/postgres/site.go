@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
 )
 
@@ -67,7 +68,8 @@ func locate(ctx context.Context, conn *sqlx.Conn) (site sqlstore.Site, err error
 		site.Strays[stray.Name] = pgx.Identifier{stray.Schema}.Sanitize()
 	}
 	if pooled {
-		site.Pooled, site.Adapt, site.Unprepared = true, unprepare, []any{pgx.QueryExecModeExec}
+		site.Route, site.Unprepared = sqlpool.Route{Pooled: true, Adapt: unprepare}, []any{pgx.QueryExecModeExec}
 	}
+	site.Pipeline = newPipeline(&site).commit
 	return site, nil
 }

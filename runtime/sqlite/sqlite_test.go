@@ -10,7 +10,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/driver/drivertest"
-	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
+	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 	"github.com/matsgen/matsgen/runtime/sqlite"
 )
 
@@ -67,7 +67,7 @@ func TestTransactionEndedUnseen(t *testing.T) {
 	c.Exec(loan, `SELECT 1 AS ["]; ROLLBACK`) // the loan does not know this way of quoting
 	c.Must(loan.End())
 	changes := drivertest.StoreChanges(1, 0)
-	if err := tx.Commit(c.Ctx, changes, false); !errors.Is(err, sqlstore.ErrTxEnded) {
+	if err := tx.Commit(c.Ctx, changes, false); !errors.Is(err, sqltx.ErrTxEnded) {
 		t.Fatalf("got %v, want ErrTxEnded", err)
 	}
 	c.WantSeen(changes.Inbox[0], false)

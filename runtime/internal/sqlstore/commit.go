@@ -4,14 +4,24 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
+	"database/sql"
 	"slices"
 	"time"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
+	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
 
-// Commit is the work of a Dialect's Pipeline, in the order of its fields.
+// A Pipeline commits in one round trip, and reports whether it has begun the next
+// transaction. An error that leaves the outcome open wraps driver.ErrUnavailable, and
+// one for a duplicate inbox key wraps driver.ErrDuplicate. That of the COMMIT itself
+// goes through sqltx.AtCommit.
+type Pipeline func(context.Context, *sql.Conn, Commit) (chained bool, err error)
+
+// Commit is the work of a Pipeline, in the order of its fields.
 type Commit struct {
 	// Begin says that no transaction is open yet.
 	Begin bool
@@ -21,103 +31,56 @@ type Commit struct {
 	Outbox []Record
 	// Chain asks for a new transaction after the commit.
 	Chain bool
-	// Qualify names the schema in a statement. Its results are cached.
-	Qualify func(statement string) string
 }
 
-// AtCommit marks an error as that of the COMMIT itself, where the application's
-// deferred constraints are checked, and not of the runtime's statements before it.
-func AtCommit(err error) error { return commitError{err} }
+// committer implements sqltx.Committer.
+type committer struct{ store *Store }
 
-type commitError struct{ error }
-
-func (e commitError) Unwrap() error { return e.error }
-
-// commit needs t.mu held.
-func (t *tx) commit(ctx context.Context, changes driver.Changes, more bool) error {
-	if t.sess == nil && len(changes.Inbox) == 0 && len(changes.Outbox) == 0 {
-		return nil
-	}
-	c := Commit{Inbox: sortedKeys(changes.Inbox), At: changes.At.UnixMilli(), Outbox: records(changes.Outbox)}
-	if err := t.acquire(ctx); err != nil {
+func (c committer) Record(ctx context.Context, conn *sqlx.Conn, changes driver.Changes) error {
+	if err := c.store.insertInbox(ctx, conn, sortedKeys(changes.Inbox), changes.At); err != nil {
 		return err
 	}
-	var err error
-	if t.store.dialect.Pipeline != nil {
-		err = t.commitPipelined(ctx, c, more)
-	} else {
-		err = t.commitStepwise(ctx, c)
+	return c.store.insertOutbox(ctx, conn, changes.Outbox, "")
+}
+
+func (c committer) Commit(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error {
+	if pipeline := c.store.site.Load().Pipeline; pipeline != nil {
+		return pipeline.commit(ctx, sess, changes, more)
 	}
-	if err == nil || errors.Is(err, driver.ErrNotBegun) {
-		return err
-	}
-	if ctx.Err() != nil {
-		err = mark(driver.ErrUnavailable, err) // the COMMIT may have got through
-	}
-	err = t.store.failed("commit", err)
-	if _, atCommit := errors.AsType[commitError](err); atCommit && t.applicationRan {
-		// A database finds some conflicts only now, and does not say over which rows.
-		if !t.runtimeRan || !errors.Is(err, driver.ErrConflict) {
+	dialect := &c.store.dialect
+	if !sess.InTx() {
+		if err := sess.Begin(ctx, dialect.Tx.Begin); err != nil {
 			return err
 		}
 	}
-	return t.attribute(ctx, err, func(ctx context.Context, to Execer) error { return t.store.record(ctx, to, c) })
-}
-
-// record inserts the rows of a commit.
-func (s *Store) record(ctx context.Context, to Execer, c Commit) error {
-	if err := s.insertInbox(ctx, to, c.Inbox, c.At); err != nil {
+	if err := sess.Exec(ctx, dialect.SQL.Verify...); err != nil {
+		return sqlpool.Mark(sqltx.ErrTxEnded, err)
+	}
+	if err := c.Record(ctx, sess.Conn, changes); err != nil {
 		return err
 	}
-	return s.insertOutbox(ctx, to, c.Outbox, "")
+	if err := sess.Exec(ctx, dialect.SQL.Commit...); err != nil {
+		return sqltx.AtCommit(err)
+	}
+	sess.Began = time.Time{}
+	return nil
 }
 
-// qualified is qualify for the few statements that every commit sends.
-func (s *Store) qualified(statement string) string {
-	if cached, ok := s.statements.Load(statement); ok {
-		return cached.(string)
+func (p Pipeline) commit(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error {
+	c := Commit{
+		Begin: !sess.InTx(), Inbox: sortedKeys(changes.Inbox), At: changes.At.UnixMilli(),
+		Outbox: records(changes.Outbox), Chain: sess.WantsChain(more),
 	}
-	qualified := s.qualify(statement)
-	if qualified != statement { // else the site is not known yet
-		s.statements.Store(statement, qualified)
-	}
-	return qualified
-}
-
-func (t *tx) commitPipelined(ctx context.Context, c Commit, more bool) error {
-	c.Qualify = t.store.qualified
-	sess := t.sess
-	c.Begin = !sess.inTx()
-	c.Chain = t.store.gate.wantsChain(sess, more)
-	sess.began = time.Now()
-	chained, err := t.store.dialect.Pipeline(ctx, sess.conn.Conn, c)
+	sess.Began = time.Now()
+	chained, err := p(ctx, sess.Conn.Conn, c)
 	switch {
 	case err != nil || chained:
 	case c.Chain: // committed, but the connection failed just after
-		sess.drop()
-		t.release(nil)
+		sess.Drop()
 	default:
-		sess.began = time.Time{}
+		sess.Began = time.Time{}
 	}
 	return err
-}
-
-func (t *tx) commitStepwise(ctx context.Context, c Commit) error {
-	if err := t.begin(ctx); err != nil {
-		return err
-	}
-	s, sess := t.store, t.sess
-	if err := sess.exec(ctx, s.dialect.Verify...); err != nil {
-		return mark(ErrTxEnded, err)
-	}
-	if err := s.record(ctx, sess.conn, c); err != nil {
-		return err
-	}
-	if err := sess.exec(ctx, s.dialect.Commit...); err != nil {
-		return AtCommit(err)
-	}
-	sess.began = time.Time{}
-	return nil
 }
 
 // sortedKeys gives all transactions one order of locking, so that overlapping

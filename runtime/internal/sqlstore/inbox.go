@@ -1,66 +1,56 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 )
 
 // InsertInbox lacks only the rows.
 const InsertInbox = "INSERT INTO mats_inbox (message_id, stage, recorded_at) "
 
-const pruneRows = 1000
+const (
+	pruneRows  = 1000
+	whereKey   = " WHERE message_id = ? AND stage = ?"
+	selectRuns = "SELECT runs FROM mats_runs" + whereKey
+)
 
-func (s *Store) insertInbox(ctx context.Context, to Execer, keys []driver.InboxKey, at int64) error {
+// keyArgs returns the arguments for whereKey.
+func (s *Store) keyArgs(key driver.InboxKey) []any {
+	return s.replanned(s.id(key.MessageID), key.Stage)
+}
+
+func (s *Store) insertInbox(ctx context.Context, to Execer, keys []driver.InboxKey, at time.Time) error {
 	err := insert(ctx, s, to, InsertInbox, "", keys, func(key driver.InboxKey) []any {
-		return []any{s.dialect.ID(key.MessageID), key.Stage, at}
+		return []any{s.id(key.MessageID), key.Stage, at.UnixMilli()}
 	})
-	if err != nil && s.dialect.IsDuplicate(err) {
-		return mark(driver.ErrDuplicate, err)
+	if err != nil && s.pool.Is(err, sqlpool.ErrUniqueKey) {
+		return sqlpool.Mark(driver.ErrDuplicate, err)
 	}
 	return err
 }
 
-// getByKey runs a query whose parameters are a message id and a stage.
-func (s *Store) getByKey(ctx context.Context, from getter, dest any, query string, key driver.InboxKey) error {
-	return from.GetContext(ctx, dest, s.bind(query), s.replanned(s.dialect.ID(key.MessageID), key.Stage)...)
-}
-
-// Seen implements driver.Store.
+// Seen implements driver.Inbox.
 func (s *Store) Seen(ctx context.Context, key driver.InboxKey) (seen bool, err error) {
-	err = s.getByKey(ctx, s.db, &seen, "SELECT EXISTS (SELECT 1 FROM mats_inbox WHERE message_id = ? AND stage = ?)", key)
-	return seen, s.failed("read the inbox", err)
+	err = s.read(ctx, "SELECT EXISTS (SELECT 1 FROM mats_inbox"+whereKey+")", s.keyArgs(key), []any{&seen}, nil)
+	return seen, s.pool.Failed("read the inbox", err)
 }
 
-// AddRuns implements driver.Store.
-func (s *Store) AddRuns(ctx context.Context, key driver.InboxKey, delta int, now time.Time) (runs int, err error) {
-	const add = "INSERT INTO mats_runs (message_id, stage, runs, recorded_at) VALUES (?, ?, ?, ?) "
-	err = s.transact(ctx, s.dialect.BeginOwn, func(conn *sqlx.Conn) error {
-		_, err := conn.ExecContext(ctx, s.bind(add+s.dialect.AddRuns), s.dialect.ID(key.MessageID), key.Stage, delta, now.UnixMilli())
-		if err != nil {
-			return err
-		}
-		return s.getByKey(ctx, conn, &runs, "SELECT runs FROM mats_runs WHERE message_id = ? AND stage = ?", key)
-	})
-	return runs, s.failed("count a run", err)
-}
-
-// Prune implements driver.Store.
+// Prune implements driver.Inbox.
 func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err error) {
 	const needed = `SELECT EXISTS (SELECT 1 FROM mats_inbox WHERE recorded_at < ?)
 		OR EXISTS (SELECT 1 FROM mats_runs WHERE recorded_at < ?)`
 	limit := before.UnixMilli()
-	err = s.chore(ctx, needed, []any{limit, limit}, func(conn *sqlx.Conn) error {
+	err = s.chore(ctx, needed, []any{limit, limit}, func(ctx context.Context, conn *sqlx.Conn) error {
 		for _, table := range []string{"mats_inbox", "mats_runs"} {
-			result, err := conn.ExecContext(ctx, s.bind(fmt.Sprintf(s.dialect.Prune, table)), limit, pruneRows)
-			if err != nil {
-				return err
-			}
-			n, err := result.RowsAffected()
+			n, err := s.exec(ctx, conn, fmt.Sprintf(s.dialect.SQL.Prune, table), limit, pruneRows)
 			if err != nil {
 				return err
 			}
@@ -68,5 +58,50 @@ func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err err
 		}
 		return nil
 	})
-	return more && err == nil, s.failed("prune the inbox", err)
+	return more && err == nil, s.pool.Failed("prune the inbox", err)
+}
+
+// Runs implements driver.Runs.
+func (s *Store) Runs(ctx context.Context, key driver.InboxKey) (runs int, err error) {
+	err = s.read(ctx, selectRuns, s.keyArgs(key), []any{&runs}, nil)
+	return runs, s.pool.Failed("read a count of runs", err)
+}
+
+// AddRuns implements driver.Runs.
+func (s *Store) AddRuns(ctx context.Context, key driver.InboxKey, delta int, now time.Time) (runs int, err error) {
+	add := "INSERT INTO mats_runs (message_id, stage, runs, recorded_at) VALUES (?, ?, ?, ?) " + cmp.Or(s.dialect.SQL.AddRuns,
+		"ON CONFLICT (message_id, stage) DO UPDATE SET runs = mats_runs.runs + excluded.runs, recorded_at = excluded.recorded_at")
+	err = s.write(ctx, func(ctx context.Context, conn *sqlx.Conn) error {
+		if _, err := s.exec(ctx, conn, add, s.id(key.MessageID), key.Stage, delta, now.UnixMilli()); err != nil {
+			return err
+		}
+		return s.query(ctx, conn, selectRuns, s.keyArgs(key), []any{&runs}, nil)
+	})
+	return runs, s.pool.Failed("count a run", err)
+}
+
+// blobRecords returns the inbox keys that stand for blobs. No stage has such a name.
+func blobRecords(keys []string) []driver.InboxKey {
+	records := make([]driver.InboxKey, len(keys))
+	for i, key := range keys {
+		records[i] = driver.InboxKey{Stage: "~blob", MessageID: uuid.NewSHA1(uuid.Nil, []byte(key))}
+	}
+	return records
+}
+
+// RecordBlobs implements driver.SentBlobs.
+func (s *Store) RecordBlobs(ctx context.Context, tx driver.Querier, keys []string, at time.Time) error {
+	return s.pool.Failed("record a blob", s.insertInbox(ctx, tx, blobRecords(keys), at))
+}
+
+// ForgetBlobs implements driver.SentBlobs.
+func (s *Store) ForgetBlobs(ctx context.Context, keys []string) error {
+	return s.pool.Failed("forget a blob", s.chore(ctx, "", nil, func(ctx context.Context, conn *sqlx.Conn) error {
+		for _, record := range blobRecords(keys) {
+			if _, err := s.exec(ctx, conn, "DELETE FROM mats_inbox"+whereKey, s.keyArgs(record)...); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
 }

@@ -25,7 +25,7 @@ func MigrationsIn(embedded fs.FS) fs.FS {
 func (s *Store) Migrate(ctx context.Context) error {
 	// Replicas can conflict before any lock is to be had: SQLite does not wait
 	// for another process that is setting up a new file.
-	return retryConflicts(ctx, func() error { return s.failed("migrate", s.migrate(ctx)) })
+	return retryConflicts(ctx, func() error { return s.pool.Failed("migrate", s.migrate(ctx)) })
 }
 
 // retryConflicts repeats one of the store's own transactions until it meets no conflict.
@@ -47,18 +47,22 @@ func (s *Store) migrate(ctx context.Context) error {
 	if err := s.locate(ctx); err != nil {
 		return err
 	}
-	all, err := fs.Glob(s.dialect.Migrations, "*.sql")
+	all, err := fs.Glob(s.dialect.Schema.Migrations, "*.sql")
 	if err != nil {
 		return err
 	}
 	// Tables that are current are only read, and without a lock. Why the read may fail
 	// is left to the transaction to find out.
-	if files, err := s.pending(ctx, s.db, all); err == nil && len(files) == 0 {
-		return nil
-	} else if errors.Is(s.failed("read the version", err), driver.ErrUnavailable) {
+	var files []string
+	err = s.pool.Read(ctx, func(ctx context.Context, conn *sqlx.Conn) (err error) {
+		files, err = s.pending(ctx, conn, all)
+		return err
+	})
+	if err == nil && len(files) == 0 || errors.Is(s.pool.Failed("read the version", err), driver.ErrUnavailable) {
 		return err
 	}
-	return s.transact(ctx, s.dialect.BeginMigration, func(conn *sqlx.Conn) error { return s.upgrade(ctx, conn, all) })
+	upgrade := func(ctx context.Context, conn *sqlx.Conn) error { return s.upgrade(ctx, conn, all) }
+	return s.pool.Write(ctx, s.dialect.Schema.Begin, upgrade, "COMMIT")
 }
 
 // locate fixes the store's site, unless that has been done.
@@ -67,9 +71,10 @@ func (s *Store) locate(ctx context.Context) error {
 	if unknown.Schema != "" {
 		return nil
 	}
-	return s.db.with(ctx, func(ctx context.Context, conn *sqlx.Conn) error {
-		site, err := s.dialect.Locate(ctx, conn)
+	return s.pool.Read(ctx, func(ctx context.Context, conn *sqlx.Conn) error {
+		site, err := s.dialect.Schema.Locate(ctx, conn)
 		if err == nil {
+			s.pool.Route.Store(&site.Route)
 			s.site.CompareAndSwap(unknown, &site)
 		}
 		return err
@@ -79,13 +84,13 @@ func (s *Store) locate(ctx context.Context) error {
 // upgrade applies the files that the database has not had. Another replica may
 // have been first.
 func (s *Store) upgrade(ctx context.Context, conn *sqlx.Conn, files []string) (err error) {
-	if use := s.dialect.UseSchema; use != "" {
+	if use := s.dialect.Schema.Use; use != "" {
 		if _, err := conn.ExecContext(ctx, fmt.Sprintf(use, s.site.Load().Schema)); err != nil {
 			return err
 		}
 	}
 	var exists bool
-	if err = conn.GetContext(ctx, &exists, s.dialect.HasSchema); exists {
+	if err = conn.GetContext(ctx, &exists, s.dialect.Schema.Exists); exists {
 		files, err = s.pending(ctx, conn, files)
 	}
 	if err != nil {
@@ -97,15 +102,15 @@ func (s *Store) upgrade(ctx context.Context, conn *sqlx.Conn, files []string) (e
 				"(if you run the migrations yourself, apply it and any later ones first): %w", file, err)
 		}
 	}
-	if !exists && s.dialect.Created != "" {
-		_, err = conn.ExecContext(ctx, s.dialect.Created)
+	if !exists && s.dialect.Schema.Created != "" {
+		_, err = conn.ExecContext(ctx, s.dialect.Schema.Created)
 	}
 	return err
 }
 
 // apply sends a file's statements one by one, as not every driver takes several.
 func (s *Store) apply(ctx context.Context, conn *sqlx.Conn, file string) error {
-	script, err := fs.ReadFile(s.dialect.Migrations, file)
+	script, err := fs.ReadFile(s.dialect.Schema.Migrations, file)
 	if err != nil {
 		return err
 	}
@@ -119,17 +124,14 @@ func (s *Store) apply(ctx context.Context, conn *sqlx.Conn, file string) error {
 }
 
 // pending returns those of the files that mats_schema has no record of.
-func (s *Store) pending(ctx context.Context, from getter, files []string) ([]string, error) {
-	const query = "SELECT coalesce(max(version), 0) AS required, coalesce(max(abs(version)), 0) AS applied FROM mats_schema"
-	var version struct {
-		Required int `db:"required"`
-		Applied  int `db:"applied"`
-	}
-	if err := from.GetContext(ctx, &version, s.bind(query)); err != nil {
+func (s *Store) pending(ctx context.Context, conn *sqlx.Conn, files []string) ([]string, error) {
+	const query = "SELECT coalesce(max(version), 0), coalesce(max(abs(version)), 0) FROM mats_schema"
+	var required, applied int
+	if err := s.query(ctx, conn, query, nil, []any{&required, &applied}, nil); err != nil {
 		return nil, err
 	}
-	if version.Required > len(files) {
-		return nil, fmt.Errorf("the runtime's tables are at version %d, newer than the %d that this build knows: upgrade matsgen", version.Required, len(files))
+	if required > len(files) {
+		return nil, fmt.Errorf("the runtime's tables are at version %d, newer than the %d that this build knows: upgrade matsgen", required, len(files))
 	}
-	return files[min(version.Applied, len(files)):], nil
+	return files[min(applied, len(files)):], nil
 }

@@ -5,25 +5,21 @@ import (
 	"strings"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 )
 
 // Settings implements driver.Settings.
 func (s *Store) Settings(ctx context.Context, fabric, namePrefix string) (map[string]string, error) {
 	const query = "SELECT name, value FROM mats_settings WHERE fabric = ? AND name >= ?"
-	var rows []struct {
-		Name  string `db:"name"`
-		Value string `db:"value"`
-	}
-	if err := s.db.SelectContext(ctx, &rows, s.bind(query), fabric, namePrefix); err != nil {
-		return nil, s.failed("read the settings", err)
-	}
+	var name, value string
 	settings := map[string]string{}
-	for _, row := range rows {
-		if strings.HasPrefix(row.Name, namePrefix) {
-			settings[row.Name] = row.Value
+	err := s.read(ctx, query, []any{fabric, namePrefix}, []any{&name, &value}, func() {
+		if strings.HasPrefix(name, namePrefix) {
+			settings[name] = value
 		}
-	}
-	return settings, nil
+	})
+	return settings, s.pool.Failed("read the settings", err)
 }
 
 // SwapSetting implements driver.Settings.
@@ -41,17 +37,13 @@ func (s *Store) SwapSetting(ctx context.Context, fabric, name, from, to string) 
 		statement, args = "DELETE FROM mats_settings"+match, []any{fabric, name, from}
 	}
 	err = retryConflicts(ctx, func() error {
-		return s.failed("change a setting", s.transact(ctx, s.dialect.BeginOwn, func(conn *sqlx.Conn) error {
-			result, err := conn.ExecContext(ctx, s.bind(statement), args...)
-			if err != nil {
-				return err
-			}
-			rows, err := result.RowsAffected()
+		return s.pool.Failed("change a setting", s.write(ctx, func(ctx context.Context, conn *sqlx.Conn) error {
+			rows, err := s.exec(ctx, conn, statement, args...)
 			swapped = rows == 1
 			return err
 		}))
 	})
-	if err != nil && s.dialect.IsDuplicate(err) {
+	if err != nil && s.pool.Is(err, sqlpool.ErrUniqueKey) {
 		return false, nil
 	}
 	return swapped && err == nil, err

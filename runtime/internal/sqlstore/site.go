@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 )
 
 // A Site says where a store's tables are, and how they are reached. The first
@@ -18,18 +20,17 @@ type Site struct {
 	Schema string
 	// Strays holds the schema of each table that a migration has put elsewhere.
 	Strays map[string]string
-	// Pooled says that a pooler stands between the store and the database.
-	Pooled bool
-	// Adapt, if set, readies a connection each time that the store takes one.
-	Adapt func(context.Context, *sql.Conn) error
+	// Route says how the server is reached.
+	Route sqlpool.Route
+	// Pipeline, if set, takes the place of the commit's separate statements.
+	Pipeline Pipeline
 	// Unprepared goes before the arguments of a statement in the application's own
-	// transaction, whose connection Adapt may not have seen.
+	// transaction, whose connection the route's Adapt may not have seen.
 	Unprepared []any
 }
 
-// qualify puts the schema before the name of each of the runtime's tables.
-func (s *Store) qualify(query string) string {
-	site := s.site.Load()
+// Qualify puts the schema before the name of each of the runtime's tables.
+func (site *Site) Qualify(query string) string {
 	if site.Schema == "" {
 		return query
 	}
@@ -39,16 +40,13 @@ func (s *Store) qualify(query string) string {
 	return strings.ReplaceAll(query, " mats_", " "+site.Schema+".mats_")
 }
 
-// bind turns a statement of the store's into one for the database.
-func (s *Store) bind(query string) string { return s.qualify(sqlx.Rebind(s.dialect.Bind, query)) }
-
-// CheckTx implements driver.Store.
+// CheckTx implements driver.Transactions.
 func (s *Store) CheckTx(ctx context.Context, tx *sqlx.Tx) error {
-	if isFrom(tx.Tx, s.pool.DB) {
+	if isFrom(tx.Tx, s.DB().DB) {
 		return nil
 	}
 	var theirs string
-	if err := tx.GetContext(ctx, &theirs, s.dialect.Identity, s.site.Load().Unprepared...); err != nil {
+	if err := tx.GetContext(ctx, &theirs, s.dialect.Schema.Identity, s.site.Load().Unprepared...); err != nil {
 		return fmt.Errorf("cannot tell whether the transaction is on the node's database: %w", err)
 	}
 	if known := s.identity.Load(); known != nil && *known == theirs {
@@ -56,8 +54,8 @@ func (s *Store) CheckTx(ctx context.Context, tx *sqlx.Tx) error {
 	}
 	// The server may have restarted or failed over since the store last asked.
 	var ours string
-	if err := s.db.GetContext(ctx, &ours, s.dialect.Identity); err != nil {
-		return s.failed("identify the node's database", err)
+	if err := s.read(ctx, s.dialect.Schema.Identity, nil, []any{&ours}, nil); err != nil {
+		return s.pool.Failed("identify the node's database", err)
 	}
 	s.identity.Store(&ours)
 	if theirs != ours {

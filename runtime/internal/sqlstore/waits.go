@@ -2,15 +2,13 @@ package sqlstore
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 )
 
 // lookTimeout bounds a look for a wait that the transaction can do without.
@@ -19,36 +17,33 @@ const lookTimeout = time.Second
 // timedOut stands in the column "timer" once the timer has won. All zeros mean that none can.
 var timedOut = uuid.Max
 
-// replanned returns the arguments for a statement on a table whose size swings.
-func (s *Store) replanned(args ...any) []any { return append(slices.Clip(s.dialect.Replan), args...) }
-
 // Park implements driver.Waits.
 func (s *Store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) error {
 	const statement = "INSERT INTO mats_waits (id, timer, stage, parts, size, body) VALUES (?, ?, ?, 0, 0, ?)"
-	_, err := own{s, tx}.exec(ctx, statement, s.dialect.ID(wait.ID), s.dialect.ID(wait.Timer), wait.Stage, wait.Body)
-	if err != nil && s.dialect.IsDuplicate(err) {
+	_, err := s.exec(ctx, tx, statement, s.id(wait.ID), s.id(wait.Timer), wait.Stage, wait.Body)
+	if err != nil && s.pool.Is(err, sqlpool.ErrUniqueKey) {
 		return driver.ErrWaitExists
 	}
-	return s.failed("park the flow", err)
+	return s.pool.Failed("park the flow", err)
 }
 
 // AddPart implements driver.Waits.
 func (s *Store) AddPart(ctx context.Context, tx driver.Querier, id uuid.UUID, part driver.Part) (parts int, size int64, err error) {
 	var timer uuid.UUID
-	waitID := s.dialect.ID(id)
-	err = own{s, tx}.row(ctx, "SELECT timer, parts, size FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate,
-		s.replanned(waitID)...).Scan(&timer, &parts, &size)
-	if errors.Is(err, sql.ErrNoRows) || timer == timedOut {
+	var found bool
+	err = s.query(ctx, tx, "SELECT timer, parts, size FROM mats_waits WHERE id = ? "+s.dialect.SQL.ForUpdate,
+		s.replanned(s.id(id)), []any{&timer, &parts, &size}, func() { found = true })
+	if err == nil && (!found || timer == timedOut) {
 		return 0, 0, nil
 	}
 	if err == nil && parts < part.Branches {
 		parts, size = parts+1, size+part.Size
-		_, err = own{s, tx}.exec(ctx, "UPDATE mats_waits SET parts = ?, size = ? WHERE id = ?", s.replanned(parts, size, waitID)...)
+		_, err = s.exec(ctx, tx, "UPDATE mats_waits SET parts = ?, size = ? WHERE id = ?", s.replanned(parts, size, s.id(id))...)
 		if err == nil {
-			_, err = own{s, tx}.exec(ctx, "INSERT INTO mats_wait_parts (wait_id, branch, body) VALUES (?, ?, ?)", waitID, part.Branch, part.Body)
+			_, err = s.exec(ctx, tx, "INSERT INTO mats_wait_parts (wait_id, branch, body) VALUES (?, ?, ?)", s.id(id), part.Branch, part.Body)
 		}
 	}
-	return parts, size, s.failed("record an answer", err)
+	return parts, size, s.pool.Failed("record an answer", err)
 }
 
 // LockWait implements driver.Waits.
@@ -56,18 +51,19 @@ func (s *Store) LockWait(ctx context.Context, tx driver.Querier, id uuid.UUID) (
 	if s.isSurelyAbsent(ctx, id) {
 		return nil, nil
 	}
-	wait, parts, byID := &driver.Wait{ID: id}, 0, s.replanned(s.dialect.ID(id))
-	err := own{s, tx}.row(ctx, "SELECT timer, stage, parts, body FROM mats_waits WHERE id = ? "+s.dialect.ForUpdate,
-		byID...).Scan(&wait.Timer, &wait.Stage, &parts, &wait.Body)
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil, nil
-	}
+	wait, byID, forUpdate := &driver.Wait{ID: id}, s.replanned(s.id(id)), s.dialect.SQL.ForUpdate
+	var parts int
+	var found bool
+	err := s.query(ctx, tx, "SELECT timer, stage, parts, body FROM mats_waits WHERE id = ? "+forUpdate,
+		byID, []any{&wait.Timer, &wait.Stage, &parts, &wait.Body}, func() { found = true })
 	if err == nil && parts > 0 {
 		// A locking read sees parts that are newer than the transaction's snapshot.
-		err = own{s, tx}.list(ctx, &wait.Parts, "SELECT body FROM mats_wait_parts WHERE wait_id = ? ORDER BY branch "+s.dialect.ForUpdate, byID...)
+		var body []byte
+		err = s.query(ctx, tx, "SELECT body FROM mats_wait_parts WHERE wait_id = ? ORDER BY branch "+forUpdate,
+			byID, []any{&body}, func() { wait.Parts = append(wait.Parts, body) })
 	}
-	if err != nil {
-		return nil, s.failed("read a wait", err)
+	if err != nil || !found {
+		return nil, s.pool.Failed("read a wait", err)
 	}
 	if wait.Timer == timedOut {
 		wait.Timer, wait.TimedOut = uuid.Nil, true
@@ -79,15 +75,15 @@ func (s *Store) LockWait(ctx context.Context, tx driver.Querier, id uuid.UUID) (
 // hold a gap in which others need to park. A wait that an open transaction has parked
 // or deleted is locked, and so is not taken for absent.
 func (s *Store) isSurelyAbsent(ctx context.Context, id uuid.UUID) bool {
-	if s.dialect.NoWait == "" || s.poolIsFull() {
+	if s.dialect.SQL.NoWait == "" || s.pool.IsFull() {
 		return false
 	}
 	// The caller holds a connection, and so must not wait its turn for another.
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	var found int
-	err := s.db.GetContext(ctx, &found, s.bind("SELECT 1 FROM mats_waits WHERE id = ? "+s.dialect.NoWait), s.dialect.ID(id))
-	return errors.Is(err, sql.ErrNoRows)
+	var found bool
+	err := s.read(ctx, "SELECT 1 FROM mats_waits WHERE id = ? "+s.dialect.SQL.NoWait, []any{s.id(id)}, []any{&found}, nil)
+	return err == nil && !found
 }
 
 // DecideWait implements driver.Waits.
@@ -96,11 +92,11 @@ func (s *Store) DecideWait(ctx context.Context, tx driver.Querier, wait *driver.
 	if wait.TimedOut {
 		verdict = timedOut
 	}
-	_, err := own{s, tx}.exec(ctx, "UPDATE mats_waits SET timer = ? WHERE id = ?", s.replanned(s.dialect.ID(verdict), s.dialect.ID(wait.ID))...)
+	_, err := s.exec(ctx, tx, "UPDATE mats_waits SET timer = ? WHERE id = ?", s.replanned(s.id(verdict), s.id(wait.ID))...)
 	if err == nil && wait.Timer != uuid.Nil {
 		_, err = s.deleteBy(ctx, tx, "mats_outbox WHERE id", wait.Timer)
 	}
-	return s.failed("decide a wait", err)
+	return s.pool.Failed("decide a wait", err)
 }
 
 // DeleteWait implements driver.Waits.
@@ -115,13 +111,9 @@ func (s *Store) DeleteWait(ctx context.Context, tx driver.Querier, wait *driver.
 	if err == nil && wait.Timer != uuid.Nil {
 		_, err = s.deleteBy(ctx, tx, "mats_outbox WHERE id", wait.Timer)
 	}
-	return s.failed("end a wait", err)
+	return s.pool.Failed("end a wait", err)
 }
 
 func (s *Store) deleteBy(ctx context.Context, tx driver.Querier, tableAndKey string, id uuid.UUID) (int64, error) {
-	result, err := own{s, tx}.exec(ctx, "DELETE FROM "+tableAndKey+" = ?", s.replanned(s.dialect.ID(id))...)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
+	return s.exec(ctx, tx, "DELETE FROM "+tableAndKey+" = ?", s.replanned(s.id(id))...)
 }

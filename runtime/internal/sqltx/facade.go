@@ -1,4 +1,4 @@
-package sqlstore
+package sqltx
 
 import (
 	"context"
@@ -23,7 +23,7 @@ func (l *loan) facade() *sqlx.DB {
 		return endedFacade()
 	}
 	if l.facadeDB == nil {
-		db := *l.tx.store.pool // for its name mapping and other settings
+		db := *l.tx.manager.Pool.DB // for its name mapping and other settings
 		db.DB = sql.OpenDB(facadeConn{l})
 		l.facadeDB = &db
 	}
@@ -77,40 +77,49 @@ func (c facadeConn) QueryContext(ctx context.Context, query string, args []sqldr
 	return r, nil
 }
 
+func (c facadeConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+	return c.loan.ExecContext(ctx, query, arguments(args)...)
+}
+
 func (c facadeConn) PrepareContext(ctx context.Context, query string) (sqldriver.Stmt, error) {
 	if err := c.loan.check(ctx, query); err != nil {
 		return nil, err
 	}
-	return facadeStmt{c, query}, nil
+	return TextStmt(c, query), nil
 }
 
 func (facadeConn) Close() error { return nil }
 
-// facadeStmt sends its text each time, and leaves caching to the real driver.
-type facadeStmt struct {
-	conn  facadeConn
-	query string
-}
-
-func (s facadeStmt) ExecContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Result, error) {
-	return s.conn.loan.ExecContext(ctx, s.query, arguments(args)...)
-}
-
-func (s facadeStmt) QueryContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
-	return s.conn.QueryContext(ctx, s.query, args)
-}
-
-func (facadeStmt) NumInput() int { return -1 }
-func (facadeStmt) Close() error  { return nil }
-
-// The driver interfaces demand these, but database/sql prefers the methods above.
+// The driver interface demands these, but database/sql does not call them.
 
 func (facadeConn) Begin() (sqldriver.Tx, error)           { return nil, errors.ErrUnsupported }
 func (facadeConn) Prepare(string) (sqldriver.Stmt, error) { return nil, errors.ErrUnsupported }
-func (facadeStmt) Exec([]sqldriver.Value) (sqldriver.Result, error) {
-	return nil, errors.ErrUnsupported
+
+// TextStmt returns a statement that sends its text each time, and so keeps nothing
+// prepared on the server.
+func TextStmt(conn textConn, query string) sqldriver.Stmt { return textStmt{conn: conn, query: query} }
+
+type textConn interface {
+	sqldriver.ExecerContext
+	sqldriver.QueryerContext
 }
-func (facadeStmt) Query([]sqldriver.Value) (sqldriver.Rows, error) { return nil, errors.ErrUnsupported }
+
+type textStmt struct {
+	sqldriver.Stmt // nil, for Exec and Query, which database/sql does not call
+	conn           textConn
+	query          string
+}
+
+func (s textStmt) ExecContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+	return s.conn.ExecContext(ctx, s.query, args)
+}
+
+func (s textStmt) QueryContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
+	return s.conn.QueryContext(ctx, s.query, args)
+}
+
+func (textStmt) NumInput() int { return -1 }
+func (textStmt) Close() error  { return nil }
 
 // arguments restores what the borrower passed.
 func arguments(named []sqldriver.NamedValue) []any {

@@ -1,18 +1,18 @@
-package sqlstore
+package sqlpool
 
 import (
-	"database/sql"
 	"errors"
 	"testing"
-
-	"github.com/matsgen/matsgen/internal/testserver"
+	"testing/synctest"
 )
 
 func TestGateAdmitsInOrder(t *testing.T) {
 	t.Parallel()
-	db := sql.OpenDB(facadeConn{})
-	defer db.Close()
-	g := &gate{db: db, singleWriter: true}
+	synctest.Test(t, gateAdmitsInOrder)
+}
+
+func gateAdmitsInOrder(t *testing.T) {
+	g := &newPool(t, 2, Dialect{SingleWriter: true}).gate
 	if _, err := g.enter(t.Context(), false); err != nil {
 		t.Fatal(err)
 	}
@@ -24,11 +24,7 @@ func TestGateAdmitsInOrder(t *testing.T) {
 				admitted <- i
 			}
 		}()
-		testserver.Eventually(t, "one more waiter", func() bool {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			return len(g.waiters) == i+1
-		})
+		synctest.Wait()
 	}
 	for _, want := range [waiters]int{3, 7, 0, 1, 2, 4, 5, 6, 8, 9} {
 		g.leave(nil)

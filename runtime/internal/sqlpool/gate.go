@@ -1,4 +1,4 @@
-package sqlstore
+package sqlpool
 
 import (
 	"context"
@@ -29,8 +29,8 @@ type gate struct {
 
 	mu      sync.Mutex
 	places  int        // taken by transactions and by kept sessions
-	kept    []*session // a stack, so that a surplus expires
-	waiters []chan *session
+	kept    []*Session // a stack, so that a surplus expires
+	waiters []chan *Session
 	ahead   int // how many of the waiters have passed the others
 	closed  bool
 }
@@ -48,7 +48,7 @@ func (g *gate) limit(pool sql.DBStats) int {
 
 // enter waits for a place, which may come with a session. With ahead, it passes
 // the waiters that came without.
-func (g *gate) enter(ctx context.Context, ahead bool) (*session, error) {
+func (g *gate) enter(ctx context.Context, ahead bool) (*Session, error) {
 	limit := g.limit(g.db.Stats())
 	g.mu.Lock()
 	switch {
@@ -60,7 +60,7 @@ func (g *gate) enter(ctx context.Context, ahead bool) (*session, error) {
 		g.mu.Unlock()
 		return sess, nil
 	}
-	turn := make(chan *session, 1)
+	turn := make(chan *Session, 1)
 	if ahead {
 		g.waiters = slices.Insert(g.waiters, g.ahead, turn)
 		g.ahead++
@@ -91,7 +91,7 @@ func (g *gate) enter(ctx context.Context, ahead bool) (*session, error) {
 }
 
 // leave gives up a place, together with its session if it has one.
-func (g *gate) leave(sess *session) {
+func (g *gate) leave(sess *Session) {
 	pool := g.db.Stats()
 	if sess != nil {
 		if g.pass(sess, pool) {
@@ -106,7 +106,7 @@ func (g *gate) leave(sess *session) {
 }
 
 // wantsChain reports whether the transaction that ends on sess should begin the next.
-func (g *gate) wantsChain(sess *session, more bool) bool {
+func (g *gate) wantsChain(sess *Session, more bool) bool {
 	if !g.reusable(sess, g.db.Stats()) {
 		return false
 	}
@@ -116,13 +116,13 @@ func (g *gate) wantsChain(sess *session, more bool) bool {
 }
 
 // reusable is false on a pool of one, where everyone else needs that connection.
-func (g *gate) reusable(sess *session, pool sql.DBStats) bool {
-	return !g.singleWriter && pool.MaxOpenConnections != 1 && time.Since(sess.taken) < maxHold
+func (g *gate) reusable(sess *Session, pool sql.DBStats) bool {
+	return !sess.dropped && !g.singleWriter && pool.MaxOpenConnections != 1 && time.Since(sess.taken) < maxHold
 }
 
 // pass hands a session and its place to a waiter, or keeps them for the next to
 // come. It reports whether it did either.
-func (g *gate) pass(sess *session, pool sql.DBStats) bool {
+func (g *gate) pass(sess *Session, pool sql.DBStats) bool {
 	if !g.reusable(sess, pool) {
 		return false
 	}
@@ -133,7 +133,7 @@ func (g *gate) pass(sess *session, pool sql.DBStats) bool {
 		return false
 	case len(g.waiters) > 0:
 		g.wake(sess)
-	case sess.inTx():
+	case sess.InTx():
 		g.keep(sess, keepBegun)
 	case pool.MaxIdleClosed > 0:
 		// The pool keeps too few idle connections for this load: 2, by default.
@@ -145,7 +145,7 @@ func (g *gate) pass(sess *session, pool sql.DBStats) bool {
 }
 
 // expire runs when a session has been kept for long enough.
-func (g *gate) expire(sess *session) {
+func (g *gate) expire(sess *Session) {
 	g.mu.Lock()
 	i := slices.Index(g.kept, sess)
 	if i >= 0 {
@@ -154,8 +154,9 @@ func (g *gate) expire(sess *session) {
 	g.mu.Unlock()
 	switch {
 	case i < 0: // taken just in time
-	case sess.inTx():
-		g.leave(sess.rollback())
+	case sess.InTx():
+		sess.Rollback()
+		sess.Release()
 	default:
 		sess.close()
 		g.leave(nil)
@@ -165,7 +166,7 @@ func (g *gate) expire(sess *session) {
 func (g *gate) close() {
 	g.mu.Lock()
 	g.closed = true
-	var kept []*session
+	var kept []*Session
 	for len(g.kept) > 0 {
 		kept = append(kept, g.takeKept(0))
 	}
@@ -184,12 +185,12 @@ func (g *gate) admit(limit int) {
 	}
 }
 
-func (g *gate) wake(sess *session) {
+func (g *gate) wake(sess *Session) {
 	g.waiters[0] <- sess
 	g.waiters, g.ahead = g.waiters[1:], max(0, g.ahead-1)
 }
 
-func (g *gate) keep(sess *session, d time.Duration) {
+func (g *gate) keep(sess *Session, d time.Duration) {
 	g.kept = append(g.kept, sess)
 	if sess.expiry == nil {
 		sess.expiry = time.AfterFunc(d, func() { g.expire(sess) })
@@ -198,7 +199,7 @@ func (g *gate) keep(sess *session, d time.Duration) {
 	}
 }
 
-func (g *gate) takeKept(i int) *session {
+func (g *gate) takeKept(i int) *Session {
 	sess := g.kept[i]
 	g.kept = slices.Delete(g.kept, i, i+1)
 	sess.expiry.Stop()

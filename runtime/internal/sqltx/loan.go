@@ -1,4 +1,4 @@
-package sqlstore
+package sqltx
 
 import (
 	"context"
@@ -7,9 +7,14 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 )
+
+var errLoanEnded = errors.New("the transaction was used after the function it was given to had returned")
 
 // loan is a tx in the hands of application code. Every statement comes down to
 // ExecContext or query.
@@ -28,29 +33,29 @@ func (l *loan) End() error {
 	defer l.revoke()
 	l.ended.Store(true)
 	t := l.tx
-	settle := func() error {
+	finish := func() error {
 		defer t.mu.Unlock()
 		t.closeRows()
 		return t.spoiled
 	}
 	if t.mu.TryLock() {
-		return settle()
+		return finish()
 	}
-	settled := make(chan error, 1)
+	finished := make(chan error, 1)
 	go func() {
 		t.mu.Lock()
-		settled <- settle()
+		finished <- finish()
 	}()
 	select {
-	case err := <-settled:
+	case err := <-finished:
 		return err
 	case <-l.ctx.Done():
 	}
 	t.abandoned = fmt.Errorf("a statement was still running: %w", context.Cause(l.ctx))
 	if t.waitBegan.Load() != nil && t.waitEnded.Load() == nil {
-		t.abandoned = t.notBegun(busyError{context.Cause(l.ctx)})
+		t.abandoned = sqlpool.Busy(l.ctx)
 	} else if !t.begun.Load() {
-		t.abandoned = t.notBegun(context.Cause(l.ctx))
+		t.abandoned = t.manager.Pool.NotBegun(context.Cause(l.ctx))
 	}
 	return t.abandoned
 }
@@ -83,13 +88,12 @@ func (l *loan) join(ctx context.Context) (_ context.Context, release func()) {
 	}
 }
 
-// run sends one statement if it may be sent, and records how it went.
-func (l *loan) run(ctx context.Context, query string, send func(conn *sqlx.Conn, query string) error) error {
-	return l.runAfter(ctx, query, l.tx.begin, send)
-}
+// A sender sends a statement, after the opening ones if there are any.
+type sender func(conn *sqlx.Conn, opening []string, query string) error
 
-// runAfter is run with its own way to begin the transaction.
-func (l *loan) runAfter(ctx context.Context, query string, begin func(context.Context) error, send func(*sqlx.Conn, string) error) error {
+// run sends one statement if it may be sent, and records how it went. It first
+// begins the transaction if need be, unless send opens it.
+func (l *loan) run(ctx context.Context, query string, sendOpens bool, send sender) error {
 	if l.ended.Load() {
 		return errLoanEnded // without waiting for the lock, which a commit may hold
 	}
@@ -102,7 +106,7 @@ func (l *loan) runAfter(ctx context.Context, query string, begin func(context.Co
 	if t.reading != nil {
 		t.reading.spill()
 	}
-	does, err := inspect(query, t.store.dialect.Syntax)
+	does, err := inspect(query, t.manager.Dialect.Syntax)
 	switch {
 	case t.spoiled != nil && (!does.recovers || t.sess == nil):
 		return fmt.Errorf("an earlier statement spoiled the transaction: %w", t.spoiled)
@@ -111,16 +115,18 @@ func (l *loan) runAfter(ctx context.Context, query string, begin func(context.Co
 	case ctx.Err() != nil:
 		return t.fail(ctx, ctx.Err())
 	}
-	if replayOf(ctx) == nil {
-		t.applicationRan = true
-	} else {
-		t.runtimeRan = true
+	t.history.add(ctx, does)
+	opening, err := t.prepare(ctx)
+	if opening != nil && sendOpens {
+		t.sess.Began = time.Now()
+	} else if opening != nil {
+		opening, err = nil, t.begin(ctx, opening...)
 	}
-	t.settingsChanged, t.discard = t.settingsChanged || does.sets, t.discard || does.moves
-	if err := begin(ctx); err != nil {
+	if err != nil {
 		return t.spoil(err)
 	}
-	if err := send(t.sess.conn, t.sess.tag()+query); err != nil {
+	t.begun.Store(true)
+	if err := send(t.sess.Conn, opening, t.manager.tag(t.sess)+query); err != nil {
 		return t.fail(ctx, err)
 	}
 	t.spoiled = nil
@@ -130,22 +136,14 @@ func (l *loan) runAfter(ctx context.Context, query string, begin func(context.Co
 func (l *loan) ExecContext(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
 	ctx, release := l.join(ctx)
 	defer release()
-	t, begin := l.tx, l.tx.begin
-	dialect := t.store.dialect
-	var opening []string
-	if dialect.ExecAfter != nil && dialect.CanFollow(args) {
-		begin = func(ctx context.Context) (err error) {
-			opening, err = t.prepare(ctx)
-			return err
-		}
-	}
-	err = l.runAfter(ctx, query, begin, func(conn *sqlx.Conn, query string) (err error) {
-		if opening == nil {
+	dialect := &l.tx.manager.Dialect
+	opens := dialect.ExecAfter != nil && dialect.CanFollow(args)
+	err = l.run(ctx, query, opens, func(conn *sqlx.Conn, opening []string, query string) (err error) {
+		if opening != nil {
+			result, err = dialect.ExecAfter(ctx, conn.Conn, opening, query, args)
+		} else {
 			result, err = conn.ExecContext(ctx, query, args...)
-			return err
 		}
-		t.begun.Store(true)
-		result, err = dialect.ExecAfter(ctx, conn.Conn, opening, query, args)
 		return err
 	})
 	return result, err
@@ -154,7 +152,7 @@ func (l *loan) ExecContext(ctx context.Context, query string, args ...any) (resu
 func (l *loan) query(ctx context.Context, query string, args []any) (*rows, error) {
 	ctx, release := l.join(ctx)
 	r := &rows{loan: l, ctx: ctx, release: release}
-	err := l.run(ctx, query, func(conn *sqlx.Conn, query string) (err error) {
+	err := l.run(ctx, query, false, func(conn *sqlx.Conn, _ []string, query string) (err error) {
 		if r.source, err = conn.QueryContext(ctx, query, args...); err != nil {
 			return err
 		}
@@ -199,7 +197,7 @@ func (l *loan) NamedExecContext(ctx context.Context, query string, arg any) (sql
 	bound, args, err := l.BindNamed(query, arg)
 	if err != nil {
 		// The write that was asked for has not happened, so this too spoils.
-		return nil, l.run(ctx, query, func(*sqlx.Conn, string) error { return err })
+		return nil, l.run(ctx, query, false, func(*sqlx.Conn, []string, string) error { return err })
 	}
 	return l.ExecContext(ctx, bound, args...)
 }
@@ -216,12 +214,12 @@ func (l *loan) PrepareContext(ctx context.Context, query string) (*sql.Stmt, err
 
 // check has the database parse a statement without running it.
 func (l *loan) check(ctx context.Context, query string) error {
-	if does, _ := inspect(query, l.tx.store.dialect.Syntax); does.recovers {
+	if does, _ := inspect(query, l.tx.manager.Dialect.Syntax); does.recovers {
 		return nil // run would take its success for a recovery
 	}
 	ctx, release := l.join(ctx)
 	defer release()
-	return l.run(ctx, query, func(conn *sqlx.Conn, query string) error {
+	return l.run(ctx, query, false, func(conn *sqlx.Conn, _ []string, query string) error {
 		stmt, err := conn.PrepareContext(ctx, query)
 		if err != nil {
 			return err
@@ -230,10 +228,10 @@ func (l *loan) check(ctx context.Context, query string) error {
 	})
 }
 
-func (l *loan) DriverName() string { return l.tx.store.pool.DriverName() }
+func (l *loan) DriverName() string { return l.tx.manager.Pool.DB.DriverName() }
 
-func (l *loan) Rebind(query string) string { return l.tx.store.pool.Rebind(query) }
+func (l *loan) Rebind(query string) string { return l.tx.manager.Pool.DB.Rebind(query) }
 
 func (l *loan) BindNamed(query string, arg any) (string, []any, error) {
-	return l.tx.store.pool.BindNamed(query, arg)
+	return l.tx.manager.Pool.DB.BindNamed(query, arg)
 }

@@ -1,0 +1,234 @@
+// Package sqltx implements driver.Tx: a transaction that begins on first use, and
+// that application code can use but can neither end nor keep.
+package sqltx
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
+)
+
+// tx is a transaction begun by hand on a session. A *sql.Tx would cost a
+// goroutine, and could not share a round trip between COMMIT and anything else.
+type tx struct {
+	manager   *Manager
+	notBefore time.Time
+	// opening, if set, takes the place of the dialect's Begin.
+	opening string
+
+	// These belong to the transaction's owner.
+	loan      *loan // the latest
+	abandoned error // set if a loan ended in the middle of a statement
+
+	begun atomic.Bool
+	// waitBegan and waitEnded frame the wait for a session.
+	waitBegan, waitEnded atomic.Pointer[time.Time]
+
+	// mu is held for the whole of each use of the session.
+	mu      sync.Mutex
+	sess    *sqlpool.Session
+	reading *rows // the result that is still coming over the connection
+	history history
+	spoiled error
+	done    bool
+}
+
+func (t *tx) Lend(ctx context.Context) driver.Loan {
+	t.loan = &loan{tx: t, lentWith: ctx}
+	t.loan.ctx, t.loan.cancel = context.WithCancel(ctx)
+	return t.loan
+}
+
+func (t *tx) ReadCommitted() { t.opening = t.manager.Dialect.BeginReadCommitted }
+
+func (t *tx) Acquire(ctx context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.done || t.spoiled != nil { // Commit will tell
+		return nil
+	}
+	return t.acquire(ctx)
+}
+
+func (t *tx) Waited() time.Duration {
+	switch ended, began := t.waitEnded.Load(), t.waitBegan.Load(); {
+	case began == nil:
+		return 0
+	case ended == nil:
+		return time.Since(*began)
+	default:
+		return ended.Sub(*began)
+	}
+}
+
+func (t *tx) Commit(ctx context.Context, changes driver.Changes, more bool) error {
+	if t.loan != nil && !t.loan.ended.Load() {
+		_ = t.loan.End() // its error is recorded in t
+	}
+	if t.abandoned != nil {
+		t.Rollback()
+		return t.abandoned
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.done {
+		return sql.ErrTxDone
+	}
+	err := t.spoiled
+	if err == nil {
+		err = t.commit(ctx, changes, more)
+	}
+	if err != nil {
+		t.abort(err)
+		return err
+	}
+	t.done = true
+	t.release()
+	return nil
+}
+
+func (t *tx) Rollback() {
+	if t.loan != nil {
+		t.loan.revoke()
+	}
+	rollback := func() {
+		defer t.mu.Unlock()
+		t.abort(t.spoiled)
+	}
+	if t.mu.TryLock() {
+		rollback()
+		return
+	}
+	// A statement is running, and has just been cancelled.
+	go func() {
+		t.mu.Lock()
+		rollback()
+	}()
+}
+
+// The methods below need t.mu held.
+
+func (t *tx) commit(ctx context.Context, changes driver.Changes, more bool) error {
+	if t.sess == nil && len(changes.Inbox) == 0 && len(changes.Outbox) == 0 {
+		return nil
+	}
+	if err := t.acquire(ctx); err != nil {
+		return err
+	}
+	err := t.manager.Committer.Commit(ctx, t.sess, changes, more)
+	if err == nil || errors.Is(err, driver.ErrNotBegun) {
+		return err
+	}
+	return t.commitFailed(ctx, err, changes)
+}
+
+// acquire makes sure of a session.
+func (t *tx) acquire(ctx context.Context) (err error) {
+	if t.sess != nil {
+		return nil
+	}
+	t.waitBegan.Store(new(time.Now()))
+	defer func() { t.waitEnded.Store(new(time.Now())) }()
+	if t.sess, err = t.manager.Pool.Acquire(ctx); err != nil {
+		return err
+	}
+	if t.manager.Pool.Route.Load().Pooled && !t.sess.InTx() {
+		// Only an open transaction shows that the pooler has had a connection to give.
+		return t.begin(ctx, t.manager.Dialect.Begin)
+	}
+	return nil
+}
+
+// prepare gets a session, and returns the statements that must be sent on it
+// before any other, if the transaction is not open yet.
+func (t *tx) prepare(ctx context.Context) (opening []string, err error) {
+	if t.sess != nil && t.begun.Load() {
+		return nil, nil
+	}
+	if err := t.acquire(ctx); err != nil {
+		return nil, err
+	}
+	switch begin := cmp.Or(t.opening, t.manager.Dialect.Begin); {
+	case !t.sess.InTx():
+		return []string{begin}, nil
+	case t.sess.Began.Before(t.notBefore) || t.opening != "":
+		return []string{"ROLLBACK", begin}, nil
+	}
+	return nil, nil
+}
+
+// begin sends the statements that open the transaction, in one round trip.
+func (t *tx) begin(ctx context.Context, opening ...string) error {
+	err := t.sess.Begin(ctx, strings.Join(opening, "; "))
+	if err != nil {
+		t.release()
+	}
+	return err
+}
+
+// abort undoes the transaction. cause may be nil.
+func (t *tx) abort(cause error) {
+	t.done = true
+	if t.sess == nil {
+		return
+	}
+	t.closeRows()
+	if errors.Is(cause, driver.ErrUnavailable) {
+		t.sess.Drop() // the connection may work and yet be useless, as to a demoted primary
+	}
+	t.sess.Rollback()
+	if tag := t.manager.tag(t.sess); tag != "" && t.sess.Dropped() && t.history.cancelled {
+		go t.manager.interrupt(tag)
+	}
+	t.release()
+}
+
+// release gives up the session, if there is one.
+func (t *tx) release() {
+	if t.sess == nil {
+		return
+	}
+	if t.history.movedDatabase {
+		t.sess.Drop()
+	}
+	t.sess.Release()
+	t.sess = nil
+}
+
+func (t *tx) closeRows() {
+	if t.reading != nil {
+		t.reading.detach()
+	}
+}
+
+// spoil records the first failure, and returns err.
+func (t *tx) spoil(err error) error {
+	t.spoiled = cmp.Or(t.spoiled, err)
+	return err
+}
+
+// fail spoils the transaction with the error of a statement that ran under ctx.
+func (t *tx) fail(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); cause != nil {
+		t.history.cancelled = true
+		if !errors.Is(err, cause) {
+			// Drivers cancel by breaking the connection, which must not pass for an outage.
+			err = fmt.Errorf("statement cancelled: %w", cause)
+		}
+		return t.spoil(err)
+	}
+	err = t.manager.Pool.Classify(err)
+	if replay := replayOf(ctx); replay != nil {
+		err = t.attribute(ctx, err, replay)
+	}
+	return t.spoil(err)
+}
