@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -32,7 +33,7 @@ func TestMistypedEndpointGetsASuggestion(t *testing.T) {
 func TestLettersAreNamedInFull(t *testing.T) {
 	s := memoryShop(t)
 	trace := strings.Repeat("long", 30) + "-1"
-	s.check(mats.NewTerminator[string](s.node, "Order.place").Send(t.Context(), "R&D", mats.TraceID(trace), mats.KeepTrace(mats.TraceMinimal)))
+	s.check(codegen.NewTerminator[string](s.node, "Order.place").Send(t.Context(), "R&D", mats.TraceID(trace), mats.KeepTrace(mats.TraceMinimal)))
 	testserver.Eventually(t, "a dead letter", func() bool { return len(s.letters()) == 1 })
 	s.expect("dlq list Order.place", exitOK, trace)
 	s.expect("dlq show Order.place "+trace, exitOK, `^  "R&D"`, "partial: the flow keeps a minimal trace")

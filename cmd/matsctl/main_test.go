@@ -19,6 +19,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -58,14 +59,14 @@ func openShop(t *testing.T, broker driver.Broker) *shop {
 	s.check(err)
 	s.node, err = mats.New(mats.Config{App: "shop", Broker: broker, Store: store, Logger: slog.New(slog.DiscardHandler)})
 	s.check(err)
-	mats.HostTerminator(s.node, "Order.place", func(ctx context.Context, stage *mats.Stage, name string) error {
+	codegen.HostTerminator(s.node, "Order.place", func(ctx context.Context, stage *mats.Stage, name string) error {
 		if !s.mended.Load() {
 			return mats.Refuse(errors.New("no price for " + name))
 		}
 		_, err := stage.Tx().ExecContext(ctx, `INSERT INTO orders VALUES (?)`, name)
 		return err
 	}, nil)
-	mats.HostFunc(s.node, "Stock.find", func(_ context.Context, _ *mats.Stage, name string) ([]string, error) {
+	codegen.HostFunc(s.node, "Stock.find", func(_ context.Context, _ *mats.Stage, name string) ([]string, error) {
 		if name == "" {
 			return nil, &mats.Failure{Code: "unnamed", Message: "say what"}
 		}
@@ -138,7 +139,7 @@ func (s *shop) letters() []admin.Letter {
 // refuse makes a dead letter of each name, in order.
 func (s *shop) refuse(names ...string) (letters []admin.Letter) {
 	for i, name := range names {
-		s.check(mats.NewTerminator[string](s.node, "Order.place").Send(s.Context(), name, mats.TraceID("web:"+name)))
+		s.check(codegen.NewTerminator[string](s.node, "Order.place").Send(s.Context(), name, mats.TraceID("web:"+name)))
 		testserver.Eventually(s, "a dead letter", func() bool {
 			letters = s.letters()
 			return len(letters) > i

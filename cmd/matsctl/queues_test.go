@@ -14,6 +14,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/monitor"
 	"github.com/matsgen/matsgen/runtime/rabbit"
@@ -24,11 +25,11 @@ func (s *shop) startMail(messages int, send func(context.Context) error, options
 	s.Helper()
 	mail, err := mats.New(mats.Config{App: "mail", Broker: s.broker, Logger: slog.New(slog.DiscardHandler)})
 	s.check(err)
-	mats.HostTerminator(mail, "Mail.send", func(ctx context.Context, _ *mats.Stage, _ int) error { return send(ctx) }, append(options, mats.AtLeastOnce()))
+	codegen.HostTerminator(mail, "Mail.send", func(ctx context.Context, _ *mats.Stage, _ int) error { return send(ctx) }, append(options, mats.AtLeastOnce()))
 	s.check(mail.Start(s.Context()))
 	s.Cleanup(func() { _ = mail.Stop(s.Context()) })
 	for i := range messages {
-		s.check(mats.NewEndpoint[int, struct{}](s.node, "Mail.send").Send(s.Context(), i))
+		s.check(codegen.NewEndpoint[int, struct{}](s.node, "Mail.send").Send(s.Context(), i))
 	}
 	return mail
 }

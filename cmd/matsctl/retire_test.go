@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -16,10 +17,10 @@ func TestLeftoverSubscriptionIsPointedOutAndRetired(t *testing.T) {
 	s := memoryShop(t)
 	mail, err := mats.New(mats.Config{App: "mail", Broker: s.broker, Logger: slog.New(slog.DiscardHandler)})
 	s.check(err)
-	mats.Subscribe(mail, "Order.placed", "Mail.thank", func(context.Context, *mats.Stage, int) error { return nil }, []mats.HostOption{mats.AtLeastOnce()})
+	codegen.Subscribe(mail, "Order.placed", "Mail.thank", func(context.Context, *mats.Stage, int) error { return nil }, []mats.HostOption{mats.AtLeastOnce()})
 	s.check(mail.Start(t.Context()))
 	s.check(mail.Pause(t.Context(), "Mail.thank"))
-	placed := mats.NewTopic[int](s.node, "Order.placed")
+	placed := codegen.NewTopic[int](s.node, "Order.placed")
 	for i := range 2 {
 		s.check(placed.Publish(t.Context(), i))
 	}
@@ -46,7 +47,7 @@ func TestLetterOfACallThatGaveUpIsMarked(t *testing.T) {
 	s := memoryShop(t)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if _, err := mats.NewEndpoint[string, string](s.node, "Order.place").Call(ctx, "pear", mats.TraceID("pear")); err == nil {
+	if _, err := codegen.NewEndpoint[string, string](s.node, "Order.place").Call(ctx, "pear", mats.TraceID("pear")); err == nil {
 		t.Fatal("the Call got a reply")
 	}
 	testserver.Eventually(s, "a dead letter", func() bool { return len(s.letters()) == 1 })

@@ -7,7 +7,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
-	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/codegen"
 )
 
 func TestTraceTellsReportsSinceAndNames(t *testing.T) {
@@ -18,7 +18,7 @@ func TestTraceTellsReportsSinceAndNames(t *testing.T) {
 	other := client.Watch(t.Context(), 0)
 	testserver.Eventually(t, "the shop counts", func() bool { return other.Graph().Replicas == 1 })
 	s.expect(`call Stock.find "" -send`, exitOK)
-	s.check(mats.NewEndpoint[string, []string](s.node, "Stock.find").Send(t.Context(), "pear"))
+	s.check(codegen.NewEndpoint[string, []string](s.node, "Stock.find").Send(t.Context(), "pear"))
 
 	const report = `(?m)^matsctl +Stock.find .* 0 +1 +0 +1$`
 	for name, want := range map[string]string{

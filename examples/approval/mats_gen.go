@@ -6,13 +6,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // ExpenseClient sends to the endpoints of the Expense service. Its fields are
 // interfaces, so a test can replace them.
@@ -24,7 +25,7 @@ type ExpenseClient struct {
 // NewExpenseClient returns a client that sends through node.
 func NewExpenseClient(node *mats.Node) *ExpenseClient {
 	return &ExpenseClient{
-		Claim: mats.NewTerminator[Claim](node, "Expense.claim"),
+		Claim: codegen.NewTerminator[Claim](node, "Expense.claim"),
 	}
 }
 
@@ -45,16 +46,16 @@ type ClaimStages interface {
 
 // HostClaim hosts the stages of Expense.claim on node.
 func HostClaim(node *mats.Node, stages ClaimStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Expense.claim", stages, options,
-		mats.StartStep(ClaimStages.Start),
-		mats.AwaitStep("Decision", ClaimStages.OnDecision).Catch(ClaimStages.OnDecisionFailed).Timeout(14*24*time.Hour),
+	codegen.HostStages(node, "Expense.claim", stages, options,
+		codegen.StartStep(ClaimStages.Start),
+		codegen.AwaitStep("Decision", ClaimStages.OnDecision).Catch(ClaimStages.OnDecisionFailed).Timeout(14*24*time.Hour),
 	)
 }
 
 // ClaimWithState returns Expense.claim as a client would, except that the flows
 // it starts begin with the given state.
 func ClaimWithState(node *mats.Node, state claimState) mats.Terminator[Claim] {
-	return mats.NewTerminatorWithState[Claim](node, "Expense.claim", state)
+	return codegen.NewTerminatorWithState[Claim](node, "Expense.claim", state)
 }
 
 // ResumeClaimDecision continues, at OnDecision, the flow of Expense.claim that
@@ -63,7 +64,7 @@ func ClaimWithState(node *mats.Node, state claimState) mats.Terminator[Claim] {
 //
 // A Decision is what the approver enters.
 func ResumeClaimDecision(ctx context.Context, node *mats.Node, key string, input Decision, options ...mats.SendOption) error {
-	return mats.Resume(ctx, node, "Expense.claim", "Decision", key, input, options)
+	return codegen.Resume(ctx, node, "Expense.claim", "Decision", key, input, options)
 }
 
 // ClaimFlow is what a stage of Expense.claim works with: the running stage, the
@@ -78,16 +79,16 @@ type ClaimFlow struct {
 // Decision parks the flow under key, until [ResumeClaimDecision] continues it
 // at OnDecision. The wait fails after 14d.
 func (f *ClaimFlow) Decision(key string) (mats.Outcome, error) {
-	return mats.AwaitOutcome(f.Stage, "Decision", key)
+	return codegen.AwaitOutcome(f.Stage, "Decision", key)
 }
 
 // End finishes Expense.claim.
 func (f *ClaimFlow) End() (mats.Outcome, error) {
-	return mats.EndOutcome(f.Stage)
+	return codegen.EndOutcome(f.Stage)
 }
 
 // Fail finishes Expense.claim with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *ClaimFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

@@ -5,13 +5,14 @@ package main
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // PriceClient sends to the endpoints and topics of the Price service. Its
 // fields are interfaces, so a test can replace them.
@@ -29,34 +30,34 @@ type PriceClient struct {
 // NewPriceClient returns a client that sends through node.
 func NewPriceClient(node *mats.Node) *PriceClient {
 	return &PriceClient{
-		Get:     mats.NewEndpoint[Item, Price](node, "Price.get"),
-		Set:     mats.NewTerminator[Price](node, "Price.set"),
-		Changed: mats.NewTopic[Item](node, "Price.changed"),
+		Get:     codegen.NewEndpoint[Item, Price](node, "Price.get"),
+		Set:     codegen.NewTerminator[Price](node, "Price.set"),
+		Changed: codegen.NewTopic[Item](node, "Price.changed"),
 	}
 }
 
 // HostGet hosts Price.get on node as a single stage, which runs handle for each
 // request and replies with its result.
 func HostGet(node *mats.Node, handle func(context.Context, *mats.Stage, Item) (Price, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Price.get", handle, options)
+	codegen.HostFunc(node, "Price.get", handle, options)
 }
 
 // HostSet hosts Price.set on node as a single stage, which runs handle for each
 // message.
 func HostSet(node *mats.Node, handle func(context.Context, *mats.Stage, Price) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Price.set", handle, options)
+	codegen.HostTerminator(node, "Price.set", handle, options)
 }
 
 // SubscribeChanged hosts a durable subscription to Price.changed on node. Its
 // id has the form Service.name. Of the replicas that share that id, one handles
 // each event, in a transaction, even if it was published while all were down.
 func SubscribeChanged(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Item) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Price.changed", id, handle, options)
+	codegen.Subscribe(node, "Price.changed", id, handle, options)
 }
 
 // ListenChanged runs handle for each event of Price.changed that is published
 // while node is running. Every replica gets the event, and there is no
 // transaction.
 func ListenChanged(node *mats.Node, handle func(context.Context, Item)) {
-	mats.Listen(node, "Price.changed", handle)
+	codegen.Listen(node, "Price.changed", handle)
 }

@@ -5,13 +5,14 @@ package main
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // FlightClient sends to the topics of the Flight service. Its fields are
 // interfaces, so a test can replace them.
@@ -26,8 +27,8 @@ type FlightClient struct {
 // NewFlightClient returns a client that sends through node.
 func NewFlightClient(node *mats.Node) *FlightClient {
 	return &FlightClient{
-		FlightBooked:    mats.NewTopic[Trip](node, "Flight.booked"),
-		FlightCancelled: mats.NewTopic[Trip](node, "Flight.cancelled"),
+		FlightBooked:    codegen.NewTopic[Trip](node, "Flight.booked"),
+		FlightCancelled: codegen.NewTopic[Trip](node, "Flight.cancelled"),
 	}
 }
 
@@ -44,8 +45,8 @@ type HotelClient struct {
 // NewHotelClient returns a client that sends through node.
 func NewHotelClient(node *mats.Node) *HotelClient {
 	return &HotelClient{
-		HotelBooked: mats.NewTopic[Trip](node, "Hotel.booked"),
-		HotelFull:   mats.NewTopic[Trip](node, "Hotel.full"),
+		HotelBooked: codegen.NewTopic[Trip](node, "Hotel.booked"),
+		HotelFull:   codegen.NewTopic[Trip](node, "Hotel.full"),
 	}
 }
 
@@ -59,7 +60,7 @@ type TripClient struct {
 // NewTripClient returns a client that sends through node.
 func NewTripClient(node *mats.Node) *TripClient {
 	return &TripClient{
-		Requested: mats.NewTopic[Trip](node, "Trip.requested"),
+		Requested: codegen.NewTopic[Trip](node, "Trip.requested"),
 	}
 }
 
@@ -68,14 +69,14 @@ func NewTripClient(node *mats.Node) *TripClient {
 // handles each event, in a transaction, even if it was published while all were
 // down.
 func SubscribeFlightBooked(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Trip) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Flight.booked", id, handle, options)
+	codegen.Subscribe(node, "Flight.booked", id, handle, options)
 }
 
 // ListenFlightBooked runs handle for each event of Flight.booked that is
 // published while node is running. Every replica gets the event, and there is
 // no transaction.
 func ListenFlightBooked(node *mats.Node, handle func(context.Context, Trip)) {
-	mats.Listen(node, "Flight.booked", handle)
+	codegen.Listen(node, "Flight.booked", handle)
 }
 
 // SubscribeFlightCancelled hosts a durable subscription to Flight.cancelled on
@@ -83,14 +84,14 @@ func ListenFlightBooked(node *mats.Node, handle func(context.Context, Trip)) {
 // one handles each event, in a transaction, even if it was published while all
 // were down.
 func SubscribeFlightCancelled(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Trip) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Flight.cancelled", id, handle, options)
+	codegen.Subscribe(node, "Flight.cancelled", id, handle, options)
 }
 
 // ListenFlightCancelled runs handle for each event of Flight.cancelled that is
 // published while node is running. Every replica gets the event, and there is
 // no transaction.
 func ListenFlightCancelled(node *mats.Node, handle func(context.Context, Trip)) {
-	mats.Listen(node, "Flight.cancelled", handle)
+	codegen.Listen(node, "Flight.cancelled", handle)
 }
 
 // SubscribeHotelBooked hosts a durable subscription to Hotel.booked on node.
@@ -98,28 +99,28 @@ func ListenFlightCancelled(node *mats.Node, handle func(context.Context, Trip)) 
 // handles each event, in a transaction, even if it was published while all were
 // down.
 func SubscribeHotelBooked(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Trip) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Hotel.booked", id, handle, options)
+	codegen.Subscribe(node, "Hotel.booked", id, handle, options)
 }
 
 // ListenHotelBooked runs handle for each event of Hotel.booked that is
 // published while node is running. Every replica gets the event, and there is
 // no transaction.
 func ListenHotelBooked(node *mats.Node, handle func(context.Context, Trip)) {
-	mats.Listen(node, "Hotel.booked", handle)
+	codegen.Listen(node, "Hotel.booked", handle)
 }
 
 // SubscribeHotelFull hosts a durable subscription to Hotel.full on node. Its id
 // has the form Service.name. Of the replicas that share that id, one handles
 // each event, in a transaction, even if it was published while all were down.
 func SubscribeHotelFull(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Trip) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Hotel.full", id, handle, options)
+	codegen.Subscribe(node, "Hotel.full", id, handle, options)
 }
 
 // ListenHotelFull runs handle for each event of Hotel.full that is published
 // while node is running. Every replica gets the event, and there is no
 // transaction.
 func ListenHotelFull(node *mats.Node, handle func(context.Context, Trip)) {
-	mats.Listen(node, "Hotel.full", handle)
+	codegen.Listen(node, "Hotel.full", handle)
 }
 
 // SubscribeRequested hosts a durable subscription to Trip.requested on node.
@@ -127,12 +128,12 @@ func ListenHotelFull(node *mats.Node, handle func(context.Context, Trip)) {
 // handles each event, in a transaction, even if it was published while all were
 // down.
 func SubscribeRequested(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Trip) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Trip.requested", id, handle, options)
+	codegen.Subscribe(node, "Trip.requested", id, handle, options)
 }
 
 // ListenRequested runs handle for each event of Trip.requested that is
 // published while node is running. Every replica gets the event, and there is
 // no transaction.
 func ListenRequested(node *mats.Node, handle func(context.Context, Trip)) {
-	mats.Listen(node, "Trip.requested", handle)
+	codegen.Listen(node, "Trip.requested", handle)
 }

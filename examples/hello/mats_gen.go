@@ -5,13 +5,14 @@ package main
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // HelloClient sends to the endpoints of the Hello service. Its fields are
 // interfaces, so a test can replace them.
@@ -23,12 +24,12 @@ type HelloClient struct {
 // NewHelloClient returns a client that sends through node.
 func NewHelloClient(node *mats.Node) *HelloClient {
 	return &HelloClient{
-		Greet: mats.NewEndpoint[Guest, Greeting](node, "Hello.greet"),
+		Greet: codegen.NewEndpoint[Guest, Greeting](node, "Hello.greet"),
 	}
 }
 
 // HostGreet hosts Hello.greet on node as a single stage, which runs handle for
 // each request and replies with its result.
 func HostGreet(node *mats.Node, handle func(context.Context, *mats.Stage, Guest) (Greeting, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Hello.greet", handle, options)
+	codegen.HostFunc(node, "Hello.greet", handle, options)
 }

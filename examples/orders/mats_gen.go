@@ -6,13 +6,14 @@ import (
 	"context"
 
 	"github.com/matsgen/matsgen/examples/orders/orderapi"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // DoneStages is the stages of Shop.done. Each runs in its own transaction and
 // returns one outcome, made by a method of [DoneFlow].
@@ -30,8 +31,8 @@ type DoneStages interface {
 //
 // Receipt confirms a paid order.
 func HostDone(node *mats.Node, stages DoneStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Shop.done", stages, options,
-		mats.StartStep(DoneStages.OnReply).Catch(DoneStages.OnFailed),
+	codegen.HostStages(node, "Shop.done", stages, options,
+		codegen.StartStep(DoneStages.OnReply).Catch(DoneStages.OnFailed),
 	)
 }
 
@@ -40,7 +41,7 @@ func HostDone(node *mats.Node, stages DoneStages, options ...mats.HostOption) {
 //
 // doneState comes back with the answer to an order.
 func ReplyToDone(state doneState) mats.ReplyTo[orderapi.Receipt] {
-	return mats.NewReplyTo[orderapi.Receipt]("Shop.done", state)
+	return codegen.NewReplyTo[orderapi.Receipt]("Shop.done", state)
 }
 
 // DoneFlow is what a stage of Shop.done works with: the running stage, the
@@ -56,11 +57,11 @@ type DoneFlow struct {
 
 // End finishes Shop.done.
 func (f *DoneFlow) End() (mats.Outcome, error) {
-	return mats.EndOutcome(f.Stage)
+	return codegen.EndOutcome(f.Stage)
 }
 
 // Fail finishes Shop.done with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *DoneFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

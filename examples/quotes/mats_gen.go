@@ -6,13 +6,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // CarrierClient sends to the endpoints of the Carrier service. Its fields are
 // interfaces, so a test can replace them.
@@ -24,7 +25,7 @@ type CarrierClient struct {
 // NewCarrierClient returns a client that sends through node.
 func NewCarrierClient(node *mats.Node) *CarrierClient {
 	return &CarrierClient{
-		Quote: mats.NewEndpoint[Enquiry, Quote](node, "Carrier.quote"),
+		Quote: codegen.NewEndpoint[Enquiry, Quote](node, "Carrier.quote"),
 	}
 }
 
@@ -38,14 +39,14 @@ type ShippingClient struct {
 // NewShippingClient returns a client that sends through node.
 func NewShippingClient(node *mats.Node) *ShippingClient {
 	return &ShippingClient{
-		Compare: mats.NewEndpoint[Parcel, Comparison](node, "Shipping.compare"),
+		Compare: codegen.NewEndpoint[Parcel, Comparison](node, "Shipping.compare"),
 	}
 }
 
 // HostQuote hosts Carrier.quote on node as a single stage, which runs handle
 // for each request and replies with its result.
 func HostQuote(node *mats.Node, handle func(context.Context, *mats.Stage, Enquiry) (Quote, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Carrier.quote", handle, options)
+	codegen.HostFunc(node, "Carrier.quote", handle, options)
 }
 
 // CompareStages is the stages of Shipping.compare. Each runs in its own
@@ -61,16 +62,16 @@ type CompareStages interface {
 
 // HostCompare hosts the stages of Shipping.compare on node.
 func HostCompare(node *mats.Node, stages CompareStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Shipping.compare", stages, options,
-		mats.StartStep(CompareStages.Start),
-		mats.GatherResultsStep("Quotes", CompareStages.OnQuotes).Timeout(time.Minute),
+	codegen.HostStages(node, "Shipping.compare", stages, options,
+		codegen.StartStep(CompareStages.Start),
+		codegen.GatherResultsStep("Quotes", CompareStages.OnQuotes).Timeout(time.Minute),
 	)
 }
 
 // CompareWithState returns Shipping.compare as a client would, except that the
 // flows it starts begin with the given state.
 func CompareWithState(node *mats.Node, state compareState) mats.Endpoint[Parcel, Comparison] {
-	return mats.NewEndpointWithState[Parcel, Comparison](node, "Shipping.compare", state)
+	return codegen.NewEndpointWithState[Parcel, Comparison](node, "Shipping.compare", state)
 }
 
 // CompareFlow is what a stage of Shipping.compare works with: the running
@@ -86,16 +87,16 @@ type CompareFlow struct {
 // once, at OnQuotes, with all the results. A call fails after 1m without a
 // reply.
 func (f *CompareFlow) Quotes(requests []Enquiry) (mats.Outcome, error) {
-	return mats.GatherOutcome(f.Stage, "Quotes", "Carrier.quote", requests)
+	return codegen.GatherOutcome(f.Stage, "Quotes", "Carrier.quote", requests)
 }
 
 // Reply finishes Shipping.compare and answers its caller.
 func (f *CompareFlow) Reply(reply Comparison) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Shipping.compare with a failure. The stage's transaction
 // commits; to roll it back, return the failure as the error.
 func (f *CompareFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

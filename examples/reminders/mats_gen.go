@@ -5,13 +5,14 @@ package main
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // DebtClient sends to the endpoints of the Debt service. Its fields are
 // interfaces, so a test can replace them.
@@ -25,7 +26,7 @@ type DebtClient struct {
 // NewDebtClient returns a client that sends through node.
 func NewDebtClient(node *mats.Node) *DebtClient {
 	return &DebtClient{
-		Collect: mats.NewEndpoint[Invoice, Trail](node, "Debt.collect"),
+		Collect: codegen.NewEndpoint[Invoice, Trail](node, "Debt.collect"),
 	}
 }
 
@@ -41,7 +42,7 @@ type InvoiceClient struct {
 // NewInvoiceClient returns a client that sends through node.
 func NewInvoiceClient(node *mats.Node) *InvoiceClient {
 	return &InvoiceClient{
-		Chase: mats.NewEndpoint[Invoice, Trail](node, "Invoice.chase"),
+		Chase: codegen.NewEndpoint[Invoice, Trail](node, "Invoice.chase"),
 	}
 }
 
@@ -50,7 +51,7 @@ func NewInvoiceClient(node *mats.Node) *InvoiceClient {
 //
 // A Trail lists the stages that a flow went through.
 func HostCollect(node *mats.Node, handle func(context.Context, *mats.Stage, Invoice) (Trail, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Debt.collect", handle, options)
+	codegen.HostFunc(node, "Debt.collect", handle, options)
 }
 
 // ChaseStages is the stages of Invoice.chase. Each runs in its own transaction
@@ -67,16 +68,16 @@ type ChaseStages interface {
 //
 // A Trail lists the stages that a flow went through.
 func HostChase(node *mats.Node, stages ChaseStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Invoice.chase", stages, options,
-		mats.StartStep(ChaseStages.Start),
-		mats.NextStep("Remind", ChaseStages.OnRemind),
+	codegen.HostStages(node, "Invoice.chase", stages, options,
+		codegen.StartStep(ChaseStages.Start),
+		codegen.NextStep("Remind", ChaseStages.OnRemind),
 	)
 }
 
 // ChaseWithState returns Invoice.chase as a client would, except that the flows
 // it starts begin with the given state.
 func ChaseWithState(node *mats.Node, state chaseState) mats.Endpoint[Invoice, Trail] {
-	return mats.NewEndpointWithState[Invoice, Trail](node, "Invoice.chase", state)
+	return codegen.NewEndpointWithState[Invoice, Trail](node, "Invoice.chase", state)
 }
 
 // ChaseFlow is what a stage of Invoice.chase works with: the running stage, the
@@ -90,24 +91,24 @@ type ChaseFlow struct {
 
 // Remind continues the flow at OnRemind with input.
 func (f *ChaseFlow) Remind(input Invoice, options ...mats.NextOption) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Remind", input, options...)
+	return codegen.NextOutcome(f.Stage, "Remind", input, options...)
 }
 
 // Collect hands the flow over to Debt.collect, which answers the caller. It
 // does not come back.
 func (f *ChaseFlow) Collect(request Invoice) (mats.Outcome, error) {
-	return mats.GotoOutcome(f.Stage, "Debt.collect", request)
+	return codegen.GotoOutcome(f.Stage, "Debt.collect", request)
 }
 
 // Reply finishes Invoice.chase and answers its caller.
 //
 // A Trail lists the stages that a flow went through.
 func (f *ChaseFlow) Reply(reply Trail) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Invoice.chase with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *ChaseFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

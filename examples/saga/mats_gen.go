@@ -6,13 +6,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // FlightClient sends to the endpoints of the Flight service. Its fields are
 // interfaces, so a test can replace them.
@@ -31,8 +32,8 @@ type FlightClient struct {
 // NewFlightClient returns a client that sends through node.
 func NewFlightClient(node *mats.Node) *FlightClient {
 	return &FlightClient{
-		CancelFlight: mats.NewTerminator[Booking](node, "Flight.cancel"),
-		Flight:       mats.NewEndpoint[Wish, Booking](node, "Flight.reserve"),
+		CancelFlight: codegen.NewTerminator[Booking](node, "Flight.cancel"),
+		Flight:       codegen.NewEndpoint[Wish, Booking](node, "Flight.reserve"),
 	}
 }
 
@@ -53,8 +54,8 @@ type HotelClient struct {
 // NewHotelClient returns a client that sends through node.
 func NewHotelClient(node *mats.Node) *HotelClient {
 	return &HotelClient{
-		CancelHotel: mats.NewTerminator[Booking](node, "Hotel.cancel"),
-		Hotel:       mats.NewEndpoint[Wish, Booking](node, "Hotel.reserve"),
+		CancelHotel: codegen.NewTerminator[Booking](node, "Hotel.cancel"),
+		Hotel:       codegen.NewEndpoint[Wish, Booking](node, "Hotel.reserve"),
 	}
 }
 
@@ -75,8 +76,8 @@ type TourClient struct {
 // NewTourClient returns a client that sends through node.
 func NewTourClient(node *mats.Node) *TourClient {
 	return &TourClient{
-		CancelTour: mats.NewTerminator[Booking](node, "Tour.cancel"),
-		Tour:       mats.NewEndpoint[Wish, Booking](node, "Tour.reserve"),
+		CancelTour: codegen.NewTerminator[Booking](node, "Tour.cancel"),
+		Tour:       codegen.NewEndpoint[Wish, Booking](node, "Tour.reserve"),
 	}
 }
 
@@ -90,7 +91,7 @@ type TripClient struct {
 // NewTripClient returns a client that sends through node.
 func NewTripClient(node *mats.Node) *TripClient {
 	return &TripClient{
-		Book: mats.NewEndpoint[Trip, Itinerary](node, "Trip.book"),
+		Book: codegen.NewEndpoint[Trip, Itinerary](node, "Trip.book"),
 	}
 }
 
@@ -99,7 +100,7 @@ func NewTripClient(node *mats.Node) *TripClient {
 //
 // A Booking is a supplier's reply, and also the request that undoes it.
 func HostCancelFlight(node *mats.Node, handle func(context.Context, *mats.Stage, Booking) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Flight.cancel", handle, options)
+	codegen.HostTerminator(node, "Flight.cancel", handle, options)
 }
 
 // HostFlight hosts Flight.reserve on node as a single stage, which runs handle
@@ -107,7 +108,7 @@ func HostCancelFlight(node *mats.Node, handle func(context.Context, *mats.Stage,
 //
 // A Booking is a supplier's reply, and also the request that undoes it.
 func HostFlight(node *mats.Node, handle func(context.Context, *mats.Stage, Wish) (Booking, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Flight.reserve", handle, options)
+	codegen.HostFunc(node, "Flight.reserve", handle, options)
 }
 
 // HostCancelHotel hosts Hotel.cancel on node as a single stage, which runs
@@ -115,7 +116,7 @@ func HostFlight(node *mats.Node, handle func(context.Context, *mats.Stage, Wish)
 //
 // A Booking is a supplier's reply, and also the request that undoes it.
 func HostCancelHotel(node *mats.Node, handle func(context.Context, *mats.Stage, Booking) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Hotel.cancel", handle, options)
+	codegen.HostTerminator(node, "Hotel.cancel", handle, options)
 }
 
 // HostHotel hosts Hotel.reserve on node as a single stage, which runs handle
@@ -123,7 +124,7 @@ func HostCancelHotel(node *mats.Node, handle func(context.Context, *mats.Stage, 
 //
 // A Booking is a supplier's reply, and also the request that undoes it.
 func HostHotel(node *mats.Node, handle func(context.Context, *mats.Stage, Wish) (Booking, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Hotel.reserve", handle, options)
+	codegen.HostFunc(node, "Hotel.reserve", handle, options)
 }
 
 // HostCancelTour hosts Tour.cancel on node as a single stage, which runs handle
@@ -131,7 +132,7 @@ func HostHotel(node *mats.Node, handle func(context.Context, *mats.Stage, Wish) 
 //
 // A Booking is a supplier's reply, and also the request that undoes it.
 func HostCancelTour(node *mats.Node, handle func(context.Context, *mats.Stage, Booking) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Tour.cancel", handle, options)
+	codegen.HostTerminator(node, "Tour.cancel", handle, options)
 }
 
 // HostTour hosts Tour.reserve on node as a single stage, which runs handle for
@@ -139,7 +140,7 @@ func HostCancelTour(node *mats.Node, handle func(context.Context, *mats.Stage, B
 //
 // A Booking is a supplier's reply, and also the request that undoes it.
 func HostTour(node *mats.Node, handle func(context.Context, *mats.Stage, Wish) (Booking, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Tour.reserve", handle, options)
+	codegen.HostFunc(node, "Tour.reserve", handle, options)
 }
 
 // BookStages is the stages of Trip.book. Each runs in its own transaction and
@@ -169,18 +170,18 @@ type BookStages interface {
 
 // HostBook hosts the stages of Trip.book on node.
 func HostBook(node *mats.Node, stages BookStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Trip.book", stages, options,
-		mats.StartStep(BookStages.Start),
-		mats.ReplyStep("Flight", BookStages.OnFlight).Undo("Flight.cancel"),
-		mats.ReplyStep("Hotel", BookStages.OnHotel).Undo("Hotel.cancel"),
-		mats.ReplyStep("Tour", BookStages.OnTour).Catch(BookStages.OnTourFailed).Timeout(200*time.Millisecond).Undo("Tour.cancel"),
+	codegen.HostStages(node, "Trip.book", stages, options,
+		codegen.StartStep(BookStages.Start),
+		codegen.NextStep("Flight", BookStages.OnFlight).Undo("Flight.cancel"),
+		codegen.NextStep("Hotel", BookStages.OnHotel).Undo("Hotel.cancel"),
+		codegen.NextStep("Tour", BookStages.OnTour).Catch(BookStages.OnTourFailed).Timeout(200*time.Millisecond).Undo("Tour.cancel"),
 	)
 }
 
 // BookWithState returns Trip.book as a client would, except that the flows it
 // starts begin with the given state.
 func BookWithState(node *mats.Node, state bookState) mats.Endpoint[Trip, Itinerary] {
-	return mats.NewEndpointWithState[Trip, Itinerary](node, "Trip.book", state)
+	return codegen.NewEndpointWithState[Trip, Itinerary](node, "Trip.book", state)
 }
 
 // BookFlow is what a stage of Trip.book works with: the running stage, the
@@ -195,29 +196,29 @@ type BookFlow struct {
 // Flight calls Flight.reserve. The flow continues at OnFlight with the reply.
 // If the flow fails, Flight.cancel undoes each call that succeeded.
 func (f *BookFlow) Flight(request Wish) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Flight", "Flight.reserve", request)
+	return codegen.CallOutcome(f.Stage, "Flight", "Flight.reserve", request)
 }
 
 // Hotel calls Hotel.reserve. The flow continues at OnHotel with the reply. If
 // the flow fails, Hotel.cancel undoes each call that succeeded.
 func (f *BookFlow) Hotel(request Wish) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Hotel", "Hotel.reserve", request)
+	return codegen.CallOutcome(f.Stage, "Hotel", "Hotel.reserve", request)
 }
 
 // Tour calls Tour.reserve. The flow continues at OnTour with the reply. The
 // call fails after 200ms without one. If the flow fails, Tour.cancel undoes
 // each call that succeeded.
 func (f *BookFlow) Tour(request Wish) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Tour", "Tour.reserve", request)
+	return codegen.CallOutcome(f.Stage, "Tour", "Tour.reserve", request)
 }
 
 // Reply finishes Trip.book and answers its caller.
 func (f *BookFlow) Reply(reply Itinerary) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Trip.book with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *BookFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

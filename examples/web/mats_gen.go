@@ -5,13 +5,14 @@ package main
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // StockClient sends to the endpoints of the Stock service. Its fields are
 // interfaces, so a test can replace them.
@@ -23,12 +24,12 @@ type StockClient struct {
 // NewStockClient returns a client that sends through node.
 func NewStockClient(node *mats.Node) *StockClient {
 	return &StockClient{
-		Level: mats.NewEndpoint[Item, Level](node, "Stock.level"),
+		Level: codegen.NewEndpoint[Item, Level](node, "Stock.level"),
 	}
 }
 
 // HostLevel hosts Stock.level on node as a single stage, which runs handle for
 // each request and replies with its result.
 func HostLevel(node *mats.Node, handle func(context.Context, *mats.Stage, Item) (Level, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Stock.level", handle, options)
+	codegen.HostFunc(node, "Stock.level", handle, options)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/blobs"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/driver/drivertest"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -55,12 +56,12 @@ func TestDeletingTheLastCopyOfALetterReleasesItsBlobs(t *testing.T) {
 func TestNodeReleasesTheBlobOfADeletedLetter(t *testing.T) {
 	r, bucket := inMemory(t), memblob.OpenBucket(nil)
 	node := must(mats.New(mats.Config{App: "order", Broker: r.config.Broker, Prefix: r.config.Prefix, Blobs: blobs.New(bucket), Logger: quiet}))
-	mats.HostTerminator(node, endpoint, func(context.Context, *mats.Stage, int) error {
+	codegen.HostTerminator(node, endpoint, func(context.Context, *mats.Stage, int) error {
 		return mats.Refuse(errors.New("unreadable"))
 	}, []mats.HostOption{mats.AtLeastOnce()})
 	r.check(node.Start(r.ctx))
 	defer func() { r.check(node.Stop(r.ctx)) }()
-	r.check(mats.NewTerminator[int](node, endpoint).Send(r.ctx, 1, mats.Attach("scan", make([]byte, 1<<20))))
+	r.check(codegen.NewTerminator[int](node, endpoint).Send(r.ctx, 1, mats.Attach("scan", make([]byte, 1<<20))))
 	key := must(r.Get(r.ctx, dead, r.awaitLetters(1).Letters[0].ID)).Message.Attachments[0].Blob
 	released := func() bool {
 		markers, _, err := bucket.ListPage(r.ctx, blob.FirstPageToken, 100, &blob.ListOptions{Prefix: "released/"})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/driver/drivertest"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -138,14 +139,14 @@ func reissueContinuesTheFlow(r *rig) {
 		return nil
 	}
 	node := r.node(func(n *mats.Node) {
-		mats.HostTerminator(n, endpoint, handle, nil)
-		mats.Subscribe(n, "Order.placed", "Mail.confirm", handle, nil)
+		codegen.HostTerminator(n, endpoint, handle, nil)
+		codegen.Subscribe(n, "Order.placed", "Mail.confirm", handle, nil)
 	})
-	to := mats.NewTerminator[string](node, endpoint)
+	to := codegen.NewTerminator[string](node, endpoint)
 	r.check(to.Send(r.ctx, "plain"))
 	r.check(to.Send(r.ctx, "interactive", mats.Interactive()))
 	r.check(to.Send(r.ctx, "non-persistent", mats.NonPersistent(), mats.TimeToLive(10*patience)))
-	r.check(mats.NewTopic[string](node, "Order.placed").Publish(r.ctx, "event", mats.Interactive()))
+	r.check(codegen.NewTopic[string](node, "Order.placed").Publish(r.ctx, "event", mats.Interactive()))
 	mail := admin.Box{Endpoint: "Mail.confirm"}
 	r.awaitLetters(3)
 	testserver.Eventually(r, "the event to die", func() bool { return r.browse(mail).Total == 1 })
@@ -164,7 +165,7 @@ func reissueContinuesTheFlow(r *rig) {
 func reissueEndsIfAllDieAgain(r *rig) {
 	var runs atomic.Int64
 	r.node(func(n *mats.Node) {
-		mats.HostTerminator(n, endpoint, func(context.Context, *mats.Stage, int) error {
+		codegen.HostTerminator(n, endpoint, func(context.Context, *mats.Stage, int) error {
 			runs.Add(1)
 			return mats.Refuse(errors.New("again"))
 		}, nil)
@@ -180,7 +181,7 @@ func reissueEndsIfAllDieAgain(r *rig) {
 
 func steerAndWatch(r *rig) {
 	double := func(_ context.Context, _ *mats.Stage, n int) (int, error) { return 2 * n, nil }
-	host := func(n *mats.Node) { mats.HostFunc(n, endpoint, double, nil) }
+	host := func(n *mats.Node) { codegen.HostFunc(n, endpoint, double, nil) }
 	one, two := r.node(host), r.node(host)
 	both := admin.Audience{Expect: 2}
 	state := func(n *mats.Node) string {

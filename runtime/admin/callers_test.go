@@ -12,6 +12,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -24,24 +25,24 @@ type relayFlow struct {
 
 // hostCaller hosts an endpoint that passes its request on to callee, by a call or a gather.
 func hostCaller(node *mats.Node, id, callee string, gathers bool, timeout time.Duration) {
-	start := mats.StartStep(func(_ struct{}, _ context.Context, f *relayFlow, text string) (mats.Outcome, error) {
+	start := codegen.StartStep(func(_ struct{}, _ context.Context, f *relayFlow, text string) (mats.Outcome, error) {
 		if gathers {
-			return mats.GatherOutcome(f.Stage, "Ask", callee, []string{text})
+			return codegen.GatherOutcome(f.Stage, "Ask", callee, []string{text})
 		}
-		return mats.CallOutcome(f.Stage, "Ask", callee, text)
+		return codegen.CallOutcome(f.Stage, "Ask", callee, text)
 	})
-	ask := mats.ReplyStep("Ask", func(_ struct{}, _ context.Context, f *relayFlow, text string) (mats.Outcome, error) {
-		return mats.ReplyOutcome(f.Stage, text)
+	ask := codegen.NextStep("Ask", func(_ struct{}, _ context.Context, f *relayFlow, text string) (mats.Outcome, error) {
+		return codegen.ReplyOutcome(f.Stage, text)
 	})
 	if gathers {
-		ask = mats.GatherStep("Ask", func(_ struct{}, _ context.Context, f *relayFlow, texts []string) (mats.Outcome, error) {
-			return mats.ReplyOutcome(f.Stage, texts[0])
+		ask = codegen.GatherStep("Ask", func(_ struct{}, _ context.Context, f *relayFlow, texts []string) (mats.Outcome, error) {
+			return codegen.ReplyOutcome(f.Stage, texts[0])
 		})
 	}
 	if timeout > 0 {
 		ask = ask.Timeout(timeout)
 	}
-	mats.HostStages(node, id, struct{}{}, nil, start, ask)
+	codegen.HostStages(node, id, struct{}{}, nil, start, ask)
 }
 
 func (r *rig) awaitObstacles(box admin.Box, want map[string]admin.Obstacle) {
@@ -64,7 +65,7 @@ func TestLetterWhoseCallerHasStoppedWaitingNeedsForce(t *testing.T) {
 		var mended atomic.Bool
 		var charges atomic.Int32
 		shop := r.node(func(node *mats.Node) {
-			mats.HostFunc(node, endpoint, func(_ context.Context, _ *mats.Stage, text string) (string, error) {
+			codegen.HostFunc(node, endpoint, func(_ context.Context, _ *mats.Stage, text string) (string, error) {
 				if !mended.Load() {
 					return "", mats.Refuse(errors.New("not now"))
 				}
@@ -85,7 +86,7 @@ func TestLetterWhoseCallerHasStoppedWaitingNeedsForce(t *testing.T) {
 		replies := make(chan string, 10)
 		call := func(ctx context.Context, node *mats.Node, to, trace string) {
 			go func() {
-				if reply, err := mats.NewEndpoint[string, string](node, to).Call(ctx, trace, mats.TraceID(trace)); err == nil {
+				if reply, err := codegen.NewEndpoint[string, string](node, to).Call(ctx, trace, mats.TraceID(trace)); err == nil {
 					replies <- reply
 				}
 			}()
@@ -96,7 +97,7 @@ func TestLetterWhoseCallerHasStoppedWaitingNeedsForce(t *testing.T) {
 		call(cancelled, web, "T.patient", "cancelled beneath")
 		call(long, leaving, endpoint, "left")
 		for trace, to := range map[string]string{"sent": endpoint, "sent beneath": "T.patient", "call timeout beneath": "T.hastyCall", "gather timeout": "T.hastyGather"} {
-			r.check(mats.NewEndpoint[string, string](shop, to).Send(r.ctx, trace, mats.TraceID(trace)))
+			r.check(codegen.NewEndpoint[string, string](shop, to).Send(r.ctx, trace, mats.TraceID(trace)))
 		}
 		go func() {
 			_, _ = r.Call(r.ctx, admin.Request{Endpoint: endpoint, Data: []byte(`"tool"`), TraceID: "tool"})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/driver/drivertest"
 	"github.com/matsgen/matsgen/runtime/internal/control"
@@ -53,13 +54,13 @@ func TestCall(t *testing.T) {
 	r := inMemory(t)
 	noted := make(chan int, 1)
 	r.node(func(n *mats.Node) {
-		mats.HostFunc(n, endpoint, func(_ context.Context, _ *mats.Stage, n int) (int, error) {
+		codegen.HostFunc(n, endpoint, func(_ context.Context, _ *mats.Stage, n int) (int, error) {
 			if n < 0 {
 				return 0, mats.Refuse(errors.New("negative"))
 			}
 			return 0, &mats.Failure{Code: "sold-out", Message: "none left"}
 		}, nil)
-		mats.HostTerminator(n, "Order.note", func(_ context.Context, _ *mats.Stage, n int) error { noted <- n; return nil }, nil)
+		codegen.HostTerminator(n, "Order.note", func(_ context.Context, _ *mats.Stage, n int) error { noted <- n; return nil }, nil)
 	})
 	call := func(ctx context.Context, id, data string) (admin.Reply, error) {
 		return r.Call(ctx, admin.Request{Endpoint: id, Data: []byte(data), TraceID: "try", By: "oncall"})

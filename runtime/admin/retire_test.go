@@ -8,6 +8,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -36,9 +37,9 @@ func TestRetireQueues(t *testing.T) {
 	onEachBroker(t, map[string]func(*rig){
 		"subscription": func(r *rig) {
 			node := r.node(func(node *mats.Node) {
-				mats.Subscribe(node, "Cart.paid", endpoint, func(context.Context, *mats.Stage, int) error { return nil }, nil)
+				codegen.Subscribe(node, "Cart.paid", endpoint, func(context.Context, *mats.Stage, int) error { return nil }, nil)
 			})
-			paid := mats.NewTopic[int](r.node(func(*mats.Node) {}), "Cart.paid")
+			paid := codegen.NewTopic[int](r.node(func(*mats.Node) {}), "Cart.paid")
 			r.awaitQueues(endpoint, endpoint+"~dead")
 			r.check(node.Pause(r.ctx, endpoint))
 			for i := range 3 {

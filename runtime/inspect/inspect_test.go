@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/inspect"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -24,7 +25,7 @@ func newNode(t testing.TB, endpoints ...string) (*mats.Node, http.Handler) {
 		t.Fatal(err)
 	}
 	for _, id := range endpoints {
-		mats.HostFunc(node, id, func(_ context.Context, _ *mats.Stage, r request) (int, error) {
+		codegen.HostFunc(node, id, func(_ context.Context, _ *mats.Stage, r request) (int, error) {
 			if r.Text != "" {
 				return 0, mats.Refuse(errors.New(r.Text))
 			}
@@ -49,7 +50,7 @@ func TestPageShowsWhatTheNodeHostsAndDoes(t *testing.T) {
 	if !strings.Contains(text(), "the node is not running") {
 		t.Errorf("before Start the page is %s", text())
 	}
-	price := mats.NewEndpoint[request, int](node, "Shop.price")
+	price := codegen.NewEndpoint[request, int](node, "Shop.price")
 	err := node.Start(t.Context())
 	for range 600 { // more than are kept
 		_, callErr := price.Call(t.Context(), request{})
@@ -85,7 +86,7 @@ func BenchmarkPageOf1000BusyEndpoints(b *testing.B) {
 		b.Fatal(err)
 	}
 	for i := range 500 * len(ids) {
-		if _, err := mats.NewEndpoint[request, int](node, ids[i%len(ids)]).Call(b.Context(), request{}); err != nil {
+		if _, err := codegen.NewEndpoint[request, int](node, ids[i%len(ids)]).Call(b.Context(), request{}); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/inspect"
 	"github.com/matsgen/matsgen/runtime/logs"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -27,7 +28,7 @@ func failingNode(t *testing.T, before func(*mats.Node)) (*mats.Node, func()) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	mats.HostFunc(node, "Shop.price", func(context.Context, *mats.Stage, request) (int, error) {
+	codegen.HostFunc(node, "Shop.price", func(context.Context, *mats.Stage, request) (int, error) {
 		return 0, &mats.Failure{Code: "closed"}
 	}, []mats.HostOption{mats.AtLeastOnce(), mats.Concurrency(3)})
 	before(node)
@@ -36,7 +37,7 @@ func failingNode(t *testing.T, before func(*mats.Node)) (*mats.Node, func()) {
 		t.Fatal(err)
 	}
 	return node, func() {
-		if err := mats.NewEndpoint[request, int](node, "Shop.price").Send(t.Context(), request{}); err != nil {
+		if err := codegen.NewEndpoint[request, int](node, "Shop.price").Send(t.Context(), request{}); err != nil {
 			t.Fatal(err)
 		}
 	}

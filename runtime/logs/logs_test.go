@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/slogtest"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/logs"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -37,13 +38,13 @@ func logOf(t *testing.T, stage func(context.Context, *mats.Stage, *slog.Logger) 
 		t.Fatal(err)
 	}
 	logs.Install(node, options...)
-	mats.HostFunc(node, "Shop.price", func(ctx context.Context, s *mats.Stage, text string) (string, error) {
+	codegen.HostFunc(node, "Shop.price", func(ctx context.Context, s *mats.Stage, text string) (string, error) {
 		return text, stage(ctx, s, logger)
 	}, []mats.HostOption{mats.AtLeastOnce()})
 	if err := node.Start(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	_, _ = mats.NewEndpoint[string, string](node, "Shop.price").Call(t.Context(), "secret", mats.TraceID("web[1]"))
+	_, _ = codegen.NewEndpoint[string, string](node, "Shop.price").Call(t.Context(), "secret", mats.TraceID("web[1]"))
 	if err := node.Stop(t.Context()); err != nil {
 		t.Fatal(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -16,7 +17,7 @@ import (
 func (f *fabric) backlog(id string, texts ...string) {
 	sender := f.node(withoutStore)
 	f.start(sender)
-	f.sendAll(mats.NewTerminator[string](sender, id), texts...)
+	f.sendAll(codegen.NewTerminator[string](sender, id), texts...)
 }
 
 func TestBatchSharesTransactionsOnlyUnderBacklog(t *testing.T) {

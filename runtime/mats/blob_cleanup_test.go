@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -97,7 +98,7 @@ func TestBlobsStandOrFallWithTheirSendersTransaction(t *testing.T) {
 		b, store := newPrunedBucket(f), &doubtfulStore{Store: f.store}
 		sender := f.node(b.use, func(c *mats.Config) { c.Store = driver.NewDatabase(store) })
 		f.start(sender)
-		reader := mats.NewTerminator[string](sender, "T.read")
+		reader := codegen.NewTerminator[string](sender, "T.read")
 		transact := func(text string) error {
 			return sender.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) error { return reader.Send(ctx, text, withLargeFile) })
 		}
@@ -160,7 +161,7 @@ func TestTransactionDoesNotCommitBlobsThatMayHaveBeenDeleted(t *testing.T) {
 	f.start(node)
 	f.wantError(node.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) error {
 		defer clock.set(time.Now().AddDate(0, 0, 1))
-		return mats.NewTerminator[string](node, "T.read").Send(ctx, "", withLargeFile)
+		return codegen.NewTerminator[string](node, "T.read").Send(ctx, "", withLargeFile)
 	}), "open for so long")
 }
 
@@ -170,7 +171,7 @@ func TestOnlyTheSendersDatabaseJudgesAPendingBlob(t *testing.T) {
 	sender := f.node(b.use)
 	f.start(sender)
 	tx := must(f.store.DB().BeginTxx(f.ctx, nil))
-	f.check(mats.NewTerminator[string](sender, "T.read").Send(f.ctx, "", withLargeFile, mats.InTx(tx)))
+	f.check(codegen.NewTerminator[string](sender, "T.read").Send(f.ctx, "", withLargeFile, mats.InTx(tx)))
 	f.check(errors.Join(tx.Commit(), sender.Stop(f.ctx)))
 	other := stores["sqlite"](t)
 	t.Cleanup(func() { f.check(other.Close()) })
@@ -189,12 +190,12 @@ func TestReceiverWithoutBlobsHasThemReleasedButNotThatOfItsReport(t *testing.T) 
 	storeless := f.node(withoutStore)
 	hostTerminator(storeless, "T.drop", func(context.Context, *mats.Stage, string) error { return nil }, mats.AtLeastOnce())
 	f.start(sender)
-	f.check(mats.NewTerminator[string](sender, "T.fail").Send(f.ctx, "", withLargeFile))
+	f.check(codegen.NewTerminator[string](sender, "T.fail").Send(f.ctx, "", withLargeFile))
 	failing := f.take("T.fail", 1)[0]
 	f.publish(failing, failing)
 	f.start(receiver, storeless)
 	for _, id := range []string{"T.note", "T.note", "T.drop"} {
-		f.check(mats.NewTerminator[string](sender, id).Send(f.ctx, "", withLargeFile, mats.IdempotencyKey("k")))
+		f.check(codegen.NewTerminator[string](sender, id).Send(f.ctx, "", withLargeFile, mats.IdempotencyKey("k")))
 	}
 	report := must(flow.Decode(f.wantDead("T.fail", "failure", "0", "no").Body))
 	f.eventually("three are released", func() bool { return b.count("released/") >= 3 })
@@ -234,14 +235,14 @@ func TestReleaseAtTheEndOfAWaitSurvivesALostCommitAnswer(t *testing.T) {
 	done := hostNoter(node, "T.done")
 	top := hostSteps(node, "T.top",
 		step("", func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
-			return mats.GatherOutcome(f.Stage, "All", "T.file", []string{"a", "b"})
+			return codegen.GatherOutcome(f.Stage, "All", "T.file", []string{"a", "b"})
 		}),
-		mats.GatherStep("All", func(_ noStages, ctx context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+		codegen.GatherStep("All", func(_ noStages, ctx context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
 			store.after.Store(true)
 			if err := done.Send(ctx, "joined"); err != nil {
 				return mats.Outcome{}, err
 			}
-			return mats.EndOutcome(f.Stage)
+			return codegen.EndOutcome(f.Stage)
 		}))
 	f.start(node)
 	f.check(top.Send(f.ctx, ""))
@@ -263,7 +264,7 @@ func TestBlobOfAReplyGoesAlthoughItsCallerHas(t *testing.T) {
 		return "", errors.Join(caller.Stop(f.ctx), s.Attach("file", largeFile), note(ctx, s.Tx(), "replied"))
 	})
 	f.start(callee, caller)
-	_, err := mats.NewEndpoint[string, string](caller, "T.file").Call(f.ctx, "")
+	_, err := codegen.NewEndpoint[string, string](caller, "T.file").Call(f.ctx, "")
 	f.wantError(err, "not running")
 	f.wantNotes("replied")
 	f.check(callee.Stop(f.ctx))
@@ -285,7 +286,7 @@ func TestSendThatNeverReachesTheBrokerLeavesNoBlob(t *testing.T) {
 	f.wantHealth(sender, "rabbitmq")
 	ctx, cancel := context.WithCancel(f.ctx)
 	failed := make(chan error, 1)
-	go func() { failed <- mats.NewTerminator[string](sender, "T.read").Send(ctx, "", withLargeFile) }()
+	go func() { failed <- codegen.NewTerminator[string](sender, "T.read").Send(ctx, "", withLargeFile) }()
 	f.eventually("the blob is stored", func() bool { return b.puts.Load() == 1 })
 	cancel()
 	f.wantError(receive(f, failed), "canceled")

@@ -14,6 +14,7 @@ import (
 	"gocloud.dev/blob/fileblob"
 
 	"github.com/matsgen/matsgen/runtime/blobs"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -125,7 +126,7 @@ func TestBlobOutageCostsNoAttemptAndHoldsUpNoOtherMessage(t *testing.T) {
 			}
 			reader := hostTerminator(node, "T.read", readFile, oneChance...)
 			var once sync.Once
-			mats.HostStages(node, "T.use", noStages{}, oneChance, step("", func(ctx context.Context, f *textFlow, text string) (_ mats.Outcome, err error) {
+			codegen.HostStages(node, "T.use", noStages{}, oneChance, step("", func(ctx context.Context, f *textFlow, text string) (_ mats.Outcome, err error) {
 				once.Do(func() {
 					store.away.Store(true)
 					store.hung.Store(use == "hung read")
@@ -137,7 +138,7 @@ func TestBlobOutageCostsNoAttemptAndHoldsUpNoOtherMessage(t *testing.T) {
 					if err := f.Attach("file", largeFile); err != nil {
 						return mats.Outcome{}, err
 					}
-					return mats.GotoOutcome(f.Stage, "T.read", text)
+					return codegen.GotoOutcome(f.Stage, "T.read", text)
 				case "send":
 					err = reader.Send(ctx, text, mats.Attach("file", largeFile))
 				default:
@@ -146,10 +147,10 @@ func TestBlobOutageCostsNoAttemptAndHoldsUpNoOtherMessage(t *testing.T) {
 				if err != nil {
 					return mats.Outcome{}, err
 				}
-				return mats.EndOutcome(f.Stage)
+				return codegen.EndOutcome(f.Stage)
 			}))
 			f.start(node)
-			user := mats.NewTerminator[string](node, "T.use")
+			user := codegen.NewTerminator[string](node, "T.use")
 			f.check(user.Send(f.ctx, use, mats.Attach("file", largeFile)))
 			f.eventually("the outage is noticed", func() bool { return store.probes.Load() > 0 })
 			f.check(user.Send(f.ctx, "plain"))
@@ -166,7 +167,7 @@ func TestMissingBlobIsTheMessagesOwnFault(t *testing.T) {
 	node, sender := f.node(newBucket(f).use), f.node(newBucket(f).use)
 	hostTerminator(node, "T.read", readFile)
 	f.start(node, sender)
-	f.check(mats.NewTerminator[string](sender, "T.read").Send(f.ctx, "", mats.Attach("file", largeFile)))
+	f.check(codegen.NewTerminator[string](sender, "T.read").Send(f.ctx, "", mats.Attach("file", largeFile)))
 	f.wantDead("T.read", "refused", "1", "no file")
 }
 
@@ -192,15 +193,15 @@ func TestRepeatedReplyLeavesItsBlobToTheGather(t *testing.T) {
 	})
 	top := hostSteps(node, "T.top",
 		step("", func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
-			return mats.GatherOutcome(f.Stage, "All", "T.file", []string{"a", "b"})
+			return codegen.GatherOutcome(f.Stage, "All", "T.file", []string{"a", "b"})
 		}),
-		mats.GatherStep("All", func(_ noStages, ctx context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+		codegen.GatherStep("All", func(_ noStages, ctx context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
 			_, first := f.Attachment("0/file")
 			_, second := f.Attachment("1/file")
 			if err := errors.Join(first, second, note(ctx, f.Tx(), "joined")); err != nil {
 				return mats.Outcome{}, mats.Refuse(err)
 			}
-			return mats.EndOutcome(f.Stage)
+			return codegen.EndOutcome(f.Stage)
 		}))
 	runs := make(chan mats.Verdict, 3)
 	node.Intercept(mats.Interceptor{Complete: func(_ context.Context, c *mats.Completion) {
@@ -251,7 +252,7 @@ func TestCallWaitsForTheBucketThatHoldsItsReply(t *testing.T) {
 	var attached map[string][]byte
 	var calling sync.WaitGroup
 	calling.Go(func() {
-		f.wantReply(mats.NewEndpoint[string, string](caller, "T.file"), "", "", mats.ReplyAttachments(&attached))
+		f.wantReply(codegen.NewEndpoint[string, string](caller, "T.file"), "", "", mats.ReplyAttachments(&attached))
 	})
 	f.eventually("the bucket has been missed", func() bool { return b.probes.Load() > 1 })
 	b.away.Store(false)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -23,7 +24,7 @@ func TestDirectSharesTheTransaction(t *testing.T) {
 				f.State = "state "
 				f.AfterCommit(func(context.Context) error { panic("logged, and no more") })
 				f.AfterCommit(func(context.Context) error { committed.Add(1); return nil })
-				outcome, err := mats.NextOutcome(f.Stage, "Then", text, mats.Direct())
+				outcome, err := codegen.NextOutcome(f.Stage, "Then", text, mats.Direct())
 				return outcome, errors.Join(err, note(ctx, f.Tx(), text), f.Attach("a", []byte("handed on ")))
 			}),
 			step("Then", func(_ context.Context, f *textFlow, text string) (mats.Outcome, error) {
@@ -32,7 +33,7 @@ func TestDirectSharesTheTransaction(t *testing.T) {
 				} else if f.Info().Attempt == 1 {
 					return mats.Outcome{}, errors.New("both run again")
 				}
-				return mats.ReplyOutcome(f.Stage, f.State+string(must(f.Attachment("a")))+f.Info().Stage)
+				return codegen.ReplyOutcome(f.Stage, f.State+string(must(f.Attachment("a")))+f.Info().Stage)
 			}))
 		f.start(node)
 		f.wantReply(chain, "fail", "failed: fail")
@@ -49,10 +50,10 @@ func TestGotoLeavesItsStateBehind(t *testing.T) {
 	node := f.node()
 	hostSteps(node, "T.target", step("", replyWithInput))
 	hostSteps(node, "T.source", step("", func(_ context.Context, f *textFlow, text string) (mats.Outcome, error) {
-		return mats.GotoOutcome(f.Stage, "T.target", f.State+text)
+		return codegen.GotoOutcome(f.Stage, "T.target", f.State+text)
 	}))
 	f.start(node)
-	f.wantReply(mats.NewEndpointWithState[string, string](node, "T.source", "initial "), "x", "initial x")
+	f.wantReply(codegen.NewEndpointWithState[string, string](node, "T.source", "initial "), "x", "initial x")
 }
 
 func TestAttachmentsGoOneHop(t *testing.T) {
@@ -72,8 +73,8 @@ func TestAttachmentsGoOneHop(t *testing.T) {
 				}
 				return gathering("Parts", "T.leaf")(ctx, f, text)
 			}),
-			mats.GatherStep("Parts", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
-				outcome, _ := mats.ReplyOutcome(f.Stage, "done")
+			codegen.GatherStep("Parts", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+				outcome, _ := codegen.ReplyOutcome(f.Stage, "done")
 				return outcome, errors.Join(f.Attach("last", must(f.Attachment("1/part"))), f.Attach("empty", nil))
 			}))
 		f.start(node)
@@ -101,8 +102,8 @@ func TestPropertiesFollowTheFlowAndItsChildren(t *testing.T) {
 		return "", errors.Join(child.Send(ctx, ""), hops.Set(s, 7))
 	})
 	top := hostSteps(node, "T.top", step("", gathering("Back", "T.leaf")),
-		mats.GatherStep("Back", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
-			return mats.ReplyOutcome(f.Stage, describe(f.Stage))
+		codegen.GatherStep("Back", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+			return codegen.ReplyOutcome(f.Stage, describe(f.Stage))
 		}))
 	f.start(node)
 	f.wantReply(top, "x", "acme 7 true <nil> true test 1.2.3 web.checkout true\n", tenant.With("acme"), mats.Initiator("web.checkout"), mats.Interactive())
@@ -119,7 +120,7 @@ func TestKeepTrace(t *testing.T) {
 			for _, past := range f.Info().History {
 				text += " " + string(past.Input)
 			}
-			return mats.ReplyOutcome(f.Stage, text)
+			return codegen.ReplyOutcome(f.Stage, text)
 		}))
 	f.start(node)
 	f.wantReply(top, "x", "[T.top T.shout]")
@@ -152,15 +153,15 @@ func wantLineCut(f *fabric, options ...mats.SendOption) {
 			case <-passed:
 			case <-time.After(200 * time.Millisecond):
 			}
-			return mats.ReplyOutcome(f.Stage, "")
+			return codegen.ReplyOutcome(f.Stage, "")
 		}
 	}
 	node := f.node()
 	one := []mats.HostOption{mats.Concurrency(1)}
-	mats.HostStages(node, "T.leaf", noStages{}, one, step("", slowly(replyWithInput)))
-	mats.HostStages(node, "T.top", noStages{}, one, step("", slowly(calling("Back", "T.leaf"))), step("Back", replyWithInput))
+	codegen.HostStages(node, "T.leaf", noStages{}, one, step("", slowly(replyWithInput)))
+	codegen.HostStages(node, "T.top", noStages{}, one, step("", slowly(calling("Back", "T.leaf"))), step("Back", replyWithInput))
 	f.start(node)
-	top, leaf := mats.NewEndpoint[string, string](node, "T.top"), mats.NewTerminator[string](node, "T.leaf")
+	top, leaf := codegen.NewEndpoint[string, string](node, "T.top"), codegen.NewTerminator[string](node, "T.leaf")
 	const backlog = 300
 	f.check(node.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) (err error) {
 		for range backlog {
@@ -184,9 +185,9 @@ func TestNonPersistentKeepsARecordOnlyOfWritesAndExpires(t *testing.T) {
 		noter := hostNoter(node, "T.note", mats.Concurrency(1))
 		slow := hostSteps(node, "T.slow",
 			step("", func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
-				return mats.AwaitOutcome(f.Stage, "Never", "key")
+				return codegen.AwaitOutcome(f.Stage, "Never", "key")
 			}),
-			mats.AwaitStep("Never", func(noStages, context.Context, *textFlow, string) (mats.Outcome, error) { panic("never") }).Catch(replyWithFailure))
+			codegen.AwaitStep("Never", func(noStages, context.Context, *textFlow, string) (mats.Outcome, error) { panic("never") }).Catch(replyWithFailure))
 		f.start(node)
 		fast := mats.NonPersistent()
 		f.wantReply(reader, "x", "X", fast, mats.Interactive())
@@ -205,8 +206,8 @@ func TestNonPersistentKeepsARecordOnlyOfWritesAndExpires(t *testing.T) {
 
 		onTime := f.node()
 		f.start(onTime)
-		f.check(mats.NewTerminator[string](onTime, "T.note").Send(f.ctx, "expired", fast))
-		f.check(mats.NewTerminator[string](onTime, "T.note").Send(f.ctx, "alive", fast, mats.TimeToLive(3*time.Hour)))
+		f.check(codegen.NewTerminator[string](onTime, "T.note").Send(f.ctx, "expired", fast))
+		f.check(codegen.NewTerminator[string](onTime, "T.note").Send(f.ctx, "alive", fast, mats.TimeToLive(3*time.Hour)))
 		f.wantNotes("once", "alive")
 		f.wantError(noter.Send(f.ctx, "", mats.TimeToLive(time.Hour)), "add NonPersistent")
 	})
@@ -230,11 +231,11 @@ func TestAttachmentOfAFailureOutlastsTheUndos(t *testing.T) {
 	node := f.node()
 	hostBooker(node, nil)
 	saga := hostSteps(node, "T.saga", step("", gathering("Book", "T.book")),
-		mats.GatherStep("Book", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
-			return mats.CallOutcome(f.Stage, "More", "T.book", "c")
+		codegen.GatherStep("Book", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+			return codegen.CallOutcome(f.Stage, "More", "T.book", "c")
 		}).Undo("T.cancel"),
 		step("More", func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
-			outcome, _ := mats.FailOutcome(f.Stage, &mats.Failure{Code: "no"})
+			outcome, _ := codegen.FailOutcome(f.Stage, &mats.Failure{Code: "no"})
 			return outcome, f.Attach("why", []byte{0xff, 0})
 		}).Undo("T.cancel"))
 	f.start(node)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/rabbit"
 )
@@ -37,9 +38,9 @@ func TestCallsListenersAndDeploysOutliveAMemberOfTheBroker(t *testing.T) {
 		return note(ctx, s.Tx(), text)
 	})
 	var heard atomic.Bool
-	mats.Listen(caller, "T.news", func(context.Context, string) { heard.Store(true) })
+	codegen.Listen(caller, "T.news", func(context.Context, string) { heard.Store(true) })
 	f.start(callee, caller)
-	endpoint := mats.NewEndpoint[string, string](caller, "T.echo")
+	endpoint := codegen.NewEndpoint[string, string](caller, "T.echo")
 	underWay := make(chan error, 1)
 	go func() {
 		_, err := endpoint.Call(f.ctx, "under way")
@@ -59,7 +60,7 @@ func TestCallsListenersAndDeploysOutliveAMemberOfTheBroker(t *testing.T) {
 	f.eventually("the listener hears again", func() bool {
 		ctx, cancel := context.WithTimeout(f.ctx, 5*time.Second)
 		defer cancel()
-		return mats.NewTopic[string](callee, "T.news").Publish(ctx, "") == nil && heard.Load()
+		return codegen.NewTopic[string](callee, "T.news").Publish(ctx, "") == nil && heard.Load()
 	})
 	f.wantHealth(caller, "ok")
 	f.wantHealth(callee, "ok")

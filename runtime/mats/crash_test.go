@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -179,10 +180,10 @@ func hostCoinFlow(node *mats.Node, process *mortal, flip func() string) {
 			if err != nil {
 				return mats.Outcome{}, err
 			}
-			return mats.CallOutcome(f.Stage, "Back", "T."+f.State, "")
+			return codegen.CallOutcome(f.Stage, "Back", "T."+f.State, "")
 		}),
 		step("Back", func(ctx context.Context, f *textFlow, face string) (mats.Outcome, error) {
-			outcome, _ := mats.EndOutcome(f.Stage)
+			outcome, _ := codegen.EndOutcome(f.Stage)
 			return outcome, note(ctx, f.Tx(), "end "+f.State+" "+face)
 		}))
 }
@@ -206,7 +207,7 @@ func TestCrashAtEveryStepOfTheLoop(t *testing.T) {
 			flip := func() string { return []string{"heads", "tails"}[flips.Add(1)%2] }
 			sender := f.node(withoutStore)
 			f.start(sender)
-			f.check(mats.NewTerminator[string](sender, "T.coin").Send(f.ctx, ""))
+			f.check(codegen.NewTerminator[string](sender, "T.coin").Send(f.ctx, ""))
 
 			// The second life crashes too, while it recovers from the first.
 			for _, dieAt := range []int64{dieAt + 1, 1 + random.Int64N(steps), 0} {
@@ -237,7 +238,7 @@ func TestKillerIsConvictedWithoutADatabase(t *testing.T) {
 	f.start(sender)
 	texts := []string{"killer", "a", "b", "c", "d", "e"}
 	for _, text := range texts {
-		f.check(mats.NewTerminator[string](sender, "T.risky").Send(f.ctx, text))
+		f.check(codegen.NewTerminator[string](sender, "T.risky").Send(f.ctx, text))
 	}
 	var handled sync.Map
 	for convicted := false; !convicted; {

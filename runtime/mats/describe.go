@@ -2,15 +2,12 @@ package mats
 
 import (
 	"context"
-	"crypto/rand"
+	"encoding/json"
 	"fmt"
-	"os"
-	"path"
 	"reflect"
-	"runtime"
-	"strings"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
@@ -79,36 +76,70 @@ type StageDescription struct {
 	Runs *Runs `json:"runs,omitempty"`
 }
 
+// Runs says how a stage's work is going on one node.
+type Runs struct {
+	// These count the runs that ended with each [Verdict] in the latest Period, which is
+	// about half a minute.
+	Succeeded    int           `json:"succeeded,omitempty"`
+	Failed       int           `json:"failed,omitempty"`
+	Retried      int           `json:"retried,omitempty"`
+	DeadLettered int           `json:"deadLettered,omitempty"`
+	Period       time.Duration `json:"period"`
+	// Longest is how long the worker that has been busy longest has had its message.
+	// Usual is a moving average of the runs that committed.
+	Longest time.Duration `json:"longest,omitempty"`
+	Usual   time.Duration `json:"usual,omitempty"`
+}
+
+// Retries are the messages that wait in a node's database for another attempt.
+type Retries struct {
+	// Database is the same for the nodes that share one, and so count the same messages.
+	Database string         `json:"database,omitempty"`
+	ByStage  map[string]int `json:"byStage,omitempty"`
+	// Error says why they could not be counted.
+	Error string `json:"error,omitempty"`
+}
+
 // Describe returns the node's present state. It does no I/O.
-func (n *Node) Describe() Description {
-	d := Description{App: n.app, Version: n.version, Prefix: n.prefix, Replica: n.replica, CreatedAt: n.createdAt}
-	d.LateSuccesses = n.calls.lateSuccesses.Load()
-	if err := n.Health(); err != nil {
-		d.Trouble = err.Error()
+func (n *Node) Describe() Description { return newDescription(n.engine().Status(false)) }
+
+func describeAsJSON(status engine.Status) ([]byte, error) {
+	return json.Marshal(newDescription(status))
+}
+
+func newDescription(status engine.Status) Description {
+	d := Description{
+		App: status.Config.App, Version: status.Config.Version, Prefix: status.Config.Prefix, Replica: status.Replica,
+		CreatedAt: status.CreatedAt, StuckCount: len(status.Stuck), LateSuccesses: status.LateSuccesses,
 	}
-	if isClosed(n.linked) {
-		stuck := n.relay.Stuck()
-		d.StuckCount = len(stuck)
-		for _, s := range stuck[:min(len(stuck), maxStuckListed)] {
-			d.Stuck = append(d.Stuck, StuckDestination{Name: s.To.Name, Cause: s.Cause.Error(), Since: s.Since})
-		}
+	if status.Health != nil {
+		d.Trouble = status.Health.Error()
 	}
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	for _, h := range n.stages {
-		status := h.pool.Status()
-		stage := StageDescription{
-			ID: h.id, Endpoint: flow.EndpointOf(h.id), Topic: h.handler.topic, Source: h.source,
-			Input: typeName(h.handler.input), State: typeName(h.handler.state), Reply: typeName(h.handler.reply),
-			Concurrency: status.Concurrency, Batch: h.batch, AtLeastOnce: h.atLeastOnce, SingleActive: h.singleActive,
-			Paused: status.Paused, Busy: status.Busy, Waiting: status.Waiting, Runs: h.describeRuns(),
-		}
-		if s := h.handler.schedule; s != nil {
-			stage.Schedule, stage.Zone = s.expression, s.times.Zone().String()
-		}
-		d.Stages = append(d.Stages, stage)
+	for _, s := range status.Stuck[:min(len(status.Stuck), maxStuckListed)] {
+		d.Stuck = append(d.Stuck, StuckDestination{Name: s.To.Name, Cause: s.Cause.Error(), Since: s.Since})
+	}
+	if status.RetriesErr != nil {
+		d.Retries = &Retries{Error: status.RetriesErr.Error()}
+	} else if status.Retries != nil {
+		d.Retries = &Retries{Database: status.Retries.Database, ByStage: status.Retries.ByStage}
+	}
+	for _, s := range status.Stages {
+		d.Stages = append(d.Stages, StageDescription{
+			ID: s.ID, Endpoint: flow.EndpointOf(s.ID), Topic: s.Handler.Topic, Schedule: s.Schedule, Zone: s.Zone, Source: s.Source,
+			Input: typeName(s.Handler.Input), State: typeName(s.Handler.State), Reply: typeName(s.Handler.Reply),
+			Batch: s.Hosting.Batch, AtLeastOnce: s.Hosting.AtLeastOnce, SingleActive: s.Hosting.SingleActive,
+			Concurrency: s.Pool.Concurrency, Paused: s.Pool.Paused, Busy: s.Pool.Busy, Waiting: s.Pool.Waiting,
+			Runs: &Runs{s.Runs.Succeeded, s.Runs.Failed, s.Runs.Retried, s.Runs.DeadLettered, s.Runs.Period, s.Runs.Longest, s.Runs.Usual},
+		})
 	}
 	return d
+}
+
+func typeName(t reflect.Type) string {
+	if t == nil {
+		return ""
+	}
+	return t.String()
 }
 
 // Unsent is the messages in the outbox that should have reached the broker by
@@ -122,41 +153,9 @@ type Unsent struct {
 // Unsent reads the outbox, which the node shares with its replicas. A node
 // without a store has nothing unsent.
 func (n *Node) Unsent(ctx context.Context) (Unsent, error) {
-	if n.store == nil {
-		return Unsent{}, nil
-	}
-	if !isClosed(n.linked) {
-		return Unsent{}, fmt.Errorf("mats: %w", ErrNotRunning)
-	}
-	messages, oldest, err := n.relay.Overdue(ctx)
+	messages, oldest, err := n.engine().Unsent(ctx)
 	if err != nil {
 		return Unsent{}, fmt.Errorf("mats: %w", err)
 	}
 	return Unsent{messages, oldest}, nil
-}
-
-func typeName(t reflect.Type) string {
-	if t == nil {
-		return ""
-	}
-	return t.String()
-}
-
-// hostingSite returns the application's line that led here.
-func hostingSite() string {
-	own := reflect.TypeFor[Node]().PkgPath() + "."
-	callers := make([]uintptr, 8)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers)])
-	for {
-		frame, more := frames.Next()
-		dir, file := path.Split(frame.File)
-		if !more || !strings.HasPrefix(frame.Function, own) && file != "mats_gen.go" {
-			return fmt.Sprintf("%s/%s:%d", path.Base(dir), file, frame.Line)
-		}
-	}
-}
-
-func newReplicaName() string {
-	host, _ := os.Hostname() // the rest is unique without it
-	return host + "-" + strings.ToLower(rand.Text()[:6])
 }

@@ -8,8 +8,7 @@
 //
 // Endpoints are declared with //mats: directives on Go types. From those, the
 // matsgen command generates the Host functions and the clients that
-// applications use. The functions here that are marked "for generated code"
-// have no other use.
+// applications use.
 //
 // # What a stage returns
 //

@@ -2,9 +2,13 @@ package mats
 
 import (
 	"errors"
-	"fmt"
 
+	"github.com/matsgen/matsgen/runtime/internal/calls"
+	"github.com/matsgen/matsgen/runtime/internal/engine"
+	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
+	"github.com/matsgen/matsgen/runtime/internal/waits"
 )
 
 var (
@@ -14,14 +18,18 @@ var (
 	ErrUnsendable = flow.ErrUnsendable
 	// ErrNotRunning is wrapped by errors from a node that has not started, or
 	// has stopped.
-	ErrNotRunning = errors.New("the node is not running")
+	ErrNotRunning = lifecycle.ErrNotRunning
 	// ErrTooManyCalls is wrapped by the error of a Call that finds 50,000 others
 	// waiting on its node. Its flow was not started.
-	ErrTooManyCalls = errors.New("too many calls are waiting")
+	ErrTooManyCalls = calls.ErrTooMany
 	// ErrCommitUnknown is wrapped by the error of [Node.Transact] when the
 	// database went away during the commit. Either all of the SQL and all of the
 	// sends took effect, or none did.
-	ErrCommitUnknown = errors.New("the transaction may or may not have committed")
+	ErrCommitUnknown = engine.ErrCommitUnknown
+	// ErrNotWaiting is wrapped by the error of a generated Resume function when no
+	// flow awaits the key: it is unknown, has been used, or has timed out. It does
+	// not spoil the transaction.
+	ErrNotWaiting = waits.ErrNotWaiting
 )
 
 // A Failure is an endpoint's answer that it could not do what was asked, such
@@ -43,36 +51,37 @@ func (f *Failure) Error() string {
 	return f.Code + ": " + f.Message
 }
 
+// CodeTimeout is the [Failure] code for a stage's "timeout=" running out.
+const CodeTimeout = flow.CodeTimeout
+
+// A Result is the answer to one request of a gather.
+type Result[Rep any] struct {
+	// Value is the reply, if Failure is nil.
+	Value   Rep
+	Failure *Failure
+}
+
 // Refuse returns an error that rolls the stage back and dead-letters its message
 // without further attempts.
 func Refuse(err error) error {
 	if err == nil {
 		err = errors.New("refused without a reason")
 	}
-	return &fault{flow.ReasonRefused, err}
+	return &fault.Fault{Reason: flow.ReasonRefused, Err: err}
 }
 
-// A fault is trouble that is the message's own, as opposed to an outage.
-type fault struct {
-	reason flow.Reason
-	err    error
-}
-
-func (f *fault) Error() string { return f.err.Error() }
-func (f *fault) Unwrap() error { return f.err }
-
-func faultf(reason flow.Reason, format string, args ...any) *fault {
-	return &fault{reason, fmt.Errorf(format, args...)}
-}
-
-// blame turns what application code returned into a fault. It keeps only the
-// text, so that nothing inside can pass for an error of this node's store.
-func blame(err error) *fault {
-	reason := flow.ReasonError
-	if inner, ok := errors.AsType[*fault](err); ok {
-		reason = inner.reason
-	} else if errors.Is(err, ErrUnsendable) {
-		reason = flow.ReasonRefused
+// toStageError turns what application code has returned into one of the engine's errors.
+func toStageError(err error) error {
+	if err == nil {
+		return nil
 	}
-	return faultf(reason, "%v", err)
+	cause := fault.From(err)
+	failure, failed := errors.AsType[*Failure](err)
+	switch {
+	case !failed || cause.Reason.Final():
+		return cause
+	case failure == nil:
+		return fault.Refusef("the stage returned a nil *mats.Failure as its error; return a plain nil")
+	}
+	return new(fault.Failure(*failure))
 }

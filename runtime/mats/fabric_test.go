@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -170,13 +171,13 @@ func hostNoter(node *mats.Node, id string, options ...mats.HostOption) mats.Term
 }
 
 func hostTerminator(node *mats.Node, id string, handle func(context.Context, *mats.Stage, string) error, options ...mats.HostOption) mats.Terminator[string] {
-	mats.HostTerminator(node, id, handle, options)
-	return mats.NewTerminator[string](node, id)
+	codegen.HostTerminator(node, id, handle, options)
+	return codegen.NewTerminator[string](node, id)
 }
 
 func hostFunc(node *mats.Node, id string, handle func(context.Context, *mats.Stage, string) (string, error), options ...mats.HostOption) mats.Endpoint[string, string] {
-	mats.HostFunc(node, id, handle, options)
-	return mats.NewEndpoint[string, string](node, id)
+	codegen.HostFunc(node, id, handle, options)
+	return codegen.NewEndpoint[string, string](node, id)
 }
 
 // textFlow is a flow type as matsgen would generate it, for a state of text.
@@ -187,19 +188,19 @@ type textFlow struct {
 
 type (
 	noStages  struct{}
-	textStep  = mats.Step[noStages, textFlow]
+	textStep  = codegen.Step[noStages, textFlow]
 	textStage = func(context.Context, *textFlow, string) (mats.Outcome, error)
 )
 
 func step(name string, run textStage) textStep {
-	return mats.NextStep(name, func(_ noStages, ctx context.Context, f *textFlow, input string) (mats.Outcome, error) {
+	return codegen.NextStep(name, func(_ noStages, ctx context.Context, f *textFlow, input string) (mats.Outcome, error) {
 		return run(ctx, f, input)
 	})
 }
 
 func hostSteps(node *mats.Node, id string, steps ...textStep) mats.Endpoint[string, string] {
-	mats.HostStages(node, id, noStages{}, []mats.HostOption{quickRetry}, steps...)
-	return mats.NewEndpoint[string, string](node, id)
+	codegen.HostStages(node, id, noStages{}, []mats.HostOption{quickRetry}, steps...)
+	return codegen.NewEndpoint[string, string](node, id)
 }
 
 func (f *fabric) notes() []string {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -30,10 +31,10 @@ func hostRelay(node *mats.Node, id, callee string) mats.Endpoint[string, string]
 			if err := note(ctx, f.Tx(), id); err != nil {
 				return mats.Outcome{}, err
 			}
-			return mats.CallOutcome(f.Stage, "Back", callee, request)
+			return codegen.CallOutcome(f.Stage, "Back", callee, request)
 		}),
 		step("Back", func(_ context.Context, f *textFlow, reply string) (mats.Outcome, error) {
-			return mats.ReplyOutcome(f.Stage, f.State+"["+reply+"]")
+			return codegen.ReplyOutcome(f.Stage, f.State+"["+reply+"]")
 		}))
 }
 
@@ -72,10 +73,10 @@ func TestStageMayBeEnteredAgain(t *testing.T) {
 	again := func(_ context.Context, f *textFlow, count string) (mats.Outcome, error) {
 		f.State += "."
 		if n := must(strconv.Atoi(count)); n > 0 {
-			return mats.NextOutcome(f.Stage, "Again", strconv.Itoa(n-1))
+			return codegen.NextOutcome(f.Stage, "Again", strconv.Itoa(n-1))
 		}
 		path = f.Info().Path
-		return mats.ReplyOutcome(f.Stage, f.State)
+		return codegen.ReplyOutcome(f.Stage, f.State)
 	}
 	loop := hostSteps(node, "T.loop", step("", again), step("Again", again))
 	f.start(node)
@@ -93,10 +94,10 @@ func TestFailureMovesUpTheStack(t *testing.T) {
 		hostFunc(node, "T.leaf", shout)
 		top := hostRelay(node, "T.top", "T.leaf")
 		hostSteps(node, "T.done", step("", func(ctx context.Context, f *textFlow, reply string) (mats.Outcome, error) {
-			outcome, _ := mats.EndOutcome(f.Stage)
+			outcome, _ := codegen.EndOutcome(f.Stage)
 			return outcome, note(ctx, f.Tx(), f.State+" got "+reply)
 		}).Catch(func(_ noStages, ctx context.Context, f *textFlow, failure *mats.Failure) (mats.Outcome, error) {
-			outcome, _ := mats.EndOutcome(f.Stage)
+			outcome, _ := codegen.EndOutcome(f.Stage)
 			return outcome, note(ctx, f.Tx(), f.State+" got "+failure.Code)
 		}))
 		f.start(node)
@@ -105,8 +106,8 @@ func TestFailureMovesUpTheStack(t *testing.T) {
 		if failure, ok := errors.AsType[*mats.Failure](err); !ok || *failure != (mats.Failure{Code: "empty", Message: "nothing to shout"}) {
 			f.Errorf("Call returned %v, want the leaf's failure", err)
 		}
-		f.check(top.Request(f.ctx, "a", mats.NewReplyTo[string]("T.done", "first")))
-		f.check(top.Request(f.ctx, "", mats.NewReplyTo[string]("T.done", "second")))
+		f.check(top.Request(f.ctx, "a", codegen.NewReplyTo[string]("T.done", "first")))
+		f.check(top.Request(f.ctx, "", codegen.NewReplyTo[string]("T.done", "second")))
 		f.check(top.Send(f.ctx, ""))
 		f.wantDead("T.top", "failure", "0", "empty: nothing to shout")
 		f.wantNotes("T.top", "T.top", "T.top", "T.top", "first got a[A]", "second got empty")
@@ -124,7 +125,7 @@ func TestFailureAsErrorRollsBackAndFailCommits(t *testing.T) {
 			if how == "error" {
 				return mats.Outcome{}, &mats.Failure{Code: how}
 			}
-			return mats.FailOutcome(f.Stage, &mats.Failure{Code: how})
+			return codegen.FailOutcome(f.Stage, &mats.Failure{Code: how})
 		}))
 		f.start(node)
 		for _, how := range []string{"error", "outcome"} {
@@ -158,7 +159,7 @@ func TestServiceMayStartAfterItsMessagesAreSent(t *testing.T) {
 	onEachFabric(t, func(f *fabric) {
 		sender := f.node(withoutStore)
 		f.start(sender)
-		f.check(mats.NewTerminator[string](sender, "T.late").Send(f.ctx, "early"))
+		f.check(codegen.NewTerminator[string](sender, "T.late").Send(f.ctx, "early"))
 		f.check(sender.Stop(f.ctx))
 		late := f.node()
 		hostNoter(late, "T.late")
@@ -171,7 +172,7 @@ func TestRepeatedDeliveriesTakeEffectOnce(t *testing.T) {
 	onEachFabric(t, func(f *fabric) {
 		sender := f.node()
 		f.start(sender)
-		f.check(mats.NewTerminator[string](sender, "T.first").Send(f.ctx, "x"))
+		f.check(codegen.NewTerminator[string](sender, "T.first").Send(f.ctx, "x"))
 		message := f.take("T.first", 1)
 		f.publish(slices.Repeat(message, 20)...)
 
@@ -186,7 +187,7 @@ func TestRepeatedDeliveriesTakeEffectOnce(t *testing.T) {
 		}
 		f.start(replicas...)
 		// Sent last, so every repeat has been handed out by the time it is done.
-		f.check(mats.NewTerminator[string](sender, "T.first").Send(f.ctx, "y"))
+		f.check(codegen.NewTerminator[string](sender, "T.first").Send(f.ctx, "y"))
 		f.wantNotes("first x", "first y", "second x", "second y")
 		for _, node := range replicas {
 			f.check(node.Stop(f.ctx))

@@ -2,50 +2,29 @@ package mats
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
-	"reflect"
-	"sync/atomic"
+	"math"
 	"time"
 
-	"github.com/matsgen/matsgen/runtime/internal/flow"
-	"github.com/matsgen/matsgen/runtime/internal/runstats"
-	"github.com/matsgen/matsgen/runtime/internal/worker"
+	"github.com/matsgen/matsgen/runtime/internal/engine"
 )
 
 // A HostOption says how the stages of an endpoint are run.
-type HostOption func(*hosting) error
-
-type hosting struct {
-	concurrency  int
-	batch        int
-	timeLimit    time.Duration
-	retry        RetryPolicy
-	atLeastOnce  bool
-	singleActive bool
-}
+type HostOption func(*engine.Hosting) error
 
 const (
-	defaultConcurrency = 8
-	maxConcurrency     = 4096
+	maxBatch          = 1000
+	longestRetryDelay = 24 * time.Hour
 )
-
-var defaultHosting = hosting{batch: 1, timeLimit: time.Minute, retry: defaultRetry}
 
 // Concurrency sets how many messages each stage handles at once on this node,
 // from 1 to 4096. The default is 8, or one batch with [Batch].
 func Concurrency(n int) HostOption {
-	return func(h *hosting) error {
-		h.concurrency = n
-		return checkConcurrency(n)
+	return func(h *engine.Hosting) error {
+		h.Concurrency = n
+		return engine.CheckConcurrency(n)
 	}
-}
-
-func checkConcurrency(n int) error {
-	if n < 1 || n > maxConcurrency {
-		return fmt.Errorf("Concurrency(%d) must be from 1 to %d", n, maxConcurrency)
-	}
-	return nil
 }
 
 // TimeLimit sets how long one run of a stage may take. Then its context is
@@ -54,11 +33,11 @@ func checkConcurrency(n int) error {
 // database connection does not count, so the context has no Deadline. The default
 // is a minute.
 func TimeLimit(d time.Duration) HostOption {
-	return func(h *hosting) error {
+	return func(h *engine.Hosting) error {
 		if d <= 0 {
 			return fmt.Errorf("TimeLimit(%v) must be positive", d)
 		}
-		h.timeLimit = d
+		h.TimeLimit = d
 		return nil
 	}
 }
@@ -68,8 +47,8 @@ func TimeLimit(d time.Duration) HostOption {
 // and [IdempotencyKey] has no effect. It is the only way to host without a
 // database.
 func AtLeastOnce() HostOption {
-	return func(h *hosting) error {
-		h.atLeastOnce = true
+	return func(h *engine.Hosting) error {
+		h.AtLeastOnce = true
 		return nil
 	}
 }
@@ -84,123 +63,79 @@ func AtLeastOnce() HostOption {
 // database: a replica that is cut off may still be finishing a message when the next one
 // starts.
 func SingleActive() HostOption {
-	return func(h *hosting) error {
-		h.singleActive = true
+	return func(h *engine.Hosting) error {
+		h.SingleActive = true
 		return nil
 	}
 }
 
-// handler is a stage's code with its types erased.
-type handler struct {
-	name string
-	// run leaves its decision in the Stage.
-	run func(*Stage) error
-	// catches says that run takes failures as well.
-	catches   bool
-	modifiers flow.Modifiers
-	// needsRecord says that the stage would go wrong without an inbox.
-	needsRecord bool
-	// topic is set for a subscription, and schedule for a Schedule.
-	topic    string
-	schedule *hostedSchedule
-	// These are only for people to read, and may be nil.
-	input, state, reply reflect.Type
-}
-
-// A hostedStage is a stage as this node runs it.
-type hostedStage struct {
-	node    *Node
-	id      string
-	source  string
-	handler *handler
-	// handlers are those of the whole endpoint, by stage name.
-	handlers map[string]*handler
-	hosting
-
-	pool *worker.Pool
-	runs *runstats.Recorder
-	// noBatchesUntil is in Unix nanoseconds.
-	noBatchesUntil atomic.Int64
-	reports        reports
-}
-
-// host registers an endpoint. implementation is what the application passed.
-func (n *Node) host(endpoint string, implementation any, options []HostOption, handlers ...handler) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	hosting, err := n.checkHosting(endpoint, options)
-	err = cmp.Or(n.checkImplementation(implementation), err)
-	byName := map[string]*handler{}
-	for _, h := range handlers {
-		byName[h.name] = &h
-		err = errors.Join(err, h.check(hosting))
-	}
-	if err != nil {
-		n.noteMistake(fmt.Errorf("host %s: %w", endpoint, err))
-		return
-	}
-	n.endpoints[endpoint] = true
-	source := hostingSite()
-	for _, h := range handlers {
-		stage := &hostedStage{node: n, id: flow.StageID(endpoint, h.name), source: source, handler: byName[h.name], handlers: byName, hosting: hosting}
-		stage.pool, stage.runs = stage.newPool(), runstats.New(time.Now())
-		n.stages = append(n.stages, stage)
-	}
-}
-
-// noteMistake needs n.mu held.
-func (n *Node) noteMistake(err error) {
-	n.mistakes = append(n.mistakes, err)
-	if isClosed(n.starting) {
-		n.logger.Error("not hosted", "error", err)
-	}
-}
-
-func (h handler) check(hosting hosting) (err error) {
-	if h.name != "" {
-		err = flow.CheckName("stage name", h.name)
-	}
-	for _, id := range []string{h.topic, h.modifiers.Undo} {
-		if id != "" {
-			err = errors.Join(err, flow.CheckEndpointID(id))
+// Batch lets up to n messages, at most 1,000, share one transaction when they
+// are already waiting. It never waits for more. They are handled one after
+// another, so they see each other's writes, and share locks and settings until
+// all commit.
+//
+// If any of them fails, all are rolled back and run again one at a time, and only
+// a failure then counts as an attempt. Each still takes effect exactly once.
+// After a deadlock, the stage does without batches for a while.
+//
+// It suits short stages. It does not suit those that are slow, often fail, or
+// change the transaction's settings.
+func Batch(n int) HostOption {
+	return func(h *engine.Hosting) error {
+		if n < 1 || n > maxBatch {
+			return fmt.Errorf("Batch(%d) must be from 1 to %d", n, maxBatch)
 		}
+		h.Batch = n
+		return nil
 	}
-	if h.needsRecord && hosting.atLeastOnce {
-		err = errors.Join(err, errors.New("timeouts, gathers, awaits and schedules rely on the inbox, so they cannot be hosted AtLeastOnce"))
-	}
-	return err
 }
 
-func (n *Node) checkImplementation(implementation any) error {
-	switch {
-	case isClosed(n.starting) || n.intake.Err() != nil:
-		return errors.New("the node has already started; host endpoints before Start or Run")
-	case isNil(implementation):
-		return errors.New("its implementation is nil")
-	}
-	return nil
+// RetryPolicy says how often, and how soon, a failed stage is run again. The
+// pause doubles after each attempt. A waiting message holds up no other.
+// Zero fields take their defaults.
+type RetryPolicy struct {
+	// Attempts counts the first run too. The default is 6; see also
+	// [UntilSuccessful].
+	Attempts int
+	// Delay is the pause after the first attempt. The default is a second.
+	Delay time.Duration
+	// MaxDelay caps the pause, at a day at most. The default is five minutes, or
+	// Delay if that is longer.
+	MaxDelay time.Duration
 }
 
-func (n *Node) checkHosting(endpoint string, options []HostOption) (hosting, error) {
-	h := defaultHosting
-	err := flow.CheckEndpointID(endpoint)
-	for _, option := range options {
-		err = errors.Join(err, option(&h))
+// UntilSuccessful is the RetryPolicy.Attempts that never gives up on an error. A
+// message that is refused, cannot be read or kills the process is still dead-lettered.
+const UntilSuccessful = math.MaxInt32
+
+// Retry sets what happens when a stage returns an error, panics or passes its
+// time limit. Outages, deadlocks and shutdowns use up no attempts.
+func Retry(policy RetryPolicy) HostOption {
+	return func(h *engine.Hosting) error {
+		p := policy
+		p.Attempts = cmp.Or(p.Attempts, engine.DefaultRetry.Attempts)
+		p.Delay = cmp.Or(p.Delay, min(engine.DefaultRetry.Delay, cmp.Or(p.MaxDelay, engine.DefaultRetry.Delay)))
+		p.MaxDelay = cmp.Or(p.MaxDelay, max(engine.DefaultRetry.MaxDelay, p.Delay))
+		if p.Attempts < 1 || p.Delay < time.Millisecond || p.Delay > p.MaxDelay || p.MaxDelay > longestRetryDelay {
+			return fmt.Errorf("Retry(%+v) needs Attempts >= 1 and 1ms <= Delay <= MaxDelay <= 24h", policy)
+		}
+		h.Retry = engine.RetryPolicy(p)
+		return nil
 	}
-	if h.batch > 1 {
-		h.concurrency = cmp.Or(h.concurrency, batchConcurrency)
-	}
-	h.concurrency = cmp.Or(h.concurrency, defaultConcurrency)
-	switch {
-	case n.endpoints[endpoint]:
-		return h, errors.New("it is already hosted on this node")
-	case n.store == nil && !h.atLeastOnce:
-		return h, errors.New("exactly-once needs a database: set Config.Store, or host with mats.AtLeastOnce(), unless it has a schedule or a wait")
-	}
-	return h, err
 }
 
-func isNil(value any) bool {
-	v := reflect.ValueOf(value)
-	return !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
+// Schedule runs tick as a stage with the given id ("Service.name") at each time
+// that a cron expression names. Its SQL and its sends take effect once per tick,
+// however many replicas there are.
+//
+// The expression has five fields, or six with the seconds first, or is one such
+// as "@daily". The zone is a name such as "Europe/Oslo" or "UTC".
+//
+// When the clocks change, a time of day that comes twice ticks once, and one that
+// is skipped ticks at the end of the gap. Of the ticks that fall in an outage, or
+// while no replica runs, the first is run late and the rest are skipped.
+func Schedule(node *Node, id, expression, zone string, tick func(ctx context.Context, s *Stage, due time.Time) error, options ...HostOption) {
+	engine.HostSchedule(node.engine(), id, expression, zone, tick, options, func(s *engine.Stage, due time.Time) error {
+		return tick(s.Context(), (*Stage)(s), due)
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -41,7 +42,7 @@ func TestReplicasShareThePendingRows(t *testing.T) {
 		f.start(sender)
 		tx := must(f.store.DB().BeginTxx(f.ctx, nil))
 		for _, text := range numbered(100) {
-			f.check(mats.NewTerminator[string](sender, "T.note").Send(f.ctx, text, mats.InTx(tx)))
+			f.check(codegen.NewTerminator[string](sender, "T.note").Send(f.ctx, text, mats.InTx(tx)))
 		}
 		f.check(tx.Commit())
 		f.check(sender.Stop(f.ctx))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -38,14 +39,14 @@ func TestStageKeyDiffersBetweenTwoCallsOfOneEndpoint(t *testing.T) {
 	hostFunc(node, "T.key", func(_ context.Context, s *mats.Stage, _ string) (string, error) { return s.IdempotencyKey(), nil })
 	twice := hostSteps(node, "T.twice",
 		step("", func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
-			return mats.CallOutcome(f.Stage, "Back", "T.key", "")
+			return codegen.CallOutcome(f.Stage, "Back", "T.key", "")
 		}),
 		step("Back", func(_ context.Context, f *textFlow, key string) (mats.Outcome, error) {
 			if f.State == "" {
 				f.State = key
-				return mats.CallOutcome(f.Stage, "Back", "T.key", "")
+				return codegen.CallOutcome(f.Stage, "Back", "T.key", "")
 			}
-			return mats.ReplyOutcome(f.Stage, f.State+key)
+			return codegen.ReplyOutcome(f.Stage, f.State+key)
 		}))
 	f.start(node)
 	if keys := must(twice.Call(f.ctx, "")); len(keys) != 72 || keys[:36] == keys[36:] {
@@ -57,7 +58,7 @@ func TestAtLeastOnceRepeatsItsSQLButDoesNotForkTheFlow(t *testing.T) {
 	f := localFabric(t)
 	sender := f.node()
 	f.start(sender)
-	f.check(mats.NewEndpoint[string, string](sender, "T.loose").Request(f.ctx, "ran", mats.NewReplyTo[string]("T.note", "")))
+	f.check(codegen.NewEndpoint[string, string](sender, "T.loose").Request(f.ctx, "ran", codegen.NewReplyTo[string]("T.note", "")))
 	f.publish(slices.Repeat(f.take("T.loose", 1), 3)...)
 
 	loose := f.node()
@@ -82,13 +83,13 @@ func TestKeyHoldsForANonPersistentFlowWhoseFirstStageHasNoEffect(t *testing.T) {
 	f := localFabric(t)
 	node := f.node()
 	hostNoter(node, "T.note", mats.Concurrency(1))
-	mats.HostStages(node, "T.pass", noStages{}, []mats.HostOption{mats.Concurrency(1)},
+	codegen.HostStages(node, "T.pass", noStages{}, []mats.HostOption{mats.Concurrency(1)},
 		step("", func(_ context.Context, f *textFlow, text string) (mats.Outcome, error) {
-			return mats.GotoOutcome(f.Stage, "T.note", text)
+			return codegen.GotoOutcome(f.Stage, "T.note", text)
 		}))
 	f.start(node)
 	for _, key := range []string{"twice", "twice", "last"} {
-		f.check(mats.NewTerminator[string](node, "T.pass").Send(f.ctx, key, mats.NonPersistent(), mats.IdempotencyKey(key)))
+		f.check(codegen.NewTerminator[string](node, "T.pass").Send(f.ctx, key, mats.NonPersistent(), mats.IdempotencyKey(key)))
 	}
 	f.wantNotes("twice", "last")
 }

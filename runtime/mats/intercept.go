@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/matsgen/matsgen/runtime/internal/engine"
 )
 
 // An Interceptor takes part in every initiation and every run of a stage on its
@@ -38,14 +40,13 @@ type Interceptor struct {
 // and completes last. On a node that has started, it takes part in the work that
 // begins from then on; of work under way, it sees only what is sent.
 func (n *Node) Intercept(interceptor Interceptor) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.addInterceptor(&interceptor)
-}
-
-// addInterceptor needs n.mu held.
-func (n *Node) addInterceptor(interceptor *Interceptor) {
-	n.interceptors.Store(new(append(slices.Clip(*n.interceptors.Load()), interceptor)))
+	n.engine().Intercept(func(earlier engine.Interceptors) engine.Interceptors {
+		c, _ := earlier.(*chain)
+		if c == nil {
+			c = &chain{config: n.engine().Config()}
+		}
+		return &chain{c.config, append(slices.Clip(c.interceptors), &interceptor)}
+	})
 }
 
 // An Initiation is work that enters from outside any stage.
@@ -60,12 +61,12 @@ type InitiationKind string
 
 // The kinds of initiation. One by Call lasts until the reply.
 const (
-	BySend     InitiationKind = "send"
-	ByRequest  InitiationKind = "request"
-	ByCall     InitiationKind = "call"
-	ByPublish  InitiationKind = "publish"
-	ByResume   InitiationKind = "resume"
-	ByTransact InitiationKind = "transact"
+	BySend     = InitiationKind(engine.BySend)
+	ByRequest  = InitiationKind(engine.ByRequest)
+	ByCall     = InitiationKind(engine.ByCall)
+	ByPublish  = InitiationKind(engine.ByPublish)
+	ByResume   = InitiationKind(engine.ByResume)
+	ByTransact = InitiationKind(engine.ByTransact)
 )
 
 // A Verdict is how a run or an initiation ended.
@@ -73,15 +74,15 @@ type Verdict string
 
 // The verdicts.
 const (
-	Succeeded Verdict = "succeeded"
+	Succeeded = Verdict(engine.Succeeded)
 	// Failed means that the answer was a *Failure.
-	Failed Verdict = "failed"
+	Failed = Verdict(engine.Failed)
 	// Retried means that an attempt was used up, and another will follow.
-	Retried      Verdict = "retried"
-	DeadLettered Verdict = "dead-lettered"
+	Retried      = Verdict(engine.Retried)
+	DeadLettered = Verdict(engine.DeadLettered)
 	// Aborted is an initiation that returned an error, or a run that does not count:
 	// it met an outage, a conflict or a bad neighbour in its batch, or was a repeat.
-	Aborted Verdict = "aborted"
+	Aborted = Verdict(engine.Aborted)
 )
 
 // A Completion tells of one run of a stage, or of one initiation.

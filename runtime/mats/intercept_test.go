@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -104,7 +105,7 @@ func TestCompletionsTellEveryVerdict(t *testing.T) {
 			s.Measure("rows", 2)
 			switch text {
 			case "error":
-				return "", errors.Join(mats.NewTerminator[string](node, "T.never").Send(ctx, ""), errors.New("broken"))
+				return "", errors.Join(codegen.NewTerminator[string](node, "T.never").Send(ctx, ""), errors.New("broken"))
 			case "failure":
 				return "", &mats.Failure{Code: "no"}
 			}
@@ -181,7 +182,7 @@ func TestEachRunOfABatchCompletesOnce(t *testing.T) {
 	}, mats.Batch(10))
 	client := f.node()
 	f.start(node, client)
-	work := mats.NewTerminator[string](client, "T.work")
+	work := codegen.NewTerminator[string](client, "T.work")
 	f.check(work.Send(f.ctx, "first"))
 	f.eventually("the first has begun", func() bool {
 		mu.Lock()
@@ -244,7 +245,7 @@ func TestInterceptorsAddPropertiesAndRefuse(t *testing.T) {
 
 	f.wantReply(work, "fine", "north-east")
 	f.wantReply(work, "denied", "failed: denied")
-	f.wantError(mats.NewTerminator[string](node, "T.secret").Send(f.ctx, ""), "not from here")
+	f.wantError(codegen.NewTerminator[string](node, "T.secret").Send(f.ctx, ""), "not from here")
 	f.wantError(work.Send(f.ctx, "unsent"), "no sending")
 	f.check(work.Send(f.ctx, "panic"))
 	f.wantDead("T.work", "panic", "3", "no receiving")
@@ -273,8 +274,8 @@ func TestReceiveSeesEachReplyOfAGather(t *testing.T) {
 	}})
 	hostFunc(node, "T.shout", shout)
 	gather := hostSteps(node, "T.gather", step("", gathering("Back", "T.shout")),
-		mats.GatherStep("Back", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
-			return mats.ReplyOutcome(f.Stage, fmt.Sprint(must3(seen.Get(f))))
+		codegen.GatherStep("Back", func(_ noStages, _ context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+			return codegen.ReplyOutcome(f.Stage, fmt.Sprint(must3(seen.Get(f))))
 		}))
 	f.start(node)
 	f.wantReply(gather, "a marked b", "true")
@@ -294,7 +295,7 @@ func TestSlowCompleteHoldsTheStageBack(t *testing.T) {
 	hostNoter(node, "T.work", mats.Concurrency(1))
 	f.start(node, other)
 	for range 100 {
-		f.check(mats.NewTerminator[string](other, "T.work").Send(f.ctx, ""))
+		f.check(codegen.NewTerminator[string](other, "T.work").Send(f.ctx, ""))
 	}
 	receive(f, completing)
 	f.eventually("its first window is used up", func() bool { return f.count("notes") >= 3 })
@@ -304,9 +305,9 @@ func TestSlowCompleteHoldsTheStageBack(t *testing.T) {
 func TestValueThatDoesNotDecodeStaysOutOfTheLog(t *testing.T) {
 	f := localFabric(t)
 	node := f.node()
-	mats.HostTerminator(node, "T.when", func(context.Context, *mats.Stage, time.Time) error { return nil }, nil)
+	codegen.HostTerminator(node, "T.when", func(context.Context, *mats.Stage, time.Time) error { return nil }, nil)
 	f.start(node)
-	f.check(mats.NewTerminator[string](node, "T.when").Send(f.ctx, "secret"))
+	f.check(codegen.NewTerminator[string](node, "T.when").Send(f.ctx, "secret"))
 	f.wantDead("T.when", "undecodable", "1", "secret")
 	if logs := f.logs.String(); strings.Contains(logs, "secret") || !strings.Contains(logs, "does not fit") {
 		t.Errorf("the log is %s", logs)

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/sqlite"
@@ -62,12 +63,12 @@ func TestStopLetsRunningStagesFinish(t *testing.T) {
 		slow := hostTerminator(node, "T.slow", func(ctx context.Context, s *mats.Stage, text string) error {
 			close(running)
 			<-release
-			return errors.Join(note(ctx, s.Tx(), text), mats.NewTerminator[string](node, "T.next").Send(ctx, text))
+			return errors.Join(note(ctx, s.Tx(), text), codegen.NewTerminator[string](node, "T.next").Send(ctx, text))
 		})
 		f.start(node)
 		unanswered := make(chan error, 1)
 		go func() {
-			_, err := mats.NewEndpoint[string, string](node, "T.nobody").Call(f.ctx, "")
+			_, err := codegen.NewEndpoint[string, string](node, "T.nobody").Call(f.ctx, "")
 			unanswered <- err
 		}()
 		f.check(slow.Send(f.ctx, "finished"))
@@ -121,7 +122,7 @@ func TestCallGivesUpWithItsContext(t *testing.T) {
 	f.start(node)
 	ctx, cancel := context.WithTimeout(f.ctx, 50*time.Millisecond)
 	defer cancel()
-	if _, err := mats.NewEndpoint[string, string](node, "T.nobody").Call(ctx, ""); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := codegen.NewEndpoint[string, string](node, "T.nobody").Call(ctx, ""); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -157,7 +158,7 @@ func TestStopOutwaitsASlowButHealthyBroker(t *testing.T) {
 	node := f.node(func(c *mats.Config) { c.Broker = broker })
 	f.start(node)
 	f.check(node.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) error {
-		return mats.NewTerminator[string](node, "T.next").Send(ctx, "last words")
+		return codegen.NewTerminator[string](node, "T.next").Send(ctx, "last words")
 	}))
 	stopped := make(chan error, 1)
 	go func() { stopped <- node.Stop(f.ctx) }()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -16,12 +17,12 @@ func TestUnsendableMessageIsRefusedBeforeTheCommit(t *testing.T) {
 	f := localFabric(t)
 	node := f.node()
 	f.start(node)
-	texts := mats.NewTerminator[string](node, "T.any")
+	texts := codegen.NewTerminator[string](node, "T.any")
 	for want, send := range map[string]func(context.Context) error{
 		"after compression":  func(ctx context.Context) error { return texts.Send(ctx, "", mats.Attach("big", make([]byte, 15<<20))) },
 		"before compression": func(ctx context.Context) error { return texts.Send(ctx, strings.Repeat("a", 64<<20)) },
 		"NaN": func(ctx context.Context) error {
-			return mats.NewTerminator[float64](node, "T.any").Send(ctx, math.NaN())
+			return codegen.NewTerminator[float64](node, "T.any").Send(ctx, math.NaN())
 		},
 		"not valid UTF-8": func(ctx context.Context) error { return texts.Send(ctx, "caf\xe9") },
 		"a trace id":      func(ctx context.Context) error { return texts.Send(ctx, "", mats.TraceID(strings.Repeat("x", 1025))) },
@@ -33,21 +34,21 @@ func TestUnsendableMessageIsRefusedBeforeTheCommit(t *testing.T) {
 			t.Errorf("%v does not wrap ErrUnsendable", err)
 		}
 	}
-	f.wantError(mats.NewTerminator[string](node, "T."+strings.Repeat("x", 127)).Send(f.ctx, ""), "at most 128 bytes")
+	f.wantError(codegen.NewTerminator[string](node, "T."+strings.Repeat("x", 127)).Send(f.ctx, ""), "at most 128 bytes")
 	f.wantNotes()
 }
 
 func TestMessageJustUnderTheLimitArrives(t *testing.T) {
 	onEachFabric(t, func(f *fabric) {
 		node := f.node()
-		mats.HostTerminator(node, "T.big", func(ctx context.Context, s *mats.Stage, data []byte) error {
+		codegen.HostTerminator(node, "T.big", func(ctx context.Context, s *mats.Stage, data []byte) error {
 			return note(ctx, s.Tx(), strconv.Itoa(len(data)))
 		}, nil)
 		f.start(node)
 		noise := make([]byte, 11<<20) // at most 4/3 of that on the wire
 		rand.Read(noise)
 		f.check(node.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) error {
-			return mats.NewTerminator[[]byte](node, "T.big").Send(ctx, noise)
+			return codegen.NewTerminator[[]byte](node, "T.big").Send(ctx, noise)
 		}))
 		f.wantNotes(strconv.Itoa(len(noise)))
 	})
@@ -83,7 +84,7 @@ func TestCallPastTheCapIsRefusedAtOnce(t *testing.T) {
 	f := localFabric(t)
 	node := f.node(withoutStore)
 	f.start(node)
-	nobody := mats.NewEndpoint[string, string](node, "T.nobody")
+	nobody := codegen.NewEndpoint[string, string](node, "T.nobody")
 	ctx, cancel := context.WithCancel(f.ctx)
 	defer cancel()
 	results := make(chan error, 50_001)

@@ -4,10 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/txn"
 )
 
 // Route is the kind of place that a message goes to.
@@ -54,13 +54,13 @@ func outgoingMessage(outgoing flow.Outgoing) *Message {
 		m.Route = ToTopic
 	case outgoing.Kind == flow.ToPrivate:
 		m.Route = ToCaller
-		m.To, _, _ = strings.Cut(m.To, "~")
+		m.To = flow.QueueOwner(m.To)
 	}
 	return m
 }
 
 // Info describes the message and its flow in full.
-func (m *Message) Info() Info { return describe(m.e, m.attempt) }
+func (m *Message) Info() Info { return newInfo(m.e, m.attempt) }
 
 // Data returns a copy of the request, reply or event, as JSON.
 func (m *Message) Data() json.RawMessage { return slices.Clone(m.e.Data) }
@@ -72,8 +72,8 @@ func (m *Message) Resumes() bool { return m.e.Resumed }
 // Running returns the stage that ctx belongs to and its flow's trace id. Outside
 // a stage, both are empty.
 func Running(ctx context.Context) (stage, traceID string) {
-	if unit, _ := ctx.Value(unitOfWorkKey{}).(*unitOfWork); unit != nil && unit.cause != nil {
-		return unit.cause.To, unit.cause.Flow.TraceID
+	if unit := txn.UnitOf(ctx); unit != nil && unit.Cause != nil {
+		return unit.Cause.To, unit.Cause.Flow.TraceID
 	}
 	return "", ""
 }
@@ -111,7 +111,7 @@ type Past struct {
 	Failure      *Failure
 }
 
-func describe(e *flow.Envelope, attempt int) Info {
+func newInfo(e *flow.Envelope, attempt int) Info {
 	info := Info{
 		Stage:     e.To,
 		From:      e.From,

@@ -7,23 +7,19 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/attach"
-	"github.com/matsgen/matsgen/runtime/internal/crash"
+	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
-	"github.com/matsgen/matsgen/runtime/internal/outage"
-	"github.com/matsgen/matsgen/runtime/internal/pause"
-	"github.com/matsgen/matsgen/runtime/internal/relay"
-	"github.com/matsgen/matsgen/runtime/internal/retrycount"
-	"github.com/matsgen/matsgen/runtime/internal/worker"
 )
 
-const maxVersion = 128
+const (
+	maxVersion = 128
+	// runGrace is how long Run lets running stages finish.
+	runGrace = 25 * time.Second
+)
 
 // Config describes a node.
 type Config struct {
@@ -52,68 +48,9 @@ type Config struct {
 
 // A Node is a process's connection to the other services. It hosts endpoints
 // and starts flows. It is safe for concurrent use, and runs only once.
-type Node struct {
-	app      string
-	prefix   string
-	broker   driver.Broker
-	store    driver.Store
-	logger   *slog.Logger
-	database *outage.Tracker
-	tenancy  *outage.Tracker
-	version  string
-	blobs    driver.Blobs
-	clock    driver.Clock
+type Node engine.Node
 
-	replica   string
-	createdAt time.Time
-	// interceptors is replaced as a whole, with mu held.
-	interceptors atomic.Pointer[[]*Interceptor]
-	traffic      traffic
-	retries      retrycount.Counter
-
-	// The phases of a node's life, in order.
-	starting chan struct{} // closed when Start is called
-	linked   chan struct{} // closed when conn and relay are set
-	intake   phase         // ends when stages take no more messages
-	serving  phase         // ends when stages have finished, and no flow may start
-	alive    phase         // ends when whatever still runs is abandoned
-	stopped  chan struct{} // closed when Stop has finished
-
-	conn    driver.Conn
-	relay   *relay.Relay
-	keeper  *attach.Keeper
-	calls   pendingCalls
-	runners runners
-	// pauses is nil without a store or without stages.
-	pauses       *pause.Keeper
-	waitingBytes worker.Budget
-
-	startup     sync.WaitGroup
-	workers     sync.WaitGroup
-	initiations sync.WaitGroup
-	isolation   *crash.Isolation
-	crashes     crash.Detector
-
-	mu        sync.RWMutex
-	stages    []*hostedStage
-	listeners []*listener
-	endpoints map[string]bool
-	mistakes  []error
-	receiving bool
-}
-
-// workerOfKey is for the node whose worker a context belongs to.
-type workerOfKey struct{}
-
-type phase struct {
-	context.Context
-	end context.CancelFunc
-}
-
-func newPhase(parent context.Context) phase {
-	ctx, end := context.WithCancel(parent)
-	return phase{ctx, end}
-}
+func (n *Node) engine() *engine.Node { return (*engine.Node)(n) }
 
 // New returns a node. Host endpoints on it, and then call Run or Start.
 func New(config Config) (*Node, error) {
@@ -125,65 +62,81 @@ func New(config Config) (*Node, error) {
 	if len(config.Version) > maxVersion || !utf8.ValidString(config.Version) {
 		err = errors.Join(err, fmt.Errorf("Config.Version must be valid UTF-8 of at most %d bytes", maxVersion))
 	}
-	if isNil(config.Broker) {
+	if engine.IsNil(config.Broker) {
 		err = errors.Join(err, errors.New("Config.Broker is required"))
 	}
-	if config.Store != nil && isNil(config.Store) {
+	if config.Store != nil && engine.IsNil(config.Store) {
 		err = errors.Join(err, fmt.Errorf("Config.Store is a nil %T", config.Store))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("mats: %w", err)
 	}
-	logger := cmp.Or(config.Logger, slog.Default()).With("app", config.App)
-	n := &Node{
-		app:       config.App,
-		prefix:    prefix,
-		broker:    config.Broker,
-		store:     driver.StoreOf(config.Store),
-		logger:    logger,
-		database:  outage.NewTracker(logger, "database"),
-		tenancy:   outage.NewTracker(logger, "prefix"),
-		isolation: crash.NewIsolation(),
-		version:   config.Version,
-		blobs:     config.Blobs,
-		clock:     cmp.Or[driver.Clock](config.Clock, realClock{}),
-		starting:  make(chan struct{}),
-		linked:    make(chan struct{}),
-		stopped:   make(chan struct{}),
-		endpoints: map[string]bool{},
-	}
-	n.replica, n.createdAt = newReplicaName(), n.clock.Now()
-	n.retries.Read = n.countRetries
-	n.interceptors.Store(new([]*Interceptor))
-	n.alive = newPhase(context.WithValue(context.Background(), workerOfKey{}, n))
-	n.serving = newPhase(n.alive)
-	n.intake = newPhase(n.serving)
-	return n, nil
+	return (*Node)(engine.New(engine.Config{
+		App: config.App, Prefix: prefix, Version: config.Version,
+		Broker: config.Broker, Store: driver.StoreOf(config.Store), Blobs: config.Blobs,
+		Clock:      cmp.Or[driver.Clock](config.Clock, realClock{}),
+		Logger:     cmp.Or(config.Logger, slog.Default()).With("app", config.App),
+		StageError: toStageError,
+		Describe:   describeAsJSON,
+	})), nil
 }
+
+// Run starts the node, waits for ctx to end, and then stops the node, giving
+// running stages 25 seconds to finish. It also returns after a call of Stop.
+func (n *Node) Run(ctx context.Context) error {
+	if err := n.Start(ctx); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case <-n.engine().Stopped():
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), runGrace)
+	defer cancel()
+	return n.Stop(ctx)
+}
+
+// Start creates or upgrades the runtime's tables, declares the queues, and
+// returns once every hosted stage is receiving. It reports all hosting mistakes
+// together. It waits for a broker or database that is away until ctx ends, and
+// ctx bounds nothing else. If starting fails, the node is stopped.
+func (n *Node) Start(ctx context.Context) error { return n.engine().Start(ctx) }
+
+// Stop takes no more messages, and waits for running stages to commit and for
+// their messages to be published. If the broker is in trouble, it leaves those to
+// the sweeper of another node after two seconds. If ctx ends first, it rolls the
+// stages back and returns ctx's error; they run again later, at no cost in
+// attempts. Calls that still wait for a reply fail with [ErrNotRunning], and those
+// of listeners and AfterCommit functions do so at once.
+func (n *Node) Stop(ctx context.Context) error { return n.engine().Stop(ctx) }
 
 // Health returns nil if the node is running, every stage is receiving, and the
 // broker and the database take its work. Otherwise it says what is wrong. It
 // does no I/O, so it suits a readiness probe; the node recovers by itself.
-func (n *Node) Health() error {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	if !n.receiving || n.intake.Err() != nil {
-		return errors.Join(ErrNotRunning, n.database.Err())
-	}
-	return errors.Join(errors.Join(n.mistakes...), n.conn.Health(), n.database.Err(), n.tenancy.Err())
-}
+func (n *Node) Health() error { return n.engine().Health() }
 
 // Logger returns Config.Logger, with the app added.
-func (n *Node) Logger() *slog.Logger { return n.logger }
+func (n *Node) Logger() *slog.Logger { return n.engine().Config().Logger }
 
-// now is in the unit of envelopes.
-func (n *Node) now() int64 { return n.clock.Now().UnixMilli() }
+// Pause has this node take no more messages for a target, until Resume or its
+// next start. Running stages finish. Messages that it has fetched go back to
+// their queue.
+//
+// The target is "Service.name" for all of an endpoint's stages, and
+// "Service.name:Stage" or "Service.name:Start" for one. Package admin and matsctl
+// pause all replicas, and that outlasts restarts.
+func (n *Node) Pause(ctx context.Context, target string) error {
+	return n.engine().SetPaused(ctx, target, true)
+}
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
+// Resume ends a pause on this node. One that was sent to all replicas still holds
+// for the others, and for this one at its next start.
+func (n *Node) Resume(ctx context.Context, target string) error {
+	return n.engine().SetPaused(ctx, target, false)
+}
+
+// SetConcurrency replaces the [Concurrency] of a target, as for [Node.Pause], until
+// the node's next start.
+func (n *Node) SetConcurrency(ctx context.Context, target string, concurrency int) error {
+	return n.engine().SetConcurrency(ctx, target, concurrency)
 }

@@ -7,25 +7,20 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
-const defaultTimeToLive = 5 * time.Minute
-
 // A SendOption adjusts the start of a flow.
 type SendOption interface {
-	adjustSend(*sending) error
+	engine.SendOption
 }
-
-type sendOption func(*sending) error
-
-func (o sendOption) adjustSend(s *sending) error { return o(s) }
 
 // flowOption is a SendOption that is about a whole flow, and so cannot apply to
 // one that is resumed.
-func flowOption(adjust func(*sending) error) SendOption {
-	return sendOption(func(s *sending) error {
-		s.shapesFlow = true
+func flowOption(adjust func(*engine.Send) error) SendOption {
+	return engine.SendFunc(func(s *engine.Send) error {
+		s.ShapesFlow = true
 		return adjust(s)
 	})
 }
@@ -34,7 +29,7 @@ func flowOption(adjust func(*sending) error) SendOption {
 // "web.order[42]", in up to 1,024 bytes. The default is unique. A flow started
 // by a stage inherits that stage's trace id, and this one is added after a "|".
 func TraceID(id string) SendOption {
-	return flowOption(func(s *sending) error {
+	return flowOption(func(s *engine.Send) error {
 		s.Flow.TraceID = id
 		return nil
 	})
@@ -43,7 +38,7 @@ func TraceID(id string) SendOption {
 // Initiator names the place in the code that starts the flow, such as
 // "web.checkout", for [Stage.Info]. In a stage, the default is the stage's id.
 func Initiator(id string) SendOption {
-	return flowOption(func(s *sending) error {
+	return flowOption(func(s *engine.Send) error {
 		s.Flow.Initiator = id
 		return nil
 	})
@@ -53,7 +48,7 @@ func Initiator(id string) SendOption {
 // flow, for as long as its inbox remembers the first: 7 days. Call does not take
 // it, since a repeat would get no reply.
 func IdempotencyKey(key string) SendOption {
-	return flowOption(func(s *sending) error {
+	return flowOption(func(s *engine.Send) error {
 		if s.IdempotencyKey = key; key == "" {
 			return errors.New("the idempotency key is empty")
 		}
@@ -64,7 +59,7 @@ func IdempotencyKey(key string) SendOption {
 // Interactive makes the flow cut the line at every stage, for when a person is
 // waiting. Flows that its stages start do not inherit this.
 func Interactive() SendOption {
-	return flowOption(func(s *sending) error {
+	return flowOption(func(s *engine.Send) error {
 		s.Flow.Interactive = true
 		return nil
 	})
@@ -74,8 +69,8 @@ func Interactive() SendOption {
 // lose it. It still never takes effect twice. It has queues of its own, so it does not wait
 // behind other flows, and it is dropped after five minutes; see [TimeToLive].
 func NonPersistent() SendOption {
-	return flowOption(func(s *sending) error {
-		s.nonPersistent = true
+	return flowOption(func(s *engine.Send) error {
+		s.NonPersistent = true
 		return nil
 	})
 }
@@ -83,8 +78,8 @@ func NonPersistent() SendOption {
 // TimeToLive sets how long after its start a [NonPersistent] flow is dropped, at
 // whichever stage it has reached.
 func TimeToLive(d time.Duration) SendOption {
-	return flowOption(func(s *sending) error {
-		if s.TimeToLive = millis(d); d <= 0 || d > 24*time.Hour {
+	return flowOption(func(s *engine.Send) error {
+		if s.TimeToLive = engine.Millis(d); d <= 0 || d > 24*time.Hour {
 			return fmt.Errorf("TimeToLive(%v) must be positive, and a day at most", d)
 		}
 		return nil
@@ -107,7 +102,7 @@ const (
 
 // KeepTrace sets how much of its past the flow carries.
 func KeepTrace(level Trace) SendOption {
-	return flowOption(func(s *sending) error {
+	return flowOption(func(s *engine.Send) error {
 		if s.Flow.Trace = flow.Trace(level); level < TraceCompact || level > TraceFull {
 			return fmt.Errorf("KeepTrace(%d) is not a level", level)
 		}
@@ -119,8 +114,8 @@ func KeepTrace(level Trace) SendOption {
 // of the node's store. The flow starts if that commits, within about a second
 // and usually far sooner.
 func InTx(tx *sqlx.Tx) SendOption {
-	return sendOption(func(s *sending) error {
-		if s.callersTx = tx; tx == nil {
+	return engine.SendFunc(func(s *engine.Send) error {
+		if s.CallersTx = tx; tx == nil {
 			return errors.New("the transaction given to InTx is nil")
 		}
 		return nil
@@ -129,16 +124,12 @@ func InTx(tx *sqlx.Tx) SendOption {
 
 // A NextOption adjusts the move to a stage that "takes" an input.
 type NextOption interface {
-	adjustNext(*flow.Next)
+	engine.NextOption
 }
-
-type direct struct{}
-
-func (direct) adjustNext(next *flow.Next) { next.Direct = true }
 
 // Direct runs the next stage at once, in the same transaction and with no
 // message. If it fails, both stages are rolled back and retried.
-func Direct() NextOption { return direct{} }
+func Direct() NextOption { return engine.Direct{} }
 
 // A Timer is both a [SendOption] and a [NextOption].
 type Timer interface {
@@ -146,24 +137,7 @@ type Timer interface {
 	NextOption
 }
 
-type timer time.Duration
-
-func (t timer) adjustNext(next *flow.Next) { next.After = millis(time.Duration(t)) }
-
-func (t timer) adjustSend(s *sending) error {
-	s.After = millis(time.Duration(t))
-	return nil
-}
-
 // After holds a send, or the move to a stage, back for d: from a millisecond to
 // months. The timer is a row in the database, so it survives restarts, and any
 // replica fires it. If d is not positive, there is no delay.
-func After(d time.Duration) Timer { return timer(d) }
-
-// millis rounds up, so that nothing comes early.
-func millis(d time.Duration) int64 {
-	if d <= 0 {
-		return 0
-	}
-	return (d - 1).Milliseconds() + 1
-}
+func After(d time.Duration) Timer { return engine.After(d) }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -67,7 +68,7 @@ func TestOutageUsesNoAttemptsAndLogsLittle(t *testing.T) {
 			}, noRetry)
 			sender := f.node(withoutStore)
 			f.start(node, sender)
-			f.sendAll(mats.NewTerminator[string](sender, "T.first"), numbered(200)...)
+			f.sendAll(codegen.NewTerminator[string](sender, "T.first"), numbered(200)...)
 
 			f.wantHealth(node, away)
 			// Long enough for every pause to reach its cap, and for ten setbacks.
@@ -157,7 +158,7 @@ func TestCallSurvivesAReconnect(t *testing.T) {
 	})
 	f.start(caller, callee)
 	for _, text := range []string{"one", "two"} {
-		if reply := must(mats.NewEndpoint[string, string](caller, "T.shout").Call(f.ctx, text)); reply != strings.ToUpper(text) {
+		if reply := must(codegen.NewEndpoint[string, string](caller, "T.shout").Call(f.ctx, text)); reply != strings.ToUpper(text) {
 			t.Errorf("got %q", reply)
 		}
 	}
@@ -209,7 +210,7 @@ func TestAlarmBlocksNeitherSendsNorStopAndLosesNothing(t *testing.T) {
 	node := f.node()
 	noter := hostNoter(node, "T.note")
 	f.start(node)
-	bulk := mats.NewTerminator[[]byte](node, "T.bulk")
+	bulk := codegen.NewTerminator[[]byte](node, "T.bulk")
 	f.check(bulk.Send(f.ctx, nil))
 	must(server.Ctl(f.ctx, "set_vm_memory_high_watermark", "0"))
 
@@ -248,7 +249,7 @@ func TestQueueOfAnotherShapeFailsStartAndSend(t *testing.T) {
 		hostNoter(host, "T.taken")
 		f.wantError(host.Start(f.ctx), "stage T.taken", f.prefix+"T.taken")
 		f.start(sender)
-		f.wantError(mats.NewTerminator[string](sender, "T.taken").Send(f.ctx, ""), "refused by the broker")
+		f.wantError(codegen.NewTerminator[string](sender, "T.taken").Send(f.ctx, ""), "refused by the broker")
 		f.check(f.ctx.Err())
 	})
 }
@@ -290,7 +291,7 @@ func TestCallGetsItsReplyThoughTheCalleeLosesTheBroker(t *testing.T) {
 	})
 	caller := f.node(withoutStore)
 	f.start(callee, caller)
-	echo := mats.NewEndpoint[string, string](caller, "T.echo")
+	echo := codegen.NewEndpoint[string, string](caller, "T.echo")
 	f.wantReply(echo, "opens the lane", "opens the lane")
 
 	var calling sync.WaitGroup

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -48,17 +49,17 @@ func newRole(t *testing.T, dsn, name string) (role, roleDSN string) {
 func wantNoCharge(f *fabric, stageSQL, broken string, breakIt, mend func()) {
 	node := f.node()
 	var runs atomic.Int32
-	mats.HostStages(node, "T.top", noStages{}, []mats.HostOption{oneAttempt},
+	codegen.HostStages(node, "T.top", noStages{}, []mats.HostOption{oneAttempt},
 		step("", func(ctx context.Context, flow *textFlow, text string) (mats.Outcome, error) {
 			runs.Add(1)
 			_, err := flow.Tx().ExecContext(ctx, stageSQL)
-			outcome, _ := mats.AwaitOutcome(flow.Stage, "Back", text)
+			outcome, _ := codegen.AwaitOutcome(flow.Stage, "Back", text)
 			return outcome, errors.Join(err, note(ctx, flow.Tx(), text))
 		}),
 		step("Back", func(context.Context, *textFlow, string) (mats.Outcome, error) { panic("never resumed") }))
 	f.start(node)
 	breakIt()
-	f.check(mats.NewEndpoint[string, string](node, "T.top").Send(f.ctx, "hello"))
+	f.check(codegen.NewEndpoint[string, string](node, "T.top").Send(f.ctx, "hello"))
 	charged := func() bool { return strings.Contains(f.logs.String(), "stage failed") }
 	f.eventually("the stage runs again", func() bool { return runs.Load() > 3 || charged() })
 	if charged() {
@@ -162,10 +163,10 @@ func TestGatherUnderStrictIsolationMeetsNoConflict(t *testing.T) {
 				}})
 				hostFunc(node, "T.leaf", shout)
 				top = hostSteps(node, "T.top", step("", gathering("Back", "T.leaf")),
-					mats.GatherStep("Back", func(_ noStages, ctx context.Context, flow *textFlow, replies []string) (mats.Outcome, error) {
+					codegen.GatherStep("Back", func(_ noStages, ctx context.Context, flow *textFlow, replies []string) (mats.Outcome, error) {
 						var got string
 						err := flow.Tx().GetContext(ctx, &got, "SHOW transaction_isolation")
-						outcome, _ := mats.EndOutcome(flow.Stage)
+						outcome, _ := codegen.EndOutcome(flow.Stage)
 						return outcome, errors.Join(err, note(ctx, flow.Tx(), strconv.Itoa(len(replies))+" "+got))
 					}))
 				f.start(node)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -54,7 +55,7 @@ func TestPauseOfAllReplicasOutlastsADeploy(t *testing.T) {
 
 		// Its queue and its binding are new, so the paused replica has to make them.
 		next := f.node()
-		mats.Subscribe(next, "T.news", "T.work2", func(ctx context.Context, s *mats.Stage, text string) error { return note(ctx, s.Tx(), text) }, nil)
+		codegen.Subscribe(next, "T.news", "T.work2", func(ctx context.Context, s *mats.Stage, text string) error { return note(ctx, s.Tx(), text) }, nil)
 		namesake := f.node()
 		hostNoter(namesake, "T.work2")
 		f.start(namesake)
@@ -65,7 +66,7 @@ func TestPauseOfAllReplicasOutlastsADeploy(t *testing.T) {
 		free := hostNoter(next, "T.free")
 		f.start(next)
 		f.wantPaused(next, "T.work2 T.work")
-		f.check(mats.NewTopic[string](next, "T.news").Publish(f.ctx, "event"))
+		f.check(codegen.NewTopic[string](next, "T.news").Publish(f.ctx, "event"))
 		f.check(free.Send(f.ctx, "free"))
 		f.wantNotes("free")
 		f.check(next.Health())

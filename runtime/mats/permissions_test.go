@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/rabbit"
 )
@@ -21,7 +22,7 @@ func TestBrokerUserNeedsOnlyItsPrefixAndTheDefaultExchange(t *testing.T) {
 
 	node, storeless := f.node(), f.node(withoutStore)
 	shouter := hostFunc(node, "T.shout", shout, mats.SingleActive())
-	mats.Subscribe(node, "T.news", "T.reader", func(ctx context.Context, s *mats.Stage, text string) error {
+	codegen.Subscribe(node, "T.news", "T.reader", func(ctx context.Context, s *mats.Stage, text string) error {
 		return note(ctx, s.Tx(), text)
 	}, nil)
 	hostTerminator(storeless, "T.broken", func(context.Context, *mats.Stage, string) error { return context.Canceled }, mats.AtLeastOnce(), quickRetry)
@@ -29,8 +30,8 @@ func TestBrokerUserNeedsOnlyItsPrefixAndTheDefaultExchange(t *testing.T) {
 
 	f.wantReply(shouter, "x", "X")
 	f.wantReply(shouter, "x", "X", mats.NonPersistent())
-	f.check(mats.NewTopic[string](node, "T.news").Publish(f.ctx, "heard"))
-	f.check(mats.NewTerminator[string](node, "T.broken").Send(f.ctx, ""))
+	f.check(codegen.NewTopic[string](node, "T.news").Publish(f.ctx, "heard"))
+	f.check(codegen.NewTerminator[string](node, "T.broken").Send(f.ctx, ""))
 	f.wantNotes("heard")
 	f.wantDead("T.broken", "error", "3", "canceled")
 	f.check(node.Health())
@@ -47,7 +48,7 @@ func TestCallsWorkOnceARefusalIsMended(t *testing.T) {
 		c.Broker = rabbit.New(strings.Replace(server.URL(), "guest:guest", user+":secret", 1))
 	})
 	f.start(callee, caller)
-	shouter := mats.NewEndpoint[string, string](caller, "T.shout")
+	shouter := codegen.NewEndpoint[string, string](caller, "T.shout")
 	_, err := shouter.Call(f.ctx, "x")
 	f.wantError(err, "open the reply queue", "refused")
 

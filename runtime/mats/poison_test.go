@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/postgres"
@@ -77,7 +78,7 @@ func TestPoisonIsDeadLetteredWhileNeighboursFinish(t *testing.T) {
 		for i, poison := range poisons {
 			id := fmt.Sprint("T.poison", i)
 			for _, text := range []string{"before", "poison", "after"} {
-				f.check(mats.NewTerminator[string](node, id).Send(f.ctx, text))
+				f.check(codegen.NewTerminator[string](node, id).Send(f.ctx, text))
 			}
 			f.wantDead(id, poison.reason, "2", poison.text)
 		}
@@ -90,7 +91,7 @@ func TestUnreadableMessagesAreDeadLetteredWhole(t *testing.T) {
 		node := f.node()
 		noter := hostNoter(node, "T.note")
 		f.start(node)
-		f.check(mats.NewTerminator[string](node, "T.elsewhere").Send(f.ctx, "stray"))
+		f.check(codegen.NewTerminator[string](node, "T.elsewhere").Send(f.ctx, "stray"))
 		stray := f.take("T.elsewhere", 1)[0].Body
 		causes := map[string]string{
 			"":                              "not a matsgen envelope",
@@ -159,7 +160,7 @@ func TestStageThatKillsTheProcessIsDeadLetteredAlone(t *testing.T) {
 	f := newFabric(t, rabbit.New(amqpURL), must(postgres.Open(databaseURL)))
 	sender := f.node(withoutStore)
 	f.start(sender)
-	risky := mats.NewTerminator[string](sender, "T.risky")
+	risky := codegen.NewTerminator[string](sender, "T.risky")
 	f.check(risky.Send(f.ctx, "killer"))
 	f.sendAll(risky, numbered(100)...)
 

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -59,7 +60,7 @@ func TestWaitingForAConnectionIsNoFailure(t *testing.T) {
 				parker := hostSteps(node, "T.parker",
 					step("", func(_ context.Context, flow *textFlow, key string) (mats.Outcome, error) {
 						runs.Add(1)
-						return mats.AwaitOutcome(flow.Stage, "Back", key)
+						return codegen.AwaitOutcome(flow.Stage, "Back", key)
 					}),
 					step("Back", func(context.Context, *textFlow, string) (mats.Outcome, error) { panic("never resumed") }))
 				noter := hostNoter(node, "T.note")

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -58,8 +59,8 @@ func TestFlowsRunThroughPgBouncer(t *testing.T) {
 				return text, runTypedSQL(ctx, s.Tx())
 			})
 			top := hostSteps(node, "T.top", step("", gathering("Back", "T.leaf")),
-				mats.GatherStep("Back", func(_ noStages, ctx context.Context, flow *textFlow, replies []string) (mats.Outcome, error) {
-					outcome, _ := mats.EndOutcome(flow.Stage)
+				codegen.GatherStep("Back", func(_ noStages, ctx context.Context, flow *textFlow, replies []string) (mats.Outcome, error) {
+					outcome, _ := codegen.EndOutcome(flow.Stage)
 					return outcome, note(ctx, flow.Tx(), strings.Join(replies, " "))
 				}))
 			f.start(node)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/rabbit"
 )
@@ -138,7 +139,7 @@ func TestBacklogOfLargeMessagesFitsUnderAMemoryCap(t *testing.T) {
 	f := serverFabric(t)
 	sender := f.node(withoutStore)
 	f.start(sender)
-	f.sendCopies(mats.NewTerminator[string](sender, "T.large"), largeBacklog, "", mats.Attach("data", noise(3<<20)))
+	f.sendCopies(codegen.NewTerminator[string](sender, "T.large"), largeBacklog, "", mats.Attach("data", noise(3<<20)))
 	child := exec.CommandContext(f.ctx, os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
 	child.Env = append(os.Environ(), asCappedNode+"="+testserver.Rabbit(t).URL()+" "+f.prefix)
 	output, err := child.CombinedOutput()
@@ -242,7 +243,7 @@ func TestSingleActiveQueueKeepsItsOrderThroughPausesAndRestarts(t *testing.T) {
 		sender := f.node(withoutStore)
 		f.start(sender)
 		for _, text := range numbered(messages) {
-			f.check(mats.NewTerminator[string](sender, "T.solo").Send(f.ctx, text))
+			f.check(codegen.NewTerminator[string](sender, "T.solo").Send(f.ctx, text))
 		}
 		var handled []string
 		var count atomic.Int32

@@ -3,6 +3,7 @@ package mats
 import (
 	"fmt"
 
+	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
@@ -16,7 +17,7 @@ type Property[T any] string
 
 // With sets the property for a flow that is being started.
 func (p Property[T]) With(value T) SendOption {
-	return sendOption(func(s *sending) error {
+	return engine.SendFunc(func(s *engine.Send) error {
 		data, err := flow.MarshalProperty(&value)
 		s.Properties = flow.WithProperty(s.Properties, string(p), data)
 		return err
@@ -28,7 +29,7 @@ type Carrier interface {
 	envelope() *flow.Envelope
 }
 
-func (s *Stage) envelope() *flow.Envelope   { return s.in }
+func (s *Stage) envelope() *flow.Envelope   { return s.engine().Message() }
 func (m *Message) envelope() *flow.Envelope { return m.e }
 
 // Set sets the property from this stage or message on.

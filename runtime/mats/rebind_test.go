@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/postgres"
 	"github.com/matsgen/matsgen/runtime/rabbit"
@@ -27,11 +28,11 @@ func newAudience(f *fabric, adjust ...func(*mats.Config)) *audience {
 	a := &audience{fabric: f}
 	for i, id := range []string{"T.a", "T.b"} {
 		a.nodes[i] = f.node(adjust...)
-		mats.Subscribe(a.nodes[i], "T.news", id, func(ctx context.Context, s *mats.Stage, text string) error {
+		codegen.Subscribe(a.nodes[i], "T.news", id, func(ctx context.Context, s *mats.Stage, text string) error {
 			return note(ctx, s.Tx(), id+" "+text)
 		}, nil)
 	}
-	mats.Listen(a.nodes[0], "T.news", func(_ context.Context, text string) { a.heard.Store(text, true) })
+	codegen.Listen(a.nodes[0], "T.news", func(_ context.Context, text string) { a.heard.Store(text, true) })
 	f.start(a.nodes[:]...)
 	return a
 }
@@ -40,7 +41,7 @@ func newAudience(f *fabric, adjust ...func(*mats.Config)) *audience {
 func (a *audience) commit(node *mats.Node, texts ...string) {
 	a.check(node.Transact(a.ctx, func(ctx context.Context, _ mats.Tx) (err error) {
 		for _, text := range texts {
-			err = errors.Join(err, mats.NewTopic[string](node, "T.news").Publish(ctx, text))
+			err = errors.Join(err, codegen.NewTopic[string](node, "T.news").Publish(ctx, text))
 		}
 		return err
 	}))
@@ -48,7 +49,7 @@ func (a *audience) commit(node *mats.Node, texts ...string) {
 
 // publish sends an event directly, and waits for the broker.
 func (a *audience) publish(node *mats.Node, text string) {
-	a.check(mats.NewTopic[string](node, "T.news").Publish(a.ctx, text))
+	a.check(codegen.NewTopic[string](node, "T.news").Publish(a.ctx, text))
 }
 
 func (a *audience) wantEvents(texts ...string) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/postgres"
@@ -32,7 +33,7 @@ func TestOrderlyStopsLeaveAStageItsConcurrencyAndTheNodeItsOtherStages(t *testin
 			const backlog, concurrency = 140, 8
 			sender := f.node(withoutStore)
 			f.start(sender)
-			f.sendAll(mats.NewTerminator[string](sender, "T.slow"), numbered(backlog)...)
+			f.sendAll(codegen.NewTerminator[string](sender, "T.slow"), numbered(backlog)...)
 			for range 3 {
 				f.fetchAndReturn("T.slow", backlog)
 			}
@@ -56,7 +57,7 @@ func TestOrderlyStopsLeaveAStageItsConcurrencyAndTheNodeItsOtherStages(t *testin
 			defer close(finish)
 			wantFullSpeed := func(node *mats.Node) {
 				f.eventually("every worker runs a message", func() bool { return running.Load() == concurrency })
-				f.wantReply(mats.NewEndpoint[string, string](node, "T.shout"), "probe", "PROBE")
+				f.wantReply(codegen.NewEndpoint[string, string](node, "T.shout"), "probe", "PROBE")
 			}
 			finishRunning := func() {
 				for range running.Swap(0) {
@@ -104,7 +105,7 @@ func TestMemoryThatSufficedStillDoesAfterDeploys(t *testing.T) {
 		f := &fabric{T: t, ctx: ctx}
 		f.start(node)
 		for _, number := range numbered(messages) {
-			f.check(mats.NewTerminator[string](node, "T.large").Send(ctx, number+strings.Repeat(" ", size)))
+			f.check(codegen.NewTerminator[string](node, "T.large").Send(ctx, number+strings.Repeat(" ", size)))
 		}
 		f.check(node.Stop(ctx))
 		return
@@ -205,7 +206,7 @@ func TestRunsThatOutlastTheBrokersTimeoutEndAndHoldUpNoOtherStage(t *testing.T) 
 				}
 				ctx, cancel := context.WithTimeout(f.ctx, 30*time.Second)
 				defer cancel()
-				if _, err := mats.NewEndpoint[string, string](caller, "T.shout").Call(ctx, "probe"); err == nil {
+				if _, err := codegen.NewEndpoint[string, string](caller, "T.shout").Call(ctx, "probe"); err == nil {
 					answers.Add(1)
 				}
 				return c.result

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -86,14 +87,14 @@ func TestDeadLetterTakesItsFlowOutOfTheWait(t *testing.T) {
 		hostNoter(node, "T.note")
 		var mended atomic.Bool
 		gather := hostSteps(node, "T.all", step("", gathering("Book", "T.book")),
-			mats.GatherResultsStep("Book", func(_ noStages, _ context.Context, f *textFlow, results []mats.Result[string]) (mats.Outcome, error) {
+			codegen.GatherResultsStep("Book", func(_ noStages, _ context.Context, f *textFlow, results []mats.Result[string]) (mats.Outcome, error) {
 				if !mended.Load() {
 					return mats.Outcome{}, errors.New("a bug")
 				}
-				return mats.ReplyOutcome(f.Stage, f.State+results[0].Value+results[1].Failure.Code+results[2].Value)
+				return codegen.ReplyOutcome(f.Stage, f.State+results[0].Value+results[1].Failure.Code+results[2].Value)
 			}).Timeout(time.Hour))
 		f.start(node)
-		f.check(gather.Request(f.ctx, "a bad c", mats.NewReplyTo[string]("T.note", "")))
+		f.check(gather.Request(f.ctx, "a bad c", codegen.NewReplyTo[string]("T.note", "")))
 		dead := f.wantDead("T.all", "error", "3", "a bug")
 		for _, part := range []string{`{"v":2,`, `"state":"state "`, `"stack":[{"to":"T.note"`, `"data":[{"data":"a#"},{"failure":`} {
 			if !strings.Contains(string(dead.Body), part) {
@@ -121,14 +122,14 @@ func TestGatherTooLargeForADeadLetterStaysParked(t *testing.T) {
 	hostNoter(node, "T.note")
 	var mended atomic.Bool
 	gather := hostSteps(node, "T.all", step("", gathering("Back", "T.large")),
-		mats.GatherStep("Back", func(_ noStages, _ context.Context, f *textFlow, replies []string) (mats.Outcome, error) {
+		codegen.GatherStep("Back", func(_ noStages, _ context.Context, f *textFlow, replies []string) (mats.Outcome, error) {
 			if !mended.Load() {
 				return mats.Outcome{}, mats.Refuse(errors.New("a bug"))
 			}
-			return mats.ReplyOutcome(f.Stage, strings.Join(replies, "+"))
+			return codegen.ReplyOutcome(f.Stage, strings.Join(replies, "+"))
 		}))
 	f.start(node)
-	f.check(gather.Request(f.ctx, "a b", mats.NewReplyTo[string]("T.note", "")))
+	f.check(gather.Request(f.ctx, "a b", codegen.NewReplyTo[string]("T.note", "")))
 	dead := f.wantDead("T.all", "refused", "1", "a bug")
 	mended.Store(true)
 	dead.To.Name = "T.all:Back"
@@ -140,12 +141,12 @@ func TestGatherTooLargeForADeadLetterStaysParked(t *testing.T) {
 // reminderSteps call remind at each hour's timeout, and await again.
 func reminderSteps(remind func() error) []textStep {
 	await := func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
-		return mats.AwaitOutcome(f.Stage, "Verdict", "key")
+		return codegen.AwaitOutcome(f.Stage, "Verdict", "key")
 	}
 	return []textStep{
 		step("", await),
-		mats.AwaitStep("Verdict", func(_ noStages, ctx context.Context, f *textFlow, verdict string) (mats.Outcome, error) {
-			outcome, _ := mats.ReplyOutcome(f.Stage, "")
+		codegen.AwaitStep("Verdict", func(_ noStages, ctx context.Context, f *textFlow, verdict string) (mats.Outcome, error) {
+			outcome, _ := codegen.ReplyOutcome(f.Stage, "")
 			return outcome, note(ctx, f.Tx(), verdict)
 		}).Catch(func(_ noStages, ctx context.Context, f *textFlow, _ *mats.Failure) (mats.Outcome, error) {
 			if err := remind(); err != nil {
@@ -181,11 +182,11 @@ func TestKeyHasTimedOutThoughItsStageFails(t *testing.T) {
 	onEachStore(t, func(f *fabric) {
 		clock := &jumpingClock{}
 		node := f.node(func(c *mats.Config) { c.Clock = clock })
-		mats.HostStages(node, "T.approve", noStages{}, []mats.HostOption{mats.Retry(mats.RetryPolicy{Attempts: 2, Delay: time.Hour, MaxDelay: time.Hour})},
+		codegen.HostStages(node, "T.approve", noStages{}, []mats.HostOption{mats.Retry(mats.RetryPolicy{Attempts: 2, Delay: time.Hour, MaxDelay: time.Hour})},
 			reminderSteps(func() error { return errors.New("a bug") })...)
 		f.start(node)
 		// It expires while it is parked, and its timeout is retried all the same.
-		f.check(mats.NewTerminator[string](node, "T.approve").Send(f.ctx, "", mats.NonPersistent(), mats.TimeToLive(30*time.Minute)))
+		f.check(codegen.NewTerminator[string](node, "T.approve").Send(f.ctx, "", mats.NonPersistent(), mats.TimeToLive(30*time.Minute)))
 		f.eventually("it waits", func() bool { return f.count("mats_waits") == 1 })
 		clock.jump(time.Hour)
 		f.eventually("a retry is due", func() bool { return strings.Contains(f.logs.String(), "will retry") })
@@ -208,7 +209,7 @@ func TestReplicaWithoutAnInboxRecordsTheEndOfAWait(t *testing.T) {
 	f.check(timed.Stop(f.ctx))
 
 	loose := f.node()
-	mats.HostStages(loose, "T.top", noStages{}, []mats.HostOption{mats.AtLeastOnce()}, step("Back", replyWithInput))
+	codegen.HostStages(loose, "T.top", noStages{}, []mats.HostOption{mats.AtLeastOnce()}, step("Back", replyWithInput))
 	hostFunc(loose, "T.shout", shout, mats.AtLeastOnce())
 	f.start(loose)
 	f.wantNothingLeft()
@@ -223,7 +224,7 @@ func TestStageDoesNotTakeAGatherForACallOrACallForAGather(t *testing.T) {
 	hostFunc(node, "T.shout", shout)
 	many := hostSteps(node, "T.many", step("", gathering("Back", "T.shout")), step("Back", replyWithInput))
 	one := hostSteps(node, "T.one", step("", calling("Back", "T.shout")),
-		mats.GatherStep("Back", func(noStages, context.Context, *textFlow, []string) (mats.Outcome, error) { panic("never") }))
+		codegen.GatherStep("Back", func(noStages, context.Context, *textFlow, []string) (mats.Outcome, error) { panic("never") }))
 	f.start(node)
 	f.check(errors.Join(many.Send(f.ctx, "a b"), one.Send(f.ctx, "a")))
 	f.wantDead("T.many", "undecodable", "1", "does not gather")

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -23,11 +24,11 @@ type repeatingGather struct {
 func newRepeatingGather(f *fabric) *repeatingGather {
 	g := &repeatingGather{prunedBucket: newPrunedBucket(f)}
 	caller := g.startCaller(nil)
-	f.check(mats.NewEndpoint[string, string](caller, "T.top").Send(f.ctx, "a b"))
+	f.check(codegen.NewEndpoint[string, string](caller, "T.top").Send(f.ctx, "a b"))
 	requests := f.take("T.file", 2)
 	f.check(caller.Stop(f.ctx))
 	callee := f.node(g.use, withoutStore)
-	mats.HostFunc(callee, "T.file", func(_ context.Context, s *mats.Stage, _ string) (string, error) {
+	codegen.HostFunc(callee, "T.file", func(_ context.Context, s *mats.Stage, _ string) (string, error) {
 		return "", s.Attach("file", largeFile)
 	}, []mats.HostOption{mats.AtLeastOnce()})
 	f.start(callee)
@@ -43,10 +44,10 @@ func newRepeatingGather(f *fabric) *repeatingGather {
 func (g *repeatingGather) startCaller(result error) *mats.Node {
 	node := g.f.node(g.use)
 	hostSteps(node, "T.top", step("", gathering("All", "T.file")),
-		mats.GatherStep("All", func(_ noStages, ctx context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
+		codegen.GatherStep("All", func(_ noStages, ctx context.Context, f *textFlow, _ []string) (mats.Outcome, error) {
 			_, first := f.Attachment("0/file")
 			_, second := f.Attachment("1/file")
-			outcome, _ := mats.EndOutcome(f.Stage)
+			outcome, _ := codegen.EndOutcome(f.Stage)
 			return outcome, errors.Join(result, note(ctx, f.Tx(), fmt.Sprint(first, second)))
 		}))
 	g.f.start(node)

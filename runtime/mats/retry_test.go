@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -86,17 +87,17 @@ func TestMistakesAreDeadLetteredAtOnce(t *testing.T) {
 			return mats.Outcome{}, nil
 		}, "neither an outcome nor an error"},
 		"dropped outcome": {func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
-			_, _ = mats.CallOutcome(f.Stage, "Back", "T.other", "")
-			return mats.ReplyOutcome(f.Stage, "")
+			_, _ = codegen.CallOutcome(f.Stage, "Back", "T.other", "")
+			return codegen.ReplyOutcome(f.Stage, "")
 		}, "made 2 outcomes"},
 		"nil failure as error": {func(context.Context, *textFlow, string) (mats.Outcome, error) {
 			return mats.Outcome{}, nilFailure
 		}, "nil *mats.Failure"},
 		"nil failure as outcome": {func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
-			return mats.FailOutcome(f.Stage, nil)
+			return codegen.FailOutcome(f.Stage, nil)
 		}, "nil *mats.Failure"},
 		"end with a caller waiting": {func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
-			return mats.EndOutcome(f.Stage)
+			return codegen.EndOutcome(f.Stage)
 		}, "T.done waits for a reply"},
 	}
 	for name, c := range cases {
@@ -110,7 +111,7 @@ func TestMistakesAreDeadLetteredAtOnce(t *testing.T) {
 				return c.run(ctx, f, text)
 			}))
 			f.start(node)
-			f.check(endpoint.Request(f.ctx, "x", mats.NewReplyTo[string]("T.done", "")))
+			f.check(endpoint.Request(f.ctx, "x", codegen.NewReplyTo[string]("T.done", "")))
 			f.wantDead("T.wrong", "refused", "1", c.want)
 			f.wantNotes()
 		})
@@ -122,7 +123,7 @@ func TestRequestOfAnotherShapeIsDeadLettered(t *testing.T) {
 	node := f.node()
 	hostNoter(node, "T.note")
 	f.start(node)
-	f.check(mats.NewTerminator[int](node, "T.note").Send(f.ctx, 7))
+	f.check(codegen.NewTerminator[int](node, "T.note").Send(f.ctx, 7))
 	f.wantDead("T.note", "undecodable", "1", "cannot decode string")
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -27,17 +28,17 @@ func wantTimerDespite(f *fabric, statement string) {
 	top := hostSteps(node, "T.top",
 		step("", func(ctx context.Context, flow *textFlow, key string) (mats.Outcome, error) {
 			_, err := flow.Tx().ExecContext(ctx, statement)
-			outcome, _ := mats.AwaitOutcome(flow.Stage, "Back", key)
+			outcome, _ := codegen.AwaitOutcome(flow.Stage, "Back", key)
 			return outcome, errors.Join(err, noter.Send(ctx, "timer", mats.After(time.Millisecond)))
 		}),
 		step("Back", func(ctx context.Context, flow *textFlow, text string) (mats.Outcome, error) {
-			outcome, _ := mats.EndOutcome(flow.Stage)
+			outcome, _ := codegen.EndOutcome(flow.Stage)
 			return outcome, note(ctx, flow.Tx(), text)
 		}))
 	f.start(node)
 	f.check(top.Send(f.ctx, "key"))
 	f.wantNotes("timer")
-	f.check(mats.Resume(f.ctx, node, "T.top", "Back", "key", "resumed", nil))
+	f.check(codegen.Resume(f.ctx, node, "T.top", "Back", "key", "resumed", nil))
 	f.wantNotes("timer", "resumed")
 }
 
@@ -170,7 +171,7 @@ func TestInTxTakesOnlyTheNodesDatabase(t *testing.T) {
 					f.check(err)
 				} else {
 					f.wantError(err, "the node's")
-					f.wantError(mats.Resume(f.ctx, node, "T.note", "Back", "key", "", []mats.SendOption{mats.InTx(tx)}), "the node's")
+					f.wantError(codegen.Resume(f.ctx, node, "T.note", "Back", "key", "", []mats.SendOption{mats.InTx(tx)}), "the node's")
 				}
 				f.check(tx.Commit())
 			}

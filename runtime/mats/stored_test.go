@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -55,7 +56,7 @@ func TestVersion1MessagesAndTablesStillWork(t *testing.T) {
 			hostFunc(node, "T.leaf", shout)
 			hostRelay(node, "T.top", "T.leaf")
 			finish := func(ctx context.Context, f *textFlow, text string) (mats.Outcome, error) {
-				outcome, _ := mats.EndOutcome(f.Stage)
+				outcome, _ := codegen.EndOutcome(f.Stage)
 				return outcome, note(ctx, f.Tx(), fmt.Sprintf("%s %s %.16s %d", f.TraceID(), f.State, text, len(text)))
 			}
 			hostSteps(node, "T.done", step("", finish).Catch(

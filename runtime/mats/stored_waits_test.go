@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -16,19 +17,19 @@ import (
 func hostParkers(node *mats.Node) {
 	finish := func(ctx context.Context, f *textFlow, text string) (mats.Outcome, error) {
 		tenant, _, _ := mats.Property[string]("tenant").Get(f)
-		outcome, _ := mats.EndOutcome(f.Stage)
+		outcome, _ := codegen.EndOutcome(f.Stage)
 		return outcome, note(ctx, f.Tx(), f.TraceID()+" "+tenant+" "+f.State+text)
 	}
 	hostSteps(node, "T.await",
 		step("", func(_ context.Context, f *textFlow, key string) (mats.Outcome, error) {
 			f.State = "parked "
-			return mats.AwaitOutcome(f.Stage, "Back", key)
+			return codegen.AwaitOutcome(f.Stage, "Back", key)
 		}),
 		step("Back", finish).Timeout(time.Hour).Catch(func(_ noStages, ctx context.Context, f *textFlow, failure *mats.Failure) (mats.Outcome, error) {
 			return finish(ctx, f, failure.Code)
 		}))
 	hostSteps(node, "T.gather", step("", gathering("Back", "T.leaf")),
-		mats.GatherStep("Back", func(_ noStages, ctx context.Context, f *textFlow, replies []string) (mats.Outcome, error) {
+		codegen.GatherStep("Back", func(_ noStages, ctx context.Context, f *textFlow, replies []string) (mats.Outcome, error) {
 			return finish(ctx, f, strings.Join(replies, "+"))
 		}))
 	hostTerminator(node, "T.file", func(ctx context.Context, s *mats.Stage, _ string) error {
@@ -58,7 +59,7 @@ func TestVersion2TablesWithParkedFlowsStillWork(t *testing.T) {
 			hostParkers(node)
 			hostFunc(node, "T.leaf", shout)
 			f.start(node)
-			f.check(mats.Resume(f.ctx, node, "T.await", "Back", "resumed", "in time", nil))
+			f.check(codegen.Resume(f.ctx, node, "T.await", "Back", "resumed", "in time", nil))
 			clock.jump(2 * time.Hour)
 			f.wantNotes("sample[1] north parked in time", "sample[2] north parked timeout", "sample[3] north state FIRST+SECOND", "sample[4] blåbær")
 		})

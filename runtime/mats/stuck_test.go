@@ -14,6 +14,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/postgres"
@@ -106,7 +107,7 @@ func timerPassesStuckRows(f *faultyBroker) {
 	node := f.node()
 	noter := hostNoter(node, "T.note")
 	f.start(node)
-	f.check(mats.NewTerminator[string](node, "T.hung").Send(f.ctx, "declares the queue"))
+	f.check(codegen.NewTerminator[string](node, "T.hung").Send(f.ctx, "declares the queue"))
 	f.control("suspend")
 	f.fill("T.full")
 	f.makeClassic("T.refused")
@@ -138,7 +139,7 @@ func timerPassesStuckRows(f *faultyBroker) {
 func stageOutlivesStuckQueues(f *faultyBroker) {
 	const each = 500 // more than a stage prefetches, and than a channel has credit for
 	node := f.node()
-	hung, noter := mats.NewTerminator[string](node, "T.hung"), hostNoter(node, "T.note")
+	hung, noter := codegen.NewTerminator[string](node, "T.hung"), hostNoter(node, "T.note")
 	router := hostTerminator(node, "T.route", func(ctx context.Context, _ *mats.Stage, text string) error {
 		switch text {
 		case "hung":
@@ -154,7 +155,7 @@ func stageOutlivesStuckQueues(f *faultyBroker) {
 	f.control("suspend")
 	f.makeClassic("T.route~dead")
 
-	f.sendAll(mats.NewTerminator[string](sender, "T.route"), strings.Fields(strings.Repeat("hung dead ", each))...)
+	f.sendAll(codegen.NewTerminator[string](sender, "T.route"), strings.Fields(strings.Repeat("hung dead ", each))...)
 	f.check(router.Send(f.ctx, "healthy"))
 	f.wantNotes("healthy")
 	f.wantStuck(node, "T.route~dead")
@@ -167,7 +168,7 @@ func stageOutlivesStuckQueues(f *faultyBroker) {
 
 func eventPassesFullSubscription(f *faultyBroker) {
 	node := f.node()
-	mats.Subscribe(node, "T.news", "T.reader", func(ctx context.Context, s *mats.Stage, text string) error {
+	codegen.Subscribe(node, "T.news", "T.reader", func(ctx context.Context, s *mats.Stage, text string) error {
 		return note(ctx, s.Tx(), text)
 	}, nil)
 	f.start(node)
@@ -176,7 +177,7 @@ func eventPassesFullSubscription(f *faultyBroker) {
 	publish := func(texts []string) {
 		f.check(node.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) (err error) {
 			for _, text := range texts {
-				err = errors.Join(err, mats.NewTopic[string](node, "T.news").Publish(ctx, text, mats.After(time.Millisecond)))
+				err = errors.Join(err, codegen.NewTopic[string](node, "T.news").Publish(ctx, text, mats.After(time.Millisecond)))
 			}
 			return err
 		}))
@@ -211,7 +212,7 @@ func largeMessageWaitsAlone(f *faultyBroker) {
 	f.wantError(noter.Send(f.ctx, "direct", large), "takes 286", "1048576")
 	other := f.node() // which has yet to learn the limit
 	f.start(other)
-	fromOther := mats.NewTerminator[string](other, "T.note")
+	fromOther := codegen.NewTerminator[string](other, "T.note")
 	f.wantError(fromOther.Send(f.ctx, "non-persistent", large, mats.NonPersistent()), "takes 286", "1048576")
 	f.check(fromOther.Send(f.ctx, "after", mats.NonPersistent()))
 	f.check(noter.Send(f.ctx, "timer", mats.After(time.Millisecond)))
@@ -231,7 +232,7 @@ func TestReplyQueueOfAnotherShapeLeavesTheNodeHealthy(t *testing.T) {
 	shouter := hostFunc(node, "T.shout", shout)
 	f.start(node)
 	f.makeClassic("T.replies")
-	f.check(shouter.Request(f.ctx, "x", mats.NewReplyTo[string]("T.replies", "")))
+	f.check(shouter.Request(f.ctx, "x", codegen.NewReplyTo[string]("T.replies", "")))
 	f.wantStuck(node, "T.replies", "inequivalent arg")
 	f.wantReply(shouter, "y", "Y")
 	f.check(node.Health())

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/postgres"
 	"github.com/matsgen/matsgen/runtime/rabbit"
@@ -29,7 +30,7 @@ func TestSecondSystemOnAnotherVirtualHostOfTheBrokerIsRefused(t *testing.T) {
 	_, byAnotherAddress := behindProxy(t, server.URL()+vhost)
 	first, replica := node(server.URL()+vhost), node(byAnotherAddress)
 	f.start(first, replica)
-	f.check(mats.NewTerminator[string](first, "T.later").Send(f.ctx, "", mats.After(time.Hour)))
+	f.check(codegen.NewTerminator[string](first, "T.later").Send(f.ctx, "", mats.After(time.Hour)))
 	f.wantError(node(server.URL()).Start(f.ctx), "its own Config.Prefix", vhost, "it is running")
 
 	// A broker that has lost everything is still the same system's.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -16,10 +17,10 @@ func TestTimersAreNeverEarlyAndSurviveARestart(t *testing.T) {
 			return hostSteps(node, "T.nap",
 				step("", func(_ context.Context, f *textFlow, delay string) (mats.Outcome, error) {
 					f.State = delay
-					return mats.NextOutcome(f.Stage, "Wake", "woke after ", mats.After(must(time.ParseDuration(delay))))
+					return codegen.NextOutcome(f.Stage, "Wake", "woke after ", mats.After(must(time.ParseDuration(delay))))
 				}),
 				step("Wake", func(ctx context.Context, f *textFlow, text string) (mats.Outcome, error) {
-					outcome, _ := mats.ReplyOutcome(f.Stage, "")
+					outcome, _ := codegen.ReplyOutcome(f.Stage, "")
 					return outcome, note(ctx, f.Tx(), text+f.State)
 				}))
 		}
@@ -51,7 +52,7 @@ func TestTimerNeedsADatabase(t *testing.T) {
 	f := localFabric(t)
 	node := f.node(withoutStore)
 	f.start(node)
-	f.wantError(mats.NewTerminator[string](node, "T.x").Send(f.ctx, "", mats.After(time.Second)), "need a database")
+	f.wantError(codegen.NewTerminator[string](node, "T.x").Send(f.ctx, "", mats.After(time.Second)), "need a database")
 }
 
 func TestScheduleTicksOnceHoweverManyReplicas(t *testing.T) {

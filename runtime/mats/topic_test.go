@@ -5,13 +5,14 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
 )
 
 func subscribeNoter(node *mats.Node, id string, options ...mats.HostOption) {
-	mats.Subscribe(node, "T.news", id, func(ctx context.Context, s *mats.Stage, event string) error {
+	codegen.Subscribe(node, "T.news", id, func(ctx context.Context, s *mats.Stage, event string) error {
 		if event == "flaky" && id == "T.mail" && s.Info().Attempt == 1 {
 			return errors.New("only this subscription runs again")
 		}
@@ -26,7 +27,7 @@ func TestEventsReachEachSubscriptionOnceAndEveryListener(t *testing.T) {
 			node := f.node()
 			subscribeNoter(node, "T.mail")
 			subscribeNoter(node, "T.audit")
-			mats.Listen(node, "T.news", func(_ context.Context, event string) {
+			codegen.Listen(node, "T.news", func(_ context.Context, event string) {
 				heard <- name + " " + event
 				panic("a listener's panic drops only that event")
 			})
@@ -49,7 +50,7 @@ func TestEventsReachEachSubscriptionOnceAndEveryListener(t *testing.T) {
 		publisher := f.node()
 		shouter := hostFunc(publisher, "T.shout", shout)
 		f.start(publisher)
-		news := mats.NewTopic[string](publisher, "T.news")
+		news := codegen.NewTopic[string](publisher, "T.news")
 		f.check(news.Publish(f.ctx, "to nobody"))
 
 		a, b := replica("a"), replica("b")
@@ -84,7 +85,7 @@ func TestSingleActiveHandsOverWhenItsReplicaGoes(t *testing.T) {
 		}
 		active, standby := replica("active"), replica("standby")
 		f.check(standby.Health())
-		solo := mats.NewTerminator[string](standby, "T.solo")
+		solo := codegen.NewTerminator[string](standby, "T.solo")
 		for _, options := range [][]mats.SendOption{nil, nil, {mats.Interactive()}, {mats.Interactive()}} {
 			f.check(solo.Send(f.ctx, "", options...))
 		}
@@ -100,15 +101,15 @@ func TestFabricsInOneProcessDoNotInterfere(t *testing.T) {
 		for _, prefix := range []string{"a.", "b."} { // on one broker, and even on one database
 			node := f.node(func(c *mats.Config) { c.Prefix += prefix })
 			hostApproval(node, patience)
-			mats.Subscribe(node, "T.news", "T.mail", func(ctx context.Context, s *mats.Stage, event string) error {
+			codegen.Subscribe(node, "T.news", "T.mail", func(ctx context.Context, s *mats.Stage, event string) error {
 				return note(ctx, s.Tx(), prefix+event)
 			}, nil)
 			nodes = append(nodes, node)
 		}
 		f.start(nodes...)
 		for i, node := range nodes {
-			f.check(mats.NewTopic[string](node, "T.news").Publish(f.ctx, numbered(2)[i], mats.IdempotencyKey("same"), mats.After(1)))
-			f.check(mats.NewTerminator[string](node, "T.approve").Send(f.ctx, "same"))
+			f.check(codegen.NewTopic[string](node, "T.news").Publish(f.ctx, numbered(2)[i], mats.IdempotencyKey("same"), mats.After(1)))
+			f.check(codegen.NewTerminator[string](node, "T.approve").Send(f.ctx, "same"))
 		}
 		f.eventually("both wait", func() bool { return f.count("mats_waits") == 2 })
 		f.check(errors.Join(resume(f.ctx, nodes[0], "same", "a"), resume(f.ctx, nodes[1], "same", "b")))
@@ -131,14 +132,14 @@ func TestStopEndsAListenersCallToItsOwnNode(t *testing.T) {
 	node := f.node()
 	endpoint := hostFunc(node, "T.shout", shout)
 	listening, result := make(chan struct{}), make(chan error, 1)
-	mats.Listen(node, "T.news", func(ctx context.Context, text string) {
+	codegen.Listen(node, "T.news", func(ctx context.Context, text string) {
 		close(listening)
 		_, err := endpoint.Call(ctx, text)
 		result <- err
 	})
 	f.start(node)
 	f.check(node.Pause(f.ctx, "T.shout"))
-	f.check(mats.NewTopic[string](node, "T.news").Publish(f.ctx, "hello"))
+	f.check(codegen.NewTopic[string](node, "T.news").Publish(f.ctx, "hello"))
 	receive(f, listening)
 	f.check(node.Stop(f.ctx))
 	if err := receive(f, result); !errors.Is(err, mats.ErrNotRunning) {
@@ -156,7 +157,7 @@ func TestSingleActiveKeepsItsOrderThroughHandovers(t *testing.T) {
 	}, mats.SingleActive(), mats.Concurrency(1))
 	f.start(sender)
 	for _, text := range numbered(cap(handled)) {
-		f.check(mats.NewTerminator[string](sender, "T.solo").Send(f.ctx, text))
+		f.check(codegen.NewTerminator[string](sender, "T.solo").Send(f.ctx, text))
 	}
 	for range 3 { // each of these fetches them all, and gives them back
 		conn, deliveries := f.conn(), make(chan driver.Delivery, cap(handled))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -93,7 +94,7 @@ func TestTransactionRefusesWhatCouldNotWork(t *testing.T) {
 		keptCtx, keptTx = context.WithoutCancel(ctx), tx
 		_, err := endpoint.Call(ctx, "x")
 		f.wantError(err, "could never finish")
-		f.wantError(mats.NewTerminator[string](other, "T.shout").Send(ctx, "x"), `the node "other" cannot join`)
+		f.wantError(codegen.NewTerminator[string](other, "T.shout").Send(ctx, "x"), `the node "other" cannot join`)
 		f.wantError(endpoint.Send(ctx, "x", mats.InTx(new(sqlx.Tx))), "belongs to another")
 		return nil
 	}))

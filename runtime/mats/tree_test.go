@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -129,33 +130,33 @@ func (f *treeFlow) advance(ctx context.Context, answers ...mats.Result[string]) 
 	if len(p.Moves) > 0 {
 		m := p.Moves[0]
 		if p.Moves = p.Moves[1:]; m.Gather {
-			return mats.GatherOutcome(f.Stage, m.stage(), "T.tree", m.Plans)
+			return codegen.GatherOutcome(f.Stage, m.stage(), "T.tree", m.Plans)
 		}
-		return mats.CallOutcome(f.Stage, m.stage(), "T.tree", m.Plans[0])
+		return codegen.CallOutcome(f.Stage, m.stage(), "T.tree", m.Plans[0])
 	}
 	if err := note(ctx, f.Tx(), "end "+p.Name); err != nil {
 		return mats.Outcome{}, err
 	}
 	switch p.End {
 	case "reply":
-		return mats.ReplyOutcome(f.Stage, f.State.Result)
+		return codegen.ReplyOutcome(f.Stage, f.State.Result)
 	case "goto":
-		return mats.GotoOutcome(f.Stage, "T.tree", *p.Tail)
+		return codegen.GotoOutcome(f.Stage, "T.tree", *p.Tail)
 	case "fail":
-		return mats.FailOutcome(f.Stage, &mats.Failure{Code: p.Name})
+		return codegen.FailOutcome(f.Stage, &mats.Failure{Code: p.Name})
 	}
 	return mats.Outcome{}, &mats.Failure{Code: p.Name}
 }
 
-func treeStep(m move) (s mats.Step[noStages, treeFlow]) {
+func treeStep(m move) (s codegen.Step[noStages, treeFlow]) {
 	type result = mats.Result[string]
 	switch {
 	case m.Gather && m.Catch:
-		s = mats.GatherResultsStep(m.stage(), func(_ noStages, ctx context.Context, f *treeFlow, results []result) (mats.Outcome, error) {
+		s = codegen.GatherResultsStep(m.stage(), func(_ noStages, ctx context.Context, f *treeFlow, results []result) (mats.Outcome, error) {
 			return f.advance(ctx, results...)
 		})
 	case m.Gather:
-		s = mats.GatherStep(m.stage(), func(_ noStages, ctx context.Context, f *treeFlow, replies []string) (mats.Outcome, error) {
+		s = codegen.GatherStep(m.stage(), func(_ noStages, ctx context.Context, f *treeFlow, replies []string) (mats.Outcome, error) {
 			var results []result
 			for _, reply := range replies {
 				results = append(results, result{Value: reply})
@@ -163,7 +164,7 @@ func treeStep(m move) (s mats.Step[noStages, treeFlow]) {
 			return f.advance(ctx, results...)
 		})
 	default:
-		s = mats.ReplyStep(m.stage(), func(_ noStages, ctx context.Context, f *treeFlow, reply string) (mats.Outcome, error) {
+		s = codegen.NextStep(m.stage(), func(_ noStages, ctx context.Context, f *treeFlow, reply string) (mats.Outcome, error) {
 			return f.advance(ctx, result{Value: reply})
 		})
 		if m.Catch {
@@ -183,7 +184,7 @@ func treeStep(m move) (s mats.Step[noStages, treeFlow]) {
 
 func TestRandomCallTreesAgreeWithPlainRecursion(t *testing.T) {
 	onEachStore(t, func(f *fabric) {
-		steps := []mats.Step[noStages, treeFlow]{mats.StartStep(func(_ noStages, ctx context.Context, f *treeFlow, p plan) (mats.Outcome, error) {
+		steps := []codegen.Step[noStages, treeFlow]{codegen.StartStep(func(_ noStages, ctx context.Context, f *treeFlow, p plan) (mats.Outcome, error) {
 			f.State = treeState{Plan: p, Result: f.State.Result + p.Name} // shows any state that leaks in
 			return f.advance(ctx)
 		})}
@@ -194,11 +195,11 @@ func TestRandomCallTreesAgreeWithPlainRecursion(t *testing.T) {
 		var tree mats.Endpoint[plan, string]
 		for _, batch := range []int{1, 8} {
 			node := f.node()
-			mats.HostStages(node, "T.tree", noStages{}, []mats.HostOption{quickRetry, mats.Batch(batch)}, steps...)
+			codegen.HostStages(node, "T.tree", noStages{}, []mats.HostOption{quickRetry, mats.Batch(batch)}, steps...)
 			hostTerminator(node, "T.undo", func(ctx context.Context, s *mats.Stage, reply string) error {
 				return note(ctx, s.Tx(), "undo "+nameOf(reply))
 			})
-			tree = mats.NewEndpoint[plan, string](node, "T.tree")
+			tree = codegen.NewEndpoint[plan, string](node, "T.tree")
 			replicas.Go(func() error { return node.Start(f.ctx) })
 		}
 		f.check(replicas.Wait())

@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -58,7 +59,7 @@ func TestSwollenBodiesAreUndecodableWithinAMemoryLimit(t *testing.T) {
 	type row struct{ A, B, C, D string }
 	const stages = 8
 	for i := range stages {
-		mats.HostTerminator(node, fmt.Sprint("T.rows", i), func(ctx context.Context, s *mats.Stage, rows []row) error {
+		codegen.HostTerminator(node, fmt.Sprint("T.rows", i), func(ctx context.Context, s *mats.Stage, rows []row) error {
 			return note(ctx, s.Tx(), rows[0].A)
 		}, nil)
 	}
@@ -99,7 +100,7 @@ func TestSwollenBodiesAreUndecodableWithinAMemoryLimit(t *testing.T) {
 			t.Errorf("a dead letter has the headers %.300q", dead.Headers)
 		}
 	}
-	f.check(mats.NewTerminator[[]row](node, "T.rows0").Send(f.ctx, []row{{A: "good"}}))
+	f.check(codegen.NewTerminator[[]row](node, "T.rows0").Send(f.ctx, []row{{A: "good"}}))
 	f.wantNotes("good")
 }
 
@@ -107,16 +108,16 @@ func TestMissingValuesAreUndecodable(t *testing.T) {
 	f := localFabric(t)
 	node := f.node()
 	ran := func(ctx context.Context, f *textFlow, input any) (mats.Outcome, error) {
-		outcome, _ := mats.EndOutcome(f.Stage)
+		outcome, _ := codegen.EndOutcome(f.Stage)
 		return outcome, note(ctx, f.Tx(), fmt.Sprintf("%q %q", f.State, input))
 	}
 	text := func(ctx context.Context, f *textFlow, input string) (mats.Outcome, error) { return ran(ctx, f, input) }
 	hostSteps(node, "T.steps", step("", text), step("Later", text),
-		mats.GatherStep("All", func(_ noStages, ctx context.Context, f *textFlow, replies []string) (mats.Outcome, error) {
+		codegen.GatherStep("All", func(_ noStages, ctx context.Context, f *textFlow, replies []string) (mats.Outcome, error) {
 			return ran(ctx, f, replies)
 		}))
-	mats.HostTerminator(node, "T.time", func(ctx context.Context, s *mats.Stage, _ time.Time) error { return note(ctx, s.Tx(), "time") }, nil)
-	mats.HostTerminator(node, "T.list", func(ctx context.Context, s *mats.Stage, _ []int) error { return note(ctx, s.Tx(), "list") }, nil)
+	codegen.HostTerminator(node, "T.time", func(ctx context.Context, s *mats.Stage, _ time.Time) error { return note(ctx, s.Tx(), "time") }, nil)
+	codegen.HostTerminator(node, "T.list", func(ctx context.Context, s *mats.Stage, _ []int) error { return note(ctx, s.Tx(), "list") }, nil)
 	f.start(node)
 
 	missing := []driver.Message{
@@ -149,7 +150,7 @@ func TestMissingValuesAreUndecodable(t *testing.T) {
 	}
 
 	f.publish(envelopeWith("T.steps", `,"data":"first"`), envelopeWith("T.steps:All", `,"state":"empty"`))
-	f.check(mats.NewTerminator[[]int](node, "T.list").Send(f.ctx, nil))
+	f.check(codegen.NewTerminator[[]int](node, "T.list").Send(f.ctx, nil))
 	f.wantNotes(`"" "first"`, `"empty" []`, "list")
 }
 
@@ -157,7 +158,7 @@ func TestListenersAndCallsGetNoValueThatIsMissing(t *testing.T) {
 	f := localFabric(t)
 	node := f.node()
 	heard := make(chan string, 2)
-	mats.Listen(node, "T.news", func(_ context.Context, text string) { heard <- text })
+	codegen.Listen(node, "T.news", func(_ context.Context, text string) { heard <- text })
 	f.start(node)
 	for _, data := range []string{``, `,"data":"whole"`} {
 		event := envelopeWith("T.news", `,"event":true`+data)
@@ -170,7 +171,7 @@ func TestListenersAndCallsGetNoValueThatIsMissing(t *testing.T) {
 
 	failed := make(chan error)
 	go func() {
-		_, err := mats.NewEndpoint[string, string](node, "T.foreign").Call(f.ctx, "question")
+		_, err := codegen.NewEndpoint[string, string](node, "T.foreign").Call(f.ctx, "question")
 		failed <- err
 	}()
 	request := f.take("T.foreign", 1)[0].Body

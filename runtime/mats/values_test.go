@@ -21,6 +21,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -56,11 +57,11 @@ type trial struct {
 func try[T any](tr *trial, ordinary, odd []T) {
 	id := fmt.Sprint("T.value", len(tr.sends))
 	arrived := make(chan T, 1)
-	mats.HostTerminator(tr.node, id, func(_ context.Context, _ *mats.Stage, value T) error { arrived <- value; return nil }, nil)
+	codegen.HostTerminator(tr.node, id, func(_ context.Context, _ *mats.Stage, value T) error { arrived <- value; return nil }, nil)
 	tr.sends = append(tr.sends, func() {
 		for i, sent := range append(ordinary, odd...) {
 			err := tr.node.Transact(tr.ctx, func(ctx context.Context, _ mats.Tx) error {
-				return mats.NewTerminator[T](tr.node, id).Send(ctx, sent)
+				return codegen.NewTerminator[T](tr.node, id).Send(ctx, sent)
 			})
 			if err != nil {
 				if i < len(ordinary) || !errors.Is(err, mats.ErrUnsendable) {

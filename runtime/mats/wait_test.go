@@ -12,22 +12,23 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 func replyWithInput(_ context.Context, f *textFlow, input string) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, f.State+input)
+	return codegen.ReplyOutcome(f.Stage, f.State+input)
 }
 
 func replyWithFailure(_ noStages, _ context.Context, f *textFlow, failure *mats.Failure) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, f.State+"caught "+failure.Code)
+	return codegen.ReplyOutcome(f.Stage, f.State+"caught "+failure.Code)
 }
 
 // calling returns a stage that calls with its input.
 func calling(name, callee string) textStage {
 	return func(_ context.Context, f *textFlow, input string) (mats.Outcome, error) {
 		f.State = "state "
-		return mats.CallOutcome(f.Stage, name, callee, input)
+		return codegen.CallOutcome(f.Stage, name, callee, input)
 	}
 }
 
@@ -35,7 +36,7 @@ func calling(name, callee string) textStage {
 func gathering(name, callee string) textStage {
 	return func(_ context.Context, f *textFlow, input string) (mats.Outcome, error) {
 		f.State = "state "
-		return mats.GatherOutcome(f.Stage, name, callee, strings.Fields(input))
+		return codegen.GatherOutcome(f.Stage, name, callee, strings.Fields(input))
 	}
 }
 
@@ -105,13 +106,13 @@ func TestRaceOfTimeoutAndReplyHasOneWinner(t *testing.T) {
 			node := f.node()
 			hostBooker(node, nil)
 			finish := func(ctx context.Context, f *textFlow, text string) (mats.Outcome, error) {
-				outcome, _ := mats.ReplyOutcome(f.Stage, "")
+				outcome, _ := codegen.ReplyOutcome(f.Stage, "")
 				return outcome, note(ctx, f.Tx(), text)
 			}
 			racer = hostSteps(node, "T.race",
 				step("", func(_ context.Context, f *textFlow, id string) (mats.Outcome, error) {
 					f.State = id
-					return mats.CallOutcome(f.Stage, "Book", "T.book", id)
+					return codegen.CallOutcome(f.Stage, "Book", "T.book", id)
 				}),
 				step("Book", func(ctx context.Context, f *textFlow, _ string) (mats.Outcome, error) {
 					return finish(ctx, f, "kept "+f.State)
@@ -141,8 +142,8 @@ func TestGatherJoinsOnceInRequestOrder(t *testing.T) {
 		hostFunc(node, "T.shout", shout)
 		var failOnce atomic.Bool
 		gather := hostSteps(node, "T.all", step("", gathering("Shout", "T.shout")),
-			mats.GatherStep("Shout", func(_ noStages, ctx context.Context, f *textFlow, replies []string) (mats.Outcome, error) {
-				outcome, _ := mats.ReplyOutcome(f.Stage, f.State+strings.Join(replies, " "))
+			codegen.GatherStep("Shout", func(_ noStages, ctx context.Context, f *textFlow, replies []string) (mats.Outcome, error) {
+				outcome, _ := codegen.ReplyOutcome(f.Stage, f.State+strings.Join(replies, " "))
 				if !failOnce.Swap(true) {
 					return outcome, errors.New("the join is retried like any stage")
 				}
@@ -171,16 +172,16 @@ func TestGatherWithFailures(t *testing.T) {
 					f.State += result.Failure.Code
 				}
 			}
-			return mats.ReplyOutcome(f.Stage, f.State)
+			return codegen.ReplyOutcome(f.Stage, f.State)
 		}
 		strict := hostSteps(node, "T.strict", step("", gathering("Book", "T.book")),
-			mats.GatherStep("Book", func(noStages, context.Context, *textFlow, []string) (mats.Outcome, error) {
+			codegen.GatherStep("Book", func(noStages, context.Context, *textFlow, []string) (mats.Outcome, error) {
 				return mats.Outcome{}, mats.Refuse(errors.New("must not run"))
 			}).Undo("T.cancel"))
 		clock := &jumpingClock{}
 		timed := f.node(func(c *mats.Config) { c.Clock = clock })
 		lenient := hostSteps(timed, "T.lenient", step("", gathering("Book", "T.book")),
-			mats.GatherResultsStep("Book", describe).Timeout(time.Hour).Undo("T.cancel"))
+			codegen.GatherResultsStep("Book", describe).Timeout(time.Hour).Undo("T.cancel"))
 		f.start(node, timed)
 
 		f.wantReply(strict, "a bad1 b bad2 c", "failed: bad1")
@@ -223,7 +224,7 @@ func TestUndosRunNewestFirstAndAFailedOneIsReported(t *testing.T) {
 	saga := hostSteps(node, "T.saga",
 		step("", func(_ context.Context, f *textFlow, plan string) (mats.Outcome, error) {
 			f.State = plan
-			return mats.NextOutcome(f.Stage, "Book", "", mats.Direct())
+			return codegen.NextOutcome(f.Stage, "Book", "", mats.Direct())
 		}),
 		step("Book", func(_ context.Context, f *textFlow, _ string) (mats.Outcome, error) {
 			var next string
@@ -231,9 +232,9 @@ func TestUndosRunNewestFirstAndAFailedOneIsReported(t *testing.T) {
 			case next == "throw":
 				return mats.Outcome{}, &mats.Failure{Code: next}
 			case strings.HasPrefix(next, "goto"):
-				return mats.GotoOutcome(f.Stage, "T.tail", strings.TrimPrefix(next, "goto"))
+				return codegen.GotoOutcome(f.Stage, "T.tail", strings.TrimPrefix(next, "goto"))
 			}
-			return mats.CallOutcome(f.Stage, "Book", "T.book", next)
+			return codegen.CallOutcome(f.Stage, "Book", "T.book", next)
 		}).Undo("T.cancel"))
 	f.start(node)
 
@@ -264,15 +265,15 @@ func TestUndosRunNewestFirstAndAFailedOneIsReported(t *testing.T) {
 
 func hostApproval(node *mats.Node, timeout time.Duration) mats.Endpoint[string, string] {
 	finish := func(ctx context.Context, f *textFlow, how string) (mats.Outcome, error) {
-		outcome, _ := mats.ReplyOutcome(f.Stage, "")
+		outcome, _ := codegen.ReplyOutcome(f.Stage, "")
 		return outcome, note(ctx, f.Tx(), f.State+" "+how)
 	}
 	return hostSteps(node, "T.approve",
 		step("", func(_ context.Context, f *textFlow, key string) (mats.Outcome, error) {
 			f.State = key
-			return mats.AwaitOutcome(f.Stage, "Verdict", key)
+			return codegen.AwaitOutcome(f.Stage, "Verdict", key)
 		}),
-		mats.AwaitStep("Verdict", func(_ noStages, ctx context.Context, f *textFlow, verdict string) (mats.Outcome, error) {
+		codegen.AwaitStep("Verdict", func(_ noStages, ctx context.Context, f *textFlow, verdict string) (mats.Outcome, error) {
 			return finish(ctx, f, verdict)
 		}).Catch(func(_ noStages, ctx context.Context, f *textFlow, failure *mats.Failure) (mats.Outcome, error) {
 			return finish(ctx, f, failure.Code)
@@ -280,7 +281,7 @@ func hostApproval(node *mats.Node, timeout time.Duration) mats.Endpoint[string, 
 }
 
 func resume(ctx context.Context, node *mats.Node, key, verdict string, options ...mats.SendOption) error {
-	return mats.Resume(ctx, node, "T.approve", "Verdict", key, verdict, options)
+	return codegen.Resume(ctx, node, "T.approve", "Verdict", key, verdict, options)
 }
 
 func TestFirstResumeWinsOnAnotherReplicaAfterARestart(t *testing.T) {
@@ -351,7 +352,7 @@ func TestFirstResumeWinsOnAnotherReplicaAfterARestart(t *testing.T) {
 func TestWaitsCannotBeHostedWithoutAnInbox(t *testing.T) {
 	f := localFabric(t)
 	node := f.node()
-	mats.HostStages(node, "T.loose", noStages{}, []mats.HostOption{mats.AtLeastOnce()}, step("Back", replyWithInput).Timeout(time.Second))
+	codegen.HostStages(node, "T.loose", noStages{}, []mats.HostOption{mats.AtLeastOnce()}, step("Back", replyWithInput).Timeout(time.Second))
 	f.wantError(node.Start(f.ctx), "cannot be hosted AtLeastOnce")
 }
 
@@ -371,7 +372,7 @@ func TestNonPersistentFlowThatOwesAnUndoDoesNotExpire(t *testing.T) {
 	release := make(chan struct{})
 	hostBooker(node, release)
 	saga := hostSteps(node, "T.saga", step("", gathering("Book", "T.book")),
-		mats.GatherStep("Book", func(noStages, context.Context, *textFlow, []string) (mats.Outcome, error) { panic("never") }).Undo("T.cancel"))
+		codegen.GatherStep("Book", func(noStages, context.Context, *textFlow, []string) (mats.Outcome, error) { panic("never") }).Undo("T.cancel"))
 	f.start(node)
 	f.check(saga.Send(f.ctx, "a slow bad", mats.NonPersistent()))
 	f.eventually("two branches have answered", func() bool { return f.count("mats_wait_parts") == 2 })
@@ -396,7 +397,7 @@ func TestReplyThatCameInTimeOutlivesItsTimeout(t *testing.T) {
 				return replyWithInput(ctx, f, booking)
 			}).Catch(replyWithFailure).Timeout(time.Hour).Undo("T.cancel"))
 		f.start(node)
-		f.check(saga.Request(f.ctx, "room", mats.NewReplyTo[string]("T.note", "")))
+		f.check(saga.Request(f.ctx, "room", codegen.NewReplyTo[string]("T.note", "")))
 		dead := f.wantDead("T.saga", "refused", "1", "a bug")
 		f.check(noter.Send(f.ctx, "later", mats.After(2*time.Hour)))
 		clock.jump(3 * time.Hour)

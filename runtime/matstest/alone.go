@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -36,7 +37,7 @@ type isolation struct {
 //
 // Nothing else needs hosting: what the stage sends goes no further than [Sent]
 // and [Published].
-func RunStage[F mats.Flow[S], S, In any](f *Fabric, node *mats.Node, stage func(context.Context, *F, In) (mats.Outcome, error), state S, input In, options ...mats.SendOption) Result[S] {
+func RunStage[F codegen.Flow[S], S, In any](f *Fabric, node *mats.Node, stage func(context.Context, *F, In) (mats.Outcome, error), state S, input In, options ...mats.SendOption) Result[S] {
 	f.t.Helper()
 	b, run := f.broker, &isolation{}
 	var used bool
@@ -49,7 +50,7 @@ func RunStage[F mats.Flow[S], S, In any](f *Fabric, node *mats.Node, stage func(
 		*mats.Stage
 		State S
 	}
-	steps := []mats.Step[*isolation, F]{mats.StartStep(func(_ *isolation, ctx context.Context, fl *F, _ struct{}) (mats.Outcome, error) {
+	steps := []codegen.Step[*isolation, F]{codegen.StartStep(func(_ *isolation, ctx context.Context, fl *F, _ struct{}) (mats.Outcome, error) {
 		id := shape(*fl).Info().FlowID
 		outcome, err := stage(ctx, fl, input)
 		left := shape(*fl).State
@@ -64,15 +65,15 @@ func RunStage[F mats.Flow[S], S, In any](f *Fabric, node *mats.Node, stage func(
 		if !method.Type.IsVariadic() {
 			continue
 		}
-		steps = append(steps, mats.NextStep(method.Name, func(_ *isolation, _ context.Context, fl *F, next json.RawMessage) (mats.Outcome, error) {
+		steps = append(steps, codegen.NextStep(method.Name, func(_ *isolation, _ context.Context, fl *F, next json.RawMessage) (mats.Outcome, error) {
 			b.update(func() { run.direct, run.input = method.Name, next })
-			return mats.ReplyOutcome(shape(*fl).Stage, struct{}{})
+			return codegen.ReplyOutcome(shape(*fl).Stage, struct{}{})
 		}))
 	}
-	mats.HostStages(node, aloneID, run, []mats.HostOption{mats.Concurrency(1), mats.Retry(mats.RetryPolicy{Attempts: 1})}, steps...)
+	codegen.HostStages(node, aloneID, run, []mats.HostOption{mats.Concurrency(1), mats.Retry(mats.RetryPolicy{Attempts: 1})}, steps...)
 
 	f.Start()
-	endpoint := mats.NewEndpointWithState[struct{}, struct{}](node, aloneID, state)
+	endpoint := codegen.NewEndpointWithState[struct{}, struct{}](node, aloneID, state)
 	if terminator {
 		f.check(endpoint.Send(f.t.Context(), struct{}{}, options...))
 	} else {

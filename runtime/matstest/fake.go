@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -27,7 +28,7 @@ type FakeEndpoint[Req, Rep any] struct {
 func Fake[Req, Rep any](f *Fabric, endpoint mats.Endpoint[Req, Rep]) *FakeEndpoint[Req, Rep] {
 	f.t.Helper()
 	fake := &FakeEndpoint[Req, Rep]{fabric: f, id: f.newFakeID(endpoint)}
-	mats.HostFunc(f.Node(fakesApp), fake.id, fake.handle, []mats.HostOption{mats.Concurrency(1)})
+	codegen.HostFunc(f.Node(fakesApp), fake.id, fake.handle, []mats.HostOption{mats.Concurrency(1)})
 	return fake.Fail(mats.Refuse(errors.New("the fake has no answer; give it one with Reply, Fail or Answer, or Hold it")))
 }
 
@@ -36,7 +37,7 @@ func Fake[Req, Rep any](f *Fabric, endpoint mats.Endpoint[Req, Rep]) *FakeEndpoi
 func FakeTerminator[Req any](f *Fabric, endpoint mats.Terminator[Req]) *FakeEndpoint[Req, struct{}] {
 	f.t.Helper()
 	fake := &FakeEndpoint[Req, struct{}]{fabric: f, id: f.newFakeID(endpoint)}
-	mats.HostTerminator(f.Node(fakesApp), fake.id, func(ctx context.Context, s *mats.Stage, request Req) error {
+	codegen.HostTerminator(f.Node(fakesApp), fake.id, func(ctx context.Context, s *mats.Stage, request Req) error {
 		_, err := fake.handle(ctx, s, request)
 		return err
 	}, []mats.HostOption{mats.Concurrency(1)})

@@ -3,6 +3,7 @@ package matstest
 import (
 	"strconv"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -24,7 +25,7 @@ func Request[Req, Rep any](f *Fabric, endpoint mats.Endpoint[Req, Rep], request 
 	f.t.Helper()
 	f.Start()
 	f.requests++
-	f.check(endpoint.Request(f.t.Context(), request, mats.NewReplyTo[Rep](callerID, f.requests), options...))
+	f.check(endpoint.Request(f.t.Context(), request, codegen.NewReplyTo[Rep](callerID, f.requests), options...))
 	return &Flow[Rep]{f, strconv.Itoa(f.requests)}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -72,16 +73,16 @@ type buyFlow struct {
 // hostBuyer hosts an endpoint that calls Bank.charge, and replies with what became of that.
 func hostBuyer(node *mats.Node, id string, timeout time.Duration, undo string) mats.Endpoint[string, string] {
 	// One worker takes the replies in order, so that a later one shows that an earlier one is done with.
-	mats.HostStages(node, id, struct{}{}, []mats.HostOption{mats.Concurrency(1)},
-		mats.StartStep(func(_ struct{}, _ context.Context, f *buyFlow, text string) (mats.Outcome, error) {
-			return mats.CallOutcome(f.Stage, "Charge", "Bank.charge", text)
+	codegen.HostStages(node, id, struct{}{}, []mats.HostOption{mats.Concurrency(1)},
+		codegen.StartStep(func(_ struct{}, _ context.Context, f *buyFlow, text string) (mats.Outcome, error) {
+			return codegen.CallOutcome(f.Stage, "Charge", "Bank.charge", text)
 		}),
-		mats.ReplyStep("Charge", func(_ struct{}, _ context.Context, f *buyFlow, text string) (mats.Outcome, error) {
-			return mats.ReplyOutcome(f.Stage, text)
+		codegen.NextStep("Charge", func(_ struct{}, _ context.Context, f *buyFlow, text string) (mats.Outcome, error) {
+			return codegen.ReplyOutcome(f.Stage, text)
 		}).Catch(func(_ struct{}, _ context.Context, f *buyFlow, failure *mats.Failure) (mats.Outcome, error) {
-			return mats.ReplyOutcome(f.Stage, failure.Code)
+			return codegen.ReplyOutcome(f.Stage, failure.Code)
 		}).Timeout(timeout).Undo(undo))
-	return mats.NewEndpoint[string, string](node, id)
+	return codegen.NewEndpoint[string, string](node, id)
 }
 
 func TestLateSuccessIsLoggedAndCountedButARepeatIsNot(t *testing.T) {
@@ -91,18 +92,18 @@ func TestLateSuccessIsLoggedAndCountedButARepeatIsNot(t *testing.T) {
 	defer store.Close()
 	node, err := mats.New(mats.Config{App: "shop", Broker: &doublingBroker{Broker: memory.New()}, Store: store, Logger: slog.New(slog.NewTextHandler(log, nil))})
 	check(t, err)
-	mats.HostFunc(node, "Bank.charge", func(_ context.Context, _ *mats.Stage, text string) (string, error) {
+	codegen.HostFunc(node, "Bank.charge", func(_ context.Context, _ *mats.Stage, text string) (string, error) {
 		if text == "declined" {
 			return "", &mats.Failure{Code: text}
 		}
 		return text, nil
 	}, []mats.HostOption{mats.Concurrency(1)})
 	refunds := make(chan string, 10)
-	mats.HostTerminator(node, "Bank.refund", func(_ context.Context, _ *mats.Stage, text string) error {
+	codegen.HostTerminator(node, "Bank.refund", func(_ context.Context, _ *mats.Stage, text string) error {
 		refunds <- text
 		return nil
 	}, nil)
-	charge := mats.NewEndpoint[string, string](node, "Bank.charge")
+	charge := codegen.NewEndpoint[string, string](node, "Bank.charge")
 	patient := hostBuyer(node, "Shop.patient", time.Hour, "")
 	hasty := hostBuyer(node, "Shop.hasty", time.Millisecond, "")
 	careful := hostBuyer(node, "Shop.careful", time.Millisecond, "Bank.refund")

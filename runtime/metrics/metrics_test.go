@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/matstest"
@@ -52,7 +53,7 @@ func shop(t *testing.T) (*matstest.Fabric, mats.Endpoint[string, string], *prome
 	f, registry := matstest.New(t), prometheus.NewPedanticRegistry()
 	node := f.Node("shop")
 	check(t, metrics.Install(node, registry))
-	mats.HostFunc(node, "Shop.price", func(_ context.Context, s *mats.Stage, text string) (string, error) {
+	codegen.HostFunc(node, "Shop.price", func(_ context.Context, s *mats.Stage, text string) (string, error) {
 		defer s.Time("lookup")()
 		s.Measure(text, 2)
 		switch text {
@@ -64,7 +65,7 @@ func shop(t *testing.T) (*matstest.Fabric, mats.Endpoint[string, string], *prome
 		return text, nil
 	}, []mats.HostOption{mats.Retry(mats.RetryPolicy{Attempts: 1})})
 	f.Start()
-	return f, mats.NewEndpoint[string, string](node, "Shop.price"), registry
+	return f, codegen.NewEndpoint[string, string](node, "Shop.price"), registry
 }
 
 func TestCountsAndTimesStagesAndInitiations(t *testing.T) {
@@ -133,7 +134,7 @@ func TestTellsOfTheOldestUnsentMessageButNotOfTimers(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
 	check(t, errors.Join(metrics.Install(node, registry), node.Start(t.Context())))
 	defer func() { check(t, node.Stop(t.Context())) }()
-	later := mats.NewTerminator[string](node, "Shop.later")
+	later := codegen.NewTerminator[string](node, "Shop.later")
 	check(t, later.Send(t.Context(), "", mats.After(time.Hour)))
 	awaitSeries(t, registry, "mats_outbox_unsent_messages 0", "mats_outbox_oldest_unsent_seconds 0")
 

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -27,7 +28,7 @@ func TestCountsStuckDestinationsAndNamesOnlySome(t *testing.T) {
 	for i := range stuck {
 		name := "Shop.taken" + strconv.Itoa(i)
 		check(t, other.Declare(t.Context(), []driver.Queue{{Name: name, Kind: driver.Private}}, nil))
-		if err := mats.NewTerminator[string](node, name).Send(t.Context(), ""); !errors.Is(err, driver.ErrRefused) {
+		if err := codegen.NewTerminator[string](node, name).Send(t.Context(), ""); !errors.Is(err, driver.ErrRefused) {
 			t.Fatalf("got %v, want a refusal", err)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -66,7 +67,7 @@ func (b tab) eval(expression string) string {
 }
 
 func hostWork(node *mats.Node, id string, work func(context.Context) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, id, func(ctx context.Context, _ *mats.Stage, _ order) error { return work(ctx) }, options)
+	codegen.HostTerminator(node, id, func(ctx context.Context, _ *mats.Stage, _ order) error { return work(ctx) }, options)
 }
 
 func (r *rig) sendMany(endpoint string, n int) {

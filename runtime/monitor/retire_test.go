@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
 	"github.com/matsgen/matsgen/runtime/monitor"
 )
@@ -50,7 +50,7 @@ func TestMarksTheLetterOfACallThatGaveUp(t *testing.T) {
 	r := newRig(t, admin.Config{Broker: memory.New()}, anyone).openShop()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if _, err := mats.NewEndpoint[order, string](r.shop, "Bank.charge").Call(ctx, order{ID: "a", Error: "declined"}); err == nil {
+	if _, err := codegen.NewEndpoint[order, string](r.shop, "Bank.charge").Call(ctx, order{ID: "a", Error: "declined"}); err == nil {
 		t.Fatal("the Call got a reply")
 	}
 	id := r.awaitLetters(bank, 1)[0].ID

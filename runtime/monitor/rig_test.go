@@ -20,6 +20,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/monitor"
@@ -108,14 +109,14 @@ var noDatabase = []mats.HostOption{mats.AtLeastOnce()}
 // openShop runs Shop.place, which calls Bank.charge and ends at Shop.place:Charge.
 func (r *rig) openShop() *rig {
 	r.shop = r.start("shop", func(node *mats.Node) {
-		mats.HostStages(node, "Shop.place", r, noDatabase,
-			mats.StartStep(func(_ *rig, _ context.Context, f *placeFlow, o order) (mats.Outcome, error) {
+		codegen.HostStages(node, "Shop.place", r, noDatabase,
+			codegen.StartStep(func(_ *rig, _ context.Context, f *placeFlow, o order) (mats.Outcome, error) {
 				f.State.OrderID = o.ID
-				return mats.CallOutcome(f.Stage, "Charge", "Bank.charge", o)
+				return codegen.CallOutcome(f.Stage, "Charge", "Bank.charge", o)
 			}),
-			mats.ReplyStep("Charge", func(_ *rig, _ context.Context, f *placeFlow, _ string) (mats.Outcome, error) {
+			codegen.NextStep("Charge", func(_ *rig, _ context.Context, f *placeFlow, _ string) (mats.Outcome, error) {
 				r.finished.Store(f.State.OrderID, true)
-				return mats.EndOutcome(f.Stage)
+				return codegen.EndOutcome(f.Stage)
 			}))
 	})
 	r.start("bank", r.hostBank)
@@ -123,7 +124,7 @@ func (r *rig) openShop() *rig {
 }
 
 func (r *rig) hostBank(node *mats.Node) {
-	mats.HostFunc(node, "Bank.charge", func(_ context.Context, _ *mats.Stage, o order) (string, error) {
+	codegen.HostFunc(node, "Bank.charge", func(_ context.Context, _ *mats.Stage, o order) (string, error) {
 		if o.Error != "" && !r.mended.Load() {
 			return "", mats.Refuse(errors.New(o.Error))
 		}
@@ -133,7 +134,7 @@ func (r *rig) hostBank(node *mats.Node) {
 
 func (r *rig) send(endpoint string, o order, options ...mats.SendOption) {
 	r.t.Helper()
-	r.check(mats.NewEndpoint[order, string](r.shop, endpoint).Send(r.t.Context(), o, append(options, mats.TraceID(o.ID))...))
+	r.check(codegen.NewEndpoint[order, string](r.shop, endpoint).Send(r.t.Context(), o, append(options, mats.TraceID(o.ID))...))
 }
 
 // kill places orders that die, and returns the letters that Bank.charge then has.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/rabbit"
 )
@@ -36,7 +37,7 @@ func BenchmarkLargeFabric(b *testing.B) {
 	for service := range services {
 		r.shop = r.start(fmt.Sprint("app", service), func(node *mats.Node) {
 			for i := service; i < endpoints; i += services {
-				mats.HostTerminator(node, name(i), func(_ context.Context, _ *mats.Stage, o order) error { return mats.Refuse(errors.New(o.Error)) }, noDatabase)
+				codegen.HostTerminator(node, name(i), func(_ context.Context, _ *mats.Stage, o order) error { return mats.Refuse(errors.New(o.Error)) }, noDatabase)
 			}
 		})
 	}
@@ -53,7 +54,7 @@ func BenchmarkLargeFabric(b *testing.B) {
 		}
 		o := order{fmt.Sprint("order-", i), fmt.Sprintf("card %d: cause %c; %s", i, 'a'+i%20, strings.Repeat("and so on, ", 20))}
 		senders.Go(func() error {
-			return mats.NewEndpoint[order, string](r.shop, to).Send(b.Context(), o, mats.TraceID(o.ID))
+			return codegen.NewEndpoint[order, string](r.shop, to).Send(b.Context(), o, mats.TraceID(o.ID))
 		})
 	}
 	r.check(senders.Wait())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
 )
@@ -20,7 +21,7 @@ func watchedShop(t *testing.T, failing string) *rig {
 	t.Parallel()
 	r := newRig(t, admin.Config{Broker: memory.New()}, anyone).openShop()
 	r.start("teller", func(node *mats.Node) {
-		mats.HostFunc(node, failing, func(context.Context, *mats.Stage, order) (string, error) {
+		codegen.HostFunc(node, failing, func(context.Context, *mats.Stage, order) (string, error) {
 			return "", &mats.Failure{Code: "closed"}
 		}, noDatabase)
 	})
@@ -57,7 +58,7 @@ func TestTrafficFocus(t *testing.T) {
 	r.send("Shop.place", order{ID: "one"})
 	const first, call, reply = "shop Shop.place 1", "Shop.place Bank.charge 1", "Bank.charge Shop.place:Charge 1"
 	r.start("frontdesk", func(node *mats.Node) {
-		mats.HostFunc(node, "Desk.ask", func(context.Context, *mats.Stage, order) (string, error) { return "", nil }, noDatabase)
+		codegen.HostFunc(node, "Desk.ask", func(context.Context, *mats.Stage, order) (string, error) { return "", nil }, noDatabase)
 	})
 	r.await("traffic", first, call, reply)
 	r.await("traffic?focus=Bank.chrage", `named "Bank.chrage"; did you mean "Bank.charge"?`)

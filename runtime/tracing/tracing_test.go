@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/matstest"
 	"github.com/matsgen/matsgen/runtime/tracing"
@@ -48,17 +49,17 @@ func newShop(t *testing.T, quotesAreTraced bool) *shop {
 	f := matstest.New(t)
 	s := &shop{Fabric: f, t: t, node: f.Node("shop"), tracer: provider.Tracer("test"), recorder: recorder}
 	tracing.Install(s.node, provider)
-	mats.HostStages(s.node, "Shop.buy", noStages{}, nil,
-		mats.StartStep(func(_ noStages, ctx context.Context, f *flow, _ string) (mats.Outcome, error) {
+	codegen.HostStages(s.node, "Shop.buy", noStages{}, nil,
+		codegen.StartStep(func(_ noStages, ctx context.Context, f *flow, _ string) (mats.Outcome, error) {
 			_, span := s.tracer.Start(ctx, "own")
 			span.End()
-			return mats.GatherOutcome(f.Stage, "Quotes", "Quote.get", []string{"flaky", "sound"})
+			return codegen.GatherOutcome(f.Stage, "Quotes", "Quote.get", []string{"flaky", "sound"})
 		}),
-		mats.GatherStep("Quotes", func(_ noStages, _ context.Context, f *flow, _ []string) (mats.Outcome, error) {
-			return mats.AwaitOutcome(f.Stage, "Approve", "key")
+		codegen.GatherStep("Quotes", func(_ noStages, _ context.Context, f *flow, _ []string) (mats.Outcome, error) {
+			return codegen.AwaitOutcome(f.Stage, "Approve", "key")
 		}),
-		mats.AwaitStep("Approve", func(_ noStages, _ context.Context, f *flow, _ string) (mats.Outcome, error) {
-			return mats.EndOutcome(f.Stage)
+		codegen.AwaitStep("Approve", func(_ noStages, _ context.Context, f *flow, _ string) (mats.Outcome, error) {
+			return codegen.EndOutcome(f.Stage)
 		}).Timeout(time.Hour))
 
 	quotes := f.Node("quotes")
@@ -66,7 +67,7 @@ func newShop(t *testing.T, quotesAreTraced bool) *shop {
 		tracing.Install(quotes, provider)
 	}
 	var flaked atomic.Bool
-	mats.HostFunc(quotes, "Quote.get", func(_ context.Context, _ *mats.Stage, text string) (string, error) {
+	codegen.HostFunc(quotes, "Quote.get", func(_ context.Context, _ *mats.Stage, text string) (string, error) {
 		if text == "flaky" && !flaked.Swap(true) {
 			return "", errors.New("not yet")
 		}
@@ -77,7 +78,7 @@ func newShop(t *testing.T, quotesAreTraced bool) *shop {
 	request := httptest.NewRequest(http.MethodPost, "/buy", nil)
 	request.Header.Set("traceparent", "00-"+webTrace+"-00f067aa0ba902b7-01")
 	ctx, span := s.tracer.Start(propagation.TraceContext{}.Extract(t.Context(), propagation.HeaderCarrier(request.Header)), "POST /buy")
-	if err := mats.NewTerminator[string](s.node, "Shop.buy").Send(ctx, ""); err != nil {
+	if err := codegen.NewTerminator[string](s.node, "Shop.buy").Send(ctx, ""); err != nil {
 		t.Fatal(err)
 	}
 	span.End()
@@ -114,7 +115,7 @@ func (s *shop) wantSpans(want ...string) (spans []sdk.ReadOnlySpan) {
 func TestOneTraceThroughRetryGatherAndResume(t *testing.T) {
 	s := newShop(t, true)
 	ctx, approver := s.tracer.Start(t.Context(), "POST /approve")
-	if err := mats.Resume(ctx, s.node, "Shop.buy", "Approve", "key", "", nil); err != nil {
+	if err := codegen.Resume(ctx, s.node, "Shop.buy", "Approve", "key", "", nil); err != nil {
 		t.Fatal(err)
 	}
 	approver.End()

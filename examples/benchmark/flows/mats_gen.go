@@ -6,13 +6,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // FeatureClient sends to the endpoints and topics of the Feature service. Its
 // fields are interfaces, so a test can replace them.
@@ -45,10 +46,10 @@ type FeatureClient struct {
 // NewFeatureClient returns a client that sends through node.
 func NewFeatureClient(node *mats.Node) *FeatureClient {
 	return &FeatureClient{
-		Leaf:   mats.NewEndpoint[Trial, Trial](node, "Feature.leaf"),
-		Revert: mats.NewTerminator[Trial](node, "Feature.revert"),
-		Try:    mats.NewEndpoint[Trial, Trial](node, "Feature.try"),
-		Tried:  mats.NewTopic[Trial](node, "Feature.tried"),
+		Leaf:   codegen.NewEndpoint[Trial, Trial](node, "Feature.leaf"),
+		Revert: codegen.NewTerminator[Trial](node, "Feature.revert"),
+		Try:    codegen.NewEndpoint[Trial, Trial](node, "Feature.try"),
+		Tried:  codegen.NewTopic[Trial](node, "Feature.tried"),
 	}
 }
 
@@ -64,7 +65,7 @@ type OrderClient struct {
 // NewOrderClient returns a client that sends through node.
 func NewOrderClient(node *mats.Node) *OrderClient {
 	return &OrderClient{
-		Place: mats.NewEndpoint[Order, Order](node, "Order.place"),
+		Place: codegen.NewEndpoint[Order, Order](node, "Order.place"),
 	}
 }
 
@@ -80,7 +81,7 @@ type PaymentClient struct {
 // NewPaymentClient returns a client that sends through node.
 func NewPaymentClient(node *mats.Node) *PaymentClient {
 	return &PaymentClient{
-		Charge: mats.NewEndpoint[Order, Order](node, "Payment.charge"),
+		Charge: codegen.NewEndpoint[Order, Order](node, "Payment.charge"),
 	}
 }
 
@@ -107,9 +108,9 @@ type ProbeClient struct {
 // NewProbeClient returns a client that sends through node.
 func NewProbeClient(node *mats.Node) *ProbeClient {
 	return &ProbeClient{
-		Dive: mats.NewEndpoint[Dive, Dive](node, "Probe.dive"),
-		Echo: mats.NewEndpoint[Order, Order](node, "Probe.echo"),
-		Note: mats.NewTerminator[Order](node, "Probe.note"),
+		Dive: codegen.NewEndpoint[Dive, Dive](node, "Probe.dive"),
+		Echo: codegen.NewEndpoint[Order, Order](node, "Probe.echo"),
+		Note: codegen.NewTerminator[Order](node, "Probe.note"),
 	}
 }
 
@@ -125,7 +126,7 @@ type StockClient struct {
 // NewStockClient returns a client that sends through node.
 func NewStockClient(node *mats.Node) *StockClient {
 	return &StockClient{
-		Reserve: mats.NewEndpoint[Order, Order](node, "Stock.reserve"),
+		Reserve: codegen.NewEndpoint[Order, Order](node, "Stock.reserve"),
 	}
 }
 
@@ -135,7 +136,7 @@ func NewStockClient(node *mats.Node) *StockClient {
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func HostLeaf(node *mats.Node, handle func(context.Context, *mats.Stage, Trial) (Trial, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Feature.leaf", handle, options)
+	codegen.HostFunc(node, "Feature.leaf", handle, options)
 }
 
 // HostRevert hosts Feature.revert on node as a single stage, which runs handle
@@ -144,7 +145,7 @@ func HostLeaf(node *mats.Node, handle func(context.Context, *mats.Stage, Trial) 
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func HostRevert(node *mats.Node, handle func(context.Context, *mats.Stage, Trial) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Feature.revert", handle, options)
+	codegen.HostTerminator(node, "Feature.revert", handle, options)
 }
 
 // HostCharge hosts Payment.charge on node as a single stage, which runs handle
@@ -152,7 +153,7 @@ func HostRevert(node *mats.Node, handle func(context.Context, *mats.Stage, Trial
 //
 // An Order is the body of every message, so that each hop carries the same load.
 func HostCharge(node *mats.Node, handle func(context.Context, *mats.Stage, Order) (Order, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Payment.charge", handle, options)
+	codegen.HostFunc(node, "Payment.charge", handle, options)
 }
 
 // HostEcho hosts Probe.echo on node as a single stage, which runs handle for
@@ -160,7 +161,7 @@ func HostCharge(node *mats.Node, handle func(context.Context, *mats.Stage, Order
 //
 // An Order is the body of every message, so that each hop carries the same load.
 func HostEcho(node *mats.Node, handle func(context.Context, *mats.Stage, Order) (Order, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Probe.echo", handle, options)
+	codegen.HostFunc(node, "Probe.echo", handle, options)
 }
 
 // HostNote hosts Probe.note on node as a single stage, which runs handle for
@@ -168,7 +169,7 @@ func HostEcho(node *mats.Node, handle func(context.Context, *mats.Stage, Order) 
 //
 // An Order is the body of every message, so that each hop carries the same load.
 func HostNote(node *mats.Node, handle func(context.Context, *mats.Stage, Order) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Probe.note", handle, options)
+	codegen.HostTerminator(node, "Probe.note", handle, options)
 }
 
 // HostReserve hosts Stock.reserve on node as a single stage, which runs handle
@@ -176,7 +177,7 @@ func HostNote(node *mats.Node, handle func(context.Context, *mats.Stage, Order) 
 //
 // An Order is the body of every message, so that each hop carries the same load.
 func HostReserve(node *mats.Node, handle func(context.Context, *mats.Stage, Order) (Order, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Stock.reserve", handle, options)
+	codegen.HostFunc(node, "Stock.reserve", handle, options)
 }
 
 // SubscribeTried hosts a durable subscription to Feature.tried on node. Its id
@@ -186,7 +187,7 @@ func HostReserve(node *mats.Node, handle func(context.Context, *mats.Stage, Orde
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func SubscribeTried(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Trial) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Feature.tried", id, handle, options)
+	codegen.Subscribe(node, "Feature.tried", id, handle, options)
 }
 
 // ListenTried runs handle for each event of Feature.tried that is published
@@ -196,7 +197,7 @@ func SubscribeTried(node *mats.Node, id string, handle func(context.Context, *ma
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func ListenTried(node *mats.Node, handle func(context.Context, Trial)) {
-	mats.Listen(node, "Feature.tried", handle)
+	codegen.Listen(node, "Feature.tried", handle)
 }
 
 // TryStages is the stages of Feature.try. Each runs in its own transaction and
@@ -250,21 +251,21 @@ type TryStages interface {
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func HostTry(node *mats.Node, stages TryStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Feature.try", stages, options,
-		mats.StartStep(TryStages.Start),
-		mats.ReplyStep("Plain", TryStages.OnPlain),
-		mats.ReplyStep("Timed", TryStages.OnTimed).Timeout(time.Hour),
-		mats.ReplyStep("Undone", TryStages.OnUndone).Undo("Feature.revert"),
-		mats.GatherStep("Many", TryStages.OnMany),
-		mats.AwaitStep("Parked", TryStages.OnParked),
-		mats.NextStep("Moved", TryStages.OnMoved),
+	codegen.HostStages(node, "Feature.try", stages, options,
+		codegen.StartStep(TryStages.Start),
+		codegen.NextStep("Plain", TryStages.OnPlain),
+		codegen.NextStep("Timed", TryStages.OnTimed).Timeout(time.Hour),
+		codegen.NextStep("Undone", TryStages.OnUndone).Undo("Feature.revert"),
+		codegen.GatherStep("Many", TryStages.OnMany),
+		codegen.AwaitStep("Parked", TryStages.OnParked),
+		codegen.NextStep("Moved", TryStages.OnMoved),
 	)
 }
 
 // TryWithState returns Feature.try as a client would, except that the flows it
 // starts begin with the given state.
 func TryWithState(node *mats.Node, state tryState) mats.Endpoint[Trial, Trial] {
-	return mats.NewEndpointWithState[Trial, Trial](node, "Feature.try", state)
+	return codegen.NewEndpointWithState[Trial, Trial](node, "Feature.try", state)
 }
 
 // ResumeTryParked continues, at OnParked, the flow of Feature.try that Parked
@@ -273,7 +274,7 @@ func TryWithState(node *mats.Node, state tryState) mats.Endpoint[Trial, Trial] {
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func ResumeTryParked(ctx context.Context, node *mats.Node, key string, input Trial, options ...mats.SendOption) error {
-	return mats.Resume(ctx, node, "Feature.try", "Parked", key, input, options)
+	return codegen.Resume(ctx, node, "Feature.try", "Parked", key, input, options)
 }
 
 // TryFlow is what a stage of Feature.try works with: the running stage, the
@@ -290,7 +291,7 @@ type TryFlow struct {
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func (f *TryFlow) Plain(request Trial) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Plain", "Feature.leaf", request)
+	return codegen.CallOutcome(f.Stage, "Plain", "Feature.leaf", request)
 }
 
 // Timed calls Feature.leaf. The flow continues at OnTimed with the reply. The
@@ -299,7 +300,7 @@ func (f *TryFlow) Plain(request Trial) (mats.Outcome, error) {
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func (f *TryFlow) Timed(request Trial) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Timed", "Feature.leaf", request)
+	return codegen.CallOutcome(f.Stage, "Timed", "Feature.leaf", request)
 }
 
 // Undone calls Feature.leaf. The flow continues at OnUndone with the reply. If
@@ -308,7 +309,7 @@ func (f *TryFlow) Timed(request Trial) (mats.Outcome, error) {
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func (f *TryFlow) Undone(request Trial) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Undone", "Feature.leaf", request)
+	return codegen.CallOutcome(f.Stage, "Undone", "Feature.leaf", request)
 }
 
 // Many calls Feature.leaf with each request, in parallel. The flow continues
@@ -317,13 +318,13 @@ func (f *TryFlow) Undone(request Trial) (mats.Outcome, error) {
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func (f *TryFlow) Many(requests []Trial) (mats.Outcome, error) {
-	return mats.GatherOutcome(f.Stage, "Many", "Feature.leaf", requests)
+	return codegen.GatherOutcome(f.Stage, "Many", "Feature.leaf", requests)
 }
 
 // Parked parks the flow under key, until [ResumeTryParked] continues it at
 // OnParked.
 func (f *TryFlow) Parked(key string) (mats.Outcome, error) {
-	return mats.AwaitOutcome(f.Stage, "Parked", key)
+	return codegen.AwaitOutcome(f.Stage, "Parked", key)
 }
 
 // Moved continues the flow at OnMoved with input.
@@ -331,7 +332,7 @@ func (f *TryFlow) Parked(key string) (mats.Outcome, error) {
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func (f *TryFlow) Moved(input Trial, options ...mats.NextOption) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Moved", input, options...)
+	return codegen.NextOutcome(f.Stage, "Moved", input, options...)
 }
 
 // Again hands the flow over to Feature.try, which answers the caller. It does
@@ -340,7 +341,7 @@ func (f *TryFlow) Moved(input Trial, options ...mats.NextOption) (mats.Outcome, 
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func (f *TryFlow) Again(request Trial) (mats.Outcome, error) {
-	return mats.GotoOutcome(f.Stage, "Feature.try", request)
+	return codegen.GotoOutcome(f.Stage, "Feature.try", request)
 }
 
 // Reply finishes Feature.try and answers its caller.
@@ -348,13 +349,13 @@ func (f *TryFlow) Again(request Trial) (mats.Outcome, error) {
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
 func (f *TryFlow) Reply(reply Trial) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Feature.try with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *TryFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // PlaceStages is the stages of Order.place. Each runs in its own transaction
@@ -380,17 +381,17 @@ type PlaceStages interface {
 //
 // An Order is the body of every message, so that each hop carries the same load.
 func HostPlace(node *mats.Node, stages PlaceStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Order.place", stages, options,
-		mats.StartStep(PlaceStages.Start),
-		mats.ReplyStep("Reserve", PlaceStages.OnReserve),
-		mats.ReplyStep("Charge", PlaceStages.OnCharge),
+	codegen.HostStages(node, "Order.place", stages, options,
+		codegen.StartStep(PlaceStages.Start),
+		codegen.NextStep("Reserve", PlaceStages.OnReserve),
+		codegen.NextStep("Charge", PlaceStages.OnCharge),
 	)
 }
 
 // PlaceWithState returns Order.place as a client would, except that the flows
 // it starts begin with the given state.
 func PlaceWithState(node *mats.Node, state placeState) mats.Endpoint[Order, Order] {
-	return mats.NewEndpointWithState[Order, Order](node, "Order.place", state)
+	return codegen.NewEndpointWithState[Order, Order](node, "Order.place", state)
 }
 
 // PlaceFlow is what a stage of Order.place works with: the running stage, the
@@ -406,27 +407,27 @@ type PlaceFlow struct {
 //
 // An Order is the body of every message, so that each hop carries the same load.
 func (f *PlaceFlow) Reserve(request Order) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Reserve", "Stock.reserve", request)
+	return codegen.CallOutcome(f.Stage, "Reserve", "Stock.reserve", request)
 }
 
 // Charge calls Payment.charge. The flow continues at OnCharge with the reply.
 //
 // An Order is the body of every message, so that each hop carries the same load.
 func (f *PlaceFlow) Charge(request Order) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Charge", "Payment.charge", request)
+	return codegen.CallOutcome(f.Stage, "Charge", "Payment.charge", request)
 }
 
 // Reply finishes Order.place and answers its caller.
 //
 // An Order is the body of every message, so that each hop carries the same load.
 func (f *PlaceFlow) Reply(reply Order) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Order.place with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *PlaceFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // DiveStages is the stages of Probe.dive. Each runs in its own transaction and
@@ -456,17 +457,17 @@ type DiveStages interface {
 // A Dive calls itself until the stack is Depth deep, loops there for Laps
 // stages, and returns.
 func HostDive(node *mats.Node, stages DiveStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Probe.dive", stages, options,
-		mats.StartStep(DiveStages.Start),
-		mats.ReplyStep("Deeper", DiveStages.OnDeeper),
-		mats.NextStep("Lap", DiveStages.OnLap),
+	codegen.HostStages(node, "Probe.dive", stages, options,
+		codegen.StartStep(DiveStages.Start),
+		codegen.NextStep("Deeper", DiveStages.OnDeeper),
+		codegen.NextStep("Lap", DiveStages.OnLap),
 	)
 }
 
 // DiveWithState returns Probe.dive as a client would, except that the flows it
 // starts begin with the given state.
 func DiveWithState(node *mats.Node, state diveState) mats.Endpoint[Dive, Dive] {
-	return mats.NewEndpointWithState[Dive, Dive](node, "Probe.dive", state)
+	return codegen.NewEndpointWithState[Dive, Dive](node, "Probe.dive", state)
 }
 
 // DiveFlow is what a stage of Probe.dive works with: the running stage, the
@@ -483,7 +484,7 @@ type DiveFlow struct {
 // A Dive calls itself until the stack is Depth deep, loops there for Laps
 // stages, and returns.
 func (f *DiveFlow) Deeper(request Dive) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Deeper", "Probe.dive", request)
+	return codegen.CallOutcome(f.Stage, "Deeper", "Probe.dive", request)
 }
 
 // Lap continues the flow at OnLap with input.
@@ -491,7 +492,7 @@ func (f *DiveFlow) Deeper(request Dive) (mats.Outcome, error) {
 // A Dive calls itself until the stack is Depth deep, loops there for Laps
 // stages, and returns.
 func (f *DiveFlow) Lap(input Dive, options ...mats.NextOption) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Lap", input, options...)
+	return codegen.NextOutcome(f.Stage, "Lap", input, options...)
 }
 
 // Reply finishes Probe.dive and answers its caller.
@@ -499,13 +500,13 @@ func (f *DiveFlow) Lap(input Dive, options ...mats.NextOption) (mats.Outcome, er
 // A Dive calls itself until the stack is Depth deep, loops there for Laps
 // stages, and returns.
 func (f *DiveFlow) Reply(reply Dive) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Probe.dive with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *DiveFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // DoneStages is the stages of Shop.done. Each runs in its own transaction and
@@ -524,15 +525,15 @@ type DoneStages interface {
 //
 // An Order is the body of every message, so that each hop carries the same load.
 func HostDone(node *mats.Node, stages DoneStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Shop.done", stages, options,
-		mats.StartStep(DoneStages.OnReply).Catch(DoneStages.OnFailed),
+	codegen.HostStages(node, "Shop.done", stages, options,
+		codegen.StartStep(DoneStages.OnReply).Catch(DoneStages.OnFailed),
 	)
 }
 
 // ReplyToDone directs the reply of a request to Order.place to Shop.done, which
 // starts with the given state.
 func ReplyToDone(state doneState) mats.ReplyTo[Order] {
-	return mats.NewReplyTo[Order]("Shop.done", state)
+	return codegen.NewReplyTo[Order]("Shop.done", state)
 }
 
 // DoneFlow is what a stage of Shop.done works with: the running stage, the
@@ -546,11 +547,11 @@ type DoneFlow struct {
 
 // End finishes Shop.done.
 func (f *DoneFlow) End() (mats.Outcome, error) {
-	return mats.EndOutcome(f.Stage)
+	return codegen.EndOutcome(f.Stage)
 }
 
 // Fail finishes Shop.done with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *DoneFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

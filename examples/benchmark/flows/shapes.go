@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -68,10 +69,10 @@ func (v diver) step(ctx context.Context, f *DiveFlow, d Dive) (mats.Outcome, err
 // does, under other ids, to spare the repository n generated copies.
 func HostCopies(node *mats.Node, work Work, n int) {
 	for i := range n {
-		mats.HostStages(node, fmt.Sprintf("Copy.place%d", i), PlaceStages(place{work}), nil,
-			mats.StartStep(PlaceStages.Start),
-			mats.ReplyStep("Reserve", PlaceStages.OnReserve),
-			mats.ReplyStep("Charge", PlaceStages.OnCharge),
+		codegen.HostStages(node, fmt.Sprintf("Copy.place%d", i), PlaceStages(place{work}), nil,
+			codegen.StartStep(PlaceStages.Start),
+			codegen.NextStep("Reserve", PlaceStages.OnReserve),
+			codegen.NextStep("Charge", PlaceStages.OnCharge),
 		)
 	}
 }

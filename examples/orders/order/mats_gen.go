@@ -8,13 +8,14 @@ import (
 	"github.com/matsgen/matsgen/examples/orders/orderapi"
 	"github.com/matsgen/matsgen/examples/orders/paymentapi"
 	"github.com/matsgen/matsgen/examples/orders/stockapi"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // PlaceStages is the stages of Order.place. Each runs in its own transaction
 // and returns one outcome, made by a method of [PlaceFlow].
@@ -41,17 +42,17 @@ type PlaceStages interface {
 //
 // Receipt confirms a paid order.
 func HostPlace(node *mats.Node, stages PlaceStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Order.place", stages, options,
-		mats.StartStep(PlaceStages.Start),
-		mats.ReplyStep("Reserve", PlaceStages.OnReserve),
-		mats.ReplyStep("Charge", PlaceStages.OnCharge),
+	codegen.HostStages(node, "Order.place", stages, options,
+		codegen.StartStep(PlaceStages.Start),
+		codegen.NextStep("Reserve", PlaceStages.OnReserve),
+		codegen.NextStep("Charge", PlaceStages.OnCharge),
 	)
 }
 
 // PlaceWithState returns Order.place as a client would, except that the flows
 // it starts begin with the given state.
 func PlaceWithState(node *mats.Node, state placeState) mats.Endpoint[orderapi.Order, orderapi.Receipt] {
-	return mats.NewEndpointWithState[orderapi.Order, orderapi.Receipt](node, "Order.place", state)
+	return codegen.NewEndpointWithState[orderapi.Order, orderapi.Receipt](node, "Order.place", state)
 }
 
 // PlaceFlow is what a stage of Order.place works with: the running stage, the
@@ -67,25 +68,25 @@ type PlaceFlow struct {
 //
 // ReserveRequest sets goods aside for an order.
 func (f *PlaceFlow) Reserve(request stockapi.ReserveRequest) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Reserve", "Stock.reserve", request)
+	return codegen.CallOutcome(f.Stage, "Reserve", "Stock.reserve", request)
 }
 
 // Charge calls Payment.charge. The flow continues at OnCharge with the reply.
 //
 // ChargeRequest takes payment for an order.
 func (f *PlaceFlow) Charge(request paymentapi.ChargeRequest) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Charge", "Payment.charge", request)
+	return codegen.CallOutcome(f.Stage, "Charge", "Payment.charge", request)
 }
 
 // Reply finishes Order.place and answers its caller.
 //
 // Receipt confirms a paid order.
 func (f *PlaceFlow) Reply(reply orderapi.Receipt) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Order.place with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *PlaceFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

@@ -5,13 +5,14 @@ package orderapi
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // OrderClient sends to the endpoints of the Order service. Its fields are
 // interfaces, so a test can replace them.
@@ -27,7 +28,7 @@ type OrderClient struct {
 // NewOrderClient returns a client that sends through node.
 func NewOrderClient(node *mats.Node) *OrderClient {
 	return &OrderClient{
-		Place: mats.NewEndpoint[Order, Receipt](node, "Order.place"),
+		Place: codegen.NewEndpoint[Order, Receipt](node, "Order.place"),
 	}
 }
 
@@ -38,5 +39,5 @@ func NewOrderClient(node *mats.Node) *OrderClient {
 //
 // Receipt confirms a paid order.
 func HostPlace(node *mats.Node, handle func(context.Context, *mats.Stage, Order) (Receipt, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Order.place", handle, options)
+	codegen.HostFunc(node, "Order.place", handle, options)
 }

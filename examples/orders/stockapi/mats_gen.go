@@ -5,13 +5,14 @@ package stockapi
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // StockClient sends to the endpoints of the Stock service. Its fields are
 // interfaces, so a test can replace them.
@@ -27,7 +28,7 @@ type StockClient struct {
 // NewStockClient returns a client that sends through node.
 func NewStockClient(node *mats.Node) *StockClient {
 	return &StockClient{
-		Reserve: mats.NewEndpoint[ReserveRequest, Reservation](node, "Stock.reserve"),
+		Reserve: codegen.NewEndpoint[ReserveRequest, Reservation](node, "Stock.reserve"),
 	}
 }
 
@@ -38,5 +39,5 @@ func NewStockClient(node *mats.Node) *StockClient {
 //
 // Reservation says whether the goods were set aside, and what they cost.
 func HostReserve(node *mats.Node, handle func(context.Context, *mats.Stage, ReserveRequest) (Reservation, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Stock.reserve", handle, options)
+	codegen.HostFunc(node, "Stock.reserve", handle, options)
 }

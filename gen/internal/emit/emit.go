@@ -13,7 +13,7 @@ import (
 
 // versionGuard is the runtime constant that the output refers to. When the
 // output comes to need new API, the runtime gains a constant and this names it.
-const versionGuard = "SupportsGeneratedCodeV1"
+const versionGuard = "SupportsGeneratedCodeV2"
 
 // A file is a generated file under construction.
 type file struct {
@@ -26,7 +26,7 @@ type file struct {
 // Package returns the formatted source for pkg, without its header.
 func Package(pkg *model.Package) ([]byte, error) {
 	f := &file{pkg: pkg, imports: NewImports(pkg.Declared)}
-	f.add(f.doc("version", nil).Const().Id("_").Op("=").Add(f.mats(versionGuard)))
+	f.add(f.doc("version", nil).Const().Id("_").Op("=").Add(f.codegen(versionGuard)))
 	for _, service := range pkg.Services() {
 		f.client(service)
 	}
@@ -63,6 +63,10 @@ func (f *file) add(decl jen.Code) { f.decls = append(f.decls, decl) }
 
 func (f *file) mats(name string) *jen.Statement {
 	return f.imports.qualify(model.RuntimePath, "mats", name)
+}
+
+func (f *file) codegen(name string) *jen.Statement {
+	return f.imports.qualify(model.CodegenPath, "codegen", name)
 }
 
 func (f *file) context() *jen.Statement {

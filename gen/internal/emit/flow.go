@@ -52,9 +52,9 @@ func (f *file) stagesInterface(flow *model.Flow) {
 
 func (f *file) hostStages(flow *model.Flow) {
 	method := func(name string) jen.Code { return jen.Id(flow.InterfaceName()).Dot(name) }
-	first := f.mats("StartStep").Call(method("Start"))
+	first := f.codegen("StartStep").Call(method("Start"))
 	if flow.Receives != nil {
-		first = f.mats("StartStep").Call(method("OnReply")).Dot("Catch").Call(method("OnFailed"))
+		first = f.codegen("StartStep").Call(method("OnReply")).Dot("Catch").Call(method("OnFailed"))
 	}
 	args := []jen.Code{jen.Id("node"), jen.Lit(flow.Endpoint.ID), jen.Id("stages"), jen.Id("options"), jen.Line().Add(first)}
 	for _, stage := range flow.Stages {
@@ -62,7 +62,7 @@ func (f *file) hostStages(flow *model.Flow) {
 	}
 	f.add(f.doc("host stages", flow, messages(flow.Endpoint)...).
 		Add(f.hostSignature(flow.Endpoint, jen.Id("stages").Id(flow.InterfaceName()))).
-		Block(f.mats("HostStages").Call(append(args, jen.Line())...)))
+		Block(f.codegen("HostStages").Call(append(args, jen.Line())...)))
 }
 
 func (f *file) replyTo(flow *model.Flow) {
@@ -70,7 +70,7 @@ func (f *file) replyTo(flow *model.Flow) {
 	state := param("state", reply)
 	f.add(f.doc("reply to", flow, flow.State).
 		Func().Id(flow.ReplyToName()).Params(jen.Id(state).Add(f.typ(flow.State))).Add(f.mats("ReplyTo")).Types(f.typ(reply)).
-		Block(jen.Return(f.mats("NewReplyTo").Types(f.typ(reply)).Call(jen.Lit(flow.Endpoint.ID), jen.Id(state)))))
+		Block(jen.Return(f.codegen("NewReplyTo").Types(f.typ(reply)).Call(jen.Lit(flow.Endpoint.ID), jen.Id(state)))))
 }
 
 func (f *file) withState(flow *model.Flow) {
@@ -79,7 +79,7 @@ func (f *file) withState(flow *model.Flow) {
 	kind, typeArgs := f.stub(e)
 	f.add(f.doc("with state", flow, flow.State).
 		Func().Id(flow.WithStateName()).Params(f.node(node), jen.Id(state).Add(f.typ(flow.State))).Add(f.mats(kind)).Types(typeArgs...).
-		Block(jen.Return(f.mats("New"+kind+"WithState").Types(typeArgs...).Call(jen.Id(node), jen.Lit(e.ID), jen.Id(state)))))
+		Block(jen.Return(f.codegen("New"+kind+"WithState").Types(typeArgs...).Call(jen.Id(node), jen.Lit(e.ID), jen.Id(state)))))
 }
 
 // A flowStage is what a comment needs to name a stage's Resume function.
@@ -92,7 +92,7 @@ func (f *file) resume(flow *model.Flow, stage model.Stage) {
 	f.add(f.doc("resume", flowStage{stage, flow}, stage.Input).
 		Func().Id(flow.ResumeName(stage)).
 		Params(jen.Id("ctx").Add(f.context()), f.node("node"), jen.Id("key").String(), jen.Id("input").Add(f.typ(stage.Input)), f.options("SendOption")).Error().
-		Block(jen.Return(f.mats("Resume").Call(
+		Block(jen.Return(f.codegen("Resume").Call(
 			jen.Id("ctx"), jen.Id("node"), jen.Lit(flow.Endpoint.ID), jen.Lit(stage.Name), jen.Id("key"), jen.Id("input"), jen.Id("options"),
 		))))
 }
@@ -101,7 +101,7 @@ func (f *file) resume(flow *model.Flow, stage model.Stage) {
 func (f *file) outcomes(flow *model.Flow) {
 	outcome := func(doc *jen.Statement, name string, input jen.Code, runtime string, args ...jen.Code) {
 		f.add(doc.Func().Params(jen.Id("f").Op("*").Id(flow.TypeName())).Id(name).Params(input).Params(f.mats("Outcome"), jen.Error()).
-			Block(jen.Return(f.mats(runtime).Call(append([]jen.Code{jen.Id("f").Dot("Stage")}, args...)...))))
+			Block(jen.Return(f.codegen(runtime).Call(append([]jen.Code{jen.Id("f").Dot("Stage")}, args...)...))))
 	}
 	for _, stage := range flow.Stages {
 		template := string(stage.Kind) + " outcome"

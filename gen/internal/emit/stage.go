@@ -13,7 +13,7 @@ import (
 func (f *file) step(flow *model.Flow, stage model.Stage) jen.Code {
 	method := func(name string) jen.Code { return jen.Id(flow.InterfaceName()).Dot(name) }
 	constructor, _ := f.receiving(stage)
-	step := f.mats(constructor).Call(jen.Lit(stage.Name), method(stage.HandlerName()))
+	step := f.codegen(constructor).Call(jen.Lit(stage.Name), method(stage.HandlerName()))
 	if name := stage.FailureHandlerName(); name != "" {
 		step.Dot("Catch").Call(method(name))
 	}
@@ -32,7 +32,7 @@ func (f *file) receiving(stage model.Stage) (constructor string, input jen.Code)
 	typ := f.typ(stage.Input)
 	switch {
 	case stage.Kind == model.Calls:
-		return "ReplyStep", jen.Id("reply").Add(typ)
+		return "NextStep", jen.Id("reply").Add(typ)
 	case stage.Kind == model.Gathers && stage.Catch:
 		return "GatherResultsStep", jen.Id("results").Index().Add(f.mats("Result")).Types(typ)
 	case stage.Kind == model.Gathers:

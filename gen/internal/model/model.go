@@ -10,8 +10,13 @@ import (
 	"time"
 )
 
-// RuntimePath is the import path of the package that generated code calls.
-const RuntimePath = "github.com/matsgen/matsgen/runtime/mats"
+// The packages of the runtime that generated code imports.
+const (
+	// RuntimePath is the one whose types applications see.
+	RuntimePath = "github.com/matsgen/matsgen/runtime/mats"
+	// CodegenPath is the one whose functions generated code calls.
+	CodegenPath = "github.com/matsgen/matsgen/runtime/codegen"
+)
 
 // A Package is a Go package with directives.
 type Package struct {

@@ -6,13 +6,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // BankClient sends to the endpoints and topics of the Bank service. Its fields
 // are interfaces, so a test can replace them.
@@ -47,10 +48,10 @@ type BankClient struct {
 // NewBankClient returns a client that sends through node.
 func NewBankClient(node *mats.Node) *BankClient {
 	return &BankClient{
-		Credit:   mats.NewEndpoint[Payment, Receipt](node, "Bank.credit"),
-		Split:    mats.NewEndpoint[Payment, Receipt](node, "Bank.split"),
-		Transfer: mats.NewEndpoint[Payment, Receipt](node, "Bank.transfer"),
-		Asked:    mats.NewTopic[Asked](node, "Bank.asked"),
+		Credit:   codegen.NewEndpoint[Payment, Receipt](node, "Bank.credit"),
+		Split:    codegen.NewEndpoint[Payment, Receipt](node, "Bank.split"),
+		Transfer: codegen.NewEndpoint[Payment, Receipt](node, "Bank.transfer"),
+		Asked:    codegen.NewTopic[Asked](node, "Bank.asked"),
 	}
 }
 
@@ -91,11 +92,11 @@ type ClearingClient struct {
 // NewClearingClient returns a client that sends through node.
 func NewClearingClient(node *mats.Node) *ClearingClient {
 	return &ClearingClient{
-		Clear:   mats.NewEndpoint[Payment, Receipt](node, "Clearing.clear"),
-		Hold:    mats.NewEndpoint[Note, Hold](node, "Clearing.hold"),
-		Probe:   mats.NewEndpoint[Ping, Ping](node, "Clearing.probe"),
-		Release: mats.NewTerminator[Hold](node, "Clearing.release"),
-		Review:  mats.NewTerminator[Dossier](node, "Clearing.review"),
+		Clear:   codegen.NewEndpoint[Payment, Receipt](node, "Clearing.clear"),
+		Hold:    codegen.NewEndpoint[Note, Hold](node, "Clearing.hold"),
+		Probe:   codegen.NewEndpoint[Ping, Ping](node, "Clearing.probe"),
+		Release: codegen.NewTerminator[Hold](node, "Clearing.release"),
+		Review:  codegen.NewTerminator[Dossier](node, "Clearing.review"),
 	}
 }
 
@@ -112,7 +113,7 @@ type TellerClient struct {
 // NewTellerClient returns a client that sends through node.
 func NewTellerClient(node *mats.Node) *TellerClient {
 	return &TellerClient{
-		Note: mats.NewTerminator[Note](node, "Teller.note"),
+		Note: codegen.NewTerminator[Note](node, "Teller.note"),
 	}
 }
 
@@ -123,7 +124,7 @@ func NewTellerClient(node *mats.Node) *TellerClient {
 //
 // Receipt says that the money has arrived.
 func HostCredit(node *mats.Node, handle func(context.Context, *mats.Stage, Payment) (Receipt, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Bank.credit", handle, options)
+	codegen.HostFunc(node, "Bank.credit", handle, options)
 }
 
 // HostProbe hosts Clearing.probe on node as a single stage, which runs handle
@@ -131,7 +132,7 @@ func HostCredit(node *mats.Node, handle func(context.Context, *mats.Stage, Payme
 //
 // Ping asks whether the nodes of the slow stage still answer.
 func HostProbe(node *mats.Node, handle func(context.Context, *mats.Stage, Ping) (Ping, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Clearing.probe", handle, options)
+	codegen.HostFunc(node, "Clearing.probe", handle, options)
 }
 
 // HostRelease hosts Clearing.release on node as a single stage, which runs
@@ -139,7 +140,7 @@ func HostProbe(node *mats.Node, handle func(context.Context, *mats.Stage, Ping) 
 //
 // Hold is a cent that has been set aside.
 func HostRelease(node *mats.Node, handle func(context.Context, *mats.Stage, Hold) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Clearing.release", handle, options)
+	codegen.HostTerminator(node, "Clearing.release", handle, options)
 }
 
 // HostReview hosts Clearing.review on node as a single stage, which runs handle
@@ -147,7 +148,7 @@ func HostRelease(node *mats.Node, handle func(context.Context, *mats.Stage, Hold
 //
 // Dossier is work for the slow stage. Some are large.
 func HostReview(node *mats.Node, handle func(context.Context, *mats.Stage, Dossier) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Clearing.review", handle, options)
+	codegen.HostTerminator(node, "Clearing.review", handle, options)
 }
 
 // HostNote hosts Teller.note on node as a single stage, which runs handle for
@@ -156,7 +157,7 @@ func HostReview(node *mats.Node, handle func(context.Context, *mats.Stage, Dossi
 // Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
 // reply nobody awaits.
 func HostNote(node *mats.Node, handle func(context.Context, *mats.Stage, Note) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Teller.note", handle, options)
+	codegen.HostTerminator(node, "Teller.note", handle, options)
 }
 
 // SubscribeAsked hosts a durable subscription to Bank.asked on node. Its id has
@@ -165,7 +166,7 @@ func HostNote(node *mats.Node, handle func(context.Context, *mats.Stage, Note) e
 //
 // Asked tells that a saga awaits its verdict, with a ticket for each subscription.
 func SubscribeAsked(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Asked) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Bank.asked", id, handle, options)
+	codegen.Subscribe(node, "Bank.asked", id, handle, options)
 }
 
 // ListenAsked runs handle for each event of Bank.asked that is published while
@@ -173,7 +174,7 @@ func SubscribeAsked(node *mats.Node, id string, handle func(context.Context, *ma
 //
 // Asked tells that a saga awaits its verdict, with a ticket for each subscription.
 func ListenAsked(node *mats.Node, handle func(context.Context, Asked)) {
-	mats.Listen(node, "Bank.asked", handle)
+	codegen.Listen(node, "Bank.asked", handle)
 }
 
 // SplitStages is the stages of Bank.split. Each runs in its own transaction and
@@ -220,12 +221,12 @@ type SplitStages interface {
 //
 // Receipt says that the money has arrived.
 func HostSplit(node *mats.Node, stages SplitStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Bank.split", stages, options,
-		mats.StartStep(SplitStages.Start),
-		mats.GatherResultsStep("Holds", SplitStages.OnHolds).Timeout(2*time.Second).Undo("Clearing.release"),
-		mats.ReplyStep("Extra", SplitStages.OnExtra).Catch(SplitStages.OnExtraFailed).Timeout(2*time.Second).Undo("Clearing.release"),
-		mats.AwaitStep("Verdict", SplitStages.OnVerdict).Catch(SplitStages.OnVerdictFailed).Timeout(2*time.Second),
-		mats.NextStep("Finish", SplitStages.OnFinish),
+	codegen.HostStages(node, "Bank.split", stages, options,
+		codegen.StartStep(SplitStages.Start),
+		codegen.GatherResultsStep("Holds", SplitStages.OnHolds).Timeout(2*time.Second).Undo("Clearing.release"),
+		codegen.NextStep("Extra", SplitStages.OnExtra).Catch(SplitStages.OnExtraFailed).Timeout(2*time.Second).Undo("Clearing.release"),
+		codegen.AwaitStep("Verdict", SplitStages.OnVerdict).Catch(SplitStages.OnVerdictFailed).Timeout(2*time.Second),
+		codegen.NextStep("Finish", SplitStages.OnFinish),
 	)
 }
 
@@ -237,7 +238,7 @@ func HostSplit(node *mats.Node, stages SplitStages, options ...mats.HostOption) 
 // would take it twice. The ticket of a hold is taken when the saga succeeds, or
 // else by the hold's undo: never by both, and never by neither.
 func SplitWithState(node *mats.Node, state splitState) mats.Endpoint[Payment, Receipt] {
-	return mats.NewEndpointWithState[Payment, Receipt](node, "Bank.split", state)
+	return codegen.NewEndpointWithState[Payment, Receipt](node, "Bank.split", state)
 }
 
 // ResumeSplitVerdict continues, at OnVerdict, the flow of Bank.split that
@@ -247,7 +248,7 @@ func SplitWithState(node *mats.Node, state splitState) mats.Endpoint[Payment, Re
 // Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
 // reply nobody awaits.
 func ResumeSplitVerdict(ctx context.Context, node *mats.Node, key string, input Note, options ...mats.SendOption) error {
-	return mats.Resume(ctx, node, "Bank.split", "Verdict", key, input, options)
+	return codegen.Resume(ctx, node, "Bank.split", "Verdict", key, input, options)
 }
 
 // SplitFlow is what a stage of Bank.split works with: the running stage, the
@@ -271,7 +272,7 @@ type SplitFlow struct {
 // Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
 // reply nobody awaits.
 func (f *SplitFlow) Holds(requests []Note) (mats.Outcome, error) {
-	return mats.GatherOutcome(f.Stage, "Holds", "Clearing.hold", requests)
+	return codegen.GatherOutcome(f.Stage, "Holds", "Clearing.hold", requests)
 }
 
 // Extra calls Clearing.hold. The flow continues at OnExtra with the reply. The
@@ -281,13 +282,13 @@ func (f *SplitFlow) Holds(requests []Note) (mats.Outcome, error) {
 // Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
 // reply nobody awaits.
 func (f *SplitFlow) Extra(request Note) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Extra", "Clearing.hold", request)
+	return codegen.CallOutcome(f.Stage, "Extra", "Clearing.hold", request)
 }
 
 // Verdict parks the flow under key, until [ResumeSplitVerdict] continues it at
 // OnVerdict. The wait fails after 2s.
 func (f *SplitFlow) Verdict(key string) (mats.Outcome, error) {
-	return mats.AwaitOutcome(f.Stage, "Verdict", key)
+	return codegen.AwaitOutcome(f.Stage, "Verdict", key)
 }
 
 // Finish continues the flow at OnFinish with input.
@@ -295,20 +296,20 @@ func (f *SplitFlow) Verdict(key string) (mats.Outcome, error) {
 // Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
 // reply nobody awaits.
 func (f *SplitFlow) Finish(input Note, options ...mats.NextOption) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Finish", input, options...)
+	return codegen.NextOutcome(f.Stage, "Finish", input, options...)
 }
 
 // Reply finishes Bank.split and answers its caller.
 //
 // Receipt says that the money has arrived.
 func (f *SplitFlow) Reply(reply Receipt) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Bank.split with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *SplitFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // TransferStages is the stages of Bank.transfer. Each runs in its own
@@ -331,16 +332,16 @@ type TransferStages interface {
 //
 // Receipt says that the money has arrived.
 func HostTransfer(node *mats.Node, stages TransferStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Bank.transfer", stages, options,
-		mats.StartStep(TransferStages.Start),
-		mats.ReplyStep("Clear", TransferStages.OnClear),
+	codegen.HostStages(node, "Bank.transfer", stages, options,
+		codegen.StartStep(TransferStages.Start),
+		codegen.NextStep("Clear", TransferStages.OnClear),
 	)
 }
 
 // TransferWithState returns Bank.transfer as a client would, except that the
 // flows it starts begin with the given state.
 func TransferWithState(node *mats.Node, state transferState) mats.Endpoint[Payment, Receipt] {
-	return mats.NewEndpointWithState[Payment, Receipt](node, "Bank.transfer", state)
+	return codegen.NewEndpointWithState[Payment, Receipt](node, "Bank.transfer", state)
 }
 
 // TransferFlow is what a stage of Bank.transfer works with: the running stage,
@@ -356,20 +357,20 @@ type TransferFlow struct {
 //
 // Payment is money on its way.
 func (f *TransferFlow) Clear(request Payment) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Clear", "Clearing.clear", request)
+	return codegen.CallOutcome(f.Stage, "Clear", "Clearing.clear", request)
 }
 
 // Reply finishes Bank.transfer and answers its caller.
 //
 // Receipt says that the money has arrived.
 func (f *TransferFlow) Reply(reply Receipt) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Bank.transfer with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *TransferFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // ClearStages is the stages of Clearing.clear. Each runs in its own transaction
@@ -397,17 +398,17 @@ type ClearStages interface {
 //
 // Receipt says that the money has arrived.
 func HostClear(node *mats.Node, stages ClearStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Clearing.clear", stages, options,
-		mats.StartStep(ClearStages.Start),
-		mats.ReplyStep("Credit", ClearStages.OnCredit),
-		mats.NextStep("Settle", ClearStages.OnSettle),
+	codegen.HostStages(node, "Clearing.clear", stages, options,
+		codegen.StartStep(ClearStages.Start),
+		codegen.NextStep("Credit", ClearStages.OnCredit),
+		codegen.NextStep("Settle", ClearStages.OnSettle),
 	)
 }
 
 // ClearWithState returns Clearing.clear as a client would, except that the
 // flows it starts begin with the given state.
 func ClearWithState(node *mats.Node, state clearState) mats.Endpoint[Payment, Receipt] {
-	return mats.NewEndpointWithState[Payment, Receipt](node, "Clearing.clear", state)
+	return codegen.NewEndpointWithState[Payment, Receipt](node, "Clearing.clear", state)
 }
 
 // ClearFlow is what a stage of Clearing.clear works with: the running stage,
@@ -423,27 +424,27 @@ type ClearFlow struct {
 //
 // Payment is money on its way.
 func (f *ClearFlow) Credit(request Payment) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Credit", "Bank.credit", request)
+	return codegen.CallOutcome(f.Stage, "Credit", "Bank.credit", request)
 }
 
 // Settle continues the flow at OnSettle with input.
 //
 // Payment is money on its way.
 func (f *ClearFlow) Settle(input Payment, options ...mats.NextOption) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Settle", input, options...)
+	return codegen.NextOutcome(f.Stage, "Settle", input, options...)
 }
 
 // Reply finishes Clearing.clear and answers its caller.
 //
 // Receipt says that the money has arrived.
 func (f *ClearFlow) Reply(reply Receipt) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Clearing.clear with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *ClearFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // HoldStages is the stages of Clearing.hold. Each runs in its own transaction
@@ -469,16 +470,16 @@ type HoldStages interface {
 //
 // Hold is a cent that has been set aside.
 func HostHold(node *mats.Node, stages HoldStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Clearing.hold", stages, options,
-		mats.StartStep(HoldStages.Start),
-		mats.NextStep("Place", HoldStages.OnPlace),
+	codegen.HostStages(node, "Clearing.hold", stages, options,
+		codegen.StartStep(HoldStages.Start),
+		codegen.NextStep("Place", HoldStages.OnPlace),
 	)
 }
 
 // HoldWithState returns Clearing.hold as a client would, except that the flows
 // it starts begin with the given state.
 func HoldWithState(node *mats.Node, state holdState) mats.Endpoint[Note, Hold] {
-	return mats.NewEndpointWithState[Note, Hold](node, "Clearing.hold", state)
+	return codegen.NewEndpointWithState[Note, Hold](node, "Clearing.hold", state)
 }
 
 // HoldFlow is what a stage of Clearing.hold works with: the running stage, the
@@ -495,20 +496,20 @@ type HoldFlow struct {
 // Note is a bare ticket. At Teller.note it tells of the end of a transfer whose
 // reply nobody awaits.
 func (f *HoldFlow) Place(input Note, options ...mats.NextOption) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Place", input, options...)
+	return codegen.NextOutcome(f.Stage, "Place", input, options...)
 }
 
 // Reply finishes Clearing.hold and answers its caller.
 //
 // Hold is a cent that has been set aside.
 func (f *HoldFlow) Reply(reply Hold) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Clearing.hold with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *HoldFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // DoneStages is the stages of Teller.done. Each runs in its own transaction and
@@ -527,15 +528,15 @@ type DoneStages interface {
 //
 // Receipt says that the money has arrived.
 func HostDone(node *mats.Node, stages DoneStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Teller.done", stages, options,
-		mats.StartStep(DoneStages.OnReply).Catch(DoneStages.OnFailed),
+	codegen.HostStages(node, "Teller.done", stages, options,
+		codegen.StartStep(DoneStages.OnReply).Catch(DoneStages.OnFailed),
 	)
 }
 
 // ReplyToDone directs the reply of a request to Bank.transfer to Teller.done,
 // which starts with the given state.
 func ReplyToDone(state doneState) mats.ReplyTo[Receipt] {
-	return mats.NewReplyTo[Receipt]("Teller.done", state)
+	return codegen.NewReplyTo[Receipt]("Teller.done", state)
 }
 
 // DoneFlow is what a stage of Teller.done works with: the running stage, the
@@ -549,11 +550,11 @@ type DoneFlow struct {
 
 // End finishes Teller.done.
 func (f *DoneFlow) End() (mats.Outcome, error) {
-	return mats.EndOutcome(f.Stage)
+	return codegen.EndOutcome(f.Stage)
 }
 
 // Fail finishes Teller.done with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *DoneFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

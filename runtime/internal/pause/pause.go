@@ -13,6 +13,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 // rememberedCommands is how far a replica may lag behind the others without recording
@@ -79,7 +80,7 @@ type Config struct {
 	// Stages are the ids of those that it hosts.
 	Stages []string
 	// Apply pauses or resumes a stage, and must not block. It is called once for each
-	// command, so a stage that is then steered on this replica alone stays as it is told.
+	// command, so a stage that is then paused or resumed on this replica alone stays as it is told.
 	Apply func(stage string, paused bool, by string)
 }
 
@@ -117,6 +118,8 @@ const heard = -1
 
 // Sync records the commands that were heard, and applies those that were missed.
 func (k *Keeper) Sync(ctx context.Context) error {
+	ctx, cancel := driver.WithTimeLimit(ctx, relay.StoreTimeout)
+	defer cancel()
 	if err := k.syncing.Acquire(ctx, 1); err != nil {
 		return err
 	}

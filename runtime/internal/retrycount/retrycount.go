@@ -30,9 +30,6 @@ type Count struct {
 
 // A Counter shares the reads of one node. It is safe for concurrent use.
 type Counter struct {
-	// Read asks the database.
-	Read func(context.Context) (Count, error)
-
 	mu             sync.Mutex
 	latest         Count
 	err            error
@@ -40,14 +37,14 @@ type Counter struct {
 	reading        bool
 }
 
-// Get returns a recent count. If it starts a read, it waits a moment for that, which
+// Get returns a recent count. If it calls read for a new one, it waits a moment for that, which
 // then goes on in group until ctx ends.
-func (c *Counter) Get(ctx context.Context, group *sync.WaitGroup) (Count, error) {
+func (c *Counter) Get(ctx context.Context, group *sync.WaitGroup, read func(context.Context) (Count, error)) (Count, error) {
 	if c.claimRead() {
 		done := make(chan struct{})
 		group.Go(func() {
 			defer close(done)
-			c.read(ctx)
+			c.refresh(ctx, read)
 		})
 		select {
 		case <-done:
@@ -70,11 +67,11 @@ func (c *Counter) claimRead() bool {
 	return due
 }
 
-func (c *Counter) read(ctx context.Context) {
+func (c *Counter) refresh(ctx context.Context, read func(context.Context) (Count, error)) {
 	ctx, cancel := context.WithTimeout(ctx, readTime)
 	defer cancel()
 	began := time.Now()
-	count, err := c.Read(ctx)
+	count, err := read(ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.latest, c.err, c.readAt, c.reading = count, err, time.Now(), false

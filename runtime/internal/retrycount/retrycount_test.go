@@ -15,19 +15,20 @@ func TestReadsAreSharedAndNeverAwaitedForLong(t *testing.T) {
 		var group sync.WaitGroup
 		defer group.Wait()
 		var reads, takes atomic.Int64
-		c := Counter{Read: func(ctx context.Context) (Count, error) {
+		var c Counter
+		count := func(ctx context.Context) (Count, error) {
 			select {
 			case <-time.After(time.Duration(takes.Load())):
 				return Count{ByStage: map[string]int{"A.b": int(reads.Add(1))}}, nil
 			case <-ctx.Done():
 				return Count{}, ctx.Err()
 			}
-		}}
+		}
 		want := func(after time.Duration, read int, wantErr error) {
 			t.Helper()
 			time.Sleep(after)
 			asked := time.Now()
-			if got, err := c.Get(t.Context(), &group); got.ByStage["A.b"] != read || !errors.Is(err, wantErr) || time.Since(asked) > patience {
+			if got, err := c.Get(t.Context(), &group, count); got.ByStage["A.b"] != read || !errors.Is(err, wantErr) || time.Since(asked) > patience {
 				t.Fatalf("got %v, %v after %v; want read %d, %v", got, err, time.Since(asked), read, wantErr)
 			}
 		}

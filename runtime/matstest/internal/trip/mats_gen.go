@@ -6,13 +6,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // HotelClient sends to the endpoints of the Hotel service. Its fields are
 // interfaces, so a test can replace them.
@@ -40,9 +41,9 @@ type HotelClient struct {
 // NewHotelClient returns a client that sends through node.
 func NewHotelClient(node *mats.Node) *HotelClient {
 	return &HotelClient{
-		Quote:   mats.NewEndpoint[Trip, Room](node, "Hotel.quote"),
-		Release: mats.NewTerminator[Room](node, "Hotel.release"),
-		Reserve: mats.NewEndpoint[Trip, Room](node, "Hotel.reserve"),
+		Quote:   codegen.NewEndpoint[Trip, Room](node, "Hotel.quote"),
+		Release: codegen.NewTerminator[Room](node, "Hotel.release"),
+		Reserve: codegen.NewEndpoint[Trip, Room](node, "Hotel.reserve"),
 	}
 }
 
@@ -77,10 +78,10 @@ type TripClient struct {
 // NewTripClient returns a client that sends through node.
 func NewTripClient(node *mats.Node) *TripClient {
 	return &TripClient{
-		Book:     mats.NewEndpoint[Trip, Room](node, "Trip.book"),
-		Remind:   mats.NewTerminator[Trip](node, "Trip.remind"),
-		Waitlist: mats.NewEndpoint[Trip, Room](node, "Trip.waitlist"),
-		Booked:   mats.NewTopic[Room](node, "Trip.booked"),
+		Book:     codegen.NewEndpoint[Trip, Room](node, "Trip.book"),
+		Remind:   codegen.NewTerminator[Trip](node, "Trip.remind"),
+		Waitlist: codegen.NewEndpoint[Trip, Room](node, "Trip.waitlist"),
+		Booked:   codegen.NewTopic[Room](node, "Trip.booked"),
 	}
 }
 
@@ -91,7 +92,7 @@ func NewTripClient(node *mats.Node) *TripClient {
 //
 // Room is one that is offered or held.
 func HostQuote(node *mats.Node, handle func(context.Context, *mats.Stage, Trip) (Room, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Hotel.quote", handle, options)
+	codegen.HostFunc(node, "Hotel.quote", handle, options)
 }
 
 // HostRelease hosts Hotel.release on node as a single stage, which runs handle
@@ -99,7 +100,7 @@ func HostQuote(node *mats.Node, handle func(context.Context, *mats.Stage, Trip) 
 //
 // Room is one that is offered or held.
 func HostRelease(node *mats.Node, handle func(context.Context, *mats.Stage, Room) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Hotel.release", handle, options)
+	codegen.HostTerminator(node, "Hotel.release", handle, options)
 }
 
 // HostReserve hosts Hotel.reserve on node as a single stage, which runs handle
@@ -109,7 +110,7 @@ func HostRelease(node *mats.Node, handle func(context.Context, *mats.Stage, Room
 //
 // Room is one that is offered or held.
 func HostReserve(node *mats.Node, handle func(context.Context, *mats.Stage, Trip) (Room, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Hotel.reserve", handle, options)
+	codegen.HostFunc(node, "Hotel.reserve", handle, options)
 }
 
 // HostWaitlist hosts Trip.waitlist on node as a single stage, which runs handle
@@ -119,7 +120,7 @@ func HostReserve(node *mats.Node, handle func(context.Context, *mats.Stage, Trip
 //
 // Room is one that is offered or held.
 func HostWaitlist(node *mats.Node, handle func(context.Context, *mats.Stage, Trip) (Room, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Trip.waitlist", handle, options)
+	codegen.HostFunc(node, "Trip.waitlist", handle, options)
 }
 
 // SubscribeBooked hosts a durable subscription to Trip.booked on node. Its id
@@ -128,7 +129,7 @@ func HostWaitlist(node *mats.Node, handle func(context.Context, *mats.Stage, Tri
 //
 // Room is one that is offered or held.
 func SubscribeBooked(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Room) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Trip.booked", id, handle, options)
+	codegen.Subscribe(node, "Trip.booked", id, handle, options)
 }
 
 // ListenBooked runs handle for each event of Trip.booked that is published
@@ -137,7 +138,7 @@ func SubscribeBooked(node *mats.Node, id string, handle func(context.Context, *m
 //
 // Room is one that is offered or held.
 func ListenBooked(node *mats.Node, handle func(context.Context, Room)) {
-	mats.Listen(node, "Trip.booked", handle)
+	codegen.Listen(node, "Trip.booked", handle)
 }
 
 // BookStages is the stages of Trip.book. Each runs in its own transaction and
@@ -175,12 +176,12 @@ type BookStages interface {
 //
 // Room is one that is offered or held.
 func HostBook(node *mats.Node, stages BookStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Trip.book", stages, options,
-		mats.StartStep(BookStages.Start),
-		mats.ReplyStep("Reserve", BookStages.OnReserve).Timeout(30*time.Second).Undo("Hotel.release"),
-		mats.AwaitStep("Approve", BookStages.OnApprove).Timeout(30*24*time.Hour),
-		mats.GatherStep("Quotes", BookStages.OnQuotes),
-		mats.NextStep("Confirm", BookStages.OnConfirm),
+	codegen.HostStages(node, "Trip.book", stages, options,
+		codegen.StartStep(BookStages.Start),
+		codegen.NextStep("Reserve", BookStages.OnReserve).Timeout(30*time.Second).Undo("Hotel.release"),
+		codegen.AwaitStep("Approve", BookStages.OnApprove).Timeout(30*24*time.Hour),
+		codegen.GatherStep("Quotes", BookStages.OnQuotes),
+		codegen.NextStep("Confirm", BookStages.OnConfirm),
 	)
 }
 
@@ -189,7 +190,7 @@ func HostBook(node *mats.Node, stages BookStages, options ...mats.HostOption) {
 //
 // BookState is what Trip.book remembers.
 func BookWithState(node *mats.Node, state BookState) mats.Endpoint[Trip, Room] {
-	return mats.NewEndpointWithState[Trip, Room](node, "Trip.book", state)
+	return codegen.NewEndpointWithState[Trip, Room](node, "Trip.book", state)
 }
 
 // ResumeBookApprove continues, at OnApprove, the flow of Trip.book that Approve
@@ -197,7 +198,7 @@ func BookWithState(node *mats.Node, state BookState) mats.Endpoint[Trip, Room] {
 //
 // Approval is a manager's consent.
 func ResumeBookApprove(ctx context.Context, node *mats.Node, key string, input Approval, options ...mats.SendOption) error {
-	return mats.Resume(ctx, node, "Trip.book", "Approve", key, input, options)
+	return codegen.Resume(ctx, node, "Trip.book", "Approve", key, input, options)
 }
 
 // BookFlow is what a stage of Trip.book works with: the running stage, the
@@ -217,13 +218,13 @@ type BookFlow struct {
 //
 // Trip asks for a room in a city.
 func (f *BookFlow) Reserve(request Trip) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Reserve", "Hotel.reserve", request)
+	return codegen.CallOutcome(f.Stage, "Reserve", "Hotel.reserve", request)
 }
 
 // Approve parks the flow under key, until [ResumeBookApprove] continues it at
 // OnApprove. The wait fails after 30d.
 func (f *BookFlow) Approve(key string) (mats.Outcome, error) {
-	return mats.AwaitOutcome(f.Stage, "Approve", key)
+	return codegen.AwaitOutcome(f.Stage, "Approve", key)
 }
 
 // Quotes calls Hotel.quote with each request, in parallel. The flow continues
@@ -231,14 +232,14 @@ func (f *BookFlow) Approve(key string) (mats.Outcome, error) {
 //
 // Trip asks for a room in a city.
 func (f *BookFlow) Quotes(requests []Trip) (mats.Outcome, error) {
-	return mats.GatherOutcome(f.Stage, "Quotes", "Hotel.quote", requests)
+	return codegen.GatherOutcome(f.Stage, "Quotes", "Hotel.quote", requests)
 }
 
 // Confirm continues the flow at OnConfirm with input.
 //
 // Approval is a manager's consent.
 func (f *BookFlow) Confirm(input Approval, options ...mats.NextOption) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Confirm", input, options...)
+	return codegen.NextOutcome(f.Stage, "Confirm", input, options...)
 }
 
 // Waitlist hands the flow over to Trip.waitlist, which answers the caller. It
@@ -246,20 +247,20 @@ func (f *BookFlow) Confirm(input Approval, options ...mats.NextOption) (mats.Out
 //
 // Trip asks for a room in a city.
 func (f *BookFlow) Waitlist(request Trip) (mats.Outcome, error) {
-	return mats.GotoOutcome(f.Stage, "Trip.waitlist", request)
+	return codegen.GotoOutcome(f.Stage, "Trip.waitlist", request)
 }
 
 // Reply finishes Trip.book and answers its caller.
 //
 // Room is one that is offered or held.
 func (f *BookFlow) Reply(reply Room) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Trip.book with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *BookFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // RemindStages is the stages of Trip.remind. Each runs in its own transaction
@@ -275,8 +276,8 @@ type RemindStages interface {
 //
 // Trip asks for a room in a city.
 func HostRemind(node *mats.Node, stages RemindStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Trip.remind", stages, options,
-		mats.StartStep(RemindStages.Start),
+	codegen.HostStages(node, "Trip.remind", stages, options,
+		codegen.StartStep(RemindStages.Start),
 	)
 }
 
@@ -285,7 +286,7 @@ func HostRemind(node *mats.Node, stages RemindStages, options ...mats.HostOption
 //
 // RemindState makes Trip.remind a terminator with stages.
 func RemindWithState(node *mats.Node, state RemindState) mats.Terminator[Trip] {
-	return mats.NewTerminatorWithState[Trip](node, "Trip.remind", state)
+	return codegen.NewTerminatorWithState[Trip](node, "Trip.remind", state)
 }
 
 // RemindFlow is what a stage of Trip.remind works with: the running stage, the
@@ -301,11 +302,11 @@ type RemindFlow struct {
 
 // End finishes Trip.remind.
 func (f *RemindFlow) End() (mats.Outcome, error) {
-	return mats.EndOutcome(f.Stage)
+	return codegen.EndOutcome(f.Stage)
 }
 
 // Fail finishes Trip.remind with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *RemindFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

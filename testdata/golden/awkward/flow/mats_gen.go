@@ -6,6 +6,7 @@ import (
 	context2 "context"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	runtimemats "github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/testdata/golden/awkward/a/dto"
 	bdto "github.com/matsgen/matsgen/testdata/golden/awkward/b/dto"
@@ -17,7 +18,7 @@ import (
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = runtimemats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // Service3dSecureClient sends to the endpoints of the 3d-secure service. Its
 // fields are interfaces, so a test can replace them.
@@ -29,7 +30,7 @@ type Service3dSecureClient struct {
 // NewService3dSecureClient returns a client that sends through node.
 func NewService3dSecureClient(node_ *runtimemats.Node) *Service3dSecureClient {
 	return &Service3dSecureClient{
-		Verify: runtimemats.NewEndpoint[node, state](node_, "3d-secure.2fa"),
+		Verify: codegen.NewEndpoint[node, state](node_, "3d-secure.2fa"),
 	}
 }
 
@@ -46,29 +47,29 @@ type GrößeClient struct {
 // NewGrößeClient returns a client that sends through node.
 func NewGrößeClient(node_ *runtimemats.Node) *GrößeClient {
 	return &GrößeClient{
-		Ändern:   runtimemats.NewTerminator[node](node_, "Größe.ändern"),
-		Geändert: runtimemats.NewTopic[node](node_, "Größe.geändert"),
+		Ändern:   codegen.NewTerminator[node](node_, "Größe.ändern"),
+		Geändert: codegen.NewTopic[node](node_, "Größe.geändert"),
 	}
 }
 
 // HostÄndern hosts Größe.ändern on node as a single stage, which runs handle
 // for each message.
 func HostÄndern(node *runtimemats.Node, handle func(context2.Context, *runtimemats.Stage, node) error, options ...runtimemats.HostOption) {
-	runtimemats.HostTerminator(node, "Größe.ändern", handle, options)
+	codegen.HostTerminator(node, "Größe.ändern", handle, options)
 }
 
 // SubscribeGeändert hosts a durable subscription to Größe.geändert on node. Its
 // id has the form Service.name. Of the replicas that share that id, one handles
 // each event, in a transaction, even if it was published while all were down.
 func SubscribeGeändert(node *runtimemats.Node, id string, handle func(context2.Context, *runtimemats.Stage, node) error, options ...runtimemats.HostOption) {
-	runtimemats.Subscribe(node, "Größe.geändert", id, handle, options)
+	codegen.Subscribe(node, "Größe.geändert", id, handle, options)
 }
 
 // ListenGeändert runs handle for each event of Größe.geändert that is published
 // while node is running. Every replica gets the event, and there is no
 // transaction.
 func ListenGeändert(node *runtimemats.Node, handle func(context2.Context, node)) {
-	runtimemats.Listen(node, "Größe.geändert", handle)
+	codegen.Listen(node, "Größe.geändert", handle)
 }
 
 // VerifyStages is the stages of 3d-secure.2fa. Each runs in its own transaction
@@ -98,27 +99,27 @@ type VerifyStages interface {
 
 // HostVerify hosts the stages of 3d-secure.2fa on node.
 func HostVerify(node *runtimemats.Node, stages VerifyStages, options ...runtimemats.HostOption) {
-	runtimemats.HostStages(node, "3d-secure.2fa", stages, options,
-		runtimemats.StartStep(VerifyStages.Start),
-		runtimemats.ReplyStep("A", VerifyStages.OnA).Timeout(time.Hour),
-		runtimemats.ReplyStep("B", VerifyStages.OnB).Timeout(24*time.Hour),
-		runtimemats.GatherStep("X", VerifyStages.OnX).Timeout(5000000001*time.Nanosecond),
-		runtimemats.ReplyStep("Y", VerifyStages.OnY),
-		runtimemats.NextStep("Über", VerifyStages.OnÜber),
-		runtimemats.AwaitStep("Key", VerifyStages.OnKey),
+	codegen.HostStages(node, "3d-secure.2fa", stages, options,
+		codegen.StartStep(VerifyStages.Start),
+		codegen.NextStep("A", VerifyStages.OnA).Timeout(time.Hour),
+		codegen.NextStep("B", VerifyStages.OnB).Timeout(24*time.Hour),
+		codegen.GatherStep("X", VerifyStages.OnX).Timeout(5000000001*time.Nanosecond),
+		codegen.NextStep("Y", VerifyStages.OnY),
+		codegen.NextStep("Über", VerifyStages.OnÜber),
+		codegen.AwaitStep("Key", VerifyStages.OnKey),
 	)
 }
 
 // VerifyWithState returns 3d-secure.2fa as a client would, except that the
 // flows it starts begin with the given state.
 func VerifyWithState(node_ *runtimemats.Node, state_ f) runtimemats.Endpoint[node, state] {
-	return runtimemats.NewEndpointWithState[node, state](node_, "3d-secure.2fa", state_)
+	return codegen.NewEndpointWithState[node, state](node_, "3d-secure.2fa", state_)
 }
 
 // ResumeVerifyKey continues, at OnKey, the flow of 3d-secure.2fa that Key
 // parked under key. An unknown, used or timed-out key gives mats.ErrNotWaiting.
 func ResumeVerifyKey(ctx context2.Context, node *runtimemats.Node, key string, input key, options ...runtimemats.SendOption) error {
-	return runtimemats.Resume(ctx, node, "3d-secure.2fa", "Key", key, input, options)
+	return codegen.Resume(ctx, node, "3d-secure.2fa", "Key", key, input, options)
 }
 
 // VerifyFlow is what a stage of 3d-secure.2fa works with: the running stage,
@@ -133,45 +134,45 @@ type VerifyFlow struct {
 // A calls A.get. The flow continues at OnA with the reply. The call fails after
 // 1h without one.
 func (f *VerifyFlow) A(request dto.Message) (runtimemats.Outcome, error) {
-	return runtimemats.CallOutcome(f.Stage, "A", "A.get", request)
+	return codegen.CallOutcome(f.Stage, "A", "A.get", request)
 }
 
 // B calls B.get. The flow continues at OnB with the reply. The call fails after
 // 1d without one.
 func (f *VerifyFlow) B(request bdto.Message) (runtimemats.Outcome, error) {
-	return runtimemats.CallOutcome(f.Stage, "B", "B.get", request)
+	return codegen.CallOutcome(f.Stage, "B", "B.get", request)
 }
 
 // X calls X.get with each request, in parallel. The flow continues once, at
 // OnX, with all the replies. A call fails after 5.000000001s without a reply.
 func (f *VerifyFlow) X(requests []x.Message) (runtimemats.Outcome, error) {
-	return runtimemats.GatherOutcome(f.Stage, "X", "X.get", requests)
+	return codegen.GatherOutcome(f.Stage, "X", "X.get", requests)
 }
 
 // Y calls Y.get. The flow continues at OnY with the reply.
 func (f *VerifyFlow) Y(request y.Message) (runtimemats.Outcome, error) {
-	return runtimemats.CallOutcome(f.Stage, "Y", "Y.get", request)
+	return codegen.CallOutcome(f.Stage, "Y", "Y.get", request)
 }
 
 // Über continues the flow at OnÜber with input.
 func (f *VerifyFlow) Über(input f, options ...runtimemats.NextOption) (runtimemats.Outcome, error) {
-	return runtimemats.NextOutcome(f.Stage, "Über", input, options...)
+	return codegen.NextOutcome(f.Stage, "Über", input, options...)
 }
 
 // Key parks the flow under key, until [ResumeVerifyKey] continues it at OnKey.
 func (f *VerifyFlow) Key(key string) (runtimemats.Outcome, error) {
-	return runtimemats.AwaitOutcome(f.Stage, "Key", key)
+	return codegen.AwaitOutcome(f.Stage, "Key", key)
 }
 
 // Reply finishes 3d-secure.2fa and answers its caller.
 func (f *VerifyFlow) Reply(reply state) (runtimemats.Outcome, error) {
-	return runtimemats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes 3d-secure.2fa with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *VerifyFlow) Fail(failure *runtimemats.Failure) (runtimemats.Outcome, error) {
-	return runtimemats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // SeenStages is the stages of Audit.seen. Each runs in its own transaction and
@@ -186,15 +187,15 @@ type SeenStages interface {
 
 // HostSeen hosts the stages of Audit.seen on node.
 func HostSeen(node *runtimemats.Node, stages SeenStages, options ...runtimemats.HostOption) {
-	runtimemats.HostStages(node, "Audit.seen", stages, options,
-		runtimemats.StartStep(SeenStages.OnReply).Catch(SeenStages.OnFailed),
+	codegen.HostStages(node, "Audit.seen", stages, options,
+		codegen.StartStep(SeenStages.OnReply).Catch(SeenStages.OnFailed),
 	)
 }
 
 // ReplyToSeen directs the reply of a request to S.get to Audit.seen, which
 // starts with the given state.
 func ReplyToSeen(state f) runtimemats.ReplyTo[awkwardstate.Message] {
-	return runtimemats.NewReplyTo[awkwardstate.Message]("Audit.seen", state)
+	return codegen.NewReplyTo[awkwardstate.Message]("Audit.seen", state)
 }
 
 // SeenFlow is what a stage of Audit.seen works with: the running stage, the
@@ -208,13 +209,13 @@ type SeenFlow struct {
 
 // End finishes Audit.seen.
 func (f *SeenFlow) End() (runtimemats.Outcome, error) {
-	return runtimemats.EndOutcome(f.Stage)
+	return codegen.EndOutcome(f.Stage)
 }
 
 // Fail finishes Audit.seen with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *SeenFlow) Fail(failure *runtimemats.Failure) (runtimemats.Outcome, error) {
-	return runtimemats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // VerifiedStages is the stages of Audit.verified. Each runs in its own
@@ -229,15 +230,15 @@ type VerifiedStages interface {
 
 // HostVerified hosts the stages of Audit.verified on node.
 func HostVerified(node *runtimemats.Node, stages VerifiedStages, options ...runtimemats.HostOption) {
-	runtimemats.HostStages(node, "Audit.verified", stages, options,
-		runtimemats.StartStep(VerifiedStages.OnReply).Catch(VerifiedStages.OnFailed),
+	codegen.HostStages(node, "Audit.verified", stages, options,
+		codegen.StartStep(VerifiedStages.OnReply).Catch(VerifiedStages.OnFailed),
 	)
 }
 
 // ReplyToVerified directs the reply of a request to 3d-secure.2fa to
 // Audit.verified, which starts with the given state.
 func ReplyToVerified(state_ f) runtimemats.ReplyTo[state] {
-	return runtimemats.NewReplyTo[state]("Audit.verified", state_)
+	return codegen.NewReplyTo[state]("Audit.verified", state_)
 }
 
 // VerifiedFlow is what a stage of Audit.verified works with: the running stage,
@@ -251,11 +252,11 @@ type VerifiedFlow struct {
 
 // End finishes Audit.verified.
 func (f *VerifiedFlow) End() (runtimemats.Outcome, error) {
-	return runtimemats.EndOutcome(f.Stage)
+	return codegen.EndOutcome(f.Stage)
 }
 
 // Fail finishes Audit.verified with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *VerifiedFlow) Fail(failure *runtimemats.Failure) (runtimemats.Outcome, error) {
-	return runtimemats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

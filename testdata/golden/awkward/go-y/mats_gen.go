@@ -5,13 +5,14 @@ package y
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // YClient sends to the endpoints of the Y service. Its fields are interfaces,
 // so a test can replace them.
@@ -23,12 +24,12 @@ type YClient struct {
 // NewYClient returns a client that sends through node.
 func NewYClient(node *mats.Node) *YClient {
 	return &YClient{
-		Get: mats.NewEndpoint[Message, Message](node, "Y.get"),
+		Get: codegen.NewEndpoint[Message, Message](node, "Y.get"),
 	}
 }
 
 // HostGet hosts Y.get on node as a single stage, which runs handle for each
 // request and replies with its result.
 func HostGet(node *mats.Node, handle func(context.Context, *mats.Stage, Message) (Message, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Y.get", handle, options)
+	codegen.HostFunc(node, "Y.get", handle, options)
 }

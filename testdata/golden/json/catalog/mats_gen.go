@@ -5,13 +5,14 @@ package catalog
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // CatalogClient sends to the endpoints and topics of the Catalog service. Its
 // fields are interfaces, so a test can replace them.
@@ -32,8 +33,8 @@ type CatalogClient struct {
 // NewCatalogClient returns a client that sends through node.
 func NewCatalogClient(node *mats.Node) *CatalogClient {
 	return &CatalogClient{
-		Put:     mats.NewEndpoint[Article, Listing](node, "Catalog.put"),
-		Changed: mats.NewTopic[Article](node, "Catalog.changed"),
+		Put:     codegen.NewEndpoint[Article, Listing](node, "Catalog.put"),
+		Changed: codegen.NewTopic[Article](node, "Catalog.changed"),
 	}
 }
 
@@ -44,7 +45,7 @@ func NewCatalogClient(node *mats.Node) *CatalogClient {
 //
 // Listing is the articles that are now on sale.
 func HostPut(node *mats.Node, handle func(context.Context, *mats.Stage, Article) (Listing, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Catalog.put", handle, options)
+	codegen.HostFunc(node, "Catalog.put", handle, options)
 }
 
 // SubscribeChanged hosts a durable subscription to Catalog.changed on node. Its
@@ -53,7 +54,7 @@ func HostPut(node *mats.Node, handle func(context.Context, *mats.Stage, Article)
 //
 // An Article is something to sell.
 func SubscribeChanged(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Article) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Catalog.changed", id, handle, options)
+	codegen.Subscribe(node, "Catalog.changed", id, handle, options)
 }
 
 // ListenChanged runs handle for each event of Catalog.changed that is published
@@ -62,5 +63,5 @@ func SubscribeChanged(node *mats.Node, id string, handle func(context.Context, *
 //
 // An Article is something to sell.
 func ListenChanged(node *mats.Node, handle func(context.Context, Article)) {
-	mats.Listen(node, "Catalog.changed", handle)
+	codegen.Listen(node, "Catalog.changed", handle)
 }

@@ -5,6 +5,7 @@ package order
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/testdata/golden/shop/orderapi"
 	"github.com/matsgen/matsgen/testdata/golden/shop/paymentapi"
@@ -14,7 +15,7 @@ import (
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // PlaceStages is the stages of Order.place. Each runs in its own transaction
 // and returns one outcome, made by a method of [PlaceFlow].
@@ -44,11 +45,11 @@ type PlaceStages interface {
 //
 // A Receipt confirms an order.
 func HostPlace(node *mats.Node, stages PlaceStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Order.place", stages, options,
-		mats.StartStep(PlaceStages.Start),
-		mats.ReplyStep("Reserve", PlaceStages.OnReserve),
-		mats.ReplyStep("Charge", PlaceStages.OnCharge),
-		mats.NextStep("Confirm", PlaceStages.OnConfirm),
+	codegen.HostStages(node, "Order.place", stages, options,
+		codegen.StartStep(PlaceStages.Start),
+		codegen.NextStep("Reserve", PlaceStages.OnReserve),
+		codegen.NextStep("Charge", PlaceStages.OnCharge),
+		codegen.NextStep("Confirm", PlaceStages.OnConfirm),
 	)
 }
 
@@ -57,7 +58,7 @@ func HostPlace(node *mats.Node, stages PlaceStages, options ...mats.HostOption) 
 //
 // placeState is what an order remembers between stages.
 func PlaceWithState(node *mats.Node, state placeState) mats.Endpoint[orderapi.Order, orderapi.Receipt] {
-	return mats.NewEndpointWithState[orderapi.Order, orderapi.Receipt](node, "Order.place", state)
+	return codegen.NewEndpointWithState[orderapi.Order, orderapi.Receipt](node, "Order.place", state)
 }
 
 // PlaceFlow is what a stage of Order.place works with: the running stage, the
@@ -75,7 +76,7 @@ type PlaceFlow struct {
 //
 // ReserveRequest asks to set stock aside.
 func (f *PlaceFlow) Reserve(request stockapi.ReserveRequest) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Reserve", "Stock.reserve", request)
+	return codegen.CallOutcome(f.Stage, "Reserve", "Stock.reserve", request)
 }
 
 // Charge calls Payment.charge. The flow continues at OnCharge with the reply.
@@ -88,25 +89,25 @@ func (f *PlaceFlow) Reserve(request stockapi.ReserveRequest) (mats.Outcome, erro
 //
 //	ChargeRequest{OrderID: 42}
 func (f *PlaceFlow) Charge(request paymentapi.ChargeRequest) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Charge", "Payment.charge", request)
+	return codegen.CallOutcome(f.Stage, "Charge", "Payment.charge", request)
 }
 
 // Confirm continues the flow at OnConfirm with input.
 //
 // A confirmation is the last word on an order.
 func (f *PlaceFlow) Confirm(input confirmation, options ...mats.NextOption) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Confirm", input, options...)
+	return codegen.NextOutcome(f.Stage, "Confirm", input, options...)
 }
 
 // Reply finishes Order.place and answers its caller.
 //
 // A Receipt confirms an order.
 func (f *PlaceFlow) Reply(reply orderapi.Receipt) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Order.place with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *PlaceFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

@@ -5,13 +5,14 @@ package paymentapi
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // PaymentClient sends to the endpoints of the Payment service. Its fields are
 // interfaces, so a test can replace them.
@@ -31,7 +32,7 @@ type PaymentClient struct {
 // NewPaymentClient returns a client that sends through node.
 func NewPaymentClient(node *mats.Node) *PaymentClient {
 	return &PaymentClient{
-		Charge: mats.NewEndpoint[ChargeRequest, Charge](node, "Payment.charge"),
+		Charge: codegen.NewEndpoint[ChargeRequest, Charge](node, "Payment.charge"),
 	}
 }
 
@@ -46,5 +47,5 @@ func NewPaymentClient(node *mats.Node) *PaymentClient {
 //
 //	ChargeRequest{OrderID: 42}
 func HostCharge(node *mats.Node, handle func(context.Context, *mats.Stage, ChargeRequest) (Charge, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Payment.charge", handle, options)
+	codegen.HostFunc(node, "Payment.charge", handle, options)
 }

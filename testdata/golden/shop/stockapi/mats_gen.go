@@ -5,13 +5,14 @@ package stockapi
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // StockClient sends to the endpoints of the Stock service. Its fields are
 // interfaces, so a test can replace them.
@@ -35,16 +36,16 @@ type StockClient struct {
 // NewStockClient returns a client that sends through node.
 func NewStockClient(node *mats.Node) *StockClient {
 	return &StockClient{
-		Count:   mats.NewEndpoint[SKU, Level](node, "Stock.level.v2"),
-		Release: mats.NewTerminator[Reservation](node, "Stock.release"),
-		Reserve: mats.NewEndpoint[ReserveRequest, Reservation](node, "Stock.reserve"),
+		Count:   codegen.NewEndpoint[SKU, Level](node, "Stock.level.v2"),
+		Release: codegen.NewTerminator[Reservation](node, "Stock.release"),
+		Reserve: codegen.NewEndpoint[ReserveRequest, Reservation](node, "Stock.reserve"),
 	}
 }
 
 // HostCount hosts Stock.level.v2 on node as a single stage, which runs handle
 // for each request and replies with its result.
 func HostCount(node *mats.Node, handle func(context.Context, *mats.Stage, SKU) (Level, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Stock.level.v2", handle, options)
+	codegen.HostFunc(node, "Stock.level.v2", handle, options)
 }
 
 // HostRelease hosts Stock.release on node as a single stage, which runs handle
@@ -52,7 +53,7 @@ func HostCount(node *mats.Node, handle func(context.Context, *mats.Stage, SKU) (
 //
 // A Reservation holds stock until it is released.
 func HostRelease(node *mats.Node, handle func(context.Context, *mats.Stage, Reservation) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Stock.release", handle, options)
+	codegen.HostTerminator(node, "Stock.release", handle, options)
 }
 
 // HostReserve hosts Stock.reserve on node as a single stage, which runs handle
@@ -62,5 +63,5 @@ func HostRelease(node *mats.Node, handle func(context.Context, *mats.Stage, Rese
 //
 // A Reservation holds stock until it is released.
 func HostReserve(node *mats.Node, handle func(context.Context, *mats.Stage, ReserveRequest) (Reservation, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Stock.reserve", handle, options)
+	codegen.HostFunc(node, "Stock.reserve", handle, options)
 }

@@ -5,6 +5,7 @@ package web
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/testdata/golden/shop/orderapi"
 	"github.com/matsgen/matsgen/testdata/golden/shop/stockapi"
@@ -13,7 +14,7 @@ import (
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // WebClient sends to the endpoints of the Web service. Its fields are
 // interfaces, so a test can replace them.
@@ -25,7 +26,7 @@ type WebClient struct {
 // NewWebClient returns a client that sends through node.
 func NewWebClient(node *mats.Node) *WebClient {
 	return &WebClient{
-		WarmCache: mats.NewTerminator[pages](node, "Web.warm-cache"),
+		WarmCache: codegen.NewTerminator[pages](node, "Web.warm-cache"),
 	}
 }
 
@@ -48,9 +49,9 @@ type DoneStages interface {
 //
 // A Receipt confirms an order.
 func HostDone(node *mats.Node, stages DoneStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Web.done", stages, options,
-		mats.StartStep(DoneStages.OnReply).Catch(DoneStages.OnFailed),
-		mats.ReplyStep("Count", DoneStages.OnCount),
+	codegen.HostStages(node, "Web.done", stages, options,
+		codegen.StartStep(DoneStages.OnReply).Catch(DoneStages.OnFailed),
+		codegen.NextStep("Count", DoneStages.OnCount),
 	)
 }
 
@@ -59,7 +60,7 @@ func HostDone(node *mats.Node, stages DoneStages, options ...mats.HostOption) {
 //
 // doneState says whom to tell about an order.
 func ReplyToDone(state doneState) mats.ReplyTo[orderapi.Receipt] {
-	return mats.NewReplyTo[orderapi.Receipt]("Web.done", state)
+	return codegen.NewReplyTo[orderapi.Receipt]("Web.done", state)
 }
 
 // DoneFlow is what a stage of Web.done works with: the running stage, the
@@ -75,18 +76,18 @@ type DoneFlow struct {
 
 // Count calls Stock.level.v2. The flow continues at OnCount with the reply.
 func (f *DoneFlow) Count(request stockapi.SKU) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Count", "Stock.level.v2", request)
+	return codegen.CallOutcome(f.Stage, "Count", "Stock.level.v2", request)
 }
 
 // End finishes Web.done.
 func (f *DoneFlow) End() (mats.Outcome, error) {
-	return mats.EndOutcome(f.Stage)
+	return codegen.EndOutcome(f.Stage)
 }
 
 // Fail finishes Web.done with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *DoneFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // WarmCacheStages is the stages of Web.warm-cache. Each runs in its own
@@ -101,16 +102,16 @@ type WarmCacheStages interface {
 
 // HostWarmCache hosts the stages of Web.warm-cache on node.
 func HostWarmCache(node *mats.Node, stages WarmCacheStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Web.warm-cache", stages, options,
-		mats.StartStep(WarmCacheStages.Start),
-		mats.NextStep("Again", WarmCacheStages.OnAgain),
+	codegen.HostStages(node, "Web.warm-cache", stages, options,
+		codegen.StartStep(WarmCacheStages.Start),
+		codegen.NextStep("Again", WarmCacheStages.OnAgain),
 	)
 }
 
 // WarmCacheWithState returns Web.warm-cache as a client would, except that the
 // flows it starts begin with the given state.
 func WarmCacheWithState(node *mats.Node, state pages) mats.Terminator[pages] {
-	return mats.NewTerminatorWithState[pages](node, "Web.warm-cache", state)
+	return codegen.NewTerminatorWithState[pages](node, "Web.warm-cache", state)
 }
 
 // WarmCacheFlow is what a stage of Web.warm-cache works with: the running
@@ -124,16 +125,16 @@ type WarmCacheFlow struct {
 
 // Again continues the flow at OnAgain with input.
 func (f *WarmCacheFlow) Again(input pages, options ...mats.NextOption) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Again", input, options...)
+	return codegen.NextOutcome(f.Stage, "Again", input, options...)
 }
 
 // End finishes Web.warm-cache.
 func (f *WarmCacheFlow) End() (mats.Outcome, error) {
-	return mats.EndOutcome(f.Stage)
+	return codegen.EndOutcome(f.Stage)
 }
 
 // Fail finishes Web.warm-cache with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *WarmCacheFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

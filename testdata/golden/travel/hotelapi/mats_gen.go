@@ -5,13 +5,14 @@ package hotelapi
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // HotelClient sends to the endpoints of the Hotel service. Its fields are
 // interfaces, so a test can replace them.
@@ -39,9 +40,9 @@ type HotelClient struct {
 // NewHotelClient returns a client that sends through node.
 func NewHotelClient(node *mats.Node) *HotelClient {
 	return &HotelClient{
-		Quote:   mats.NewEndpoint[Stay, Quote](node, "Hotel.quote"),
-		Release: mats.NewTerminator[Room](node, "Hotel.release"),
-		Reserve: mats.NewEndpoint[Stay, Room](node, "Hotel.reserve"),
+		Quote:   codegen.NewEndpoint[Stay, Quote](node, "Hotel.quote"),
+		Release: codegen.NewTerminator[Room](node, "Hotel.release"),
+		Reserve: codegen.NewEndpoint[Stay, Room](node, "Hotel.reserve"),
 	}
 }
 
@@ -55,7 +56,7 @@ type RatesClient struct {
 // NewRatesClient returns a client that sends through node.
 func NewRatesClient(node *mats.Node) *RatesClient {
 	return &RatesClient{
-		RatesChanged: mats.NewTopic[RateChange](node, "Rates.changed.v2"),
+		RatesChanged: codegen.NewTopic[RateChange](node, "Rates.changed.v2"),
 	}
 }
 
@@ -66,7 +67,7 @@ func NewRatesClient(node *mats.Node) *RatesClient {
 //
 // A Quote is the price of a stay.
 func HostQuote(node *mats.Node, handle func(context.Context, *mats.Stage, Stay) (Quote, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Hotel.quote", handle, options)
+	codegen.HostFunc(node, "Hotel.quote", handle, options)
 }
 
 // HostRelease hosts Hotel.release on node as a single stage, which runs handle
@@ -74,7 +75,7 @@ func HostQuote(node *mats.Node, handle func(context.Context, *mats.Stage, Stay) 
 //
 // A Room is held until it is released.
 func HostRelease(node *mats.Node, handle func(context.Context, *mats.Stage, Room) error, options ...mats.HostOption) {
-	mats.HostTerminator(node, "Hotel.release", handle, options)
+	codegen.HostTerminator(node, "Hotel.release", handle, options)
 }
 
 // HostReserve hosts Hotel.reserve on node as a single stage, which runs handle
@@ -84,7 +85,7 @@ func HostRelease(node *mats.Node, handle func(context.Context, *mats.Stage, Room
 //
 // A Room is held until it is released.
 func HostReserve(node *mats.Node, handle func(context.Context, *mats.Stage, Stay) (Room, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Hotel.reserve", handle, options)
+	codegen.HostFunc(node, "Hotel.reserve", handle, options)
 }
 
 // SubscribeRatesChanged hosts a durable subscription to Rates.changed.v2 on
@@ -92,12 +93,12 @@ func HostReserve(node *mats.Node, handle func(context.Context, *mats.Stage, Stay
 // one handles each event, in a transaction, even if it was published while all
 // were down.
 func SubscribeRatesChanged(node *mats.Node, id string, handle func(context.Context, *mats.Stage, RateChange) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Rates.changed.v2", id, handle, options)
+	codegen.Subscribe(node, "Rates.changed.v2", id, handle, options)
 }
 
 // ListenRatesChanged runs handle for each event of Rates.changed.v2 that is
 // published while node is running. Every replica gets the event, and there is
 // no transaction.
 func ListenRatesChanged(node *mats.Node, handle func(context.Context, RateChange)) {
-	mats.Listen(node, "Rates.changed.v2", handle)
+	codegen.Listen(node, "Rates.changed.v2", handle)
 }

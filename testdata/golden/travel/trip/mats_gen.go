@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/testdata/golden/travel/hotelapi"
 	"github.com/matsgen/matsgen/testdata/golden/travel/tripapi"
@@ -14,7 +15,7 @@ import (
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // TripClient sends to the endpoints of the Trip service. Its fields are
 // interfaces, so a test can replace them.
@@ -26,7 +27,7 @@ type TripClient struct {
 // NewTripClient returns a client that sends through node.
 func NewTripClient(node *mats.Node) *TripClient {
 	return &TripClient{
-		Abandon: mats.NewTerminator[Abandon](node, "Trip.abandon"),
+		Abandon: codegen.NewTerminator[Abandon](node, "Trip.abandon"),
 	}
 }
 
@@ -39,15 +40,15 @@ type AbandonStages interface {
 
 // HostAbandon hosts the stages of Trip.abandon on node.
 func HostAbandon(node *mats.Node, stages AbandonStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Trip.abandon", stages, options,
-		mats.StartStep(AbandonStages.Start),
+	codegen.HostStages(node, "Trip.abandon", stages, options,
+		codegen.StartStep(AbandonStages.Start),
 	)
 }
 
 // AbandonWithState returns Trip.abandon as a client would, except that the
 // flows it starts begin with the given state.
 func AbandonWithState(node *mats.Node, state Abandon) mats.Terminator[Abandon] {
-	return mats.NewTerminatorWithState[Abandon](node, "Trip.abandon", state)
+	return codegen.NewTerminatorWithState[Abandon](node, "Trip.abandon", state)
 }
 
 // AbandonFlow is what a stage of Trip.abandon works with: the running stage,
@@ -63,18 +64,18 @@ type AbandonFlow struct {
 //
 // A Room is held until it is released.
 func (f *AbandonFlow) Release(request hotelapi.Room) (mats.Outcome, error) {
-	return mats.GotoOutcome(f.Stage, "Hotel.release", request)
+	return codegen.GotoOutcome(f.Stage, "Hotel.release", request)
 }
 
 // End finishes Trip.abandon.
 func (f *AbandonFlow) End() (mats.Outcome, error) {
-	return mats.EndOutcome(f.Stage)
+	return codegen.EndOutcome(f.Stage)
 }
 
 // Fail finishes Trip.abandon with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *AbandonFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // BookStages is the stages of Trip.book. Each runs in its own transaction and
@@ -113,18 +114,18 @@ type BookStages interface {
 //
 // A Trip is a stay at any of several hotels.
 func HostBook(node *mats.Node, stages BookStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Trip.book", stages, options,
-		mats.StartStep(BookStages.Start),
-		mats.GatherResultsStep("Quotes", BookStages.OnQuotes).Timeout(1500*time.Millisecond),
-		mats.ReplyStep("Reserve", BookStages.OnReserve).Catch(BookStages.OnReserveFailed).Timeout(30*time.Second).Undo("Hotel.release"),
-		mats.AwaitStep("Approve", BookStages.OnApprove).Catch(BookStages.OnApproveFailed).Timeout(30*24*time.Hour),
+	codegen.HostStages(node, "Trip.book", stages, options,
+		codegen.StartStep(BookStages.Start),
+		codegen.GatherResultsStep("Quotes", BookStages.OnQuotes).Timeout(1500*time.Millisecond),
+		codegen.NextStep("Reserve", BookStages.OnReserve).Catch(BookStages.OnReserveFailed).Timeout(30*time.Second).Undo("Hotel.release"),
+		codegen.AwaitStep("Approve", BookStages.OnApprove).Catch(BookStages.OnApproveFailed).Timeout(30*24*time.Hour),
 	)
 }
 
 // BookWithState returns Trip.book as a client would, except that the flows it
 // starts begin with the given state.
 func BookWithState(node *mats.Node, state bookState) mats.Endpoint[tripapi.Trip, tripapi.Booking] {
-	return mats.NewEndpointWithState[tripapi.Trip, tripapi.Booking](node, "Trip.book", state)
+	return codegen.NewEndpointWithState[tripapi.Trip, tripapi.Booking](node, "Trip.book", state)
 }
 
 // ResumeBookApprove continues, at OnApprove, the flow of Trip.book that Approve
@@ -132,7 +133,7 @@ func BookWithState(node *mats.Node, state bookState) mats.Endpoint[tripapi.Trip,
 //
 // An Approval is a manager's answer.
 func ResumeBookApprove(ctx context.Context, node *mats.Node, key string, input Approval, options ...mats.SendOption) error {
-	return mats.Resume(ctx, node, "Trip.book", "Approve", key, input, options)
+	return codegen.Resume(ctx, node, "Trip.book", "Approve", key, input, options)
 }
 
 // BookFlow is what a stage of Trip.book works with: the running stage, the
@@ -150,7 +151,7 @@ type BookFlow struct {
 //
 // A Stay is some nights at one hotel.
 func (f *BookFlow) Quotes(requests []hotelapi.Stay) (mats.Outcome, error) {
-	return mats.GatherOutcome(f.Stage, "Quotes", "Hotel.quote", requests)
+	return codegen.GatherOutcome(f.Stage, "Quotes", "Hotel.quote", requests)
 }
 
 // Reserve calls Hotel.reserve. The flow continues at OnReserve with the reply.
@@ -159,13 +160,13 @@ func (f *BookFlow) Quotes(requests []hotelapi.Stay) (mats.Outcome, error) {
 //
 // A Stay is some nights at one hotel.
 func (f *BookFlow) Reserve(request hotelapi.Stay) (mats.Outcome, error) {
-	return mats.CallOutcome(f.Stage, "Reserve", "Hotel.reserve", request)
+	return codegen.CallOutcome(f.Stage, "Reserve", "Hotel.reserve", request)
 }
 
 // Approve parks the flow under key, until [ResumeBookApprove] continues it at
 // OnApprove. The wait fails after 30d.
 func (f *BookFlow) Approve(key string) (mats.Outcome, error) {
-	return mats.AwaitOutcome(f.Stage, "Approve", key)
+	return codegen.AwaitOutcome(f.Stage, "Approve", key)
 }
 
 // Waitlist hands the flow over to Trip.waitlist, which answers the caller. It
@@ -173,18 +174,18 @@ func (f *BookFlow) Approve(key string) (mats.Outcome, error) {
 //
 // A Trip is a stay at any of several hotels.
 func (f *BookFlow) Waitlist(request tripapi.Trip) (mats.Outcome, error) {
-	return mats.GotoOutcome(f.Stage, "Trip.waitlist", request)
+	return codegen.GotoOutcome(f.Stage, "Trip.waitlist", request)
 }
 
 // Reply finishes Trip.book and answers its caller.
 func (f *BookFlow) Reply(reply tripapi.Booking) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Trip.book with a failure. The stage's transaction commits; to
 // roll it back, return the failure as the error.
 func (f *BookFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // WaitlistStages is the stages of Trip.waitlist. Each runs in its own
@@ -215,11 +216,11 @@ type WaitlistStages interface {
 //
 // A Trip is a stay at any of several hotels.
 func HostWaitlist(node *mats.Node, stages WaitlistStages, options ...mats.HostOption) {
-	mats.HostStages(node, "Trip.waitlist", stages, options,
-		mats.StartStep(WaitlistStages.Start),
-		mats.GatherStep("All", WaitlistStages.OnAll).Timeout(90*time.Minute).Undo("Trip.refund"),
-		mats.AwaitStep("Offer", WaitlistStages.OnOffer),
-		mats.NextStep("Retry", WaitlistStages.OnRetry),
+	codegen.HostStages(node, "Trip.waitlist", stages, options,
+		codegen.StartStep(WaitlistStages.Start),
+		codegen.GatherStep("All", WaitlistStages.OnAll).Timeout(90*time.Minute).Undo("Trip.refund"),
+		codegen.AwaitStep("Offer", WaitlistStages.OnOffer),
+		codegen.NextStep("Retry", WaitlistStages.OnRetry),
 	)
 }
 
@@ -228,7 +229,7 @@ func HostWaitlist(node *mats.Node, stages WaitlistStages, options ...mats.HostOp
 //
 // The undo and the goto agree with their endpoints only through aliases.
 func WaitlistWithState(node *mats.Node, state waitlistState) mats.Endpoint[tripapi.Trip, tripapi.Booking] {
-	return mats.NewEndpointWithState[tripapi.Trip, tripapi.Booking](node, "Trip.waitlist", state)
+	return codegen.NewEndpointWithState[tripapi.Trip, tripapi.Booking](node, "Trip.waitlist", state)
 }
 
 // ResumeWaitlistOffer continues, at OnOffer, the flow of Trip.waitlist that
@@ -237,7 +238,7 @@ func WaitlistWithState(node *mats.Node, state waitlistState) mats.Endpoint[tripa
 //
 // An Approval is a manager's answer.
 func ResumeWaitlistOffer(ctx context.Context, node *mats.Node, key string, input Approval, options ...mats.SendOption) error {
-	return mats.Resume(ctx, node, "Trip.waitlist", "Offer", key, input, options)
+	return codegen.Resume(ctx, node, "Trip.waitlist", "Offer", key, input, options)
 }
 
 // WaitlistFlow is what a stage of Trip.waitlist works with: the running stage,
@@ -257,20 +258,20 @@ type WaitlistFlow struct {
 //
 // A Stay is some nights at one hotel.
 func (f *WaitlistFlow) All(requests []hotelapi.Stay) (mats.Outcome, error) {
-	return mats.GatherOutcome(f.Stage, "All", "Hotel.reserve", requests)
+	return codegen.GatherOutcome(f.Stage, "All", "Hotel.reserve", requests)
 }
 
 // Offer parks the flow under key, until [ResumeWaitlistOffer] continues it at
 // OnOffer.
 func (f *WaitlistFlow) Offer(key string) (mats.Outcome, error) {
-	return mats.AwaitOutcome(f.Stage, "Offer", key)
+	return codegen.AwaitOutcome(f.Stage, "Offer", key)
 }
 
 // Retry continues the flow at OnRetry with input.
 //
 // An Approval is a manager's answer.
 func (f *WaitlistFlow) Retry(input Approval, options ...mats.NextOption) (mats.Outcome, error) {
-	return mats.NextOutcome(f.Stage, "Retry", input, options...)
+	return codegen.NextOutcome(f.Stage, "Retry", input, options...)
 }
 
 // Direct hands the flow over to Hotel.reserve, which answers the caller. It
@@ -278,16 +279,16 @@ func (f *WaitlistFlow) Retry(input Approval, options ...mats.NextOption) (mats.O
 //
 // A Stay is some nights at one hotel.
 func (f *WaitlistFlow) Direct(request hotelapi.Stay) (mats.Outcome, error) {
-	return mats.GotoOutcome(f.Stage, "Hotel.reserve", request)
+	return codegen.GotoOutcome(f.Stage, "Hotel.reserve", request)
 }
 
 // Reply finishes Trip.waitlist and answers its caller.
 func (f *WaitlistFlow) Reply(reply tripapi.Booking) (mats.Outcome, error) {
-	return mats.ReplyOutcome(f.Stage, reply)
+	return codegen.ReplyOutcome(f.Stage, reply)
 }
 
 // Fail finishes Trip.waitlist with a failure. The stage's transaction commits;
 // to roll it back, return the failure as the error.
 func (f *WaitlistFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
-	return mats.FailOutcome(f.Stage, failure)
+	return codegen.FailOutcome(f.Stage, failure)
 }

@@ -5,13 +5,14 @@ package tripapi
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // TripClient sends to the endpoints and topics of the Trip service. Its fields
 // are interfaces, so a test can replace them.
@@ -38,10 +39,10 @@ type TripClient struct {
 // NewTripClient returns a client that sends through node.
 func NewTripClient(node *mats.Node) *TripClient {
 	return &TripClient{
-		Book:     mats.NewEndpoint[Trip, Booking](node, "Trip.book"),
-		Refund:   mats.NewEndpoint[Refund, Refund](node, "Trip.refund"),
-		Waitlist: mats.NewEndpoint[Trip, Booking](node, "Trip.waitlist"),
-		Booked:   mats.NewTopic[Booked](node, "Trip.booked"),
+		Book:     codegen.NewEndpoint[Trip, Booking](node, "Trip.book"),
+		Refund:   codegen.NewEndpoint[Refund, Refund](node, "Trip.refund"),
+		Waitlist: codegen.NewEndpoint[Trip, Booking](node, "Trip.waitlist"),
+		Booked:   codegen.NewTopic[Booked](node, "Trip.booked"),
 	}
 }
 
@@ -50,13 +51,13 @@ func NewTripClient(node *mats.Node) *TripClient {
 //
 // A Trip is a stay at any of several hotels.
 func HostBook(node *mats.Node, handle func(context.Context, *mats.Stage, Trip) (Booking, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Trip.book", handle, options)
+	codegen.HostFunc(node, "Trip.book", handle, options)
 }
 
 // HostRefund hosts Trip.refund on node as a single stage, which runs handle for
 // each request and replies with its result.
 func HostRefund(node *mats.Node, handle func(context.Context, *mats.Stage, Refund) (Refund, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Trip.refund", handle, options)
+	codegen.HostFunc(node, "Trip.refund", handle, options)
 }
 
 // HostWaitlist hosts Trip.waitlist on node as a single stage, which runs handle
@@ -64,7 +65,7 @@ func HostRefund(node *mats.Node, handle func(context.Context, *mats.Stage, Refun
 //
 // A Trip is a stay at any of several hotels.
 func HostWaitlist(node *mats.Node, handle func(context.Context, *mats.Stage, Trip) (Booking, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "Trip.waitlist", handle, options)
+	codegen.HostFunc(node, "Trip.waitlist", handle, options)
 }
 
 // SubscribeBooked hosts a durable subscription to Trip.booked on node. Its id
@@ -73,7 +74,7 @@ func HostWaitlist(node *mats.Node, handle func(context.Context, *mats.Stage, Tri
 //
 // Booked says that a trip is certain.
 func SubscribeBooked(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Booked) error, options ...mats.HostOption) {
-	mats.Subscribe(node, "Trip.booked", id, handle, options)
+	codegen.Subscribe(node, "Trip.booked", id, handle, options)
 }
 
 // ListenBooked runs handle for each event of Trip.booked that is published
@@ -82,5 +83,5 @@ func SubscribeBooked(node *mats.Node, id string, handle func(context.Context, *m
 //
 // Booked says that a trip is certain.
 func ListenBooked(node *mats.Node, handle func(context.Context, Booked)) {
-	mats.Listen(node, "Trip.booked", handle)
+	codegen.Listen(node, "Trip.booked", handle)
 }

@@ -5,13 +5,14 @@ package dto
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // AClient sends to the endpoints of the A service. Its fields are interfaces,
 // so a test can replace them.
@@ -23,12 +24,12 @@ type AClient struct {
 // NewAClient returns a client that sends through node.
 func NewAClient(node *mats.Node) *AClient {
 	return &AClient{
-		Get: mats.NewEndpoint[Message, Message](node, "A.get"),
+		Get: codegen.NewEndpoint[Message, Message](node, "A.get"),
 	}
 }
 
 // HostGet hosts A.get on node as a single stage, which runs handle for each
 // request and replies with its result.
 func HostGet(node *mats.Node, handle func(context.Context, *mats.Stage, Message) (Message, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "A.get", handle, options)
+	codegen.HostFunc(node, "A.get", handle, options)
 }

@@ -5,13 +5,14 @@ package dto
 import (
 	"context"
 
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // If this line does not compile, the runtime is older than the matsgen that
 // wrote this file. Upgrade github.com/matsgen/matsgen, or generate again with
 // the version in go.mod.
-const _ = mats.SupportsGeneratedCodeV1
+const _ = codegen.SupportsGeneratedCodeV2
 
 // BClient sends to the endpoints of the B service. Its fields are interfaces,
 // so a test can replace them.
@@ -23,12 +24,12 @@ type BClient struct {
 // NewBClient returns a client that sends through node.
 func NewBClient(node *mats.Node) *BClient {
 	return &BClient{
-		Get: mats.NewEndpoint[Message, Message](node, "B.get"),
+		Get: codegen.NewEndpoint[Message, Message](node, "B.get"),
 	}
 }
 
 // HostGet hosts B.get on node as a single stage, which runs handle for each
 // request and replies with its result.
 func HostGet(node *mats.Node, handle func(context.Context, *mats.Stage, Message) (Message, error), options ...mats.HostOption) {
-	mats.HostFunc(node, "B.get", handle, options)
+	codegen.HostFunc(node, "B.get", handle, options)
 }

@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
+)
+
+const (
+	// batchBytes bounds what a batch holds once decoded. The workers see only the
+	// compressed size, which can be a thousand times smaller.
+	batchBytes = 4 << 20
+	// conflictPause is how many times as long as a deadlock took a stage then goes without
+	// batches. Those that meet on hot rows would deadlock again at once.
+	conflictPause = 30
+)
+
+var errBatchUndone = errors.New("its batch was rolled back, so it runs again alone")
+
+// A batcher gives the loop several messages at a time, for a stage that is hosted with Batch.
+type batcher struct {
+	stage *hostedStage
+	// pausedUntil is in Unix nanoseconds.
+	pausedUntil atomic.Int64
+}
+
+// handleDeliveries runs the fresh messages together. Those with a past, which are likely to
+// spoil a batch, run first and one at a time.
+func (b *batcher) handleDeliveries(ctx context.Context, deliveries []driver.Delivery) {
+	h := b.stage
+	var batch []*message
+	size := 0
+	for _, d := range deliveries {
+		m := newMessage(d)
+		if m.maybeDone || m.Lost() {
+			h.handleDelivery(ctx, d)
+		} else if h.decode(m) != nil {
+			h.handleMessage(m)
+		} else if batch, size = append(batch, m), size+m.in.ValueBytes(); size >= batchBytes {
+			b.handleBatch(batch)
+			batch, size = nil, 0
+		}
+	}
+	b.handleBatch(batch)
+}
+
+func (b *batcher) handleBatch(batch []*message) {
+	running := b.stage.node.life.Until(lifecycle.Draining).Err() == nil
+	if len(batch) > 1 && running && time.Now().UnixNano() >= b.pausedUntil.Load() && b.runTogether(batch) {
+		return
+	}
+	for _, m := range batch {
+		b.stage.handleMessage(m)
+	}
+}
+
+// runTogether reports whether the batch has committed. If not, no message has used an attempt.
+func (b *batcher) runTogether(batch []*message) bool {
+	h, began := b.stage, time.Now()
+	runs := make([]*run, len(batch))
+	for i, m := range batch {
+		runs[i] = h.newRun(m)
+	}
+	var ack *pendingAck
+	err := h.shareNode(func() (err error) {
+		ack, err = h.process(runs...)
+		return err
+	})
+	if err == nil {
+		ack.complete()
+		return true
+	}
+	if errors.Is(err, driver.ErrConflict) {
+		b.pausedUntil.Store(time.Now().Add(conflictPause * time.Since(began)).UnixNano())
+	}
+	for _, r := range runs {
+		r.maybeDone = true
+		h.endUncommitted(r, Aborted, errBatchUndone)
+	}
+	return false
+}

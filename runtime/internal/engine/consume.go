@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/fault"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/runstats"
+	"github.com/matsgen/matsgen/runtime/internal/worker"
+)
+
+// A hostedStage is a stage as one node runs it.
+type hostedStage struct {
+	id      string
+	handler *Handler
+	*endpoint
+	node *Node
+	// connection is set before the first delivery.
+	*connection
+
+	pool     *worker.Pool
+	stats    *runstats.Recorder
+	observed ackQueue
+}
+
+func newHostedStage(n *Node, id string, e *endpoint, handler *Handler) *hostedStage {
+	h := &hostedStage{id: id, handler: handler, endpoint: e, node: n, stats: runstats.New(time.Now())}
+	handle := func(ctx context.Context, deliveries []driver.Delivery) { h.handleDelivery(ctx, deliveries[0]) }
+	if e.Batch > 1 {
+		handle = (&batcher{stage: h}).handleDeliveries
+	}
+	h.pool = worker.New(worker.Config{
+		Stage: id, Queues: h.queues(), Concurrency: e.Concurrency, Batch: e.Batch, Budget: &n.hosted.budget,
+		Handle: func(ctx context.Context, deliveries []driver.Delivery) {
+			defer h.stats.End(h.stats.Begin(time.Now()))
+			handle(ctx, deliveries)
+		},
+	})
+	return h
+}
+
+// queues returns one for each kind of flow that can reach the stage.
+func (h *hostedStage) queues() (queues []worker.Queue) {
+	add := func(name string, kind driver.QueueKind, urgent bool) {
+		source := driver.Source{Queue: driver.Queue{Name: name, Kind: kind}, Topic: h.handler.Topic, ResetReturns: !h.node.db.CountsRuns()}
+		if h.SingleActive {
+			source.Lock = h.id
+		}
+		queues = append(queues, worker.Queue{Source: source, Urgent: urgent})
+	}
+	add(h.id, driver.Durable, false)
+	if h.handler.Topic == "" && h.handler.schedule == nil {
+		add(flow.InteractiveQueue(h.id), driver.Durable, true)
+		add(flow.ExpressQueue(h.id), driver.Transient, true)
+		add(flow.TransientQueue(h.id), driver.Transient, false)
+	}
+	return queues
+}
+
+// A message is a delivery at its stage. It lasts over the runs that an outage repeats.
+type message struct {
+	driver.Delivery
+	// in is nil until the delivery has been decoded, and if it holds no envelope for this stage.
+	in *flow.Envelope
+	// refusal is why decoding has found that the message is not to run.
+	refusal error
+	// attempts counts those that failed before this delivery.
+	attempts int
+	// maybeDone says that an earlier run may have committed.
+	maybeDone bool
+	// transientFailures counts the runs in a row that met a conflict or lost their connection.
+	transientFailures int
+}
+
+func newMessage(d driver.Delivery) *message {
+	m := &message{Delivery: d, attempts: flow.Attempts(d.Headers)}
+	m.maybeDone = d.Returns > 0 || m.retried()
+	return m
+}
+
+// retried reports whether the message has waited for another attempt, or been reissued.
+func (m *message) retried() bool { return m.Headers[flow.HeaderAttempts] != "" }
+
+// handleDelivery is what a worker does with one message. ctx ends when the worker is told to stop.
+func (h *hostedStage) handleDelivery(ctx context.Context, d driver.Delivery) {
+	if d.Returns > 0 && d.To.Kind != driver.Transient { // A non-persistent message never runs twice.
+		h.handleRedelivery(ctx, d)
+	} else {
+		h.handleMessage(newMessage(d))
+	}
+}
+
+func (h *hostedStage) handleMessage(m *message) {
+	if h.node.life.Until(lifecycle.Draining).Err() != nil {
+		m.GiveBack()
+		return
+	}
+	h.untilDone(m, func() error { return h.runOnce(m, h.shareNode) })
+}
+
+// untilDone repeats try for as long as it meets an outage. If the node stops first, the
+// delivery stays unacknowledged and comes again.
+func (h *hostedStage) untilDone(m *message, try func() error) {
+	running := h.node.life.Until(lifecycle.Draining)
+	if try() == nil || running.Err() != nil {
+		return
+	}
+	if outage.Retry(running, try) == nil && !m.Lost() {
+		_ = h.node.dbTracker.ReportWrite(nil)
+	}
+}
+
+// shareNode calls process unless a message that may kill the process has the node to itself.
+func (h *hostedStage) shareNode(process func() error) (err error) {
+	h.isolation.Share(func() { err = process() })
+	return err
+}
+
+// runOnce takes a message through the loop, inside isolate, and acts on the result. An
+// error means that the message is not at fault, and must be run again.
+func (h *hostedStage) runOnce(m *message, isolate func(process func() error) error) error {
+	if m.Lost() { // The broker has taken it back, and will deliver it again.
+		return nil
+	}
+	r := h.newRun(m)
+	var ack *pendingAck
+	err := isolate(func() (err error) {
+		ack, err = h.process(r)
+		if failure, failed := errors.AsType[*fault.Failure](err); failed {
+			// The stage's SQL has been rolled back, but its answer is committed like any other.
+			r = r.answering(failure)
+			ack, err = h.process(r)
+		}
+		return err
+	})
+	if err != nil {
+		return h.handleError(r, err)
+	}
+	ack.complete()
+	return nil
+}

@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/fault"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
+	"github.com/matsgen/matsgen/runtime/internal/mailbox"
+)
+
+// A listener hears a topic on one node alone, outside any transaction.
+type listener struct {
+	topic string
+	hear  func(ctx context.Context, body []byte) error
+}
+
+// Listen has a node hear a topic while it runs.
+func Listen[Event any](n *Node, topic string, handle func(context.Context, Event)) {
+	hear := func(ctx context.Context, body []byte) error {
+		e, err := flow.Decode(body)
+		if err != nil || e.Expired(n.now()) {
+			return err
+		}
+		event, err := flow.Unmarshal[Event](e.Data)
+		if err == nil {
+			handle(ctx, event)
+		}
+		return err
+	}
+	n.register("listen to "+topic, handle, func(r *registry) error {
+		r.listeners = append(r.listeners, listener{topic, hear})
+		return flow.CheckEndpointID(topic)
+	})
+}
+
+// listen returns once the listener is receiving, and ctx bounds only that.
+func (n *Node) listen(ctx context.Context, conn driver.Conn, l listener) error {
+	events := mailbox.New(conn, flow.ListenerQueueStem(n.config.App), l.topic)
+	n.life.Workers.Go(func() {
+		events.Run(n.life.Until(lifecycle.Draining), func(body []byte) {
+			if err := fault.Recover(func() error { return l.hear(n.life.Until(lifecycle.Disconnecting), body) }); err != nil {
+				n.config.Logger.Error("listener failed; event dropped", "topic", l.topic, "error", err)
+			}
+		})
+	})
+	if _, err := events.Address(ctx); err != nil {
+		return fmt.Errorf("listen to %s: %w", l.topic, errors.Join(err, conn.Health()))
+	}
+	return nil
+}

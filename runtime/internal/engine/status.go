@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
+	"github.com/matsgen/matsgen/runtime/internal/retrycount"
+	"github.com/matsgen/matsgen/runtime/internal/runstats"
+	"github.com/matsgen/matsgen/runtime/internal/worker"
+)
+
+// A Status is what a mats.Description is made from.
+type Status struct {
+	Config        *Config
+	Replica       string
+	CreatedAt     time.Time
+	Health        error
+	Stuck         []relay.Stuck
+	LateSuccesses int64
+	// Retries is nil unless they were to be counted, and wait in a database.
+	Retries    *retrycount.Count
+	RetriesErr error
+	Stages     []StageStatus
+}
+
+// A StageStatus is one stage on one node.
+type StageStatus struct {
+	ID, Source     string
+	Schedule, Zone string
+	Handler        *Handler
+	Hosting        Hosting
+	Pool           worker.Status
+	Runs           runstats.Snapshot
+}
+
+// Status does no I/O, unless it is to count retries.
+func (n *Node) Status(countRetries bool) Status {
+	status := Status{Config: &n.config, Replica: n.replica, CreatedAt: n.createdAt, Health: n.Health(), LateSuccesses: n.lateSuccesses.Load()}
+	if c := n.connection.Load(); c != nil {
+		status.Stuck = c.relay.Stuck()
+	}
+	var longestPause time.Duration
+	for _, h := range n.hosted.all() {
+		stage := StageStatus{ID: h.id, Source: h.source, Handler: h.handler, Hosting: h.Hosting, Pool: h.pool.Status(), Runs: h.stats.Snapshot(time.Now())}
+		if s := h.handler.schedule; s != nil {
+			stage.Schedule, stage.Zone = s.expression, s.times.Zone().String()
+		}
+		status.Stages, longestPause = append(status.Stages, stage), max(longestPause, h.Retry.MaxDelay)
+	}
+	if countRetries {
+		status.Retries, status.RetriesErr = n.db.Retries(longestPause)
+	}
+	return status
+}
+
+// Unsent is as for mats.Node.
+func (n *Node) Unsent(ctx context.Context) (messages int, oldest time.Duration, err error) {
+	if _, err := n.db.Store(); err != nil {
+		return 0, 0, nil
+	}
+	c := n.connection.Load()
+	if c == nil {
+		return 0, 0, lifecycle.ErrNotRunning
+	}
+	return c.relay.Overdue(ctx)
+}

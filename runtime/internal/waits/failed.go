@@ -1,0 +1,50 @@
+package waits
+
+import (
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/fault"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/txn"
+)
+
+// KeepWon is for the transaction that sets the retry of a wait's winner. It sees that no
+// rival takes the flow meanwhile, unless the retry may be lost: the timer must then stay.
+func (t *Table) KeepWon(tx *txn.Tx, m Message) error {
+	w, err := t.reclaim(tx, m)
+	if w == nil || m.MayBeLost() {
+		return err
+	}
+	return t.recordWinner(tx, w)
+}
+
+// Unpark is for the transaction that dead-letters a wait's winner, whose inbox key is given.
+// It moves the flow from the wait into the letter. That is then as whole as any other, and
+// deleting it leaves no wait behind.
+func (t *Table) Unpark(tx *txn.Tx, m Message, key driver.InboxKey, letter *driver.Message) error {
+	w, err := t.reclaim(tx, m)
+	if w == nil {
+		return err
+	}
+	body, err := flow.Encode(w.input)
+	if err != nil { // The flow is too large for a message, so the letter only leads to it.
+		return t.recordWinner(tx, w)
+	}
+	letter.Body = body
+	tx.Handled(key, m.Received(true))
+	tx.Keep(m.Envelope, w.input.Attachments)
+	return t.delete(tx, w.row)
+}
+
+// reclaim locks the wait that a failed message had won. If the message no longer wins, or
+// is itself the reason why that cannot be told, tx is left unused.
+func (t *Table) reclaim(tx *txn.Tx, m Message) (*winner, error) {
+	_, w, err := t.arrive(tx, m)
+	if w != nil {
+		return w, nil
+	}
+	tx.Restart()
+	if fault.IsTransient(err) {
+		return nil, err
+	}
+	return nil, nil
+}

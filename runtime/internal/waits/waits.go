@@ -1,0 +1,99 @@
+// Package waits parks flows in the database, and brings them back.
+//
+// A timeout, a gather and an await can each go on in several ways, of which only one may be
+// taken. So the flow's next message, less its input, is kept in a row. An answer, a timer or
+// a resume continues the flow by deleting that row, in the transaction that acts on it.
+//
+// This package only reads and writes the rows. Which decisions park a flow, and who wins a
+// wait, are rules of package flow.
+package waits
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/database"
+	"github.com/matsgen/matsgen/runtime/internal/fault"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/txn"
+)
+
+// ErrNotWaiting is the error of a resume that finds no flow.
+var ErrNotWaiting = errors.New("no flow is waiting for that key")
+
+// A Table is the parked flows of one node's database.
+type Table struct {
+	Database    database.Database
+	App, Prefix string
+	Clock       driver.Clock
+	// LateSuccess hears of each successful answer that came after its timeout and has no undo.
+	LateSuccess func(*flow.Envelope)
+}
+
+// use runs statements on the rows, in tx.
+func (t *Table) use(tx *txn.Tx, work func(context.Context, driver.Waits, driver.Querier) error) error {
+	store, err := t.Database.Store()
+	if err != nil {
+		return fault.Refusef("a flow that is parked %w", err)
+	}
+	return tx.Use(func(ctx context.Context, q driver.Querier) error { return work(ctx, store, q) })
+}
+
+// Finish follows the stages that a claim led to. It deletes the wait that they have ended,
+// if that is still to do, and parks the flow in next, unless that is nil. It comes last so
+// that its locks are brief.
+func (t *Table) Finish(tx *txn.Tx, claim Claim, next *flow.Wait) error {
+	if claim.ended != nil {
+		if err := t.delete(tx, claim.ended); err != nil {
+			return err
+		}
+	}
+	if next == nil {
+		return nil
+	}
+	body, err := flow.Encode(next.Parked)
+	if err != nil {
+		return fault.From(err)
+	}
+	err = t.use(tx, func(ctx context.Context, rows driver.Waits, q driver.Querier) error {
+		return rows.Park(ctx, q, driver.Wait{ID: next.ID, Timer: next.Timer, Stage: t.Prefix + next.Parked.To, Body: body})
+	})
+	if errors.Is(err, driver.ErrWaitExists) {
+		return fault.Errorf(flow.ReasonError, "another flow is already waiting at %s for the same key", next.Parked.To)
+	}
+	return err
+}
+
+func (t *Table) delete(tx *txn.Tx, row *driver.Wait) error {
+	return t.use(tx, func(ctx context.Context, rows driver.Waits, q driver.Querier) error {
+		return rows.DeleteWait(ctx, q, row)
+	})
+}
+
+// Take deletes the wait of an await, and returns the flow that was parked in it. After any
+// error but [ErrNotWaiting], the wait may be gone, so q must not commit.
+func (t *Table) Take(ctx context.Context, q driver.Querier, id uuid.UUID) (*flow.Envelope, error) {
+	rows, err := t.Database.Store()
+	if err != nil {
+		return nil, fmt.Errorf("%w: Resume %w", flow.ErrUnsendable, err)
+	}
+	row, err := rows.LockWait(ctx, q, id)
+	if row == nil && err == nil {
+		// The lock may have waited for a stage that then parked under the same key again.
+		row, err = rows.LockWait(ctx, q, id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if flow.Arrive(flow.Return{}, stateOf(row)) != flow.Won {
+		return nil, ErrNotWaiting
+	}
+	if err := rows.DeleteWait(ctx, q, row); err != nil {
+		return nil, err
+	}
+	return flow.Decode(row.Body)
+}
