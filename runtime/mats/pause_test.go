@@ -70,7 +70,7 @@ func TestPauseOfAllReplicasOutlastsADeploy(t *testing.T) {
 		f.check(free.Send(f.ctx, "free"))
 		f.wantNotes("free")
 		f.check(next.Health())
-		if logs := f.logs.String(); strings.Count(logs, `until it is resumed" app=test stage=T.work by="on call"`) != 2 {
+		if logs := f.logs.String(); strings.Count(logs, `paused on all replicas" app=test stage=T.work by="on call"`) != 2 {
 			f.Errorf("the two replicas did not both log the pause")
 		}
 

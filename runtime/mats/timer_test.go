@@ -52,7 +52,7 @@ func TestTimerNeedsADatabase(t *testing.T) {
 	f := localFabric(t)
 	node := f.node(withoutStore)
 	f.start(node)
-	f.wantError(codegen.NewTerminator[string](node, "T.x").Send(f.ctx, "", mats.After(time.Second)), "need a database")
+	f.wantError(codegen.NewTerminator[string](node, "T.x").Send(f.ctx, "", mats.After(time.Second)), "needs a database")
 }
 
 func TestScheduleTicksOnceHoweverManyReplicas(t *testing.T) {
