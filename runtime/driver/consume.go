@@ -5,7 +5,7 @@ import "time"
 // Source says what to consume, and how.
 type Source struct {
 	Queue Queue
-	// Prefetch, from 1 to 65535, bounds the unacknowledged deliveries.
+	// Prefetch, from 1 to [Limits.Prefetch], bounds the unacknowledged deliveries.
 	Prefetch int
 	// Paused starts the consumer as after SetPrefetch(0). The queue is still declared
 	// and bound to its topic.
@@ -25,12 +25,14 @@ type Source struct {
 	Gone chan<- struct{}
 }
 
-// A Consumer is a running subscription to a queue.
+// A Consumer is a running subscription to a queue. If the Conn loses the broker, or
+// the part of it that it was using, every unacknowledged delivery goes back to its
+// queue, whatever has been called since it arrived.
 type Consumer interface {
-	// SetPrefetch starts a new window of n unacknowledged deliveries, from 0 to 65535,
-	// toward which earlier ones do not count. It does not wait for the broker, so what
-	// is in transit under the old window still arrives. At 0 the consumer keeps its
-	// lock, but does not try to get it.
+	// SetPrefetch starts a new window of n unacknowledged deliveries, toward which
+	// earlier ones do not count. It does not wait for the broker, so the old window may
+	// still fill up. At 0 nothing more is fetched, and the consumer keeps its lock but
+	// does not try to get it.
 	SetPrefetch(n int)
 	// Cancel stops the flow of deliveries, without waiting for the broker: none
 	// is sent to the channel after it returns, and those in transit are given back.
@@ -40,8 +42,8 @@ type Consumer interface {
 
 // Delivery is a message handed to a consumer. Its To is the queue consumed, and
 // its Delay and TimeToLive are zero. Headers that the broker added are left
-// out, and the rest are cut to 32 KiB whoever sent them, so a Delivery can
-// always be published again.
+// out, and the rest are cut by [Limits.TrimHeaders] whoever sent them, so a
+// Delivery can always be published again.
 type Delivery struct {
 	Message
 	// Returns is how often the broker has had this message back unacknowledged.

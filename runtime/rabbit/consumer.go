@@ -184,11 +184,12 @@ func (k *consumer) subscribe(ctx context.Context) (*subscription, error) {
 		return nil, err
 	}
 	sub := &subscription{queue: k.conn.prefix + k.source.Queue.Name, timeout: k.conn.timeout}
-	sub.ordered = k.source.Lock != "" && k.source.Queue.Kind == driver.Durable
+	sub.quorum = k.source.Queue.Kind == driver.Durable
+	sub.ordered = sub.quorum && k.source.Lock != ""
 	_, err = s.open(ctx, func(channel *amqp.Channel) error {
-		sub.window = newWindow(k.conn.acker, channel, s.socket)
+		sub.ledger = newLedger(k.conn.acker, channel, s.socket)
 		sub.cancels, sub.whyClosed = channel.NotifyCancel(make(chan string, 1)), notifyClose(channel)
-		return sub.consume(prefetch)
+		return sub.start(prefetch)
 	})
 	if err != nil {
 		k.since = time.Now()
@@ -247,19 +248,11 @@ func (k *consumer) report(cause error) {
 	k.conn.stranded.set(k, stranded)
 }
 
-// serve uses the subscription until it or ctx ends, and then disposes of it.
+// serve uses the subscription until it fails or has nothing left to do, and then
+// disposes of it.
 func (k *consumer) serve(ctx context.Context, sub *subscription) {
-	life := k.conn.life.ctx
-	hand := func(d *amqp.Delivery) error { return k.hand(ctx, sub, d) }
-	err := k.forward(ctx, sub, hand)
-	if err == nil && life.Err() == nil {
-		if err = sub.stop(life, hand); err == nil {
-			sub.sendRequeues(sub.ordered)
-			k.noteStopped()
-			err = sub.drain(life)
-		}
-	}
-	if life.Err() != nil {
+	err := k.forward(ctx, sub)
+	if k.conn.life.ctx.Err() != nil {
 		return // Close sends the last acks, and the end of the connection returns the rest
 	}
 	sub.close()
@@ -269,32 +262,41 @@ func (k *consumer) serve(ctx context.Context, sub *subscription) {
 	}
 }
 
-// forward passes on deliveries until ctx ends, or the subscription fails.
-func (k *consumer) forward(ctx context.Context, sub *subscription, hand func(*amqp.Delivery) error) (err error) {
-	life := k.conn.life.ctx
-	for err == nil && ctx.Err() == nil {
+// forward passes on deliveries until ctx ends, and then waits until they are settled.
+func (k *consumer) forward(ctx context.Context, sub *subscription) (err error) {
+	life, cancelled := k.conn.life.ctx, ctx.Done()
+	hand := func(d *amqp.Delivery) error { return k.hand(ctx, sub, d) }
+	for err == nil && (cancelled != nil || len(sub.retired) > 0) {
 		select {
-		case d, open := <-sub.deliveries:
+		case d, open := <-sub.current.deliveries:
 			if !open {
 				return sub.whyEnded()
 			}
 			err = hand(&d)
-		case _, cancelled := <-sub.cancels:
-			return sub.explainEnd(cancelled)
+		case _, byBroker := <-sub.cancels:
+			return sub.explainEnd(byBroker)
 		case <-sub.changed:
-			if len(k.changed) == 0 { // or the stop comes first
-				sub.sendRequeues(sub.ordered && sub.deliveries == nil)
+			if len(k.changed) == 0 { // or the new prefetch comes first
+				err = sub.settle(false)
 			}
+		case <-sub.acksDue:
+			err = sub.settle(true)
 		case <-k.changed:
-			err = sub.stop(life, hand)
+			err = sub.retire(hand)
 			select {
 			case <-k.changed: // only the latest counts
 			default:
 			}
 			if prefetch := int(k.prefetch.Load()); err == nil && prefetch > 0 && ctx.Err() == nil {
-				err = sub.restart(life, prefetch)
+				err = sub.restart(prefetch)
 			}
-		case <-ctx.Done():
+		case <-cancelled:
+			if cancelled = nil; life.Err() == nil {
+				err = sub.retire(hand)
+			}
+			k.noteStopped()
+		case <-life.Done():
+			return sub.settle(true)
 		}
 	}
 	return err
@@ -307,8 +309,10 @@ func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery
 	m, returns := delivery.Message, delivery.Returns
 	delivery.Ack, delivery.Lost = func() { sub.ack(tag) }, sub.lost
 	delivery.GiveBack = func() { k.giveBack(sub, tag, m, returns, expiration) }
-	sub.add(tag)
-	overtakes := sub.ordered && (sub.stopping || len(k.changed) > 0) && sub.requeuing()
+	if !sub.add(tag) {
+		return errStray
+	}
+	overtakes := sub.ordered && (!sub.current.consuming() || len(k.changed) > 0) && sub.count(everyTag)[returned] > 0
 
 	k.handing.Lock()
 	defer k.handing.Unlock()
@@ -316,8 +320,8 @@ func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery
 		select {
 		case k.out <- delivery:
 			return nil
-		case _, cancelled := <-sub.cancels:
-			return sub.explainEnd(cancelled)
+		case _, byBroker := <-sub.cancels:
+			return sub.explainEnd(byBroker)
 		case <-ctx.Done():
 		}
 	}

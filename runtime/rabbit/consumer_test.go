@@ -19,16 +19,22 @@ func TestReturnsCountTimeoutsToo(t *testing.T) {
 	}
 }
 
-func TestAckNeverCoversADeliveryThatWasNotSeen(t *testing.T) {
-	w := newWindow(newAcker(), nil, nil)
-	for _, tag := range []uint64{1, 3} {
-		w.add(tag)
-		w.ack(tag)
+func TestAckNeverCoversAnotherDelivery(t *testing.T) {
+	l := newLedger(newAcker(), nil, nil)
+	for tag := range uint64(5) {
+		l.add(tag + 1)
 	}
-	if through, singles := w.take(); through != 1 || len(singles) != 1 {
-		t.Errorf("acknowledged all through %d, and %v", through, singles)
+	if l.add(7) {
+		t.Error("a delivery was recorded after one that was not seen")
 	}
-	if tags := w.takeRequeues(false); len(tags) != 1 || tags[0] != 2 {
-		t.Errorf("requeued %v", tags)
+	for _, tag := range []uint64{1, 2, 4} {
+		l.ack(tag)
+	}
+	if through, singles := l.take(tagRange{1, 5}, false, 5); through != 0 || len(singles) != 2 {
+		t.Errorf("leaving out the first, it acknowledged all through %d, and %v", through, singles)
+	}
+	l.ack(5)
+	if through, singles := l.take(everyTag, false, 5); through != 1 || len(singles) != 1 {
+		t.Errorf("it acknowledged all through %d, and %v", through, singles)
 	}
 }

@@ -49,9 +49,10 @@
 // one message that is held for too long. Declarations borrow up to 64, or a quarter
 // of the broker's channel_max. Consumers that do not fit get further connections.
 //
-// RabbitMQ cannot change a consumer's prefetch, so SetPrefetch cancels it and starts
-// another on the same channel. A quorum queue then counts a return for a message
-// that was just leaving it.
+// RabbitMQ cannot change a consumer's prefetch, so SetPrefetch starts another on the
+// same channel. The earlier one stays, without room for more, until its messages are
+// settled: a quorum queue never takes back those of a cancelled consumer whose member
+// of the cluster dies.
 //
 // # Publishing
 //
