@@ -82,10 +82,6 @@ type Conn interface {
 	// It stands by for a Transient queue too, while the broker cannot reach that.
 	Consume(ctx context.Context, source Source, deliveries chan<- Delivery) (Consumer, error)
 
-	// Clustered reports whether the broker has several members. If one dies, the
-	// deliveries of a consumer's earlier windows may not come back.
-	Clustered() bool
-
 	// Health returns nil when publishing works and every consumer is receiving
 	// or standing by, and otherwise the reason. A destination that takes no
 	// messages does not count. It does no I/O.

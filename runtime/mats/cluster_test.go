@@ -30,7 +30,7 @@ func TestCallsListenersAndDeploysOutliveAMemberOfTheBroker(t *testing.T) {
 		return text, nil
 	}
 	hostFunc(callee, "T.echo", echo)
-	// A stage that is slow and has a backlog is one whose prefetch would otherwise change.
+	// A stage that is slow and has a backlog stops fetching while its messages run.
 	var busy atomic.Int32
 	slow := hostTerminator(callee, "T.slow", func(ctx context.Context, s *mats.Stage, text string) error {
 		busy.Add(1)
@@ -48,9 +48,8 @@ func TestCallsListenersAndDeploysOutliveAMemberOfTheBroker(t *testing.T) {
 	}()
 	receive(f, running)
 	f.sendAll(slow, numbered(40)...)
-	f.eventually("the slow stage holds its whole backlog", func() bool {
-		return int(busy.Load())+callee.Describe().Stages[1].Waiting == 40
-	})
+	f.awaitCount("are running", &busy, 8)
+	f.eventually("the slow stage has given the rest back", func() bool { return callee.Describe().Stages[1].Waiting == 0 })
 
 	f.check(cluster[0].Kill())
 	f.wantError(receive(f, underWay), "lost the queue for this node's replies")

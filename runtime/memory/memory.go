@@ -178,8 +178,6 @@ func (c *conn) Consume(_ context.Context, source driver.Source, deliveries chan<
 	return started, nil
 }
 
-func (*conn) Clustered() bool { return false }
-
 func (c *conn) Health() error {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

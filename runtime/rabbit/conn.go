@@ -22,7 +22,6 @@ const closeTimeout = 5 * time.Second
 type conn struct {
 	prefix     string
 	vhost      string
-	clustered  bool
 	timeout    time.Duration
 	life       lifetime
 	publishing *link
@@ -41,8 +40,7 @@ type conn struct {
 }
 
 func newConn(b *Broker, client driver.Client, vhost string) *conn {
-	c := &conn{prefix: client.Prefix, timeout: b.timeout, acker: newAcker(), transientSetups: semaphore.NewWeighted(parallelSetups / 2)}
-	c.vhost, c.clustered = vhost, len(b.urls) > 1
+	c := &conn{prefix: client.Prefix, vhost: vhost, timeout: b.timeout, acker: newAcker(), transientSetups: semaphore.NewWeighted(parallelSetups / 2)}
 	c.life.ctx, c.life.cancel = context.WithCancelCause(context.Background())
 	c.troubles.tracker, c.troubles.causes = outage.NewTracker(client.Logger, "rabbitmq queue"), map[any]error{}
 	c.stranded.tracker, c.stranded.causes = outage.NewTracker(client.Logger, "rabbitmq non-persistent queue"), map[any]error{}
@@ -133,8 +131,6 @@ func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) 
 	}
 	c.publisher.publish(&outgoing{ctx: ctx, message: m, done: done})
 }
-
-func (c *conn) Clustered() bool { return c.clustered }
 
 func (c *conn) Health() error {
 	return cmp.Or(context.Cause(c.life.ctx), c.publishing.tracker.Err(), c.consumers.err(), c.troubles.tracker.Err())

@@ -1,13 +1,15 @@
 // Package worker takes a stage's messages from its queues and hands them to its
 // workers. It decides how many to fetch and which goes first, and it can be paused
 // and resized. It knows only deliveries, and never looks inside one.
+//
+// A [Pool] runs the workers. It has a buffer for each queue, which sets that queue's
+// prefetch by the workers' load, and a scheduler, which picks among the buffers.
 package worker
 
 import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,8 +18,7 @@ import (
 )
 
 const (
-	// batchBytes keeps a transaction of large messages from growing without bound.
-	batchBytes = 1 << 20
+	reviewInterval = 500 * time.Millisecond
 	// arrivalBuffer lets a burst of deliveries be taken in with one wake-up.
 	arrivalBuffer = 16
 )
@@ -61,24 +62,20 @@ type Status struct {
 type Pool struct {
 	config   Config
 	arrivals chan driver.Delivery
-	closing  chan struct{}
-	receiver sync.WaitGroup
-	waiting  atomic.Int32
+	// stopReceiving ends the reading of arrivals, and waits for that.
+	stopReceiving func()
 
 	mu sync.Mutex
 	// wake is signalled for a message, and broadcast when workers may have to leave.
-	wake  sync.Cond
-	feeds []*feed
-	// These are the feeds that were served last, so that equals take turns.
-	turn, urgentTurn int
-	// perMessage is how long a message has lately taken, or 0 before the first.
-	perMessage time.Duration
+	wake      sync.Cond
+	load      load
+	scheduler scheduler
+	workers   int
+	// pausedAt is zero unless the pool is paused.
+	pausedAt time.Time
 	// reviewing says that a call of review is on its way.
 	reviewing bool
 
-	size, workers, busy int
-	paused, clustered   bool
-	pausedAt            time.Time
 	// life and group are nil until Start.
 	life  context.Context
 	group *sync.WaitGroup
@@ -89,10 +86,10 @@ type Pool struct {
 
 // New returns a pool that does nothing until Open and Start.
 func New(config Config) *Pool {
-	p := &Pool{config: config, size: config.Concurrency, arrivals: make(chan driver.Delivery, arrivalBuffer), closing: make(chan struct{})}
-	p.wake.L = &p.mu
+	p := &Pool{config: config, arrivals: make(chan driver.Delivery, arrivalBuffer), stopReceiving: func() {}}
+	p.wake.L, p.load = &p.mu, load{concurrency: config.Concurrency, batch: config.Batch}
 	for _, q := range config.Queues {
-		p.feeds = append(p.feeds, &feed{Queue: q})
+		p.scheduler.buffers = append(p.scheduler.buffers, &buffer{Queue: q, load: &p.load, budget: config.Budget, window: &window{}})
 	}
 	return p
 }
@@ -101,20 +98,19 @@ func New(config Config) *Pool {
 func (p *Pool) Open(ctx context.Context, conn driver.Conn) error {
 	group, ctx := errgroup.WithContext(ctx)
 	p.mu.Lock()
-	p.clustered = conn.Clustered()
-	for _, f := range p.feeds {
-		source := f.Source
-		source.Prefetch, source.Paused = p.wanted(f), p.paused
+	for _, b := range p.scheduler.buffers {
+		source := b.Source
+		source.Prefetch, source.Paused = b.wanted(), p.paused()
 		group.Go(func() error {
 			consumer, err := conn.Consume(ctx, source, p.arrivals)
-			p.mu.Lock()
-			defer p.mu.Unlock()
 			if err != nil {
 				return fmt.Errorf("stage %s: %w", p.config.Stage, err)
 			}
-			f.consumer = consumer
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			b.consumer = consumer
 			if !source.Paused {
-				f.prefetch = source.Prefetch
+				b.window.prefetch = source.Prefetch
 			}
 			return nil
 		})
@@ -129,24 +125,25 @@ func (p *Pool) Start(ctx context.Context, group *sync.WaitGroup) {
 	defer p.mu.Unlock()
 	p.life, p.group = ctx, group
 	p.running, p.endRunning = context.WithCancel(ctx)
-	p.receiver.Go(p.receive)
+	stop := make(chan struct{})
+	p.stopReceiving = func() { stop <- struct{}{} }
+	go p.receive(stop)
 	p.apply()
 }
 
 // Close stops fetching, and gives back what has not begun. The context of Start must
 // have ended.
 func (p *Pool) Close() {
-	for _, f := range p.feeds {
-		if f.consumer != nil {
-			f.consumer.Cancel()
+	for _, b := range p.scheduler.buffers {
+		if b.consumer != nil {
+			b.consumer.Cancel()
 		}
 	}
-	close(p.closing)
-	p.receiver.Wait()
+	p.stopReceiving()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, f := range p.feeds {
-		p.giveBack(f, 0)
+	for _, b := range p.scheduler.buffers {
+		b.giveBack(0)
 	}
 	for len(p.arrivals) > 0 {
 		(<-p.arrivals).GiveBack()
@@ -158,21 +155,22 @@ func (p *Pool) Close() {
 func (p *Pool) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Status{Concurrency: p.size, Paused: p.paused, Busy: p.busy, Waiting: p.Waiting()}
+	return Status{Concurrency: p.load.concurrency, Paused: p.paused(), Busy: p.load.busy, Waiting: p.scheduler.waiting()}
 }
 
 // Waiting counts the messages that have been fetched and not yet begun.
-func (p *Pool) Waiting() int { return int(p.waiting.Load()) }
+func (p *Pool) Waiting() int { return p.Status().Waiting }
 
 // SetPaused pauses or resumes the pool. A paused one gives back what is waiting, and
 // fetches no more. Its workers finish what they have.
 func (p *Pool) SetPaused(paused bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if paused && !p.paused {
+	if !paused {
+		p.pausedAt = time.Time{}
+	} else if !p.paused() {
 		p.pausedAt = time.Now()
 	}
-	p.paused = paused
 	p.apply()
 }
 
@@ -180,44 +178,48 @@ func (p *Pool) SetPaused(paused bool) {
 func (p *Pool) Resize(size int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.size = size
+	p.load.concurrency = size
 	p.apply()
 }
+
+func (p *Pool) paused() bool { return !p.pausedAt.IsZero() }
 
 // stopped reports whether the workers have yet to start, or have been told to stop.
 func (p *Pool) stopped() bool { return p.life == nil || p.life.Err() != nil }
 
-// apply brings the consumers and the workers into line with size and paused.
+func (p *Pool) active() bool { return !p.paused() && !p.stopped() }
+
+// apply brings the consumers and the workers into line with the concurrency and the pause.
 func (p *Pool) apply() {
 	if p.stopped() {
 		return
 	}
 	p.wake.Broadcast()
-	if p.paused {
-		p.letGo()
+	if p.paused() {
+		p.emptyBuffers()
 		return
 	}
 	if p.running.Err() != nil {
 		p.running, p.endRunning = context.WithCancel(p.life)
 	}
-	for ; p.workers < p.size; p.workers++ {
+	for ; p.workers < p.load.concurrency; p.workers++ {
 		p.group.Go(p.work)
 	}
-	p.refill()
+	p.scheduler.refill()
 }
 
-// letGo has a paused pool give back what it has not begun. A feed that keeps order
-// waits until nothing is in transit, since that could overtake what is going back.
-func (p *Pool) letGo() {
+// emptyBuffers has a paused pool give back what it has not begun. A buffer that keeps
+// order waits until nothing is in transit, since that could overtake what is going back.
+func (p *Pool) emptyBuffers() {
 	holding := false
-	for _, f := range p.feeds {
-		if p.keepsOrder(f) && f.prefetch > 0 && time.Since(p.pausedAt) < maxWait {
+	for _, b := range p.scheduler.buffers {
+		if b.keepsOrder() && b.fetching() && time.Since(p.pausedAt) < maxWait {
 			holding = true
 			continue
 		}
-		f.halt()
-		p.giveBack(f, 0)
-		f.emptiedAt = time.Now()
+		b.stopFetching()
+		b.giveBack(0)
+		b.emptiedAt = time.Now()
 	}
 	if holding {
 		p.scheduleReview()
@@ -226,33 +228,64 @@ func (p *Pool) letGo() {
 	}
 }
 
-func (p *Pool) receive() {
+func (p *Pool) scheduleReview() {
+	if !p.reviewing {
+		p.reviewing = true
+		time.AfterFunc(reviewInterval, p.review)
+	}
+}
+
+// review looks at the buffers now and then, for as long as messages wait in them.
+func (p *Pool) review() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reviewing = false
+	if !p.active() {
+		p.apply()
+		return
+	}
+	for _, b := range p.scheduler.buffers {
+		if len(b.waiting) > 0 && !b.keepsOrder() {
+			b.trim()
+			p.scheduleReview()
+		}
+	}
+}
+
+func (p *Pool) receive(stop <-chan struct{}) {
 	for {
 		select {
 		case d := <-p.arrivals:
 			p.mu.Lock()
-			p.accept(d)
+			if b := p.scheduler.add(d, p.paused()); b != nil {
+				p.wake.Signal()
+				p.scheduleReview()
+				if b.window.held >= b.window.prefetch && p.active() {
+					b.widen()
+				}
+			}
 			p.mu.Unlock()
-		case <-p.closing:
+		case <-stop:
 			return
 		}
 	}
 }
 
+// work is one worker.
 func (p *Pool) work() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for !p.paused && !p.stopped() && p.workers <= p.size {
-		p.refill() // while this worker counts as free, or a busy feed would starve a halted one
-		f := p.nextFeed()
-		if f == nil {
+	for p.active() && p.workers <= p.load.concurrency {
+		p.scheduler.refill() // while this worker counts as free, or a busy buffer would starve a stopped one
+		b := p.scheduler.next()
+		if b == nil {
 			p.wake.Wait()
 			continue
 		}
-		batch, window, current := p.takeBatch(f)
-		ctx := p.running
-		p.busy++
-		p.refill()
+		batch, current := b.take()
+		ctx, window := p.running, b.window
+		p.load.busy++
+		p.scheduler.refill()
 		p.mu.Unlock()
 
 		began := time.Now()
@@ -260,47 +293,15 @@ func (p *Pool) work() {
 		took := time.Since(began)
 
 		p.mu.Lock()
-		p.busy--
-		if !batch[0].Lost() || took > p.perMessage { // one that was lost in waiting is only skipped
-			p.measure(took / time.Duration(len(batch)))
-		}
-		if f.window == window {
-			f.held -= current
+		p.load.busy--
+		window.held -= current
+		if !batch[0].Lost() || took > p.load.perMessage { // one that was lost in waiting is only skipped
+			p.load.measure(took / time.Duration(len(batch)))
 		}
 	}
 	p.workers--
-	if !p.paused && !p.stopped() {
-		p.refill()
+	if p.active() {
+		p.scheduler.refill()
 		p.wake.Signal() // in case this worker was woken for a message
 	}
-}
-
-// nextFeed returns the feed whose message goes next, or nil if none is waiting.
-func (p *Pool) nextFeed() *feed {
-	for _, urgent := range [...]bool{true, false} {
-		turn := &p.turn
-		if urgent {
-			turn = &p.urgentTurn
-		}
-		for range p.feeds {
-			*turn = (*turn + 1) % len(p.feeds)
-			if f := p.feeds[*turn]; f.Urgent == urgent && len(f.waiting) > 0 {
-				return f
-			}
-		}
-	}
-	return nil
-}
-
-// takeBatch returns a feed's first delivery and those that are waiting behind it, and
-// how many of them came under its present window.
-func (p *Pool) takeBatch(f *feed) (batch []driver.Delivery, window, current int) {
-	for size := 0; len(f.waiting) > 0 && len(batch) < p.config.Batch && size < batchBytes; {
-		w := p.pop(f)
-		batch, size = append(batch, w.Delivery), size+len(w.Body)
-		if w.window == f.window {
-			current++
-		}
-	}
-	return batch, f.window, current
 }
