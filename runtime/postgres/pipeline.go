@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 	"github.com/matsgen/matsgen/runtime/internal/sqlstore"
 	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
@@ -35,46 +37,49 @@ func newPipeline(site *sqlstore.Site) *pipeline {
 
 // commit sends all of a commit at once. After an error the server skips the
 // rest, so a duplicate key keeps the COMMIT from running.
-func (p *pipeline) commit(ctx context.Context, conn *sql.Conn, c sqlstore.Commit) (chained bool, err error) {
-	err = withPgx(conn, func(conn *pgx.Conn) (err error) {
-		const inTransaction = 'T'
-		if !c.Begin && conn.PgConn().TxStatus() != inTransaction {
-			return sqltx.ErrTxEnded
-		}
-		chained, err = p.send(ctx, conn, c)
-		return err
-	})
-	return chained, err
-}
-
-func (p *pipeline) send(ctx context.Context, conn *pgx.Conn, c sqlstore.Commit) (chained bool, err error) {
+func (p *pipeline) commit(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error {
+	begun, chain := sess.InTx(), sess.WantsChain(more)
 	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 4)}
-	if c.Begin {
+	if !begun {
 		batch.Queue("BEGIN")
 	}
-	p.queueInbox(batch, c)
-	p.queueOutbox(batch, c)
+	p.queueInbox(batch, changes.Inbox, changes.At.UnixMilli())
+	p.queueOutbox(batch, sqlstore.Records(changes.Outbox))
 	batch.Queue(commit)
 	upToCommit := batch.QueuedQueries
-	if c.Chain {
+	if chain {
 		// COMMIT AND CHAIN would pass this transaction's isolation level on.
 		batch.Queue("BEGIN")
 	}
 
-	results := conn.SendBatch(ctx, batch)
-	for _, statement := range upToCommit {
-		tag, err := results.Exec()
-		if err != nil {
-			results.Close()
-			return false, p.describe(statement.SQL, err)
+	sess.Began = time.Now()
+	var afterCommit error
+	err := withPgx(sess.Conn.Conn, func(conn *pgx.Conn) error {
+		const inTransaction = 'T'
+		if begun && conn.PgConn().TxStatus() != inTransaction {
+			return sqltx.ErrTxEnded
 		}
-		if statement.SQL == commit && tag.String() != commit { // an aborted transaction answers ROLLBACK
-			results.Close()
-			return false, sqltx.ErrTxEnded
+		results := conn.SendBatch(ctx, batch)
+		defer func() { afterCommit = results.Close() }()
+		for _, statement := range upToCommit {
+			tag, err := results.Exec()
+			if err != nil {
+				return p.describe(statement.SQL, err)
+			}
+			if statement.SQL == commit && tag.String() != commit { // an aborted transaction answers ROLLBACK
+				return sqltx.ErrTxEnded
+			}
 		}
+		return nil
+	})
+	switch {
+	case err != nil:
+	case afterCommit != nil: // the commit stands, but the connection has failed
+		sess.Drop()
+	case !chain:
+		sess.Began = time.Time{}
 	}
-	// The commit stands, whatever happens now.
-	return results.Close() == nil && c.Chain, nil
+	return err
 }
 
 func (p *pipeline) describe(statement string, err error) error {
@@ -91,8 +96,7 @@ func (p *pipeline) describe(statement string, err error) error {
 	return err
 }
 
-func (p *pipeline) queueInbox(batch *pgx.Batch, c sqlstore.Commit) {
-	keys, at := c.Inbox, c.At
+func (p *pipeline) queueInbox(batch *pgx.Batch, keys []driver.InboxKey, at int64) {
 	switch len(keys) {
 	case 0:
 	case 1:
@@ -105,9 +109,8 @@ func (p *pipeline) queueInbox(batch *pgx.Batch, c sqlstore.Commit) {
 	}
 }
 
-func (p *pipeline) queueOutbox(batch *pgx.Batch, c sqlstore.Commit) {
+func (p *pipeline) queueOutbox(batch *pgx.Batch, rows []sqlstore.Record) {
 	type record = sqlstore.Record
-	rows := c.Outbox
 	switch len(rows) {
 	case 0:
 	case 1:

@@ -3,10 +3,11 @@ package postgres_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -21,33 +22,57 @@ func TestConformanceThroughPgBouncer(t *testing.T) {
 	})
 }
 
+// waitingAt returns how many clients a PgBouncer is holding back.
+func waitingAt(t *testing.T, dsn string) (clients int) {
+	u := parse(t, dsn)
+	u.Path = "/pgbouncer"
+	console, err := pgconn.Connect(t.Context(), u.String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer console.Close(t.Context())
+	results, err := console.Exec(t.Context(), "SHOW CLIENTS").ReadAll()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range results[0].Rows {
+		if slices.ContainsFunc(row, func(value []byte) bool { return string(value) == "waiting" }) {
+			clients++
+		}
+	}
+	return clients
+}
+
 func TestWaitingAtPgBouncerIsNoOutage(t *testing.T) {
 	t.Parallel()
-	c := drivertest.UseStore(t, open(t, testserver.ThroughPgBouncer(t, testserver.Postgres(t), "default_pool_size = 1")))
-	holder, held := c.Borrow()
-	c.Must(c.Add(held, 1))
+	for _, giveUp := range []bool{false, true} {
+		dsn := testserver.ThroughPgBouncer(t, testserver.Postgres(t), "default_pool_size = 1", "stats_users = postgres")
+		c := drivertest.UseStore(t, open(t, dsn))
+		holder, held := c.Borrow()
+		c.Must(c.Add(held, 1))
 
-	// PgBouncer holds each call back for as long as the holder has its one connection.
-	changes := drivertest.StoreChanges(1, 1)
-	var calls errgroup.Group
-	for _, call := range []func(context.Context) error{
-		func(ctx context.Context) error { return c.Begin(time.Time{}).Commit(ctx, changes, false) },
-		func(ctx context.Context) error { _, err := c.Seen(ctx, changes.Inbox[0]); return err },
-		func(ctx context.Context) error { _, err := c.Prune(ctx, time.Time{}); return err },
-	} {
 		ctx, cancel := context.WithCancel(c.Ctx)
-		inUse, result := c.DB().Stats().InUse, make(chan error, 1)
-		go func() { result <- call(ctx) }()
-		testserver.Eventually(t, "the call to connect", func() bool { return c.DB().Stats().InUse > inUse })
-		cancel()
-		if err := <-result; !errors.Is(err, driver.ErrNotBegun) || errors.Is(err, driver.ErrUnavailable) {
-			t.Errorf("got %v, want an error that says that nothing was begun", err)
+		changes := drivertest.StoreChanges(1, 1)
+		results := make(chan error, 3)
+		go func() { results <- c.Begin(time.Time{}).Commit(ctx, changes, false) }()
+		go func() { _, err := c.Seen(ctx, changes.Inbox[0]); results <- err }()
+		go func() { _, err := c.Prune(ctx, time.Time{}); results <- err }()
+		testserver.Eventually(t, "the calls to wait", func() bool { return waitingAt(t, dsn) == cap(results) })
+		if giveUp {
+			cancel()
+		} else {
+			holder.Rollback()
 		}
-		calls.Go(func() error { return call(c.Ctx) })
-		testserver.Eventually(t, "the call to connect again", func() bool { return c.DB().Stats().InUse > inUse })
+		for range cap(results) {
+			if err := <-results; !giveUp {
+				c.Must(err)
+			} else if !errors.Is(err, driver.ErrNotBegun) || errors.Is(err, driver.ErrUnavailable) {
+				t.Errorf("got %v, want an error that says that nothing was begun", err)
+			}
+		}
+		cancel()
+		holder.Rollback()
 	}
-	holder.Rollback()
-	c.Must(calls.Wait())
 }
 
 func TestPgBouncerRefusingAUserIsNoOutage(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"database/sql"
 	"slices"
 	"time"
 
@@ -15,23 +14,10 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
 
-// A Pipeline commits in one round trip, and reports whether it has begun the next
-// transaction. An error that leaves the outcome open wraps driver.ErrUnavailable, and
-// one for a duplicate inbox key wraps driver.ErrDuplicate. That of the COMMIT itself
-// goes through sqltx.AtCommit.
-type Pipeline func(context.Context, *sql.Conn, Commit) (chained bool, err error)
-
-// Commit is the work of a Pipeline, in the order of its fields.
-type Commit struct {
-	// Begin says that no transaction is open yet.
-	Begin bool
-	// Inbox keys are to be recorded at At, in Unix milliseconds.
-	Inbox  []driver.InboxKey
-	At     int64
-	Outbox []Record
-	// Chain asks for a new transaction after the commit.
-	Chain bool
-}
+// A Pipeline is sqltx.Committer's Commit in one round trip. An error that leaves the
+// outcome open wraps driver.ErrUnavailable, and one for a duplicate inbox key wraps
+// driver.ErrDuplicate.
+type Pipeline func(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error
 
 // committer implements sqltx.Committer.
 type committer struct{ store *Store }
@@ -45,7 +31,8 @@ func (c committer) Record(ctx context.Context, conn *sqlx.Conn, changes driver.C
 
 func (c committer) Commit(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error {
 	if pipeline := c.store.site.Load().Pipeline; pipeline != nil {
-		return pipeline.commit(ctx, sess, changes, more)
+		changes.Inbox = sortedKeys(changes.Inbox)
+		return pipeline(ctx, sess, changes, more)
 	}
 	dialect := &c.store.dialect
 	if !sess.InTx() {
@@ -64,23 +51,6 @@ func (c committer) Commit(ctx context.Context, sess *sqlpool.Session, changes dr
 	}
 	sess.Began = time.Time{}
 	return nil
-}
-
-func (p Pipeline) commit(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error {
-	c := Commit{
-		Begin: !sess.InTx(), Inbox: sortedKeys(changes.Inbox), At: changes.At.UnixMilli(),
-		Outbox: records(changes.Outbox), Chain: sess.WantsChain(more),
-	}
-	sess.Began = time.Now()
-	chained, err := p(ctx, sess.Conn.Conn, c)
-	switch {
-	case err != nil || chained:
-	case c.Chain: // committed, but the connection failed just after
-		sess.Drop()
-	default:
-		sess.Began = time.Time{}
-	}
-	return err
 }
 
 // sortedKeys gives all transactions one order of locking, so that overlapping

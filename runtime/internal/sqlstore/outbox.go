@@ -16,7 +16,7 @@ import (
 const deleteRows = 500
 
 func (s *Store) insertOutbox(ctx context.Context, to Execer, rows []driver.OutboxRow, tail string) error {
-	return insert(ctx, s, to, InsertOutbox, tail, records(rows), func(r Record) []any { return r.Values(s.id) })
+	return insert(ctx, s, to, InsertOutbox, tail, Records(rows), func(r Record) []any { return r.Values(s.id) })
 }
 
 // Enqueue implements driver.Outbox.

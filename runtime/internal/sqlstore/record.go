@@ -37,7 +37,8 @@ func (r *Record) targets() []any {
 	return []any{&r.ID, &r.Fabric, &r.Due, &r.Queue, &r.Kind, &r.MessageID, &r.Headers, &r.Body}
 }
 
-func records(rows []driver.OutboxRow) []Record {
+// Records returns rows as they are stored.
+func Records(rows []driver.OutboxRow) []Record {
 	out := make([]Record, len(rows))
 	for i, row := range rows {
 		m := row.Message
