@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
@@ -35,12 +34,10 @@ type conn struct {
 	stranded   troubles // transient queues that are out of reach, which leaves the node healthy
 	locks      sync.Map // of *lock, by name
 	closeOnce  sync.Once
-	// transientSetups leave others room while they hang on a member that is down.
-	transientSetups *semaphore.Weighted
 }
 
 func newConn(b *Broker, client driver.Client, vhost string) *conn {
-	c := &conn{prefix: client.Prefix, vhost: vhost, timeout: b.timeout, acker: newAcker(), transientSetups: semaphore.NewWeighted(parallelSetups / 2)}
+	c := &conn{prefix: client.Prefix, vhost: vhost, timeout: b.timeout, acker: newAcker()}
 	c.life.ctx, c.life.cancel = context.WithCancelCause(context.Background())
 	c.troubles.tracker, c.troubles.causes = outage.NewTracker(client.Logger, "rabbitmq queue"), map[any]error{}
 	c.stranded.tracker, c.stranded.causes = outage.NewTracker(client.Logger, "rabbitmq non-persistent queue"), map[any]error{}

@@ -20,6 +20,8 @@ type consumingLinks struct {
 	another func() *link
 	// placing is held while a link is chosen, which may take a dial.
 	placing *semaphore.Weighted
+	// transientSetups leave others room while they hang on a member that is down.
+	transientSetups *semaphore.Weighted
 
 	mu    sync.Mutex
 	links []*link
@@ -30,7 +32,8 @@ type consumingLinks struct {
 
 func newConsumingLinks(life *lifetime, first *link, another func() *link) *consumingLinks {
 	return &consumingLinks{
-		life: life, first: first, another: another, placing: semaphore.NewWeighted(1),
+		life: life, first: first, another: another,
+		placing: semaphore.NewWeighted(1), transientSetups: semaphore.NewWeighted(parallelSetups / 2),
 		links: []*link{first}, taken: map[*link]int{}, byLock: map[string]*link{},
 	}
 }

@@ -75,7 +75,7 @@ func (s *subscription) retire(hand func(*amqp.Delivery) error) (err error) {
 	if s.quorum {
 		err = s.fill(&w, hand)
 	}
-	if err == nil && !(s.quorum && s.full(&w)) {
+	if err == nil && (!s.quorum || !s.full(&w)) {
 		began := time.Now()
 		err = s.cancel(&w, hand)
 		if err == nil && s.quorum && !s.full(&w) && s.count(w.tags)[running] > 0 {
