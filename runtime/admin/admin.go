@@ -55,8 +55,8 @@ type Config struct {
 	// https://host:15671. The default is port 15672 of the AMQP URL's host, or
 	// 15671 with amqps. The AMQP credentials are used unless it has its own.
 	ManagementURL string
-	// Patience is how long Browse and Queues work, and nodes have to answer, before
-	// a call returns what it has. The default, 500 ms, suits a web page.
+	// Patience is how long Browse and Queues wait or decode, and nodes have to answer,
+	// before a call returns what it has. The default, 500 ms, suits a web page.
 	Patience time.Duration
 	// Logger gets a line as each action begins, and one as it ends. It defaults
 	// to [slog.Default].

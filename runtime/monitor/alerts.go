@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 const (
@@ -38,9 +39,9 @@ func (a alert) Link() string {
 	case a.Endpoint == "":
 		return ""
 	case a.Kind == admin.AlertDeadLetters:
-		return boxLink("dead", admin.Box{Endpoint: a.Endpoint})
+		return display.BoxLink("dead", admin.Box{Endpoint: a.Endpoint})
 	}
-	return endpointLink(a.Endpoint)
+	return display.EndpointLink(a.Endpoint)
 }
 
 // limitAlerts bounds each kind. A filter only decides which come first: it may name an app
@@ -54,7 +55,7 @@ func limitAlerts(alerts []alert, matches func(alert) bool) (shown []alert) {
 		kind := slices.Clone(alerts[:n])
 		moveFirst(kind, func(a alert) bool { return a.Severe })
 		moveFirst(kind, matches)
-		first := firstOf(kind, maxAlerts)
+		first := display.FirstOf(kind, maxAlerts)
 		shown, alerts = append(shown, first.Items...), alerts[n:]
 		if first.Omitted > 0 {
 			severe := slices.ContainsFunc(kind[maxAlerts:], func(a alert) bool { return a.Severe })

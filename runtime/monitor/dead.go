@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 type boxesPage struct {
 	sources
 	Filter    string
-	Endpoints part[*endpoint]
+	Endpoints display.Part[*endpoint]
 }
 
 type boxPage struct {
@@ -102,7 +103,7 @@ func queryOf(form url.Values) admin.Query {
 func newBoxesPage(sys system, filter string) boxesPage {
 	endpoints := slices.DeleteFunc(sys.endpoints, func(e *endpoint) bool { return sys.Counted && e.Dead+e.Muted == 0 || !e.matches(filter) })
 	slices.SortStableFunc(endpoints, func(a, b *endpoint) int { return cmp.Compare(b.Dead, a.Dead) })
-	return boxesPage{sys.sources, filter, firstOf(endpoints, maxRows)}
+	return boxesPage{sys.sources, filter, display.FirstOf(endpoints, display.MaxRows)}
 }
 
 func newBoxPage(l *keptIndex, form url.Values) boxPage {
@@ -125,7 +126,7 @@ func newBoxPage(l *keptIndex, form url.Values) boxPage {
 	causes, p.Pages = pageOf(l.Causes, start, maxCauses, "Causes", func(start int) string { return link("from", strconv.Itoa(start)) })
 	for _, c := range causes {
 		p.Causes = append(p.Causes, cause{
-			Cause: c, Shown: firstOf(c.Letters, lettersPerCause).Items, Link: link("group", c.ID),
+			Cause: c, Shown: display.FirstOf(c.Letters, lettersPerCause).Items, Link: link("group", c.ID),
 			Reissuable: slices.ContainsFunc(c.Letters, func(l *admin.Letter) bool { return l.Obstacle == "" }),
 			Forcible:   slices.ContainsFunc(c.Letters, func(l *admin.Letter) bool { return l.Obstacle.Forcible() }),
 		})

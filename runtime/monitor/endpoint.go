@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 type endpointPage struct {
@@ -16,7 +17,7 @@ type endpointPage struct {
 	*endpoint
 	// Known is false if neither the broker nor a node has mentioned it.
 	Known bool
-	Hosts part[admin.Host]
+	Hosts display.Part[admin.Host]
 	// Targets and Nodes are what a command can be narrowed to.
 	Targets, Nodes []option
 	May            permissions
@@ -45,7 +46,7 @@ func (e *endpoint) targets(chosen string) []option {
 			options = append(options, option{Value: e.ID + ":" + name, Text: name})
 		}
 	}
-	if endpointOf(chosen) != e.ID {
+	if display.EndpointOf(chosen) != e.ID {
 		chosen = e.ID
 	}
 	return choose(options, chosen, "")
@@ -82,7 +83,7 @@ func (m *Monitor) endpoint(r *http.Request) (page, error) {
 	for _, s := range p.Stages {
 		hosts = append(hosts, s.Hosts...)
 	}
-	p.Hosts = firstOf(hosts, maxRows)
+	p.Hosts = display.FirstOf(hosts, display.MaxRows)
 	p.Targets, p.Nodes = p.targets(r.Form.Get("target")), nodeOptions(p.Hosts.Items, r.Form.Get("node"))
 	return page{Template: "endpoint", Title: id, Tab: "./", Live: true, Body: p}, nil
 }
@@ -90,7 +91,7 @@ func (m *Monitor) endpoint(r *http.Request) (page, error) {
 // control pauses or resumes a target, or sets its concurrency.
 func (m *Monitor) control(r *http.Request) (page, error) {
 	action, target := Action(r.PostForm.Get("action")), r.PostForm.Get("target")
-	id := endpointOf(target)
+	id := display.EndpointOf(target)
 	if err := checkEndpoint(id); err != nil {
 		return page{}, err
 	}
@@ -108,7 +109,7 @@ func (m *Monitor) control(r *http.Request) (page, error) {
 		}
 		send, title = func(ctx context.Context, target string, to admin.Audience) (admin.Report, error) {
 			return m.client.SetConcurrency(ctx, target, workers, to)
-		}, "Give "+target+" "+count(workers, "worker")
+		}, "Give "+target+" "+display.Count(workers, "worker")
 	default:
 		return page{}, errNoSuchAction
 	}
@@ -120,7 +121,7 @@ func (m *Monitor) control(r *http.Request) (page, error) {
 	if to.Node != "" {
 		title += " on " + to.Node
 	}
-	back := endpointLink(id) + "&" + url.Values{"target": {target}, "node": {to.Node}}.Encode()
+	back := display.EndpointLink(id) + "&" + url.Values{"target": {target}, "node": {to.Node}}.Encode()
 	return m.jobs.start(task{Title: title, Action: action, Endpoint: id, By: who, Back: back}, outcome{}, func(ctx context.Context, j *job) error {
 		defer m.surveyor.replicas.expire()
 		report, err := send(ctx, target, to)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 const (
@@ -35,7 +36,7 @@ func (t task) Participle() string { return string(t.Action) + "d" }
 // An outcome is what has become of an action so far.
 type outcome struct {
 	// Flows are the trace ids of the letters that have gone.
-	Flows part[string]
+	Flows display.Part[string]
 
 	// Result is set for dead letters, Report once replicas have answered a command, and
 	// Retired once a retirement has ended.
@@ -51,7 +52,7 @@ func (o *outcome) addFlow(name string) {
 		o.Flows.Omitted++
 		return
 	}
-	o.Flows.Items = append(o.Flows.Items, shorten(name, maxFlowName))
+	o.Flows.Items = append(o.Flows.Items, display.Shorten(name, maxFlowName))
 }
 
 // Level is the CSS class that says how it went.
@@ -180,7 +181,7 @@ func (m *Monitor) progress(r *http.Request) (page, error) {
 func (m *Monitor) viewOf(r *http.Request, j *job) jobView {
 	o := j.snapshot()
 	if !m.access.mayRead(r, o.Endpoint) {
-		o.Cause, o.Why, o.Flows = "", "", part[string]{}
+		o.Cause, o.Why, o.Flows = "", "", display.Part[string]{}
 	}
 	return o
 }

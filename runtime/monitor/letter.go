@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/sequence"
 )
 
 const (
@@ -19,8 +21,6 @@ const (
 	maxOtherValue = 4 << 10
 	// maxEntries bounds the lists of a message, which anyone may have written.
 	maxEntries = 64
-	// keptPath is how much of its path a flow carries.
-	keptPath = 32
 )
 
 // A letterPage holds only excerpts, so the message need not stay in memory.
@@ -29,7 +29,7 @@ type letterPage struct {
 	admin.Letter
 	// Headline is the error's first line, and Details the rest, such as a panic's stack.
 	Headline, Details string
-	Headers           part[named]
+	Headers           display.Part[named]
 	// Contents is nil if Undecodable says why the body cannot be read.
 	Contents         *contents
 	Undecodable, Raw string
@@ -41,31 +41,29 @@ type contents struct {
 	From        string
 	Topic       string
 	SentAt      time.Time
-	Data, State excerpt
+	Data, State display.Excerpt
 	Failure     *admin.Failure
-	Undos       part[string]
+	Undos       display.Part[string]
 	// Callers are innermost first.
-	Callers     part[caller]
+	Callers     display.Part[caller]
 	History     []past
-	Properties  part[named]
-	Attachments part[admin.Attachment]
-	Sequence    sequence
-	// PathCut says that the flow went through stages before those of Sequence.
-	PathCut bool
+	Properties  display.Part[named]
+	Attachments display.Part[admin.Attachment]
+	Sequence    sequence.Diagram
 }
 
 type caller struct {
 	To                     string
 	Topic, Caller, Waiting bool
 	Parked                 int
-	State                  excerpt
-	Undos                  part[string]
+	State                  display.Excerpt
+	Undos                  display.Part[string]
 }
 
 type past struct {
 	Stage       string
 	SentAt      time.Time
-	Data, State excerpt
+	Data, State display.Excerpt
 	Failure     *admin.Failure
 }
 
@@ -111,7 +109,9 @@ func (m *Monitor) download(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	id := r.FormValue("id")
-	detail, pending, err := lookUp(r.Context(), m.lookups, r.URL.RequestURI(), func(ctx context.Context, _ reporter) (*admin.Detail, error) { return m.client.Get(ctx, box, id) })
+	detail, pending, err := lookUp(r.Context(), m.lookups, r.URL.RequestURI(), func(ctx context.Context, _ reporter) (*admin.Detail, error) {
+		return m.client.Get(ctx, box, id)
+	})
 	if pending != nil || err != nil {
 		err = cmp.Or(err, errCrowded)
 		http.Error(w, err.Error(), statusOf(err))
@@ -126,68 +126,44 @@ func (m *Monitor) download(w http.ResponseWriter, r *http.Request) {
 
 func newLetterPage(box admin.Box, d *admin.Detail) letterPage {
 	p := letterPage{Box: box, Letter: d.Letter, Headers: sortedEntries(d.Headers), Undecodable: d.Undecodable}
-	p.Headline = firstLine(d.Error)
+	p.Headline = display.FirstLine(d.Error)
 	if p.Headline != d.Error {
 		p.Details = d.Error[len(p.Headline)+1:]
 	}
 	if d.Message == nil {
-		p.Raw = shorten(string(d.Raw[:min(len(d.Raw), maxOtherValue+4)]), maxOtherValue)
+		p.Raw = display.Shorten(string(d.Raw[:min(len(d.Raw), maxOtherValue+4)]), maxOtherValue)
 		return p
 	}
 	m := d.Message
 	c := &contents{
 		Flow: m.Flow, From: m.From, SentAt: m.SentAt, Failure: m.Failure,
-		Data: excerptOf(m.Data, maxValue), State: excerptOf(m.State, maxValue), Undos: firstOf(m.Undos, maxEntries),
-		Properties: sortedEntries(m.Properties), Attachments: firstOf(m.Attachments, maxEntries),
+		Data: display.ExcerptOf(m.Data, maxValue), State: display.ExcerptOf(m.State, maxValue), Undos: display.FirstOf(m.Undos, maxEntries),
+		Properties: sortedEntries(m.Properties), Attachments: display.FirstOf(m.Attachments, maxEntries),
 	}
 	if m.Event {
 		c.Topic = m.To
 	}
 	slices.Reverse(m.Stack)
-	frames := firstOf(m.Stack, maxEntries)
+	frames := display.FirstOf(m.Stack, maxEntries)
 	c.Callers.Omitted = frames.Omitted
 	for _, f := range frames.Items {
-		c.Callers.Items = append(c.Callers.Items, caller{f.To, f.Topic, f.Caller, f.Waiting, f.Parked, excerptOf(f.State, maxOtherValue), firstOf(f.Undos, maxEntries)})
+		c.Callers.Items = append(c.Callers.Items, caller{f.To, f.Topic, f.Caller, f.Waiting, f.Parked, display.ExcerptOf(f.State, maxOtherValue), display.FirstOf(f.Undos, maxEntries)})
 	}
-	path := m.Path[max(0, len(m.Path)-keptPath):]
-	for _, s := range path {
+	for _, s := range m.Path[max(0, len(m.Path)-sequence.MaxPath):] {
 		if !s.SentAt.IsZero() {
-			c.History = append(c.History, past{s.Stage, s.SentAt, excerptOf(s.Data, maxOtherValue), excerptOf(s.State, maxOtherValue), s.Failure})
+			c.History = append(c.History, past{s.Stage, s.SentAt, display.ExcerptOf(s.Data, maxOtherValue), display.ExcerptOf(s.State, maxOtherValue), s.Failure})
 		}
 	}
-	c.PathCut = len(path) == keptPath
-	origin := m.Flow.App
-	if len(path) == 0 {
-		origin = m.From
-	} else if c.PathCut {
-		origin, path = path[0].Stage, path[1:]
-	}
-	c.Sequence = drawSequence(origin, stepsOf(d, path, frames.Items))
+	c.Sequence = sequence.Of(d, frames.Items)
 	p.Contents = c
 	return p
 }
 
-// stepsOf follows a flow to where it died, and on through the callers that wait for it.
-func stepsOf(d *admin.Detail, path []admin.Step, callers []admin.Frame) []step {
-	if d.Obstacle == admin.ObstacleReport && len(path) > 0 {
-		path = path[:len(path)-1] // a report is written after its stage has run
-	}
-	var steps []step
-	for _, s := range path {
-		steps = append(steps, step{Stage: s.Stage, Kind: stepDone})
-	}
-	steps = append(steps, step{Stage: cmp.Or(d.Stage, d.Message.To), Kind: stepFailed, Event: d.Message.Event})
-	for _, f := range callers {
-		steps = append(steps, step{Stage: f.To, Kind: stepAhead})
-	}
-	return steps
-}
-
-func sortedEntries[V ~string | ~[]byte](entries map[string]V) part[named] {
-	names := firstOf(slices.Sorted(maps.Keys(entries)), maxEntries)
-	p := part[named]{Omitted: names.Omitted}
+func sortedEntries[V ~string | ~[]byte](entries map[string]V) display.Part[named] {
+	names := display.FirstOf(slices.Sorted(maps.Keys(entries)), maxEntries)
+	p := display.Part[named]{Omitted: names.Omitted}
 	for _, name := range names.Items {
-		p.Items = append(p.Items, named{shorten(name, maxOtherValue), shorten(string(entries[name]), maxOtherValue)})
+		p.Items = append(p.Items, named{display.Shorten(name, maxOtherValue), display.Shorten(string(entries[name]), maxOtherValue)})
 	}
 	return p
 }

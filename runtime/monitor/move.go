@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 var errNoSuchAction = refusal{http.StatusBadRequest, "The form names no action that the monitor knows. Reload the page that it came from."}
@@ -36,9 +37,9 @@ func (m move) Title() string {
 	var letters string
 	switch {
 	case m.Choice.Within != nil:
-		letters = count(m.Choice.Within.Count, noun)
+		letters = display.Count(m.Choice.Within.Count, noun)
 	case len(m.Choice.IDs) > 0:
-		letters = count(len(m.Choice.IDs), noun)
+		letters = display.Count(len(m.Choice.IDs), noun)
 	case m.Choice.All:
 		letters = "all " + noun + "s"
 	default:
@@ -114,8 +115,8 @@ func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
 		mv.narrowTo(l)
 	}
 	planned := task{
-		Title: mv.Title(), Cause: shorten(mv.Cause, 2*maxCauseText), Why: shorten(mv.Choice.Why, 1000),
-		Action: mv.Action, Endpoint: mv.Box.Endpoint, By: mv.Choice.By, Back: boxLink("dead", mv.Box),
+		Title: mv.Title(), Cause: display.Shorten(mv.Cause, 2*maxCauseText), Why: display.Shorten(mv.Choice.Why, 1000),
+		Action: mv.Action, Endpoint: mv.Box.Endpoint, By: mv.Choice.By, Back: display.BoxLink("dead", mv.Box),
 	}
 	return m.jobs.start(planned, outcome{Result: &admin.Result{}}, func(ctx context.Context, j *job) error {
 		defer m.surveyor.queues.expire()

@@ -6,10 +6,8 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
-
-// maxRows bounds a table.
-const maxRows = 300
 
 type overviewPage struct {
 	sources
@@ -19,11 +17,11 @@ type overviewPage struct {
 	// Healthy says that there is a system, and that all of it is known to be well.
 	Healthy  bool
 	Work     work
-	Services part[*service]
+	Services display.Part[*service]
 	// Folded counts the endpoints that only their service's totals stand for.
 	Folded   int
-	Replicas part[mats.Description]
-	Others   part[admin.Queue]
+	Replicas display.Part[mats.Description]
+	Others   display.Part[admin.Queue]
 }
 
 // work is what the replicas say that they do in a second. The broker's rates would count
@@ -54,7 +52,7 @@ type service struct {
 	Dead, Muted int
 	Uncounted   bool
 	Count       int
-	Endpoints   part[*endpoint]
+	Endpoints   display.Part[*endpoint]
 	rows        int
 	hasAlerts   bool
 }
@@ -78,12 +76,12 @@ func newOverview(sys system, filter string) overviewPage {
 	p.Healthy = len(sys.alerts) == 0 && len(sys.endpoints) > 0 && !sys.Outage
 	sys.endpoints = slices.DeleteFunc(sys.endpoints, func(e *endpoint) bool { return !e.matches(filter) })
 	p.Alerts = limitAlerts(sys.alerts, func(a alert) bool { return sys.endpoint(a.Endpoint) != nil || containsFold(filter, a.Subject) })
-	p.Replicas = firstOf(slices.DeleteFunc(slices.Clone(sys.Replicas), func(d mats.Description) bool {
+	p.Replicas = display.FirstOf(slices.DeleteFunc(slices.Clone(sys.Replicas), func(d mats.Description) bool {
 		return !containsFold(filter, d.App, d.Replica) && !slices.ContainsFunc(d.Stages, func(s mats.StageDescription) bool { return containsFold(filter, s.ID) })
-	}), maxRows/3)
-	p.Others = firstOf(slices.DeleteFunc(slices.Clone(sys.Queues), func(q admin.Queue) bool {
+	}), display.MaxRows/3)
+	p.Others = display.FirstOf(slices.DeleteFunc(slices.Clone(sys.Queues), func(q admin.Queue) bool {
 		return q.Endpoint != "" || q.Depth() == 0 || !containsFold(filter, q.Name)
-	}), maxRows/3)
+	}), display.MaxRows/3)
 
 	var services []*service
 	for _, e := range sys.endpoints {
@@ -95,11 +93,11 @@ func newOverview(sys system, filter string) overviewPage {
 		p.Work.include(e)
 	}
 	moveFirst(services, func(s *service) bool { return s.hasAlerts })
-	p.Services = firstOf(services, maxRows)
+	p.Services = display.FirstOf(services, display.MaxRows)
 
 	// With too many for a page, one line a service shows more than the first few in full.
-	onlyAlerts := p.Total.rows > maxRows && len(services) > 1
-	room := maxRows
+	onlyAlerts := p.Total.rows > display.MaxRows && len(services) > 1
+	room := display.MaxRows
 	for _, s := range p.Services.Items {
 		all := s.Endpoints.Items
 		moveFirst(all, (*endpoint).hasAlerts)
@@ -107,7 +105,7 @@ func newOverview(sys system, filter string) overviewPage {
 		for ; fit < len(all) && room > 0 && (!onlyAlerts || all[fit].hasAlerts()); fit++ {
 			room -= len(all[fit].Stages)
 		}
-		s.Endpoints = firstOf(all, fit)
+		s.Endpoints = display.FirstOf(all, fit)
 		p.Folded += s.Endpoints.Omitted
 	}
 	return p

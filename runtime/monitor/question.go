@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 // causesPerQuestion leaves its buttons in sight.
@@ -23,8 +24,8 @@ type question struct {
 	// Form is what to post for a yes.
 	Form url.Values
 	// Causes and Letters are empty unless the reader may see them, and List then shows all.
-	Causes  part[*admin.Cause]
-	Letters part[admin.Letter]
+	Causes  display.Part[*admin.Cause]
+	Letters display.Part[admin.Letter]
 	List    string
 	// Unlisted letters match too, but the index had no room for them.
 	Unlisted int
@@ -68,7 +69,7 @@ func (m *Monitor) confirm(r *http.Request) (page, error) {
 	q := question{move: mv, Form: form, Unlisted: l.Count - len(l.Letters)}
 	if m.access.mayRead(r, mv.Box.Endpoint) {
 		sample := mv.Choice.Within.Sample
-		q.Causes, q.Letters = firstOf(l.Causes, causesPerQuestion), part[admin.Letter]{sample, len(l.Letters) - len(sample)}
+		q.Causes, q.Letters = display.FirstOf(l.Causes, causesPerQuestion), display.Part[admin.Letter]{Items: sample, Omitted: len(l.Letters) - len(sample)}
 		q.List = "dead?" + pick(form, "endpoint", "muted", "index", "id", "group", "q").Encode()
 	}
 	return page{Template: "confirm", Title: mv.Title() + "?", Tab: "dead", Body: q}, nil

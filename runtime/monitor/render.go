@@ -11,11 +11,32 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 //go:embed pages
 var pageFiles embed.FS
+
+var formats = template.FuncMap{
+	"ago":        humanize.Time,
+	"bytes":      func(n int) string { return humanize.IBytes(uint64(max(n, 0))) },
+	"count":      display.Count,
+	"number":     display.Number,
+	"number64":   humanize.Comma,
+	"rate":       display.Rate,
+	"utc":        func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+	"text":       display.Visible,
+	"line":       func(limit int, text string) string { return display.Shorten(display.FirstLine(text), limit) },
+	"boxLink":    display.BoxLink,
+	"endpointOf": display.EndpointOf,
+	"stageName":  func(id string) string { _, name := admin.SplitStage(id); return name },
+	"notReady":   admin.NotReady,
+	"fileOf":     lastPart,
+	"once":       onceField,
+}
 
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(formats).ParseFS(pageFiles, "pages/*.html"))
@@ -123,15 +144,4 @@ func (m *Monitor) render(w http.ResponseWriter, r *http.Request, p page) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(cmp.Or(p.status, http.StatusOK))
 	_, _ = whole.WriteTo(w) // the reader has gone
-}
-
-// A part is the start of a list that may be too long for a page.
-type part[T any] struct {
-	Items   []T
-	Omitted int
-}
-
-func firstOf[T any](items []T, limit int) part[T] {
-	limit = min(max(limit, 0), len(items))
-	return part[T]{items[:limit:limit], len(items) - limit}
 }

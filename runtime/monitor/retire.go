@@ -7,6 +7,7 @@ import (
 	"net/url"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 // endpointToRetire returns the endpoint that a request names, if it may be retired by its sender.
@@ -46,7 +47,7 @@ func (m *Monitor) retire(r *http.Request) (page, error) {
 	if !r.PostForm.Has("confirmed") {
 		return page{redirect: "retire?endpoint=" + url.QueryEscape(id)}, nil
 	}
-	return m.jobs.start(task{Title: "Retire " + id, Action: Retire, Endpoint: id, By: who, Back: endpointLink(id)}, outcome{}, func(ctx context.Context, j *job) error {
+	return m.jobs.start(task{Title: "Retire " + id, Action: Retire, Endpoint: id, By: who, Back: display.EndpointLink(id)}, outcome{}, func(ctx context.Context, j *job) error {
 		defer m.surveyor.queues.expire()
 		done, err := m.client.Retire(ctx, id, who)
 		j.update(func(o *outcome) { o.Retired = &done })

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 const (
@@ -30,7 +31,7 @@ type searchPage struct {
 	OnlyRunning                bool
 	// Oldest is when the stalest of the boxes was read, and Ended when the search did.
 	Oldest, Ended  time.Time
-	Hits, Failures part[hit]
+	Hits, Failures display.Part[hit]
 }
 
 // A hit is what a search made of one box.
@@ -48,7 +49,7 @@ func (m *Monitor) search(r *http.Request) (page, error) {
 	if text == "" {
 		return page{redirect: "dead"}, nil
 	}
-	answer := page{Template: "search", Title: "Letters that match “" + shorten(text, 100) + "”", Tab: "dead"}
+	answer := page{Template: "search", Title: "Letters that match “" + display.Shorten(text, 100) + "”", Tab: "dead"}
 	p, pending := &searchPage{Text: text}, &progress{}
 	if list := m.boxes.get(r.Context(), pageTime/2); list.Err != nil {
 		return page{}, list.Err
@@ -104,7 +105,7 @@ func (s *indexes) search(ctx context.Context, list admin.BoxList, boxes []admin.
 		}
 	}
 	p.Ended = time.Now()
-	p.Hits, p.Failures = firstOf(hits, maxCauses), firstOf(failures, lettersPerBox)
+	p.Hits, p.Failures = display.FirstOf(hits, maxCauses), display.FirstOf(failures, lettersPerBox)
 	return p
 }
 
@@ -124,5 +125,5 @@ func (s *indexes) searchBox(ctx context.Context, box admin.Box, q admin.Query, s
 	if err != nil {
 		return hit{Box: box, Err: err}
 	}
-	return hit{Box: box, At: l.At, Count: l.Count, Letters: slices.Clone(firstOf(l.Letters, lettersPerBox).Items)}
+	return hit{Box: box, At: l.At, Count: l.Count, Letters: slices.Clone(display.FirstOf(l.Letters, lettersPerBox).Items)}
 }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 // A system is what the pages show of a survey.
@@ -55,7 +57,7 @@ func (*endpoint) InUse(s *admin.Stage) []admin.Queue {
 	})
 }
 
-func (e *endpoint) Service() string { return serviceOf(e.ID) }
+func (e *endpoint) Service() string { return display.ServiceOf(e.ID) }
 
 func (e *endpoint) hasAlerts() bool { return len(e.Alerts) > 0 }
 
@@ -130,4 +132,15 @@ func (sys system) endpoint(id string) *endpoint {
 		return sys.endpoints[i]
 	}
 	return nil
+}
+
+// containsFold reports whether any of the texts holds what was typed in a filter.
+func containsFold(filter string, texts ...string) bool {
+	filter = strings.ToLower(strings.TrimSpace(filter))
+	for _, text := range texts {
+		if filter == "" || strings.Contains(strings.ToLower(text), filter) {
+			return true
+		}
+	}
+	return false
 }

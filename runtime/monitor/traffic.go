@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/graph"
 )
 
 const (
@@ -28,7 +29,7 @@ type trafficWatch struct {
 	idle *time.Timer
 }
 
-func (t *trafficWatch) graph() admin.Graph {
+func (t *trafficWatch) current() admin.Graph {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.idle != nil && t.idle.Stop() {
@@ -41,17 +42,17 @@ func (t *trafficWatch) graph() admin.Graph {
 }
 
 type trafficPage struct {
-	view
+	graph.View
 	Graph admin.Graph
 	Focus string
-	// Drawing is a drawing as JSON.
+	// Drawing is a graph.Drawing as JSON.
 	Drawing string
 }
 
 func (m *Monitor) traffic(r *http.Request) (page, error) {
-	p := trafficPage{Graph: m.watch.graph(), Focus: strings.TrimSpace(r.Form.Get("focus"))}
-	p.view = newView(p.Graph, p.Focus)
-	drawing, err := json.Marshal(draw(p.view))
+	p := trafficPage{Graph: m.watch.current(), Focus: strings.TrimSpace(r.Form.Get("focus"))}
+	p.View = graph.NewView(p.Graph, p.Focus)
+	drawing, err := json.Marshal(graph.Draw(p.View))
 	p.Drawing = string(drawing)
 	return page{Template: "traffic", Title: "Traffic", Tab: "traffic", Live: true, Body: p}, err
 }

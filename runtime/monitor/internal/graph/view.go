@@ -1,4 +1,5 @@
-package monitor
+// Package graph chooses what to show of the traffic, and draws that for Graphviz.
+package graph
 
 import (
 	"cmp"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 // maxHops is about as many as a reader can follow.
@@ -36,7 +38,7 @@ func (p place) compare(other place) int {
 
 func (p place) Link() string {
 	if p.Kind == placeStage {
-		return endpointLink(endpointOf(p.Name))
+		return display.EndpointLink(display.EndpointOf(p.Name))
 	}
 	return focusLink(p.Name)
 }
@@ -59,37 +61,38 @@ type hop struct {
 
 func (h hop) severity() int64 { return 2*min(h.Dead, 1) + min(h.Retried, 1) }
 
-// A view is as much of the traffic as one graph can show.
-type view struct {
+// A View is as much of the traffic as one graph can show.
+type View struct {
 	// Hops are those with errors and then the busiest, sorted by route.
-	Hops part[hop]
+	Hops display.Part[hop]
 	// Folded says that each service is one place.
 	Folded   bool
-	Services part[string]
+	Services display.Part[string]
 	// Unknown is set if the replicas know nothing by the name in focus.
 	Unknown error
 }
 
-func newView(graph admin.Graph, focus string) view {
+// NewView keeps what touches the name in focus, or all if that is empty.
+func NewView(traffic admin.Graph, focus string) View {
 	stages, services := map[string]bool{}, map[string]bool{}
-	for _, e := range graph.Edges {
+	for _, e := range traffic.Edges {
 		if !e.Caller {
-			stages[e.To], services[serviceOf(e.To)] = true, true
+			stages[e.To], services[display.ServiceOf(e.To)] = true, true
 		}
 	}
-	focused, unknown := graph.Focus(focus)
+	focused, unknown := traffic.Focus(focus)
 	var hops []hop
 	for _, e := range focused.Edges {
 		hops = append(hops, hop{routeOf(e, stages), e.Runs(), e.Failed, e.Retried, e.DeadLettered, e.Rate, e.ErrorRate})
 	}
-	v := view{Folded: focus == "" && len(hops) > maxHops && len(services) > 1, Services: firstOf(slices.Sorted(maps.Keys(services)), maxRows), Unknown: unknown}
+	v := View{Folded: focus == "" && len(hops) > maxHops && len(services) > 1, Services: display.FirstOf(slices.Sorted(maps.Keys(services)), display.MaxRows), Unknown: unknown}
 	if v.Folded {
 		hops = fold(hops)
 	}
 	slices.SortFunc(hops, func(a, b hop) int {
 		return cmp.Or(cmp.Compare(b.severity(), a.severity()), cmp.Compare(magnitude(b.Runs), magnitude(a.Runs)), a.compare(b.route))
 	})
-	v.Hops = firstOf(hops, maxHops)
+	v.Hops = display.FirstOf(hops, maxHops)
 	slices.SortFunc(v.Hops.Items, func(a, b hop) int { return a.compare(b.route) })
 	return v
 }
@@ -117,7 +120,7 @@ func routeOf(e admin.Edge, stages map[string]bool) route {
 func fold(hops []hop) []hop {
 	owner := func(p place) place {
 		if p.Kind == placeStage {
-			return place{placeService, serviceOf(p.Name)}
+			return place{placeService, display.ServiceOf(p.Name)}
 		}
 		return p
 	}

@@ -1,27 +1,27 @@
-package monitor
+package display
 
 import (
 	"bytes"
 	"strings"
 )
 
-// An excerpt is the start of a JSON value, indented.
-type excerpt struct {
+// An Excerpt is the start of a JSON value, indented.
+type Excerpt struct {
 	Text string
 	// Size is that of the whole value, and Cut says that Text is not all of it.
 	Size int
 	Cut  bool
 }
 
-// excerptOf stops at about limit bytes. json.Indent cannot, and a small value that
+// ExcerptOf stops at about limit bytes. json.Indent cannot, and a small value that
 // is deeply nested would make it write hundreds of megabytes.
-func excerptOf(value []byte, limit int) excerpt {
+func ExcerptOf(value []byte, limit int) Excerpt {
 	var out []byte
 	depth, quoted, escaped := 0, false, false
 	newline := func() { out = append(out, "\n"+strings.Repeat("  ", max(depth, 0))...) }
 	for i, c := range value {
 		if len(out) >= limit {
-			return excerpt{visible(string(out)), len(value), true}
+			return Excerpt{Visible(string(out)), len(value), true}
 		}
 		switch {
 		case quoted:
@@ -48,5 +48,5 @@ func excerptOf(value []byte, limit int) excerpt {
 			}
 		}
 	}
-	return excerpt{Text: visible(string(out)), Size: len(value)}
+	return Excerpt{Text: Visible(string(out)), Size: len(value)}
 }

@@ -1,4 +1,4 @@
-package monitor
+package graph
 
 import (
 	"fmt"
@@ -6,12 +6,16 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
-// A drawing is a graph's shape for Graphviz, and its words apart from that. DOT holds
+// A Drawing is a graph's shape for Graphviz, and its words apart from that. DOT holds
 // only numbers and placeholders, so no name is ever parsed as DOT or SVG, and it stays
 // the same while only counts change.
-type drawing struct {
+type Drawing struct {
 	DOT string `json:"dot"`
 	// Marks are by the ids of the SVG's elements.
 	Marks map[string]mark `json:"marks"`
@@ -51,15 +55,16 @@ func (p *drawer) mark(m mark) string {
 	return id
 }
 
-func draw(v view) drawing {
+// Draw returns the zero Drawing for a view without hops.
+func Draw(v View) Drawing {
 	if len(v.Hops.Items) == 0 {
-		return drawing{}
+		return Drawing{}
 	}
 	p := &drawer{marks: map[string]mark{}, nodes: map[place]string{}}
 	p.dot.WriteString(dotPreamble)
 	p.drawPlaces(v.Hops.Items)
 	p.drawHops(v.Hops.Items)
-	return drawing{p.dot.String() + "}\n", p.marks}
+	return Drawing{p.dot.String() + "}\n", p.marks}
 }
 
 // drawPlaces keeps the stages of a service together.
@@ -70,19 +75,19 @@ func (p *drawer) drawPlaces(hops []hop) {
 			if at.Kind == "" || p.nodes[at] != "" {
 				continue
 			}
-			label := shorten(firstLine(at.Name), maxName)
-			id := p.mark(mark{Lines: []string{label}, Title: visible(at.Name), Class: string(at.Kind), Link: at.Link()})
+			label := display.Shorten(display.FirstLine(at.Name), maxName)
+			id := p.mark(mark{Lines: []string{label}, Title: display.Visible(at.Name), Class: string(at.Kind), Link: at.Link()})
 			p.nodes[at] = id
 			placeholder := strings.Repeat("x", max(1, utf8.RuneCountInString(label)))
 			fmt.Fprintf(&p.dot, "%s [id=%[1]s href=\"#\" label=%s %s]\n", id, placeholder, dotShapes[at.Kind])
-			if service := serviceOf(at.Name); at.Kind == placeStage {
+			if service := display.ServiceOf(at.Name); at.Kind == placeStage {
 				stages[service] = append(stages[service], id)
 			}
 		}
 	}
 	for _, service := range slices.Sorted(maps.Keys(stages)) {
 		if ids := stages[service]; len(ids) > 1 {
-			id := p.mark(mark{Title: visible(service), Link: focusLink(service)})
+			id := p.mark(mark{Title: display.Visible(service), Link: focusLink(service)})
 			fmt.Fprintf(&p.dot, "subgraph cluster_%s { graph [id=%[1]s href=\"#\"] %s }\n", id, strings.Join(ids, " "))
 		}
 	}
@@ -96,7 +101,7 @@ func (p *drawer) drawHops(hops []hop) {
 			// Only subscribers count events, so this edge has no figures.
 			if r := (route{From: h.From, Topic: h.Topic}); !published[r] {
 				published[r] = true
-				id := p.mark(mark{Title: visible(h.From.Name + " publishes " + h.Topic.Name)})
+				id := p.mark(mark{Title: display.Visible(h.From.Name + " publishes " + h.Topic.Name)})
 				fmt.Fprintf(&p.dot, "%s -> %s [id=%s]\n", p.nodes[h.From], p.nodes[h.Topic], id)
 			}
 			from = h.Topic
@@ -106,7 +111,7 @@ func (p *drawer) drawHops(hops []hop) {
 }
 
 func markOf(h hop) mark {
-	counts, errs, class := []string{compact(h.Runs), rate(h.Rate) + "/s"}, []string{}, []string{}
+	counts, errs, class := []string{compact(h.Runs), display.Rate(h.Rate) + "/s"}, []string{}, []string{}
 	if h.Failed > 0 {
 		counts = append(counts, compact(h.Failed)+" failed")
 	}
@@ -124,6 +129,15 @@ func markOf(h hop) mark {
 	return mark{
 		// The spaces keep the words off the line.
 		Lines: []string{"\u00a0" + strings.Join(errs, " · "), "\u00a0" + strings.Join(counts, " · ")},
-		Title: visible(h.From.Name + " → " + h.To.Name), Class: strings.Join(class, " "),
+		Title: display.Visible(h.From.Name + " → " + h.To.Name), Class: strings.Join(class, " "),
 	}
+}
+
+// compact takes at most five characters.
+func compact(n int64) string {
+	if n < 10_000 {
+		return humanize.Comma(n)
+	}
+	value, prefix := humanize.ComputeSI(float64(n))
+	return fmt.Sprintf("%.3g%s", min(value, 999), prefix)
 }

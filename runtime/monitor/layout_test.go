@@ -1,0 +1,60 @@
+package monitor
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/mats"
+)
+
+func TestLargeOverviewKeepsEveryKindOfTrouble(t *testing.T) {
+	queues := []admin.Queue{
+		{Name: "~orphan", Kind: admin.QueueOrphan, Ready: 2},
+		{Kind: admin.QueueOrdinary, Endpoint: "Z.busy", Stage: "Z.busy", Ready: 9, Consumers: 1, OutRate: 1},
+		{Kind: admin.QueueOrdinary, Endpoint: "Z.stuck", Stage: "Z.stuck", Ready: 9, Consumers: 1},
+	}
+	for i := range 1000 {
+		id := fmt.Sprintf("S%02d.e%03d", i/20, i)
+		queues = append(queues, admin.Queue{Kind: admin.QueueOrdinary, Endpoint: id, Stage: id, Consumers: 1})
+		if i >= 990 {
+			queues = append(queues, admin.Queue{Kind: admin.QueueDead, Endpoint: id, Ready: i})
+		}
+	}
+	replica := mats.Description{App: "bank", Replica: "r1", Trouble: "the database is away"}
+	for _, q := range queues {
+		if q.Stage != "" {
+			replica.Stages = append(replica.Stages, mats.StageDescription{ID: q.Stage, Endpoint: q.Endpoint, Runs: &mats.Runs{}})
+		}
+	}
+	now := time.Now()
+	survey := admin.Survey{Overview: admin.Overview{Queues: queues, At: now}, Replicas: []mats.Description{replica}, ReplicasAt: now}
+	if filtered := newOverview(newSystem(survey, survey.Alerts(now)), "e990"); filtered.Alerts[2].Subject != "S49.e990" {
+		t.Errorf("what matches a filter is not first of its kind: %+v", filtered.Alerts)
+	}
+	p := newOverview(newSystem(survey, survey.Alerts(now)), "")
+	var got []string
+	for _, alert := range p.Alerts {
+		got = append(got, alert.Label()+" "+alert.Subject)
+	}
+	want := []string{"Orphaned retries ~orphan", "Unhealthy bank on r1"}
+	for i := range maxAlerts {
+		want = append(want, fmt.Sprint("Dead letters S49.e", 999-i))
+	}
+	if diff := cmp.Diff(append(want, "Dead letters ", "Not moving Z.stuck"), got); diff != "" {
+		t.Errorf("alerts (-want +got):\n%s", diff)
+	}
+	if first := p.Services.Items[0].Endpoints.Items[0].ID; first != "S49.e990" || p.Folded != 991 || p.Total.Count != 1002 {
+		t.Errorf("%s is first, and %d of %d endpoints are folded", first, p.Folded, p.Total.Count)
+	}
+}
+
+func TestLetterPageHasCallersInnermostFirst(t *testing.T) {
+	c := newLetterPage(admin.Box{}, &admin.Detail{Message: &admin.Message{Stack: []admin.Frame{{To: "web"}, {To: "A.a:Pay"}}}}).Contents
+	if caller, reply := c.Callers.Items[0].To, c.Sequence.Arrows[1].Stage; caller != "A.a:Pay" || reply != caller {
+		t.Errorf("the first caller is %s, and the first reply goes to %s", caller, reply)
+	}
+}
