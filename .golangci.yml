@@ -39,9 +39,11 @@ linters:
             - "${base-path}/runtime/internal/sqlstore/**"
           deny:
             - pkg: github.com/matsgen/matsgen/runtime/mats$
-              desc: drivers import runtime/driver, never runtime/mats
+              desc: &driver drivers import runtime/driver, and never what runs on them
+            - pkg: github.com/matsgen/matsgen/runtime/internal/engine
+              desc: *driver
         mats:
-          files: ["${base-path}/runtime/mats/**", "!$test"]
+          files: ["${base-path}/runtime/{mats,codegen,internal}/**", "!$test"]
           deny:
             - pkg: github.com/matsgen/matsgen/runtime/rabbit
               desc: &unlinked a program links only the drivers it imports
@@ -53,6 +55,15 @@ linters:
               desc: *unlinked
             - pkg: github.com/matsgen/matsgen/runtime/mysql
               desc: *unlinked
+        below-engine:
+          files: ["${base-path}/runtime/{internal,driver}/**", "!${base-path}/runtime/internal/engine/**"]
+          deny:
+            - pkg: github.com/matsgen/matsgen/runtime/internal/engine
+              desc: &below a package below the engine holds no node, and is given only what it needs
+            - pkg: github.com/matsgen/matsgen/runtime/mats
+              desc: *below
+            - pkg: github.com/matsgen/matsgen/runtime/codegen
+              desc: *below
         add-ons:
           files: ["${base-path}/runtime/{logs,metrics,tracing,inspect,blobs,monitor}/**", "!$test"]
           deny:

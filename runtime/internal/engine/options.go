@@ -89,6 +89,8 @@ func (d After) adjustSend(s *Send) error {
 	return nil
 }
 
+var _ SendOption = After(0)
+
 // Millis converts to the unit of envelopes. It rounds up, so that nothing comes early.
 func Millis(d time.Duration) int64 {
 	if d <= 0 {

@@ -74,7 +74,7 @@ func (t *Tx) Restart() {
 	*t = Tx{manager: t.manager, notBefore: t.notBefore, sql: t.manager.Database.Begin(t.notBefore)}
 }
 
-// ReadCommitted, called before any use, has each statement see the latest commits.
+// ReadCommitted has each statement see the latest commits. It must come before any use.
 func (t *Tx) ReadCommitted() { t.sql.ReadCommitted() }
 
 // Use runs the runtime's own statements in the transaction, which must have a database.
