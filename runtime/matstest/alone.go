@@ -10,6 +10,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -54,7 +55,7 @@ func RunStage[F codegen.Flow[S], S, In any](f *Fabric, node *mats.Node, stage fu
 		id := shape(*fl).Info().FlowID
 		outcome, err := stage(ctx, fl, input)
 		left := shape(*fl).State
-		after, _ := flow.Marshal(&left) // the node reports a state that has to be sent, and cannot
+		after, _ := jsonvalue.Marshal(&left) // the node reports a state that has to be sent, and cannot
 		b.update(func() { run.flowID, run.err, run.state, run.left = id, err, after, left })
 		return outcome, err
 	})}
@@ -111,7 +112,7 @@ func resultOf[S any](f *Fabric, before S) Result[S] {
 		r.State = left
 	} else if run.err == nil {
 		var err error
-		r.State, err = flow.Unmarshal[S](run.state)
+		r.State, err = jsonvalue.Unmarshal[S](run.state)
 		f.check(err)
 	}
 	return r

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
@@ -26,7 +27,7 @@ type DeadLetter struct {
 
 func (d DeadLetter) String() string {
 	return fmt.Sprintf("%s (%s, attempts: %d, trace id: %s, input: %s): %s",
-		d.Stage, d.Reason, d.Attempts, d.TraceID, flow.Cut(string(d.Input), 200), d.Error)
+		d.Stage, d.Reason, d.Attempts, d.TraceID, printable.Cut(string(d.Input), 200), d.Error)
 }
 
 // DeadLetters settles, and collects the dead letters that have come since it was

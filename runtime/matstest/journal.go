@@ -8,6 +8,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -78,7 +79,7 @@ func Published[Event any](f *Fabric, topic mats.Topic[Event]) []Event {
 func valuesTo[T any](f *Fabric, id string, event bool) (values []T) {
 	f.t.Helper()
 	for _, m := range f.messages(func(m message) bool { return m.To == id && m.Event == event && len(m.Data) > 0 }) {
-		value, err := flow.Unmarshal[T](m.Data)
+		value, err := jsonvalue.Unmarshal[T](m.Data)
 		f.check(err)
 		values = append(values, value)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -63,7 +64,7 @@ func Value[T, S any](r Result[S]) T {
 	if r.data == nil {
 		f.t.Fatalf("matstest: the outcome %+v carries no value (error: %v)", r.Outcome, r.Err)
 	}
-	value, err := flow.Unmarshal[T](r.data)
+	value, err := jsonvalue.Unmarshal[T](r.data)
 	f.check(err)
 	return value
 }

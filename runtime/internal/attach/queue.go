@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
@@ -67,7 +68,7 @@ func (r *releaser) handle(running context.Context, delivery driver.Delivery) {
 			return
 		}
 		if refusals[left[0]]++; refusals[left[0]] >= maxRefusals {
-			r.Logger.Error("the blob store will not release a key; dropped", "blob", flow.Cut(left[0], flow.MaxEndpointID))
+			r.Logger.Error("the blob store will not release a key; dropped", "blob", printable.Cut(left[0], flow.MaxEndpointID))
 			left = left[1:]
 		}
 	}

@@ -12,9 +12,10 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	fastjson "github.com/goccy/go-json"
 	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
+	"github.com/matsgen/matsgen/printable"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 // compressFrom is the size at which compressing costs less than carrying.
@@ -49,16 +50,16 @@ func Encode(e *Envelope) ([]byte, error) {
 	}
 	body, err := json.Marshal(&head)
 	if err != nil {
-		return nil, unsendable("%w", err)
+		return nil, jsonvalue.Unsendable("%w", err)
 	}
 	if data := e.input(); len(data) > 0 {
 		body = slices.Concat(body[:len(body)-1], []byte(`,"data":`), data, []byte("}"))
 	}
 	if len(body) > MaxSize {
-		return nil, unsendable("it has %d bytes, and the limit before compression is %d", len(body), MaxSize)
+		return nil, jsonvalue.Unsendable("it has %d bytes, and the limit before compression is %d", len(body), MaxSize)
 	}
-	if err := checkEnvelopeFootprint(body); err != nil {
-		return nil, unsendable("its envelope: %w", err)
+	if err := jsonvalue.CheckWithin[Envelope](body, maxFootprint(body)); err != nil {
+		return nil, jsonvalue.Unsendable("its envelope: %w", err)
 	}
 	if len(body) >= compressFrom {
 		body = compressor().EncodeAll(body, nil)
@@ -68,7 +69,7 @@ func Encode(e *Envelope) ([]byte, error) {
 		parts, size = append(parts, attachment.Data), size+len(attachment.Data)
 	}
 	if size > MaxWireSize {
-		return nil, unsendable("it has %d bytes after compression, and the limit is %d", size, MaxWireSize)
+		return nil, jsonvalue.Unsendable("it has %d bytes after compression, and the limit is %d", size, MaxWireSize)
 	}
 	if size == len(body) {
 		return body, nil
@@ -94,7 +95,7 @@ func Decode(body []byte) (*Envelope, error) {
 	for i := range e.Attachments {
 		a := &e.Attachments[i]
 		if a.Size < 0 || a.Size > len(attached) {
-			return nil, fmt.Errorf("the message ends within its attachment %q", Cut(a.Name, MaxName))
+			return nil, fmt.Errorf("the message ends within its attachment %q", printable.Cut(a.Name, MaxName))
 		}
 		a.Data, attached = attached[:a.Size:a.Size], attached[a.Size:]
 	}
@@ -106,13 +107,10 @@ func Decode(body []byte) (*Envelope, error) {
 
 func parseEnvelope(plain []byte) (*Envelope, error) {
 	var e Envelope
-	err := checkEnvelopeFootprint(plain)
 	if !utf8.Valid(plain) { // the decoder would put U+FFFD in its place
-		err = errors.New("it is not valid UTF-8")
+		return nil, errors.New("not a matsgen envelope: it is not valid UTF-8")
 	}
-	if err == nil {
-		err = brief(fastjson.Unmarshal(plain, &e))
-	}
+	err := jsonvalue.UnmarshalWithin(plain, &e, maxFootprint(plain))
 	switch {
 	case e.Version > NewestVersion: // its fields may have other types, so this goes before err
 		return nil, fmt.Errorf("the envelope has version %d, and this service reads up to %d; upgrade matsgen and reissue the message", e.Version, NewestVersion)
@@ -123,7 +121,7 @@ func parseEnvelope(plain []byte) (*Envelope, error) {
 	}
 	if e.Return.Branches > 0 && e.Return.Wait == uuid.Nil && len(e.Data) > 0 {
 		limit := 1<<20 + len(e.Data) // the most answers that there can be, and their text
-		if checkFootprint(e.Data, infoFor[[]Result](), limit) != nil || fastjson.Unmarshal(e.Data, &e.Results) != nil || len(e.Results) != e.Return.Branches {
+		if jsonvalue.UnmarshalWithin(e.Data, &e.Results, limit) != nil || len(e.Results) != e.Return.Branches {
 			return nil, fmt.Errorf("the envelope does not hold the %d answers of its gather", e.Return.Branches)
 		}
 		rest := e.Data
@@ -137,10 +135,17 @@ func parseEnvelope(plain []byte) (*Envelope, error) {
 	return &e, nil
 }
 
-// checkEnvelopeFootprint bounds the lists and names of an envelope. The densest list
+// maxFootprint bounds the memory of an envelope's lists and names. The densest list
 // that a node writes, the requests of an undo, takes 12 times its JSON.
-func checkEnvelopeFootprint(data []byte) error {
-	return checkFootprint(data, infoFor[Envelope](), min(1<<20+16*len(data), MaxSize/2))
+func maxFootprint(envelope []byte) int { return min(1<<20+16*len(envelope), MaxSize/2) }
+
+// CheckResults refuses the answers of a gather if together they are too large to decode.
+func CheckResults[T any](e *Envelope) error {
+	values := make([]json.RawMessage, len(e.Results))
+	for i, result := range e.Results {
+		values[i] = result.Data
+	}
+	return jsonvalue.CheckTogether[T](values)
 }
 
 // checkDecoded refuses what no node writes, and later steps would trip over.
@@ -181,7 +186,7 @@ func (c Context) check() (err error) {
 // checkAddress keeps a message that no broker would take out of the outbox.
 func checkAddress(to string) error {
 	if to == "" || strings.HasPrefix(to, separator) || strings.ContainsAny(to, "\r\n") || len(to) > MaxEndpointID+1+MaxName {
-		return fmt.Errorf("the envelope names the impossible address %q", Cut(to, MaxEndpointID))
+		return fmt.Errorf("the envelope names the impossible address %q", printable.Cut(to, MaxEndpointID))
 	}
 	return nil
 }

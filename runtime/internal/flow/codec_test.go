@@ -2,15 +2,17 @@ package flow
 
 import (
 	"bytes"
-	"database/sql"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-	"github.com/google/uuid"
+	"github.com/klauspost/compress/zstd"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 func TestDecompressionIsBounded(t *testing.T) {
@@ -61,54 +63,80 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
-type (
-	embedded struct{ Inner, Shadowed int }
-	// everything has a field for each rule of encoding/json that a decoder could bend.
-	everything struct {
-		*Embedded
-		embedded
-		Shadowed string
-		Big      int64     `json:"big,string"`
-		Small    uint8     `json:"small,omitempty"`
-		Float    float32   `json:"float"`
-		Time     time.Time `json:"time,omitzero"`
-		Duration time.Duration
-		ID       uuid.UUID
-		Null     sql.NullString
-		Number   json.Number
-		Raw      json.RawMessage
-		Bytes    []byte
-		Array    [2]bool
-		ByInt    map[int]*string
-		ByID     map[uuid.UUID][]int
-		Any      any
-		Next     *everything
-		Skipped  string `json:"-"`
-	}
-	Embedded struct{ Blåbær string }
-)
+func listOf(element string, n int) string {
+	return "[" + strings.Repeat(element+",", n-1) + element + "]"
+}
 
-// FuzzUnmarshal checks that whatever Marshal can write is read as encoding/json
-// reads it.
-func FuzzUnmarshal(f *testing.F) {
-	f.Add([]byte(`{"Blåbær":"\u2028<é\ud83d\ude00\"","Inner":1,"Shadowed":"s","big":"9007199254740993","small":255,"float":1e-7,
-		"time":"2026-01-02T03:04:05.000000006+01:00","Duration":-5,"ID":"019b7a52-0c00-7000-8000-000000000001",
-		"Null":{"String":"","Valid":true},"Number":1.50e3,"Raw":[1, {}],"Bytes":"AP8=","Array":[true],"ByInt":{"-1":null,"2":"x"},
-		"ByID":{"019b7a52-0c00-7000-8000-000000000002":[]},"Any":{"a":[1.5,null,"x"]},"Next":{"next":{}},"unknown":{"x":[]}}`))
-	f.Fuzz(func(t *testing.T, input []byte) {
-		_, _ = Unmarshal[everything](input) // must not crash
-		var seed, want everything
-		if json.Unmarshal(input, &seed) != nil {
-			return
+func overTheWire(t *testing.T, e *Envelope) *Envelope {
+	t.Helper()
+	body, err := Encode(e)
+	if err == nil {
+		e, err = Decode(body)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+func TestTheFullestEnvelopesStillDecode(t *testing.T) {
+	e := started(t, Initiation{To: "A.a", Properties: map[string]json.RawMessage{}})
+	e.Stack = slices.Repeat([]Frame{{To: "A.a"}}, MaxDepth)
+	e.Path, e.History = slices.Repeat([]string{"A.a"}, maxPath), make([]Past, maxPath)
+	e.Undos = slices.Repeat([]Undo{{To: "A.b", Requests: slices.Repeat([]json.RawMessage{[]byte("1")}, MaxBranches)}}, 10)
+	e.Return.Branches, e.Results = MaxBranches, make([]Result, MaxBranches)
+	for i := range 3 * MaxBranches {
+		e.Properties[fmt.Sprint(i)], e.Attachments = []byte("1"), append(e.Attachments, Attachment{Name: fmt.Sprint(i)})
+	}
+	if got := overTheWire(t, e); len(got.Results) != MaxBranches || len(got.Properties) != len(e.Properties) {
+		t.Errorf("%d answers and %d properties arrived", len(got.Results), len(got.Properties))
+	}
+}
+
+func TestFramesOfOtherCompressorsDecode(t *testing.T) {
+	e := started(t, Initiation{To: "A.a", Data: []byte(`"` + strings.Repeat("abc", largeSize) + `"`)})
+	plain, _ := json.Marshal(e)
+	var several []byte
+	for part := range slices.Chunk(plain, 100_000) {
+		several = compressor().EncodeAll(part, several)
+	}
+	var unsized bytes.Buffer
+	stream, _ := zstd.NewWriter(&unsized)
+	if _, err := stream.Write(plain); errors.Join(err, stream.Close()) != nil {
+		t.Fatal("cannot compress")
+	}
+	for name, body := range map[string][]byte{"several frames": several, "a frame of no stated size": unsized.Bytes()} {
+		if got, err := Decode(body); err != nil || !bytes.Equal(got.Data, e.Data) {
+			t.Errorf("%s gave %v", name, err)
 		}
-		data, err := Marshal(&seed)
-		if err != nil || json.Unmarshal(data, &want) != nil {
-			return
+	}
+}
+
+func TestAnswersThatAreTooLargeTogetherAreRefused(t *testing.T) {
+	gathered := &Envelope{Results: slices.Repeat([]Result{{Data: []byte(listOf("[]", 100))}}, 4)}
+	if err := CheckResults[[][1 << 20]byte](gathered); err == nil {
+		t.Error("they were accepted")
+	}
+}
+
+func TestTheDeepestValueThatCanBeSentFitsAnEnvelope(t *testing.T) {
+	const deepest = 9990
+	type tree []tree
+	for depth := deepest - 1; depth <= deepest+11; depth++ {
+		value := tree{}
+		for range depth - 1 {
+			value = tree{value}
 		}
-		got, err := Unmarshal[everything](data)
-		clear(data) // the value must not depend on the buffer
-		if diff := cmp.Diff(want, got, cmp.AllowUnexported(everything{})); err != nil || diff != "" {
-			t.Errorf("got %v and the difference\n%s", err, diff)
+		data, err := jsonvalue.Marshal(&value)
+		if (err == nil) != (depth <= deepest) {
+			t.Fatalf("a depth of %d gave %v", depth, err)
+		} else if err != nil {
+			continue
 		}
-	})
+		e := started(t, Initiation{To: "A.a", Data: data})
+		e.Stack = []Frame{{To: "B.b", Context: Context{Undos: []Undo{{To: "B.undo", Requests: []json.RawMessage{data}}}}}}
+		if _, err := jsonvalue.Unmarshal[tree](overTheWire(t, e).Data); err != nil {
+			t.Error(err)
+		}
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"strconv"
 	"time"
+
+	"github.com/matsgen/matsgen/printable"
 )
 
 // Reason is the kind of trouble that made a dead letter.
@@ -50,8 +52,8 @@ func (c Cause) Headers(original map[string]string) map[string]string {
 	headers := WithAttempts(original, c.Attempts)
 	headers[HeaderStage] = c.Stage
 	headers[HeaderReason] = string(c.Reason)
-	headers[HeaderError] = Cut(c.Error, maxText)
-	headers[HeaderTraceID] = Cut(c.TraceID, 2*MaxTraceID)
+	headers[HeaderError] = printable.Cut(c.Error, maxText)
+	headers[HeaderTraceID] = printable.Cut(c.TraceID, 2*MaxTraceID)
 	headers[HeaderApp] = c.App
 	headers[HeaderAt] = time.UnixMilli(c.At).UTC().Format(time.RFC3339Nano)
 	return headers

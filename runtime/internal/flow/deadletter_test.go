@@ -47,11 +47,3 @@ func TestWhichReasonsAreFinal(t *testing.T) {
 		}
 	}
 }
-
-func TestCutKeepsWholeCharacters(t *testing.T) {
-	for text, want := range map[string]string{"abcd": "abcd", "abcde": "abcd…", "abc€": "abc…", "a\xffb": "a?b"} {
-		if got := Cut(text, 4); got != want {
-			t.Errorf("%q became %q, want %q", text, got, want)
-		}
-	}
-}

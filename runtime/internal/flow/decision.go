@@ -1,6 +1,10 @@
 package flow
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
+)
 
 // A Decision is how a stage wants its flow to go on.
 type Decision interface {
@@ -158,7 +162,7 @@ type End struct{}
 func (End) apply(run Run) (Changes, error) {
 	// An undo is awaited whether or not it has a reply.
 	if stack := withoutTails(run.In.Stack); len(stack) > 0 && stack[len(stack)-1].Return.Unwinding == nil {
-		return Changes{}, unsendable("%s waits for a reply, but %s has none; the two were built from different contracts",
+		return Changes{}, jsonvalue.Unsendable("%s waits for a reply, but %s has none; the two were built from different contracts",
 			stack[len(stack)-1].To, EndpointOf(run.In.To))
 	}
 	return Reply{}.apply(run)

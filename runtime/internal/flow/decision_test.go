@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/uuid"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 func raw(values ...string) (all []json.RawMessage) {
@@ -131,7 +132,7 @@ func TestDecisionsThatCannotBeSent(t *testing.T) {
 		"an end with a caller":     {Run{In: &Envelope{Stack: deep[:1]}}, End{}, "Z.z waits for a reply"},
 		"an await with attachment": {Run{In: &Envelope{}, Attachments: []Attachment{{}}}, Await{}, "attach to the Resume"},
 	} {
-		if _, err := Apply(c.run, c.decision); !errors.Is(err, ErrUnsendable) || !strings.Contains(err.Error(), c.want) {
+		if _, err := Apply(c.run, c.decision); !errors.Is(err, jsonvalue.ErrUnsendable) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s gave %v", name, err)
 		}
 	}
@@ -183,4 +184,25 @@ func TestTheTargetOfAGotoWithUndosRepliesToTheOriginalCaller(t *testing.T) {
 	request := after(t, e, ``, Goto{Target: "B.b"})
 	wantChanges(t, changesOf(t, request, 2, Reply{[]byte("2")}), "Z.z data=2")
 	wantChanges(t, unwind(t, after(t, request, ``, Fail{})), "C.undo data=1 caller=A.a caller=Z.z")
+}
+
+func TestCarriesStateAgreesWithTheMessages(t *testing.T) {
+	const state = `"the state"`
+	for _, stack := range [][]Frame{nil, {{To: "B.b"}}, {{To: "B.topic", Topic: true}}} {
+		for _, undos := range [][]Undo{nil, {{To: "C.undo", Requests: []json.RawMessage{[]byte("1")}}}} {
+			for _, decision := range []Decision{Reply{}, Goto{Target: "C.c"}, Fail{}, Next{Stage: "Next"}, Call{Stage: "Next", Callee: "C.c"}} {
+				in := started(t, Initiation{To: "A.a"})
+				in.Stack, in.Undos = stack, undos
+				changes, err := Apply(Run{In: in, State: []byte(state)}, decision)
+				carried := false
+				for _, m := range changes.Messages {
+					e := m.Envelope
+					carried = carried || string(e.State) == state || len(e.Stack) > 0 && string(e.Stack[len(e.Stack)-1].State) == state
+				}
+				if err != nil || CarriesState(in, decision) != carried {
+					t.Errorf("%T with the stack %v and the undos %v: carried is %v, %v", decision, stack, undos, carried, err)
+				}
+			}
+		}
+	}
 }

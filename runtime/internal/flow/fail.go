@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+
+	"github.com/matsgen/matsgen/printable"
 )
 
 // maxReported keeps the copy of an undo's request from pushing that past its limit.
@@ -52,7 +54,7 @@ type failedUndo struct {
 }
 
 func (f Fail) apply(run Run) (Changes, error) {
-	failure := &Failure{Code: Cut(f.Failure.Code, maxText), Message: Cut(f.Failure.Message, maxText)}
+	failure := &Failure{Code: printable.Cut(f.Failure.Code, maxText), Message: printable.Cut(f.Failure.Message, maxText)}
 	for _, name := range slices.Sorted(maps.Keys(f.enclosed)) {
 		run.Attachments = append(run.Attachments, Attachment{Name: name, Size: len(f.enclosed[name]), Data: f.enclosed[name]})
 	}

@@ -2,11 +2,8 @@ package flow
 
 import (
 	"encoding/json"
-	"errors"
-	"math"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/uuid"
@@ -69,52 +66,5 @@ func TestLongLineageKeepsItsEnds(t *testing.T) {
 	}
 	if id := e.Flow.TraceID; len(id) > MaxTraceID || !strings.HasPrefix(id, "root|…|") || !strings.HasSuffix(id, "|child") {
 		t.Errorf("trace id is %q", id)
-	}
-}
-
-type (
-	opaque struct{ Raw string }
-	chain  struct {
-		*chain
-		Text string
-	}
-)
-
-func (*opaque) MarshalText() ([]byte, error) { return []byte("fine"), nil }
-
-func TestMarshalRefusesWhatWouldChangeOnTheWire(t *testing.T) {
-	type line struct{ Text string }
-	type value struct {
-		Ratio   float64
-		When    time.Time
-		Lines   []line
-		Labels  map[string]any
-		Raw     json.RawMessage
-		Bytes   []byte
-		Opaque  opaque
-		Chain   *chain
-		Skipped string `json:"-"`
-		hidden  string
-	}
-	loop := &chain{}
-	loop.chain = loop
-	for want, v := range map[string]value{
-		"NaN":                 {Ratio: math.NaN()},
-		"year outside":        {When: time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)},
-		"value.Lines[1].Text": {Lines: []line{{"a"}, {"b\xff"}}},
-		`value.Labels["k"]`:   {Labels: map[string]any{"k": "\xc3"}},
-		`value.Labels["?"]`:   {Labels: map[string]any{"\xc3": 1}},
-		"not valid UTF-8":     {Raw: []byte("\"\xff\"")},
-		"": {
-			Lines: []line{{"\ufffd"}, {`\ufffd`}}, Bytes: []byte{0xff}, Opaque: opaque{"\xff"}, Chain: loop,
-			Skipped: "\xff", hidden: "\xff",
-		},
-	} {
-		_, err := Marshal(&v)
-		if want == "" && err != nil {
-			t.Errorf("a harmless value was refused: %v", err)
-		} else if want != "" && (!errors.Is(err, ErrUnsendable) || !strings.Contains(err.Error(), want)) {
-			t.Errorf("got %v, want an error with %q", err, want)
-		}
 	}
 }

@@ -1,11 +1,11 @@
 package flow
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 
 	"github.com/matsgen/matsgen/printable"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 // The limits of a flow. A message past one is refused before anything commits.
@@ -28,13 +28,6 @@ const (
 	maxText = 8 << 10
 )
 
-// ErrUnsendable marks a message that no retry could make fit for the wire.
-var ErrUnsendable = errors.New("message cannot be sent")
-
-func unsendable(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrUnsendable, fmt.Errorf(format, args...))
-}
-
 var (
 	endpointPattern = regexp.MustCompile(`^[\pL\p{Nd}_-]+(\.[\pL\p{Nd}_-]+)+$`)
 	namePattern     = regexp.MustCompile(`^[\pL\p{Nd}_.-]+$`)
@@ -43,7 +36,7 @@ var (
 // CheckEndpointID reports what is wrong with an endpoint's id.
 func CheckEndpointID(id string) error {
 	if len(id) > MaxEndpointID || !endpointPattern.MatchString(id) {
-		return fmt.Errorf("endpoint id %q must have the form Service.name and at most %d bytes", Cut(id, 2*MaxEndpointID), MaxEndpointID)
+		return fmt.Errorf("endpoint id %q must have the form Service.name and at most %d bytes", printable.Cut(id, 2*MaxEndpointID), MaxEndpointID)
 	}
 	return nil
 }
@@ -51,20 +44,17 @@ func CheckEndpointID(id string) error {
 // CheckName reports what is wrong with a name that becomes part of a queue's.
 func CheckName(what, name string) error {
 	if len(name) > MaxName || !namePattern.MatchString(name) {
-		return fmt.Errorf("%s %q must be 1 to %d bytes of letters, digits, '.', '_' and '-'", what, Cut(name, 2*MaxName), MaxName)
+		return fmt.Errorf("%s %q must be 1 to %d bytes of letters, digits, '.', '_' and '-'", what, printable.Cut(name, 2*MaxName), MaxName)
 	}
 	return nil
 }
 
-// Cut returns text as valid UTF-8 of about limit bytes at most.
-func Cut(text string, limit int) string { return printable.Cut(text, limit) }
-
 func (e *Envelope) checkLimits() error {
 	switch {
 	case e.depth() > MaxDepth:
-		return unsendable("the call stack is deeper than %d; look for runaway recursion", MaxDepth)
+		return jsonvalue.Unsendable("the call stack is deeper than %d; look for runaway recursion", MaxDepth)
 	case e.Calls > MaxCalls:
-		return unsendable("the flow has made more than %d calls; look for a runaway loop", MaxCalls)
+		return jsonvalue.Unsendable("the flow has made more than %d calls; look for a runaway loop", MaxCalls)
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/google/uuid"
+	"github.com/matsgen/matsgen/printable"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 // keySpace sets the ids that come from idempotency keys apart from all others.
@@ -44,7 +46,7 @@ func (in Initiation) sender() string {
 func Start(in Initiation, now int64) (Outgoing, error) {
 	for _, text := range []string{in.Flow.TraceID, in.Flow.Initiator} {
 		if len(text) > MaxTraceID || !utf8.ValidString(text) {
-			return Outgoing{}, unsendable("a trace id or initiator must be valid UTF-8 of at most %d bytes", MaxTraceID)
+			return Outgoing{}, jsonvalue.Unsendable("a trace id or initiator must be valid UTF-8 of at most %d bytes", MaxTraceID)
 		}
 	}
 	e := &Envelope{
@@ -93,7 +95,7 @@ func extendTraceID(parent, own string) string {
 		root, _, _ := strings.Cut(parent, "|")
 		parent = root + "|…"
 	}
-	return Cut(parent+"|"+own, MaxTraceID-len("…"))
+	return printable.Cut(parent+"|"+own, MaxTraceID-len("…"))
 }
 
 // IdempotencyKey is the same for every run of a stage on e, and for nothing else.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/uuid"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 type properties = map[string]json.RawMessage
@@ -51,7 +52,7 @@ func TestStartsThatAreRefused(t *testing.T) {
 		"a binary initiator":    {Flow: Identity{Initiator: "\xff"}},
 		"an endless succession": {Parent: &Envelope{Calls: MaxCalls}},
 	} {
-		if _, err := Start(in, 1); !errors.Is(err, ErrUnsendable) {
+		if _, err := Start(in, 1); !errors.Is(err, jsonvalue.ErrUnsendable) {
 			t.Errorf("%s gave %v", name, err)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 // CodeTimeout is the code of the failure that a timeout gives.
@@ -109,7 +110,7 @@ type Await struct {
 
 func (a Await) apply(run Run) (Changes, error) {
 	if len(run.Attachments) > 0 {
-		return Changes{}, unsendable("a flow that awaits sends no message to attach to; attach to the Resume instead")
+		return Changes{}, jsonvalue.Unsendable("a flow that awaits sends no message to attach to; attach to the Resume instead")
 	}
 	awaiting := run.stay(a.Stage)
 	return park(AwaitID(a.Fabric, awaiting.To, a.Key), awaiting, a.Timeout), nil

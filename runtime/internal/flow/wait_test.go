@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 func changesOf(t *testing.T, in *Envelope, now int64, decision Decision) Changes {
@@ -26,7 +28,7 @@ func TestExpiredFlowDoesNotWaitAgain(t *testing.T) {
 }
 
 func TestOnlyALoopOfQuickTimeoutsIsARunaway(t *testing.T) {
-	for timeout, want := range map[int64]error{restful - 1: ErrUnsendable, restful: nil} {
+	for timeout, want := range map[int64]error{restful - 1: jsonvalue.ErrUnsendable, restful: nil} {
 		e := started(t, Initiation{To: "A.a"})
 		var err error
 		for i := 0; i < MaxCalls+1 && err == nil; i++ {

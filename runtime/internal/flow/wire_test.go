@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/uuid"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 const (
@@ -82,7 +83,7 @@ func TestEncodeRefusesWhatNoReceiverWouldTake(t *testing.T) {
 		"after compression":  {Attachments: []Attachment{{Data: make([]byte, MaxWireSize)}}},
 		"its envelope":       {Stack: make([]Frame, 100_000)},
 	} {
-		if _, err := Encode(e); !errors.Is(err, ErrUnsendable) || !strings.Contains(err.Error(), want) {
+		if _, err := Encode(e); !errors.Is(err, jsonvalue.ErrUnsendable) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}

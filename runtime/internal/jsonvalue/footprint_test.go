@@ -1,15 +1,12 @@
-package flow
+package jsonvalue
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/klauspost/compress/zstd"
 )
 
 func listOf(element string, n int) string {
@@ -89,72 +86,13 @@ func TestASendRefusesWhatADecoderWould(t *testing.T) {
 	if _, err := Marshal(&many); !errors.Is(err, ErrUnsendable) {
 		t.Errorf("a value past the limit on memory gave %v", err)
 	}
-	gathered := &Envelope{Results: slices.Repeat([]Result{{Data: []byte(listOf("{}", 100))}}, 4)}
-	if err := CheckResults[[]sparse](gathered); err == nil {
-		t.Error("answers that pass the limit together were accepted")
-	}
-
-	type tree []tree
-	for depth := maxNesting - 1; depth <= maxDecodedNesting+1; depth++ {
-		value := tree{}
-		for range depth - 1 {
-			value = tree{value}
-		}
-		data, err := Marshal(&value)
-		if (err == nil) != (depth <= maxNesting) {
-			t.Fatalf("a depth of %d gave %v", depth, err)
-		} else if err != nil {
-			continue
-		}
-		e := started(t, Initiation{To: "A.a", Data: data})
-		e.Stack = []Frame{{To: "B.b", Context: Context{Undos: []Undo{{To: "B.undo", Requests: []json.RawMessage{data}}}}}}
-		if _, err := Unmarshal[tree](overTheWire(t, e).Data); err != nil {
-			t.Error(err)
+	for n, fits := range map[int]bool{0: true, 3: true, 4: false} {
+		if err := CheckTogether[[]sparse](slices.Repeat([]json.RawMessage{[]byte(listOf("{}", 100))}, n)); (err == nil) != fits {
+			t.Errorf("%d values of 100 MiB gave %v", n, err)
 		}
 	}
-}
-
-func overTheWire(t *testing.T, e *Envelope) *Envelope {
-	t.Helper()
-	body, err := Encode(e)
-	if err == nil {
-		e, err = Decode(body)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return e
-}
-
-func TestTheFullestEnvelopesStillDecode(t *testing.T) {
-	e := started(t, Initiation{To: "A.a", Properties: map[string]json.RawMessage{}})
-	e.Stack = slices.Repeat([]Frame{{To: "A.a"}}, MaxDepth)
-	e.Path, e.History = slices.Repeat([]string{"A.a"}, maxPath), make([]Past, maxPath)
-	e.Undos = slices.Repeat([]Undo{{To: "A.b", Requests: slices.Repeat([]json.RawMessage{[]byte("1")}, MaxBranches)}}, 10)
-	e.Return.Branches, e.Results = MaxBranches, make([]Result, MaxBranches)
-	for i := range 3 * MaxBranches {
-		e.Properties[fmt.Sprint(i)], e.Attachments = []byte("1"), append(e.Attachments, Attachment{Name: fmt.Sprint(i)})
-	}
-	if got := overTheWire(t, e); len(got.Results) != MaxBranches || len(got.Properties) != len(e.Properties) {
-		t.Errorf("%d answers and %d properties arrived", len(got.Results), len(got.Properties))
-	}
-}
-
-func TestFramesOfOtherCompressorsDecode(t *testing.T) {
-	e := started(t, Initiation{To: "A.a", Data: []byte(`"` + strings.Repeat("abc", largeSize) + `"`)})
-	plain, _ := json.Marshal(e)
-	var several []byte
-	for part := range slices.Chunk(plain, 100_000) {
-		several = compressor().EncodeAll(part, several)
-	}
-	var unsized bytes.Buffer
-	stream, _ := zstd.NewWriter(&unsized)
-	if _, err := stream.Write(plain); errors.Join(err, stream.Close()) != nil {
-		t.Fatal("cannot compress")
-	}
-	for name, body := range map[string][]byte{"several frames": several, "a frame of no stated size": unsized.Bytes()} {
-		if got, err := Decode(body); err != nil || !bytes.Equal(got.Data, e.Data) {
-			t.Errorf("%s gave %v", name, err)
-		}
+	var few []sparse
+	if data := []byte("[{},{}]"); CheckWithin[[]sparse](data, 1<<20) == nil || UnmarshalWithin(data, &few, 1<<20) == nil || few != nil {
+		t.Error("2 MiB fit within one")
 	}
 }

@@ -1,4 +1,4 @@
-package flow
+package jsonvalue
 
 import (
 	"bytes"
@@ -8,9 +8,14 @@ import (
 	"reflect"
 	"unicode/utf8"
 	"unsafe"
+
+	"github.com/matsgen/matsgen/printable"
 )
 
-const notText = "is not valid UTF-8; use []byte for binary data"
+const (
+	notText      = "is not valid UTF-8; use []byte for binary data"
+	maxQuotedKey = 48
+)
 
 // A change is a part of a value that would not arrive as it is.
 type change struct{ path, problem string }
@@ -23,7 +28,7 @@ func changed(problem string) *change {
 }
 
 func (c *change) under(step string) *change {
-	return &change{Cut(step+c.path, maxText/8), c.problem}
+	return &change{printable.Cut(step+c.path, maxErrorText/8), c.problem}
 }
 
 // A changeFinder searches a value that encoding/json has just written.
@@ -163,7 +168,7 @@ func (f changeFinder) inEntries(v reflect.Value, info *typeInfo) *change {
 			c = f.find(element, info.elem)
 		}
 		if c != nil {
-			return c.under(fmt.Sprintf("[%q]", Cut(fmt.Sprint(key), MaxName)))
+			return c.under(fmt.Sprintf("[%q]", printable.Cut(fmt.Sprint(key), maxQuotedKey)))
 		}
 	}
 	return nil
