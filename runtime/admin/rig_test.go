@@ -123,7 +123,7 @@ func (r *rig) node(host func(*mats.Node)) *mats.Node {
 func letter(n int, changes ...func(*flow.Envelope, *flow.Cause)) driver.Message {
 	id, now := uuid.Must(uuid.NewV7()), time.Now().UnixMilli()
 	e := &flow.Envelope{
-		Version: flow.Version, ID: id, To: endpoint, From: "web", SentAt: now, Data: must(json.Marshal(n)),
+		Version: flow.Version, ID: id, To: endpoint, From: "web", SentAt: now, Payload: flow.Payload{Data: must(json.Marshal(n))},
 		Flow: flow.Identity{ID: id, TraceID: fmt.Sprint("trace", n), App: "web", StartedAt: now},
 	}
 	cause := flow.Cause{Stage: endpoint, Reason: flow.ReasonError, Error: fmt.Sprintf("order %d has no price", n), Attempts: 6, TraceID: e.Flow.TraceID, App: "order", At: now}

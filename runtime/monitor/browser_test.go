@@ -234,7 +234,7 @@ func keepTextAsText(browser context.Context, t *testing.T, r *rig) {
 func forged(t *testing.T, text string) driver.Message {
 	data, _ := json.Marshal(order{text, text + "\u202e"})
 	body, err := flow.Encode(&flow.Envelope{
-		Version: flow.Version, ID: uuid.New(), To: "Bank.charge", From: text, Data: data, Properties: map[string]json.RawMessage{text: data},
+		Version: flow.Version, ID: uuid.New(), To: "Bank.charge", From: text, Payload: flow.Payload{Data: data}, Properties: map[string]json.RawMessage{text: data},
 		Flow: flow.Identity{ID: uuid.New(), TraceID: text, App: text, AppVersion: text, Initiator: text},
 	})
 	if err != nil {

@@ -54,7 +54,7 @@ func newKeeper(t *testing.T, wrap func(*blobs.Store) driver.Blobs) *attach.Keepe
 
 func offload(t *testing.T, k *attach.Keeper) []driver.PendingBlob {
 	data := make([]byte, 256<<10)
-	e := &flow.Envelope{Attachments: []flow.Attachment{{Name: "small", Size: 1, Data: data[:1]}, {Name: "large", Size: len(data), Data: data}}}
+	e := &flow.Envelope{Payload: flow.Payload{Attachments: []flow.Attachment{{Name: "small", Size: 1, Data: data[:1]}, {Name: "large", Size: len(data), Data: data}}}}
 	stored, err := k.Offload(t.Context(), flow.Outgoing{Envelope: e})
 	if check(t, err); len(stored) != 1 || !slices.Equal(flow.BlobKeys(e.Attachments), []string{stored[0].Key}) {
 		t.Fatalf("stored %v for the keys %v", stored, flow.BlobKeys(e.Attachments))

@@ -16,7 +16,7 @@ func TestRepeatedReplyLosesABlobOnlyIfItsCommitSaysWhichAreKept(t *testing.T) {
 	k := newKeeper(t, func(s *blobs.Store) driver.Blobs { return struct{ driver.Blobs }{s} })
 	id, wait := uuid.New(), uuid.New()
 	reply := func(stored []driver.PendingBlob) *flow.Envelope {
-		e := &flow.Envelope{ID: id, Attachments: []flow.Attachment{{Blob: stored[0].Key}}}
+		e := &flow.Envelope{ID: id, Payload: flow.Payload{Attachments: []flow.Attachment{{Blob: stored[0].Key}}}}
 		e.Return.Wait = wait
 		return e
 	}

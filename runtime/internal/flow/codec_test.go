@@ -113,7 +113,7 @@ func TestFramesOfOtherCompressorsDecode(t *testing.T) {
 }
 
 func TestAnswersThatAreTooLargeTogetherAreRefused(t *testing.T) {
-	gathered := &Envelope{Results: slices.Repeat([]Result{{Data: []byte(listOf("[]", 100))}}, 4)}
+	gathered := &Envelope{Payload: Payload{Results: slices.Repeat([]Result{{Data: []byte(listOf("[]", 100))}}, 4)}}
 	if err := CheckResults[[][1 << 20]byte](gathered); err == nil {
 		t.Error("they were accepted")
 	}

@@ -126,9 +126,9 @@ func TestDecisionsThatCannotBeSent(t *testing.T) {
 	}{
 		"a call too deep":          {Run{In: &Envelope{Stack: deep}}, Call{}, "runaway recursion"},
 		"a gather too deep":        {Run{In: &Envelope{Stack: deep}}, Gather{Requests: raw("1")}, "runaway recursion"},
-		"a move too many":          {Run{In: &Envelope{Calls: MaxCalls}}, Next{}, "runaway loop"},
-		"a direct move too many":   {Run{In: &Envelope{Calls: MaxCalls}}, Next{Direct: true}, "runaway loop"},
-		"an await too many":        {Run{In: &Envelope{Calls: MaxCalls}}, Await{}, "runaway loop"},
+		"a move too many":          {Run{In: &Envelope{Trail: Trail{Calls: MaxCalls}}}, Next{}, "runaway loop"},
+		"a direct move too many":   {Run{In: &Envelope{Trail: Trail{Calls: MaxCalls}}}, Next{Direct: true}, "runaway loop"},
+		"an await too many":        {Run{In: &Envelope{Trail: Trail{Calls: MaxCalls}}}, Await{}, "runaway loop"},
 		"an end with a caller":     {Run{In: &Envelope{Stack: deep[:1]}}, End{}, "Z.z waits for a reply"},
 		"an await with attachment": {Run{In: &Envelope{}, Attachments: []Attachment{{}}}, Await{}, "attach to the Resume"},
 	} {

@@ -20,7 +20,8 @@ const (
 	NewestVersion = 2
 )
 
-// Envelope is one message of a flow, with all that is needed to continue it.
+// Envelope is one message of a flow, with all that is needed to continue it. The
+// order of its fields, embedded ones included, is their order on the wire.
 type Envelope struct {
 	Version int `json:"v"`
 	// ID stays the same through retries and reissue.
@@ -43,18 +44,17 @@ type Envelope struct {
 	SentAt int64 `json:"sentAt"`
 	// DueAt is set if the message was held back until then.
 	DueAt int64 `json:"dueAt,omitempty"`
-	// Calls counts the steps that led here, those of parent flows included.
-	Calls int `json:"calls,omitempty"`
-	// Path lists the latest stages that the flow has been through, and History,
-	// under TraceFull, what each was given.
-	Path    []string `json:"path,omitempty"`
-	History []Past   `json:"history,omitempty"`
+	Trail
 	// Properties follow the flow, down and up the stack and into its children.
 	Properties map[string]json.RawMessage `json:"properties,omitempty"`
 	// Stack holds the callers, innermost last.
 	Stack []Frame `json:"stack,omitempty"`
 	Context
-	// Attachments go one hop.
+	Payload
+}
+
+// Payload is what a message gives to its stage. None of it goes on to the next.
+type Payload struct {
 	Attachments []Attachment `json:"attachments,omitempty"`
 	// Failure stands in place of a reply.
 	Failure *Failure `json:"failure,omitempty"`
@@ -149,11 +149,11 @@ func (e *Envelope) MayBeLost() bool { return e.Flow.ExpiresAt != 0 && e.Return.T
 func (e *Envelope) Expired(now int64) bool { return e.MayBeLost() && now >= e.Flow.ExpiresAt }
 
 // input returns the stage's input as JSON.
-func (e *Envelope) input() json.RawMessage {
-	if len(e.Results) == 0 {
-		return e.Data
+func (p Payload) input() json.RawMessage {
+	if len(p.Results) == 0 {
+		return p.Data
 	}
-	results, _ := json.Marshal(e.Results) // they were decoded, and so are valid
+	results, _ := json.Marshal(p.Results) // they were decoded, and so are valid
 	return results
 }
 
@@ -167,18 +167,16 @@ func (e *Envelope) depth() int {
 // successor returns the message that continues the flow after e, yet to be
 // addressed and filled.
 func (e *Envelope) successor(now int64) *Envelope {
-	next := &Envelope{
+	return &Envelope{
 		Version:    Version,
 		ID:         e.derivedID(0),
 		Flow:       e.Flow,
 		From:       e.To,
 		SentAt:     now,
-		Calls:      e.Calls,
+		Trail:      e.extendedTrail(),
 		Properties: e.Properties,
 		Stack:      slices.Clip(e.Stack),
 	}
-	next.Path, next.History = e.extendedTrace()
-	return next
 }
 
 // derivedID is the same for every run of a stage, so if a stage that keeps no

@@ -34,15 +34,15 @@ func TestWhetherAStageRunsOnAnAnswer(t *testing.T) {
 		fails   string
 		undos   []Undo
 	}{
-		"a reply":                {e: Envelope{Data: []byte("1")}},
-		"a reply with an undo":   {e: Envelope{Data: []byte("1")}, r: Return{Undo: "B.undo"}, undos: []Undo{{"B.undo", raw("1")}}},
-		"a failure":              {e: Envelope{Failure: no}, r: Return{Undo: "B.undo"}, fails: "no"},
-		"a caught failure":       {e: Envelope{Failure: no}, catches: true},
-		"the failure of a goto":  {e: Envelope{Failure: no}, r: Return{Tail: true}, catches: true, fails: "no"},
+		"a reply":                {e: Envelope{Payload: Payload{Data: []byte("1")}}},
+		"a reply with an undo":   {e: Envelope{Payload: Payload{Data: []byte("1")}}, r: Return{Undo: "B.undo"}, undos: []Undo{{"B.undo", raw("1")}}},
+		"a failure":              {e: Envelope{Payload: Payload{Failure: no}}, r: Return{Undo: "B.undo"}, fails: "no"},
+		"a caught failure":       {e: Envelope{Payload: Payload{Failure: no}}, catches: true},
+		"the failure of a goto":  {e: Envelope{Payload: Payload{Failure: no}}, r: Return{Tail: true}, catches: true, fails: "no"},
 		"the reply of an undo":   {r: Return{Unwinding: earlier}, catches: true, fails: "earlier"},
-		"the failure of an undo": {e: Envelope{Failure: no}, r: Return{Unwinding: earlier}, fails: "earlier"},
-		"a partly failed gather": {e: Envelope{Results: mixed}, r: Return{Branches: 4, Undo: "B.undo"}, fails: "no", undos: []Undo{{"B.undo", raw("1", "3")}}},
-		"a gather with a catch":  {e: Envelope{Results: mixed}, r: Return{Branches: 4}, catches: true},
+		"the failure of an undo": {e: Envelope{Payload: Payload{Failure: no}}, r: Return{Unwinding: earlier}, fails: "earlier"},
+		"a partly failed gather": {e: Envelope{Payload: Payload{Results: mixed}}, r: Return{Branches: 4, Undo: "B.undo"}, fails: "no", undos: []Undo{{"B.undo", raw("1", "3")}}},
+		"a gather with a catch":  {e: Envelope{Payload: Payload{Results: mixed}}, r: Return{Branches: 4}, catches: true},
 	} {
 		c.e.Return = c.r
 		in, decision := Receive(&c.e, c.catches)

@@ -36,8 +36,7 @@ func TestCalleeSeesNoStateAndCallerGetsItsOwnBack(t *testing.T) {
 	}
 	reply := after(t, after(t, request, `"theirs"`, Next{Stage: "More"}), `"theirs"`, Reply{Data: []byte(`2`)})
 	want := &Envelope{
-		Version: 1, ID: reply.ID, Flow: first.Flow, To: "A.a:Back", From: "B.b:More", SentAt: 2, Calls: 3,
-		Path: []string{"A.a", "B.b", "B.b:More"}, Stack: []Frame{}, Context: Context{State: []byte(`"mine"`)}, Data: []byte(`2`),
+		Version: 1, ID: reply.ID, Flow: first.Flow, To: "A.a:Back", From: "B.b:More", SentAt: 2, Trail: Trail{Calls: 3, Path: []string{"A.a", "B.b", "B.b:More"}}, Stack: []Frame{}, Context: Context{State: []byte(`"mine"`)}, Payload: Payload{Data: []byte(`2`)},
 	}
 	if diff := cmp.Diff(want, reply); diff != "" {
 		t.Errorf("the reply (-want +got):\n%s", diff)

@@ -50,18 +50,17 @@ func Start(in Initiation, now int64) (Outgoing, error) {
 		}
 	}
 	e := &Envelope{
-		Version:     Version,
-		ID:          in.Flow.ID,
-		Flow:        in.Flow,
-		To:          in.To,
-		Event:       in.Event,
-		From:        in.sender(),
-		SentAt:      now,
-		Calls:       1,
-		Properties:  in.Properties,
-		Context:     Context{State: in.State},
-		Attachments: in.Attachments,
-		Data:        in.Data,
+		Version:    Version,
+		ID:         in.Flow.ID,
+		Flow:       in.Flow,
+		To:         in.To,
+		Event:      in.Event,
+		From:       in.sender(),
+		SentAt:     now,
+		Trail:      Trail{Calls: 1},
+		Properties: in.Properties,
+		Context:    Context{State: in.State},
+		Payload:    Payload{Attachments: in.Attachments, Data: in.Data},
 	}
 	e.Flow.StartedAt = now
 	if in.TimeToLive > 0 {

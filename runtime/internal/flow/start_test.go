@@ -15,7 +15,7 @@ type properties = map[string]json.RawMessage
 
 func TestTheFirstMessageOfAFlow(t *testing.T) {
 	id := uuid.MustParse("019b7a52-0c00-7000-8000-000000000001")
-	parent := &Envelope{To: "P.p:X", Calls: 4, Flow: Identity{TraceID: "root"}, Properties: properties{"a": []byte("1"), "b": []byte("1")}}
+	parent := &Envelope{To: "P.p:X", Trail: Trail{Calls: 4}, Flow: Identity{TraceID: "root"}, Properties: properties{"a": []byte("1"), "b": []byte("1")}}
 	for name, c := range map[string]struct {
 		in     Initiation
 		goes   string
@@ -37,7 +37,7 @@ func TestTheFirstMessageOfAFlow(t *testing.T) {
 		}},
 	} {
 		c.in.To, c.in.Flow.ID, c.in.Flow.App = "A.a", id, "app"
-		want := &Envelope{Version: 1, ID: id, To: "A.a", From: "app", SentAt: 100, Calls: 1, Flow: Identity{ID: id, TraceID: id.String(), App: "app", StartedAt: 100}}
+		want := &Envelope{Version: 1, ID: id, To: "A.a", From: "app", SentAt: 100, Trail: Trail{Calls: 1}, Flow: Identity{ID: id, TraceID: id.String(), App: "app", StartedAt: 100}}
 		c.change(want)
 		first, err := Start(c.in, 100)
 		if diff := cmp.Diff(want, first.Envelope); err != nil || diff != "" || summary(first) != c.goes {
@@ -50,7 +50,7 @@ func TestStartsThatAreRefused(t *testing.T) {
 	for name, in := range map[string]Initiation{
 		"a long trace id":       {Flow: Identity{TraceID: strings.Repeat("x", MaxTraceID+1)}},
 		"a binary initiator":    {Flow: Identity{Initiator: "\xff"}},
-		"an endless succession": {Parent: &Envelope{Calls: MaxCalls}},
+		"an endless succession": {Parent: &Envelope{Trail: Trail{Calls: MaxCalls}}},
 	} {
 		if _, err := Start(in, 1); !errors.Is(err, jsonvalue.ErrUnsendable) {
 			t.Errorf("%s gave %v", name, err)

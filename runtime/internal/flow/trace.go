@@ -21,6 +21,16 @@ const (
 	maxRemembered = 4 << 10
 )
 
+// Trail is how a flow got to a message.
+type Trail struct {
+	// Calls counts the steps that led here, those of parent flows included.
+	Calls int `json:"calls,omitempty"`
+	// Path lists the latest stages that the flow has been through, and History,
+	// under TraceFull, what each was given.
+	Path    []string `json:"path,omitempty"`
+	History []Past   `json:"history,omitempty"`
+}
+
 // Past is what an earlier stage was given. Values that are too large are left out.
 type Past struct {
 	SentAt  int64           `json:"sentAt"`
@@ -29,14 +39,16 @@ type Past struct {
 	Failure *Failure        `json:"failure,omitempty"`
 }
 
-func (e *Envelope) extendedTrace() (path []string, history []Past) {
-	if e.Flow.Trace == TraceMinimal {
-		return nil, nil
+// extendedTrail returns the trail of the message after e. Only some decisions count as a call.
+func (e *Envelope) extendedTrail() Trail {
+	trail := Trail{Calls: e.Calls}
+	if e.Flow.Trace != TraceMinimal {
+		trail.Path = appendBounded(e.Path, e.To)
 	}
 	if e.Flow.Trace == TraceFull {
-		history = appendBounded(e.History, Past{SentAt: e.SentAt, Data: ifSmall(e.input()), State: ifSmall(e.State), Failure: e.Failure})
+		trail.History = appendBounded(e.History, Past{SentAt: e.SentAt, Data: ifSmall(e.input()), State: ifSmall(e.State), Failure: e.Failure})
 	}
-	return appendBounded(e.Path, e.To), history
+	return trail
 }
 
 func appendBounded[T any](list []T, last T) []T {

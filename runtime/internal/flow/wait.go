@@ -46,10 +46,10 @@ func park(id uuid.UUID, awaiting *Envelope, timeout int64) Changes {
 	wait.Timer = awaiting.derivedID(-1)
 	timer := route(&Envelope{
 		Version: Version, ID: wait.Timer, Flow: awaiting.Flow, To: awaiting.To, From: awaiting.From, SentAt: awaiting.SentAt,
-		Calls:      callsAfter(due-awaiting.SentAt, awaiting.Calls),
+		Trail:      Trail{Calls: callsAfter(due-awaiting.SentAt, awaiting.Calls)},
 		Properties: awaiting.Properties,
 		Context:    Context{Return: Return{Wait: id, Timer: wait.Timer, Callers: new(awaiting.Callers())}},
-		Failure:    &Failure{Code: CodeTimeout, Message: fmt.Sprintf("%s got no answer within %v", awaiting.To, time.Duration(due-awaiting.SentAt)*time.Millisecond)},
+		Payload:    Payload{Failure: &Failure{Code: CodeTimeout, Message: fmt.Sprintf("%s got no answer within %v", awaiting.To, time.Duration(due-awaiting.SentAt)*time.Millisecond)}},
 	})
 	timer.Due, timer.Timer = due, wait.Timer
 	return Changes{Wait: wait, Messages: []Outgoing{timer}}
@@ -145,7 +145,7 @@ func Rejoin(parked, last *Envelope, parts []*Envelope) *Envelope {
 		e.Path, e.History = last.Path, last.History
 	}
 	if e.Return.Branches == 0 {
-		e.Data, e.Failure, e.Attachments = last.Data, last.Failure, last.Attachments
+		e.Payload = last.Payload
 		e.Properties = merged(e.Properties, last.Properties)
 		return &e
 	}

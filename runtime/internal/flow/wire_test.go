@@ -21,14 +21,12 @@ func TestTheWireFormatIsFrozen(t *testing.T) {
 	id, one, failure := uuid.MustParse(someID), []byte("1"), &Failure{"c", "m"}
 	e := &Envelope{
 		Version: 1, ID: id, Flow: Identity{id, "t", "app", "v", "i", 1, TraceFull, true, 2}, To: "A.a",
-		Event: true, Report: true, Repeats: true, Resumed: true, From: "B.b", SentAt: 3, DueAt: 4, Calls: 5,
-		Path: []string{"B.b"}, History: []Past{{6, one, one, failure}}, Properties: properties{"p": one},
+		Event: true, Report: true, Repeats: true, Resumed: true, From: "B.b", SentAt: 3, DueAt: 4, Trail: Trail{Calls: 5, Path: []string{"B.b"}, History: []Past{{6, one, one, failure}}}, Properties: properties{"p": one},
 		Stack: []Frame{{"Z.z", true, true, 7, Context{State: one}}},
 		Context: Context{one, []Undo{{"B.undo", raw("1")}}, Return{
 			id, id, 8, &Callers{9, "q", true}, 2, 1, "C.undo", failure, &Undo{"D.undo", raw("1")}, map[string][]byte{"e": one}, true,
 		}},
-		Attachments: []Attachment{{Name: "a", Size: 2, Data: []byte("hi")}, {Name: "b", Blob: "key", Data: []byte{}}},
-		Failure:     failure, Data: one,
+		Payload: Payload{Attachments: []Attachment{{Name: "a", Size: 2, Data: []byte("hi")}, {Name: "b", Blob: "key", Data: []byte{}}}, Failure: failure, Data: one},
 	}
 	envelope := strings.ReplaceAll(`{"v":1,"id":ID,`+
 		`"flow":{"id":ID,"traceId":"t","app":"app","appVersion":"v","initiator":"i","startedAt":1,"trace":2,"interactive":true,"expiresAt":2},`+
@@ -79,8 +77,8 @@ func TestDecodeNamesWhatIsWrong(t *testing.T) {
 func TestEncodeRefusesWhatNoReceiverWouldTake(t *testing.T) {
 	for want, e := range map[string]*Envelope{
 		"invalid character":  {Context: Context{State: []byte("?")}},
-		"before compression": {Data: make([]byte, MaxSize)},
-		"after compression":  {Attachments: []Attachment{{Data: make([]byte, MaxWireSize)}}},
+		"before compression": {Payload: Payload{Data: make([]byte, MaxSize)}},
+		"after compression":  {Payload: Payload{Attachments: []Attachment{{Data: make([]byte, MaxWireSize)}}}},
 		"its envelope":       {Stack: make([]Frame, 100_000)},
 	} {
 		if _, err := Encode(e); !errors.Is(err, jsonvalue.ErrUnsendable) || !strings.Contains(err.Error(), want) {
