@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -38,7 +40,7 @@ func NewTopic[Event any](node *mats.Node, id string) mats.Topic[Event] {
 
 // NewReplyTo returns the address of a terminator that gets a reply, and starts from a state.
 func NewReplyTo[Rep, State any](id string, state State) mats.ReplyTo[Rep] {
-	data, err := flow.Marshal(&state)
+	data, err := jsonvalue.Marshal(&state)
 	return mats.ReplyTo[Rep](engine.NewReplyTo(flow.Frame{To: id, Context: flow.Context{State: data}}, errors.Join(err, flow.CheckEndpointID(id))))
 }
 
@@ -50,7 +52,7 @@ func Resume[T any](ctx context.Context, node *mats.Node, id, name, key string, i
 		err = n.Resume(ctx, s, key)
 	}
 	if err != nil {
-		return fmt.Errorf("mats: resume %s with key %q: %w", stage, flow.Cut(key, flow.MaxEndpointID), err)
+		return fmt.Errorf("mats: resume %s with key %q: %w", stage, printable.Cut(key, flow.MaxEndpointID), err)
 	}
 	return nil
 }
@@ -69,7 +71,7 @@ func newTerminator[Req any](node *mats.Node, id string) terminator[Req] {
 
 func withState[Req, State any](node *mats.Node, id string, state State) terminator[Req] {
 	t := newTerminator[Req](node, id)
-	data, err := flow.Marshal(&state)
+	data, err := jsonvalue.Marshal(&state)
 	t.state, t.mistake = data, errors.Join(err, t.mistake)
 	return t
 }
@@ -129,7 +131,7 @@ func (e endpoint[Req, Rep]) Call(ctx context.Context, request Req, options ...ma
 		return reply, failure
 	}
 	if err == nil {
-		reply, err = flow.Unmarshal[Rep](answer.Data)
+		reply, err = jsonvalue.Unmarshal[Rep](answer.Data)
 	}
 	if err != nil {
 		return reply, fmt.Errorf("mats: call %s: %w", e.id, err)

@@ -7,6 +7,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -17,7 +18,7 @@ func HostFunc[Req, Rep any](node *mats.Node, id string, handle func(context.Cont
 		if err != nil {
 			return nil, err
 		}
-		data, err := flow.Marshal(&reply)
+		data, err := jsonvalue.Marshal(&reply)
 		return flow.Reply{Data: data}, err
 	})
 	handler.Reply = reflect.TypeFor[Rep]()

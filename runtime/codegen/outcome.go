@@ -7,6 +7,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -24,7 +25,7 @@ func modifiers(s *mats.Stage, name string) flow.Modifiers {
 
 // CallOutcome calls an endpoint, whose reply comes to the named stage.
 func CallOutcome[Req any](s *mats.Stage, name, callee string, request Req) (mats.Outcome, error) {
-	data, err := flow.Marshal(&request)
+	data, err := jsonvalue.Marshal(&request)
 	return decide(s, flow.Call{Stage: name, Callee: callee, Request: data, Modifiers: modifiers(s, name)}, err)
 }
 
@@ -36,14 +37,14 @@ func GatherOutcome[Req any](s *mats.Stage, name, callee string, requests []Req) 
 	gather := flow.Gather{Stage: name, Callee: callee, Requests: make([]json.RawMessage, len(requests)), Modifiers: modifiers(s, name)}
 	var err error
 	for i := 0; i < len(requests) && err == nil; i++ {
-		gather.Requests[i], err = flow.Marshal(&requests[i])
+		gather.Requests[i], err = jsonvalue.Marshal(&requests[i])
 	}
 	return decide(s, gather, err)
 }
 
 // NextOutcome moves on to the named stage.
 func NextOutcome[T any](s *mats.Stage, name string, input T, options ...mats.NextOption) (mats.Outcome, error) {
-	data, err := flow.Marshal(&input)
+	data, err := jsonvalue.Marshal(&input)
 	next := flow.Next{Stage: name, Input: data}
 	engine.AdjustNext(&next, options)
 	switch {
@@ -65,13 +66,13 @@ func AwaitOutcome(s *mats.Stage, name, key string) (mats.Outcome, error) {
 
 // GotoOutcome hands the flow to another endpoint.
 func GotoOutcome[Req any](s *mats.Stage, target string, request Req) (mats.Outcome, error) {
-	data, err := flow.Marshal(&request)
+	data, err := jsonvalue.Marshal(&request)
 	return decide(s, flow.Goto{Target: target, Request: data}, err)
 }
 
 // ReplyOutcome answers the caller.
 func ReplyOutcome[Rep any](s *mats.Stage, reply Rep) (mats.Outcome, error) {
-	data, err := flow.Marshal(&reply)
+	data, err := jsonvalue.Marshal(&reply)
 	return decide(s, flow.Reply{Data: data}, err)
 }
 

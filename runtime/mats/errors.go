@@ -7,6 +7,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/waits"
 )
@@ -15,7 +16,7 @@ var (
 	// ErrUnsendable is wrapped by the error for a message that is past a limit,
 	// or holds a value that would not survive the wire. A stage that returns it
 	// is not retried.
-	ErrUnsendable = flow.ErrUnsendable
+	ErrUnsendable = jsonvalue.ErrUnsendable
 	// ErrNotRunning is wrapped by errors from a node that has not started, or
 	// has stopped.
 	ErrNotRunning = lifecycle.ErrNotRunning

@@ -5,6 +5,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 // A Property is a named value that follows a flow from where it is set: down and
@@ -18,7 +19,7 @@ type Property[T any] string
 // With sets the property for a flow that is being started.
 func (p Property[T]) With(value T) SendOption {
 	return engine.SendFunc(func(s *engine.Send) error {
-		data, err := flow.MarshalProperty(&value)
+		data, err := jsonvalue.MarshalProperty(&value)
 		s.Properties = flow.WithProperty(s.Properties, string(p), data)
 		return err
 	})
@@ -34,7 +35,7 @@ func (m *Message) envelope() *flow.Envelope { return m.e }
 
 // Set sets the property from this stage or message on.
 func (p Property[T]) Set(on Carrier, value T) error {
-	data, err := flow.MarshalProperty(&value)
+	data, err := jsonvalue.MarshalProperty(&value)
 	if e := on.envelope(); err == nil {
 		e.Properties = flow.WithProperty(e.Properties, string(p), data)
 	}
@@ -48,7 +49,7 @@ func (p Property[T]) Get(from Carrier) (value T, set bool, err error) {
 	if !set {
 		return value, false, nil
 	}
-	if value, err = flow.Unmarshal[T](data); err != nil {
+	if value, err = jsonvalue.Unmarshal[T](data); err != nil {
 		return value, set, fmt.Errorf("mats: property %q: %w", string(p), err)
 	}
 	return value, set, nil

@@ -4,7 +4,7 @@ import (
 	"strconv"
 
 	"github.com/matsgen/matsgen/runtime/codegen"
-	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -47,7 +47,7 @@ func (fl *Flow[Rep]) Reply() (reply Rep, err error) {
 	if failure := answers[0].Failure; failure != nil {
 		return reply, new(mats.Failure(*failure))
 	}
-	reply, err = flow.Unmarshal[Rep](answers[0].Data)
+	reply, err = jsonvalue.Unmarshal[Rep](answers[0].Data)
 	f.check(err)
 	return reply, nil
 }

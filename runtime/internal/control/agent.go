@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
@@ -47,7 +48,7 @@ func (a *Agent) Hear(ctx context.Context, body []byte) error {
 }
 
 func (a *Agent) run(ctx context.Context, command Command, answer *Answer) (err error) {
-	attrs := []any{"action", string(command.Action), "target", command.Target, "by", flow.Cut(command.By, flow.MaxTraceID)}
+	attrs := []any{"action", string(command.Action), "target", command.Target, "by", printable.Cut(command.By, flow.MaxTraceID)}
 	switch command.Action {
 	case Describe:
 		answer.Description, err = a.Describe(command.Target == "") // With a target, it is only a roll call.
@@ -61,7 +62,7 @@ func (a *Agent) run(ctx context.Context, command Command, answer *Answer) (err e
 		attrs = append(attrs, "concurrency", command.Concurrency)
 		err = a.SetConcurrency(ctx, command.Target, command.Concurrency)
 	default:
-		return fmt.Errorf("the action %q is unknown to this version of matsgen", flow.Cut(string(command.Action), flow.MaxName))
+		return fmt.Errorf("the action %q is unknown to this version of matsgen", printable.Cut(string(command.Action), flow.MaxName))
 	}
 	if err != nil {
 		a.Logger.Warn("command failed", append(attrs, "error", err)...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/database"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -96,7 +97,7 @@ func (n *Node) runPause(ctx context.Context, pauses *pause.Keeper, command contr
 		return n.SetPaused(ctx, command.Target, paused)
 	}
 	recorded := pause.Command{
-		ID: flow.Cut(command.ID, flow.MaxName), Endpoint: flow.EndpointOf(stages[0].id), Paused: paused, By: flow.Cut(command.By, 2*flow.MaxName),
+		ID: printable.Cut(command.ID, flow.MaxName), Endpoint: flow.EndpointOf(stages[0].id), Paused: paused, By: printable.Cut(command.By, 2*flow.MaxName),
 	}
 	if command.Target != recorded.Endpoint {
 		recorded.Stage = stages[0].id

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
@@ -156,5 +157,5 @@ func (h *hostedStage) faultAttrs(m *message, cause *fault.Fault) []any {
 	if m.in != nil {
 		attrs = logAttrs(m.in)
 	}
-	return append(attrs, "attempt", m.attempts+1, "reason", string(cause.Reason), "error", flow.Cut(cause.Error(), 4<<10))
+	return append(attrs, "attempt", m.attempts+1, "reason", string(cause.Reason), "error", printable.Cut(cause.Error(), 4<<10))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 // A Handler is a stage's code with its types erased.
@@ -63,7 +64,7 @@ func DecodeInput[T any](e *flow.Envelope) (none T, _ error) {
 
 // Decode returns a value from a message. Its error dead-letters the message.
 func Decode[T any](data []byte) (T, error) {
-	value, err := flow.Unmarshal[T](data)
+	value, err := jsonvalue.Unmarshal[T](data)
 	if err != nil {
 		return value, &fault.Fault{Reason: flow.ReasonUndecodable, Err: err}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/mailbox"
 )
@@ -25,7 +26,7 @@ func Listen[Event any](n *Node, topic string, handle func(context.Context, Event
 		if err != nil || e.Expired(n.now()) {
 			return err
 		}
-		event, err := flow.Unmarshal[Event](e.Data)
+		event, err := jsonvalue.Unmarshal[Event](e.Data)
 		if err == nil {
 			handle(ctx, event)
 		}

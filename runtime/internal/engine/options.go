@@ -8,6 +8,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 const defaultTimeToLive = 5 * time.Minute
@@ -32,7 +33,7 @@ func (s *Send) Attach(name string, data []byte) (err error) {
 
 // NewSend encodes the value that is to go to an endpoint, a topic or a stage.
 func NewSend[T any, O SendOption](n *Node, kind InitiationKind, to string, value T, options []O) (*Send, error) {
-	data, err := flow.Marshal(&value)
+	data, err := jsonvalue.Marshal(&value)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -94,7 +95,7 @@ func (h *hostedStage) countTraffic(r *run) {
 	edge := control.Edge{Succeeded: int64(c.Succeeded), Failed: int64(c.Failed), Retried: int64(c.Retried), DeadLettered: int64(c.DeadLettered)}
 	received := edge
 	if received.To = h.id; r.in != nil {
-		received.From, received.Topic = flow.Cut(r.in.From, 2*flow.MaxEndpointID), h.handler.Topic
+		received.From, received.Topic = printable.Cut(r.in.From, 2*flow.MaxEndpointID), h.handler.Topic
 	}
 	for _, m := range r.Sent {
 		if out := m.Outgoing; out.Envelope.Report {

@@ -10,6 +10,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/database"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
 	"github.com/matsgen/matsgen/runtime/internal/waits"
@@ -74,7 +75,7 @@ func (n *Node) sendOutside(ctx context.Context, s *Send, compose composer, done 
 	store, err := n.db.Store()
 	switch {
 	case err != nil && (needsTx || s.CallersTx != nil):
-		return fmt.Errorf("%w: a timer, InTx or Resume %w", flow.ErrUnsendable, err)
+		return fmt.Errorf("%w: a timer, InTx or Resume %w", jsonvalue.ErrUnsendable, err)
 	case needsTx && s.CallersTx == nil:
 		return n.transact(ctx, done, func(ctx context.Context, _ driver.Querier) error {
 			return sendIn(ctx, txn.UnitOf(ctx), s, compose)

@@ -13,6 +13,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
 )
 
@@ -109,7 +110,7 @@ func (s *Stage) Accept(outcome Outcome, err error) error {
 // KeepState follows Accept. It encodes the endpoint's state, if that outlives the stage.
 func KeepState[S any](s *Stage, state *S) (err error) {
 	if flow.CarriesState(s.in, *s.decisions[0]) {
-		s.state, err = flow.Marshal(state)
+		s.state, err = jsonvalue.Marshal(state)
 	}
 	return err
 }
@@ -126,7 +127,7 @@ func (s *Stage) Attach(name string, data []byte) error {
 // withAttachment replaces an attachment of the same name.
 func withAttachment(to []flow.Attachment, name string, data []byte) ([]flow.Attachment, error) {
 	if name == "" || len(name) > maxAttachmentName || !utf8.ValidString(name) {
-		return nil, fmt.Errorf("%w: an attachment's name must be 1 to %d bytes of valid UTF-8", flow.ErrUnsendable, maxAttachmentName)
+		return nil, fmt.Errorf("%w: an attachment's name must be 1 to %d bytes of valid UTF-8", jsonvalue.ErrUnsendable, maxAttachmentName)
 	}
 	to = slices.DeleteFunc(to, func(a flow.Attachment) bool { return a.Name == name })
 	return append(to, flow.Attachment{Name: name, Size: len(data), Data: data}), nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 // A Fault is an error that a message or its stage has caused.
@@ -34,7 +35,7 @@ func From(err error) *Fault {
 	reason := flow.ReasonError
 	if inner, ok := errors.AsType[*Fault](err); ok {
 		reason = inner.Reason
-	} else if errors.Is(err, flow.ErrUnsendable) {
+	} else if errors.Is(err, jsonvalue.ErrUnsendable) {
 		reason = flow.ReasonRefused
 	}
 	return Errorf(reason, "%v", err)

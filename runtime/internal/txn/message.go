@@ -11,6 +11,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
@@ -52,7 +53,7 @@ func (m *Manager) Encode(ctx context.Context, outgoing flow.Outgoing) (out Messa
 	}
 	if outgoing.Due != 0 {
 		if _, err := m.Database.Store(); err != nil {
-			return Message{}, fmt.Errorf("%w: a timer %w", flow.ErrUnsendable, err)
+			return Message{}, fmt.Errorf("%w: a timer %w", jsonvalue.ErrUnsendable, err)
 		}
 		// The sweeper may publish it twice.
 		out.Due, e.DueAt, e.Repeats = time.UnixMilli(outgoing.Due), outgoing.Due, e.Flow.ExpiresAt != 0

@@ -19,6 +19,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/database"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
 )
 
@@ -79,7 +80,7 @@ func (t *Table) delete(tx *txn.Tx, row *driver.Wait) error {
 func (t *Table) Take(ctx context.Context, q driver.Querier, id uuid.UUID) (*flow.Envelope, error) {
 	rows, err := t.Database.Store()
 	if err != nil {
-		return nil, fmt.Errorf("%w: Resume %w", flow.ErrUnsendable, err)
+		return nil, fmt.Errorf("%w: Resume %w", jsonvalue.ErrUnsendable, err)
 	}
 	row, err := rows.LockWait(ctx, q, id)
 	if row == nil && err == nil {
