@@ -22,6 +22,7 @@ type Proxy struct {
 	links    map[*link]struct{}
 	triggers []trigger
 	refusing bool
+	refused  int
 	stalled  bool
 	closed   bool
 }
@@ -61,6 +62,13 @@ func (p *Proxy) Connections() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return len(p.links)
+}
+
+// Refused returns how many connections have been turned away.
+func (p *Proxy) Refused() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.refused
 }
 
 // Cut closes the current connections on both sides.
@@ -142,6 +150,7 @@ func (p *Proxy) admit(client *net.TCPConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.refusing || p.closed {
+		p.refused++
 		client.Close()
 		return
 	}

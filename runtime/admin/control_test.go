@@ -12,12 +12,13 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/driver/drivertest"
 	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 func TestReportNamesWhoDidNotObey(t *testing.T) {
 	r := inMemory(t)
-	commands, _ := r.raw.ListenTo(driver.Source{Queue: driver.Queue{Name: "node", Kind: driver.Private}, Topic: control.Topic, Prefetch: 9})
+	commands, _ := r.raw.ListenTo(driver.Source{Queue: driver.Queue{Name: "node", Kind: driver.Private}, Topic: flow.ControlTopic, Prefetch: 9})
 	ctx, timeUp := context.WithCancel(r.ctx)
 	reports := make(chan admin.Report)
 	go func() {

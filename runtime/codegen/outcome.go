@@ -61,7 +61,7 @@ func AwaitOutcome(s *mats.Stage, name, key string) (mats.Outcome, error) {
 	if key == "" {
 		return mats.Outcome{}, fault.Refusef("the key to await is empty")
 	}
-	return decide(s, flow.Await{Stage: name, Fabric: (*engine.Stage)(s).Prefix(), Key: key, Timeout: modifiers(s, name).Timeout}, nil)
+	return decide(s, flow.Await{Stage: name, Prefix: (*engine.Stage)(s).Prefix(), Key: key, Timeout: modifiers(s, name).Timeout}, nil)
 }
 
 // GotoOutcome hands the flow to another endpoint.

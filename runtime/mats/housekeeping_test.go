@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/uuid"
@@ -119,23 +120,26 @@ func TestSmallPoolSlowsButNeverDeadlocks(t *testing.T) {
 }
 
 func TestWaitingForAConnectionIsNotTheMessagesTime(t *testing.T) {
-	f := localFabric(t) // SQLite has room for one transaction
-	node := f.node()
-	const limit = 8 * time.Second
-	started, runs := make(chan time.Time, 10), atomic.Int64{}
-	queued := hostTerminator(node, "T.queued", func(ctx context.Context, s *mats.Stage, text string) error {
-		runs.Add(1)
-		started <- time.Now()
-		return note(ctx, s.Tx(), text)
-	}, noRetry, mats.TimeLimit(limit))
-	f.start(node)
-	f.check(node.Transact(f.ctx, func(ctx context.Context, tx mats.Tx) error {
-		f.check(errors.Join(note(ctx, tx, "holder"), queued.Send(f.ctx, "waiter")))
-		since := receive(f, started)
-		f.eventually("the limit has passed", func() bool { return time.Since(since) > limit+limit/4 })
-		return nil
-	}))
-	if f.wantNotes("holder", "waiter"); runs.Load() != 1 {
-		t.Errorf("the stage was cut off, and ran %d times", runs.Load())
-	}
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		f := newFabric(t, memory.New(), stores["sqlite"](t)) // SQLite has room for one transaction
+		node := f.node()
+		const limit = 8 * time.Second
+		started, runs := make(chan struct{}, 10), atomic.Int64{}
+		queued := hostTerminator(node, "T.queued", func(ctx context.Context, s *mats.Stage, text string) error {
+			runs.Add(1)
+			started <- struct{}{}
+			return note(ctx, s.Tx(), text)
+		}, noRetry, mats.TimeLimit(limit))
+		f.start(node)
+		f.check(node.Transact(f.ctx, func(ctx context.Context, tx mats.Tx) error {
+			f.check(errors.Join(note(ctx, tx, "holder"), queued.Send(f.ctx, "waiter")))
+			receive(f, started)
+			time.Sleep(limit + limit/4)
+			return nil
+		}))
+		if f.wantNotes("holder", "waiter"); runs.Load() != 1 {
+			t.Errorf("the stage was cut off, and ran %d times", runs.Load())
+		}
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
@@ -51,40 +52,96 @@ func (f *fabric) wantHealth(node *mats.Node, part string) {
 	})
 }
 
+// wantHarmlessOutage calls begin in the midst of many messages, and end once the node
+// has noticed. away is what its health is to name.
+func (f *fabric) wantHarmlessOutage(node *mats.Node, away string, begin, end func()) {
+	var runs atomic.Int64
+	second := hostNoter(node, "T.second", noRetry)
+	hostTerminator(node, "T.first", func(ctx context.Context, s *mats.Stage, text string) error {
+		err := errors.Join(note(ctx, s.Tx(), text), second.Send(ctx, text))
+		if runs.Add(1) == 50 {
+			begin()
+		}
+		return err
+	}, noRetry)
+	sender := f.node(withoutStore)
+	f.start(node, sender)
+	f.sendAll(codegen.NewTerminator[string](sender, "T.first"), numbered(200)...)
+
+	f.wantHealth(node, away)
+	end()
+	f.wantNotes(append(numbered(200), numbered(200)...)...)
+	f.wantHealth(node, "ok")
+	if lines := strings.Count(f.logs.String(), "\n"); lines > 20 || runs.Load() > 500 {
+		f.Errorf("the outage cost %d log lines and %d runs", lines, runs.Load())
+	}
+}
+
 func TestOutageUsesNoAttemptsAndLogsLittle(t *testing.T) {
 	for _, away := range []string{"rabbitmq", "database"} {
 		t.Run(away, func(t *testing.T) {
 			f, node, broker, database := proxiedFabric(t)
 			proxy := map[string]*testserver.Proxy{"rabbitmq": broker, "database": database}[away]
-			var runs atomic.Int64
-			second := hostNoter(node, "T.second", noRetry)
-			hostTerminator(node, "T.first", func(ctx context.Context, s *mats.Stage, text string) error {
-				err := errors.Join(note(ctx, s.Tx(), text), second.Send(ctx, text))
-				if runs.Add(1) == 50 {
-					proxy.Refuse(true)
-					proxy.Cut()
-				}
-				return err
-			}, noRetry)
-			sender := f.node(withoutStore)
-			f.start(node, sender)
-			f.sendAll(codegen.NewTerminator[string](sender, "T.first"), numbered(200)...)
-
-			f.wantHealth(node, away)
-			// Long enough for every pause to reach its cap, and for ten setbacks.
-			began := time.Now()
-			f.eventually("the outage has lasted", func() bool {
-				f.wantHealth(node, away)
-				return time.Since(began) > 12*time.Second
+			f.wantHarmlessOutage(node, away, func() {
+				proxy.Refuse(true)
+				proxy.Cut()
+			}, func() {
+				f.eventually("the node has tried to connect again", func() bool { return proxy.Refused() >= 3 })
+				proxy.Refuse(false)
 			})
-			proxy.Refuse(false)
-			f.wantNotes(append(numbered(200), numbered(200)...)...)
-			f.wantHealth(node, "ok")
-			if lines := strings.Count(f.logs.String(), "\n"); lines > 20 || runs.Load() > 500 {
-				t.Errorf("the outage cost %d log lines and %d runs", lines, runs.Load())
-			}
 		})
 	}
+}
+
+// An absentStore cannot be reached while away is set.
+type absentStore struct {
+	driver.Store
+	away *atomic.Bool
+}
+
+func (s absentStore) Begin(notBefore time.Time) driver.Tx {
+	return absentTx{s.Store.Begin(notBefore), s.away}
+}
+
+func (s absentStore) Seen(ctx context.Context, key driver.InboxKey) (bool, error) {
+	if s.away.Load() {
+		return false, driver.ErrUnavailable
+	}
+	return s.Store.Seen(ctx, key)
+}
+
+func (s absentStore) AddRuns(ctx context.Context, key driver.InboxKey, delta int, now time.Time) (int, error) {
+	if s.away.Load() {
+		return 0, driver.ErrUnavailable
+	}
+	return s.Store.AddRuns(ctx, key, delta, now)
+}
+
+type absentTx struct {
+	driver.Tx
+	away *atomic.Bool
+}
+
+func (tx absentTx) Commit(ctx context.Context, changes driver.Changes, more bool) error {
+	if tx.away.Load() {
+		tx.Rollback()
+		return driver.ErrUnavailable
+	}
+	return tx.Tx.Commit(ctx, changes, more)
+}
+
+func TestLongOutageOfTheDatabaseIsNotHeldAgainstAMessage(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		f := newFabric(t, memory.New(), stores["sqlite"](t))
+		store := absentStore{f.store, new(atomic.Bool)}
+		node := f.node(func(c *mats.Config) { c.Store = driver.NewDatabase(store) })
+		f.wantHarmlessOutage(node, "database", func() { store.away.Store(true) }, func() {
+			time.Sleep(2 * time.Minute) // every pause reaches its cap, and each message fails far more than ten times
+			f.wantHealth(node, "database")
+			store.away.Store(false)
+		})
+	})
 }
 
 func TestCommitWhoseAnswerIsLostTakesEffectOnce(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -19,7 +20,7 @@ func (f *fabric) command(action control.Action, target, node string) {
 	command := control.Command{ID: rand.Text(), ReplyTo: rand.Text(), Action: action, Target: target, Node: node, By: "on call"}
 	answers := make(chan driver.Delivery, 10)
 	must(f.conn().Consume(f.ctx, driver.Source{Queue: driver.Queue{Name: command.ReplyTo, Kind: driver.Private}, Prefetch: 10}, answers))
-	f.publish(driver.Message{To: driver.Queue{Name: control.Topic, Kind: driver.Topic}, Body: must(json.Marshal(command))})
+	f.publish(driver.Message{To: driver.Queue{Name: flow.ControlTopic, Kind: driver.Topic}, Body: must(json.Marshal(command))})
 	var answer control.Answer
 	f.check(json.Unmarshal(receive(f, answers).Body, &answer))
 	if answer.Error != "" {

@@ -267,7 +267,7 @@ func (f *fabric) setTickTimer(now, due time.Time) {
 func (f *fabric) answerAsFirstRelease() (stop func()) {
 	conn, commands := f.conn(), make(chan driver.Delivery, 8)
 	queue := driver.Queue{Name: "test~listens.old", Kind: driver.Private}
-	consumer := must(conn.Consume(f.ctx, driver.Source{Queue: queue, Prefetch: 8, Topic: control.Topic}, commands))
+	consumer := must(conn.Consume(f.ctx, driver.Source{Queue: queue, Prefetch: 8, Topic: flow.ControlTopic}, commands))
 	go func() {
 		for delivery := range commands {
 			var command control.Command

@@ -12,6 +12,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -100,7 +101,7 @@ func TestNodesAnswerCommands(t *testing.T) {
 	must(conn.Consume(f.ctx, driver.Source{Queue: driver.Queue{Name: "tool", Kind: driver.Private}, Prefetch: 100}, answers))
 	tell := func(command control.Command) {
 		command.ReplyTo = "tool"
-		f.publish(driver.Message{To: driver.Queue{Name: control.Topic, Kind: driver.Topic}, Body: must(json.Marshal(command))})
+		f.publish(driver.Message{To: driver.Queue{Name: flow.ControlTopic, Kind: driver.Topic}, Body: must(json.Marshal(command))})
 	}
 	ask := func(command control.Command) (answer control.Answer) {
 		tell(command)

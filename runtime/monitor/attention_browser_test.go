@@ -20,6 +20,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/rabbit"
 	"github.com/matsgen/matsgen/runtime/sqlite"
@@ -170,7 +171,7 @@ func (r *rig) impersonate(app, trouble string) (stop func()) {
 	conn, err := r.broker.Connect(r.t.Context(), driver.Client{Name: app, Prefix: r.prefix, Logger: silent})
 	r.check(err)
 	commands := make(chan driver.Delivery)
-	_, err = conn.Consume(r.t.Context(), driver.Source{Queue: driver.Queue{Name: app + "~listens.1", Kind: driver.Private}, Topic: control.Topic, Prefetch: 10}, commands)
+	_, err = conn.Consume(r.t.Context(), driver.Source{Queue: driver.Queue{Name: app + "~listens.1", Kind: driver.Private}, Topic: flow.ControlTopic, Prefetch: 10}, commands)
 	r.check(err)
 	// These are all the fields that the first release would give.
 	description := fmt.Appendf(nil, `{"trouble":%q,"stages":[{"id":"Bank.charge","endpoint":"Bank.charge","concurrency":8,"batch":1}]}`, trouble)

@@ -37,7 +37,7 @@ type Config struct {
 	// Blobs and Store are nil on a node that has none.
 	Blobs  driver.Blobs
 	Store  driver.Store
-	Fabric string
+	Prefix string
 	// Sender is what [SenderName] has returned.
 	Sender string
 	Clock  driver.Clock

@@ -26,7 +26,7 @@ const (
 	openTxTimeout = 2 * time.Second
 )
 
-// SenderName returns the name under which the nodes of a database and a fabric note their
+// SenderName returns the name under which the nodes of a database and a prefix note their
 // pending blobs, since only they can tell what became of those. It is empty for a node
 // that cannot note any.
 func SenderName(ctx context.Context, config Config) (string, error) {
@@ -34,11 +34,11 @@ func SenderName(ctx context.Context, config Config) (string, error) {
 		return "", nil
 	}
 	for {
-		settings, err := config.Store.Settings(ctx, config.Fabric, senderSetting)
+		settings, err := config.Store.Settings(ctx, config.Prefix, senderSetting)
 		if name := settings[senderSetting]; name != "" || err != nil {
 			return name, err
 		}
-		if _, err := config.Store.SwapSetting(ctx, config.Fabric, senderSetting, "", rand.Text()); err != nil {
+		if _, err := config.Store.SwapSetting(ctx, config.Prefix, senderSetting, "", rand.Text()); err != nil {
 			return "", err
 		}
 	}
@@ -99,7 +99,7 @@ func keysOf(blobs []driver.PendingBlob) []string {
 }
 
 // Pruner returns the blob store, with a Prune that also deletes the blobs of messages that
-// were never sent. It is nil if the node has none.
+// were never sent.
 func Pruner(config Config) driver.Blobs {
 	if config.Sender == "" {
 		return config.Blobs

@@ -54,7 +54,7 @@ type releaser struct {
 func (r *releaser) handle(running context.Context, delivery driver.Delivery) {
 	keys, err := flow.DecodeReleasedBlobs(delivery.Body)
 	if err != nil {
-		r.Logger.Error("message dropped", "queue", r.Fabric+flow.ReleasedBlobsQueue, "error", err)
+		r.Logger.Error("message dropped", "queue", r.Prefix+flow.ReleasedBlobsQueue, "error", err)
 	}
 	refusals := map[string]int{}
 	for left := r.release(keys); len(left) > 0; left = r.release(left) {

@@ -68,7 +68,7 @@ func (k *Keeper) ReleaseRepeat(repeat *flow.Envelope, acknowledge func()) {
 // passedOnKey records that a blob has gone on with another message. That happens to the
 // input of a failure's report, on a node that cannot copy it.
 func (k *Keeper) passedOnKey(key string) driver.InboxKey {
-	return driver.InboxKey{Stage: k.Fabric + "~passed-on", MessageID: uuid.NewSHA1(uuid.Nil, []byte(key))}
+	return driver.InboxKey{Stage: k.Prefix + "~passed-on", MessageID: uuid.NewSHA1(uuid.Nil, []byte(key))}
 }
 
 // mayHave is true also if the inbox cannot be read.
@@ -134,7 +134,7 @@ func (k *Keeper) Plan(c *Commit, changes *driver.Changes) {
 		}
 	}
 	if len(c.released) > 0 && recorded {
-		c.rows = []driver.OutboxRow{{ID: uuid.Must(uuid.NewV7()), Fabric: k.Fabric, Due: changes.At.Add(releaseGrace), Message: releaseMessage(c.released)}}
+		c.rows = []driver.OutboxRow{{ID: uuid.Must(uuid.NewV7()), Fabric: k.Prefix, Due: changes.At.Add(releaseGrace), Message: releaseMessage(c.released)}}
 		changes.Outbox = append(changes.Outbox, c.rows...)
 	}
 }

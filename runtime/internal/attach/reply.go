@@ -30,7 +30,7 @@ func (r Reply) spare(consumed []flow.Attachment) []string {
 // keptKey differs from reply to reply, since a key that is in the inbox already would
 // make a commit pass for a repeat.
 func (k *Keeper) keptKey(reply uuid.UUID, blob string) driver.InboxKey {
-	return driver.InboxKey{Stage: k.Fabric + "~kept", MessageID: uuid.NewSHA1(reply, []byte(blob))}
+	return driver.InboxKey{Stage: k.Prefix + "~kept", MessageID: uuid.NewSHA1(reply, []byte(blob))}
 }
 
 // anyBlob is on record for each reply whose kept blobs are. The first release recorded none.

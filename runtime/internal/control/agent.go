@@ -26,7 +26,7 @@ type Agent struct {
 	SetConcurrency func(ctx context.Context, target string, concurrency int) error
 }
 
-// Hear takes a message from [Topic]. It passes over a command that is for other nodes.
+// Hear takes a message from [flow.ControlTopic]. It passes over a command that is for other nodes.
 func (a *Agent) Hear(ctx context.Context, body []byte) error {
 	var command Command
 	if err := json.Unmarshal(body, &command); err != nil {

@@ -1,13 +1,10 @@
 // Package control is what operators' tools and running nodes say to each other.
-// A [Command] goes as JSON to [Topic], which every node with stages hears, and
+// A [Command] goes as JSON to [flow.ControlTopic], which every node with stages hears, and
 // each node that it concerns sends an [Answer] to the tool's private queue.
 // Either may be lost. Fields are only ever added.
 package control
 
 import "encoding/json"
-
-// Topic cannot be the id of an application's topic.
-const Topic = "mats~control"
 
 // Action is what a node is told to do.
 type Action string

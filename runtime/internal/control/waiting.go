@@ -11,7 +11,7 @@ import (
 
 // A WaitingQuery asks a process which of some flows it still waits for in Call. It
 // goes to the queue for that process's replies, since one without stages does not
-// hear [Topic].
+// hear [flow.ControlTopic].
 type WaitingQuery struct {
 	ID string `json:"query"`
 	// ReplyTo is a private queue.

@@ -12,6 +12,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/crash"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 	"github.com/matsgen/matsgen/runtime/internal/retrycount"
 )
 
@@ -40,6 +41,9 @@ type Database interface {
 	CheckWrites(ctx context.Context, key driver.InboxKey) error
 	// Settings returns where the replicas keep the values that they agree on.
 	Settings() driver.Settings
+
+	// StartRelay adds the outbox, if there is one, to the node's publisher.
+	StartRelay(publisher *relay.Publisher) relay.Relay
 
 	// CrashDetector returns the best means of finding a message that kills the process.
 	// Its goroutines for bookkeeping are started with background.

@@ -7,6 +7,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/crash"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 	"github.com/matsgen/matsgen/runtime/internal/retrycount"
 )
 
@@ -26,9 +27,20 @@ func (none) Retries(time.Duration) (*retrycount.Count, error)    { return nil, n
 
 func (none) Delay(pause time.Duration) (time.Time, time.Duration) { return time.Time{}, pause }
 
+func (none) StartRelay(publisher *relay.Publisher) relay.Relay { return noOutbox{publisher} }
+
 func (n none) CrashDetector(isolation *crash.Isolation, _ func(func())) crash.Detector {
 	return crash.Unrecorded{Isolation: isolation, Go: n.life.Workers.Go}
 }
+
+// noOutbox is never given a row: without a database there are no timers, and every
+// commit is at least once.
+type noOutbox struct{ *relay.Publisher }
+
+func (noOutbox) Dispatch(_ []driver.OutboxRow, done func())          { done() }
+func (noOutbox) WakeAt(time.Time)                                    {}
+func (noOutbox) SweepSoon()                                          {}
+func (noOutbox) Overdue(context.Context) (int, time.Duration, error) { return 0, 0, nil }
 
 type noTx struct{}
 

@@ -67,17 +67,24 @@ func (d *sqlDatabase) Join(ctx context.Context, broker driver.Markers) error {
 }
 
 func (d *sqlDatabase) Seen(ctx context.Context, key driver.InboxKey) (bool, error) {
-	ctx, cancel := driver.WithTimeLimit(ctx, relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, outage.StoreTimeout)
 	defer cancel()
 	seen, err := d.config.Store.Seen(ctx, key)
 	return seen, d.config.Tracker.Report(err)
 }
 
 func (d *sqlDatabase) CheckWrites(ctx context.Context, key driver.InboxKey) error {
-	ctx, cancel := driver.WithTimeLimit(ctx, relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, outage.StoreTimeout)
 	defer cancel()
 	_, err := d.config.Store.AddRuns(ctx, key, 0, d.config.Clock.Now())
 	return d.config.Tracker.ReportWrite(err)
+}
+
+func (d *sqlDatabase) StartRelay(publisher *relay.Publisher) relay.Relay {
+	c := d.config
+	outbox := relay.StartOutbox(publisher, relay.OutboxConfig{Store: c.Store, Database: c.Tracker, Prefix: c.Prefix, Clock: c.Clock})
+	outbox.PruneInbox()
+	return outbox
 }
 
 func (d *sqlDatabase) CrashDetector(isolation *crash.Isolation, background func(func())) crash.Detector {

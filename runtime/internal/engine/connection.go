@@ -24,7 +24,7 @@ const closeTimeout = 2 * time.Second
 // A connection is the parts of a node that need its broker and its tables.
 type connection struct {
 	conn      driver.Conn
-	relay     *relay.Relay
+	relay     relay.Relay
 	blobs     *attach.Keeper
 	txns      *txn.Manager
 	waits     *waits.Table
@@ -59,7 +59,7 @@ func (n *Node) connect(ctx context.Context) (_ *connection, err error) {
 	if err := n.db.Join(ctx, c.conn); err != nil {
 		return nil, err
 	}
-	blobs := attach.Config{Blobs: config.Blobs, Store: config.Store, Fabric: config.Prefix, Clock: config.Clock, Logger: config.Logger}
+	blobs := attach.Config{Blobs: config.Blobs, Store: config.Store, Prefix: config.Prefix, Clock: config.Clock, Logger: config.Logger}
 	if err := database.Retry(ctx, n.dbTracker, func(ctx context.Context) (err error) {
 		blobs.Sender, err = attach.SenderName(ctx, blobs)
 		return err
@@ -67,10 +67,11 @@ func (n *Node) connect(ctx context.Context) (_ *connection, err error) {
 		return nil, err
 	}
 
-	c.relay = relay.Start(relay.Config{
-		Conn: c.conn, Store: config.Store, Database: n.dbTracker, Fabric: config.Prefix, Logger: config.Logger, Clock: config.Clock,
-		Blobs: attach.Pruner(blobs),
-	})
+	publisher := relay.NewPublisher(c.conn, config.Logger)
+	if config.Blobs != nil {
+		publisher.PruneBlobs(attach.Pruner(blobs), config.Clock)
+	}
+	c.relay = n.db.StartRelay(publisher)
 	c.blobs = attach.New(blobs, c.relay)
 	c.crashes = n.db.CrashDetector(c.isolation, c.relay.Background)
 	c.waits = &waits.Table{Database: n.db, App: config.App, Prefix: config.Prefix, Clock: config.Clock, LateSuccess: n.reportLateSuccess}
@@ -104,7 +105,7 @@ func (n *Node) closeConn(ctx context.Context, conn driver.Conn) {
 // trouble. A fixed timeout would not do: the first message to a new queue takes seconds even
 // when all is well, and the last replica to stop has nobody to leave it to.
 func whileHealthy(ctx context.Context, conn driver.Conn, db *outage.Tracker) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(ctx, relay.StoreTimeout)
+	ctx, cancel := context.WithTimeout(ctx, outage.StoreTimeout)
 	go func() {
 		defer cancel()
 		for healthy := true; healthy; {

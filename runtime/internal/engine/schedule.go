@@ -47,8 +47,8 @@ func HostSchedule[O HostOption](n *Node, id, expression, zone string, implementa
 func (h *hostedStage) startSchedule(ctx context.Context) error {
 	n := h.node
 	config := schedule.Config{
-		ID: h.id, Fabric: n.config.Prefix, Times: h.handler.schedule.times, Send: h.sendTick, HasRun: h.hasTickRun,
-		Settings: n.db.Settings(), Database: n.dbTracker, Timeout: relay.StoreTimeout, Clock: n.config.Clock, Logger: n.config.Logger,
+		ID: h.id, Prefix: n.config.Prefix, Times: h.handler.schedule.times, Send: h.sendTick, HasRun: h.hasTickRun,
+		Settings: n.db.Settings(), Database: n.dbTracker, Clock: n.config.Clock, Logger: n.config.Logger,
 	}
 	return database.Retry(ctx, n.dbTracker, func(ctx context.Context) error {
 		return schedule.Start(ctx, n.life.Until(lifecycle.Draining), &n.life.Workers, config)

@@ -97,7 +97,7 @@ func (n *Node) sendOutside(ctx context.Context, s *Send, compose composer, done 
 	}
 	began := time.Now()
 	if s.CallersTx != nil {
-		c.relay.Nudge()
+		c.relay.SweepSoon()
 	} else if err := c.txns.Publish(ctx, m); err != nil {
 		return err
 	}

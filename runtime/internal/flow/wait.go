@@ -103,8 +103,8 @@ func (g Gather) apply(run Run) (Changes, error) {
 // Await parks the flow until Resume is given the same key.
 type Await struct {
 	Stage string
-	// Fabric and Key are as for AwaitID.
-	Fabric, Key string
+	// Prefix and Key are as for AwaitID.
+	Prefix, Key string
 	Timeout     int64
 }
 
@@ -113,12 +113,12 @@ func (a Await) apply(run Run) (Changes, error) {
 		return Changes{}, jsonvalue.Unsendable("a flow that awaits sends no message to attach to; attach to the Resume instead")
 	}
 	awaiting := run.stay(a.Stage)
-	return park(AwaitID(a.Fabric, awaiting.To, a.Key), awaiting, a.Timeout), nil
+	return park(AwaitID(a.Prefix, awaiting.To, a.Key), awaiting, a.Timeout), nil
 }
 
 // AwaitID returns the id of the wait for a key at a stage.
-func AwaitID(fabric, stage, key string) uuid.UUID {
-	return uuid.NewSHA1(keySpace, []byte("await "+fabric+" "+stage+" "+key))
+func AwaitID(prefix, stage, key string) uuid.UUID {
+	return uuid.NewSHA1(keySpace, []byte("await "+prefix+" "+stage+" "+key))
 }
 
 // IsAwait tells the wait of an await from others, which go by their message's id.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
-	"github.com/matsgen/matsgen/runtime/internal/relay"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 // rememberedCommands is how far a replica may lag behind the others without recording
@@ -118,7 +118,7 @@ const heard = -1
 
 // Sync records the commands that were heard, and applies those that were missed.
 func (k *Keeper) Sync(ctx context.Context) error {
-	ctx, cancel := driver.WithTimeLimit(ctx, relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, outage.StoreTimeout)
 	defer cancel()
 	if err := k.syncing.Acquire(ctx, 1); err != nil {
 		return err

@@ -1,68 +1,37 @@
+// Package relay gets a node's messages to the broker.
+//
+// Every node has a [Publisher]. It publishes from memory, and keeps track of the
+// destinations that take no messages.
+//
+// A node with a database also has an [Outbox]. Its messages are committed as rows
+// first, so they outlast a crash. The process that commits a row publishes it at
+// once, and deletes it when the broker has confirmed. The sweeper publishes the rest:
+// timers, and rows whose process died or whose publish failed.
+//
+// One full or slow queue must not hold up the rows for others. So such a destination
+// is quarantined: the main sweeper passes over its rows, and a second sweeper tries
+// them until the destination has caught up.
 package relay
 
 import (
 	"context"
-	"log/slog"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
-// StoreTimeout is [outage.StoreTimeout].
-const StoreTimeout = outage.StoreTimeout
+// A Relay is what a node publishes with. [Outbox] implements it, and documents the methods.
+type Relay interface {
+	Send(ctx context.Context, m driver.Message) error
+	Deliver(messages []driver.Message, delivered func())
+	PublishAndForget(m driver.Message)
+	Stuck() []Stuck
+	Background(work func())
+	Stop(ctx context.Context)
 
-// Config is what a Relay works with.
-type Config struct {
-	Conn driver.Conn
-	// Store is nil on a node without a database.
-	Store    driver.Store
-	Database *outage.Tracker
-	Fabric   string
-	Logger   *slog.Logger
-	Clock    driver.Clock
-	// Blobs may be nil.
-	Blobs driver.Blobs
+	// These concern outbox rows.
+	Dispatch(rows []driver.OutboxRow, done func())
+	WakeAt(due time.Time)
+	SweepSoon()
+	Overdue(ctx context.Context) (rows int, oldest time.Duration, err error)
 }
-
-// A Relay is a node's Publisher, and its Outbox if it has a database.
-type Relay struct {
-	*Publisher
-	*Outbox
-}
-
-// Start returns a running Relay.
-func Start(c Config) *Relay {
-	r := &Relay{Publisher: NewPublisher(c.Conn, c.Logger)}
-	if c.Store != nil {
-		r.Outbox = StartOutbox(r.Publisher, OutboxConfig{Store: c.Store, Database: c.Database, Prefix: c.Fabric, Clock: c.Clock})
-		r.PruneInbox()
-	}
-	if c.Blobs != nil {
-		r.PruneBlobs(c.Blobs, c.Clock)
-	}
-	return r
-}
-
-// Stop stops both.
-func (r *Relay) Stop(ctx context.Context) {
-	if r.Outbox != nil {
-		r.Outbox.Stop(ctx)
-	} else {
-		r.Publisher.Stop(ctx)
-	}
-}
-
-// Deliver uses the outbox if there is one.
-func (r *Relay) Deliver(messages []driver.Message, delivered func()) {
-	if r.Outbox != nil {
-		r.Outbox.Deliver(messages, delivered)
-	} else {
-		r.Publisher.Deliver(messages, delivered)
-	}
-}
-
-// Cast is [Publisher.PublishAndForget].
-func (r *Relay) Cast(m driver.Message) { r.PublishAndForget(m) }
-
-// Nudge is [Outbox.SweepSoon].
-func (r *Relay) Nudge() { r.SweepSoon() }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 // A record is what the replicas that share an expression agree on.
@@ -32,9 +33,9 @@ func (s *scheduler) name() string { return s.namePrefix() + s.Times.id() }
 
 // read returns the schedule's records by name.
 func (s *scheduler) read(ctx context.Context) (map[string]record, error) {
-	ctx, cancel := driver.WithTimeLimit(ctx, s.Timeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, outage.StoreTimeout)
 	defer cancel()
-	settings, err := s.Settings.Settings(ctx, s.Fabric, s.namePrefix())
+	settings, err := s.Settings.Settings(ctx, s.Prefix, s.namePrefix())
 	records := make(map[string]record, len(settings))
 	for name, text := range settings {
 		r := record{stored: text}
@@ -55,9 +56,9 @@ func (s *scheduler) write(ctx context.Context, r *record) error {
 }
 
 func (s *scheduler) swap(ctx context.Context, name, from, to string) error {
-	ctx, cancel := driver.WithTimeLimit(ctx, s.Timeout)
+	ctx, cancel := driver.WithTimeLimit(ctx, outage.StoreTimeout)
 	defer cancel()
-	swapped, err := s.Settings.SwapSetting(ctx, s.Fabric, name, from, to)
+	swapped, err := s.Settings.SwapSetting(ctx, s.Prefix, name, from, to)
 	if s.Database.ReportWrite(err) == nil && !swapped {
 		return errOvertaken
 	}

@@ -35,13 +35,12 @@ const (
 
 // Config is what the sending of ticks works with.
 type Config struct {
-	// ID names the schedule within its Fabric.
-	ID, Fabric string
+	// ID names the schedule within its Prefix.
+	ID, Prefix string
 	Times      Times
 	Settings   driver.Settings
-	// Database hears of the result of every use of Settings, and Timeout bounds each.
+	// Database hears of the result of every use of Settings.
 	Database *outage.Tracker
-	Timeout  time.Duration
 	Clock    driver.Clock
 	Logger   *slog.Logger
 	// Send makes one attempt to hand a tick to the broker. A repeat must do no harm.

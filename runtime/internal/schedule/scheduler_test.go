@@ -51,7 +51,7 @@ func (w *world) config(expression string) Config {
 	logger := slog.New(slog.DiscardHandler)
 	return Config{
 		ID: "T.tick", Times: parse(w.t, expression, "UTC"), Settings: w, Clock: w,
-		Database: outage.NewTracker(logger, "database"), Timeout: time.Minute, Logger: logger,
+		Database: outage.NewTracker(logger, "database"), Logger: logger,
 		Send: func(_ context.Context, tick time.Time) error {
 			w.sent = append(w.sent, tick.Format("15:04"))
 			return nil

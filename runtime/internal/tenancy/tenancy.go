@@ -36,7 +36,7 @@ var ErrTaken = errors.New("another system has the same database and the same pre
 // Store is the part of a [driver.Store] that holds the record.
 type Store interface {
 	driver.Settings
-	NextDue(ctx context.Context, fabric string) (time.Time, error)
+	NextDue(ctx context.Context, prefix string) (time.Time, error)
 }
 
 // A record says which broker the rows of a prefix are for.

@@ -7,6 +7,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
@@ -33,7 +34,7 @@ func (t *Tx) Commit(options Options) error {
 	changes, rows := t.changes(plan)
 	t.planBlobs(&changes)
 
-	ctx, cancel := driver.WithTimeLimit(t.manager.Life.Until(lifecycle.Disconnecting), relay.StoreTimeout)
+	ctx, cancel := driver.WithTimeLimit(t.manager.Life.Until(lifecycle.Disconnecting), outage.StoreTimeout)
 	defer cancel()
 	t.ended = true
 	if err := t.sql.Commit(ctx, changes, options.More); err != nil {
@@ -97,7 +98,7 @@ func (t *Tx) relay(plan flow.CommitPlan, rows []driver.OutboxRow, ack func()) {
 		case flow.UntilConfirmed:
 			unrecorded = append(unrecorded, m.Message)
 		case flow.BestEffort:
-			r.Cast(m.Message)
+			r.PublishAndForget(m.Message)
 		}
 	}
 	if plan.AckAfter == flow.ThroughOutbox {

@@ -14,18 +14,19 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 // lockTimeout is long enough to wait for a lock that a stage with the default time limit holds.
-const lockTimeout = time.Minute + relay.StoreTimeout
+const lockTimeout = time.Minute + outage.StoreTimeout
 
 // A Manager begins the transactions of one node, and makes messages ready for the wire.
 type Manager struct {
 	App, Prefix string
 	Database    database.Database
 	Conn        driver.Conn
-	Relay       *relay.Relay
+	Relay       relay.Relay
 	Blobs       *attach.Keeper
 	Clock       driver.Clock
 	Life        *lifecycle.Life
