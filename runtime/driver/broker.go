@@ -1,6 +1,6 @@
 // Package driver defines what the runtime needs from a message broker and from
-// a database. Applications pick an implementation, such as rabbit or postgres,
-// and never call these interfaces. Package drivertest checks an implementation.
+// a database. Applications pick an implementation of each, and never call these
+// interfaces. Package drivertest checks an implementation.
 package driver
 
 import (

@@ -65,6 +65,6 @@ func (a *acker) flush() {
 	}
 	a.sending.Store(false)
 	for _, l := range ledgers {
-		l.socket.flush()
+		l.socket.Flush()
 	}
 }

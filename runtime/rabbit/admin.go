@@ -72,7 +72,7 @@ func (a *admin) call(ctx context.Context, queue string, use func(*adminSession) 
 	return s.do(ctx, func() error { return use(s) })
 }
 
-// An adminSession is a connection for one operation on one queue. Cutting it is then
+// An adminSession is a connection for one operation on one queue. Aborting it is then
 // a safe way to end a call that hangs, and gives back whatever was held.
 type adminSession struct {
 	*session
@@ -100,7 +100,7 @@ func (a *admin) dial(ctx context.Context, queue string) (*adminSession, error) {
 func (s *adminSession) do(ctx context.Context, calls func() error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, errNoAnswer)
 	defer cancel()
-	inTime := context.AfterFunc(ctx, func() { s.socket.cut(context.Cause(ctx)) })
+	inTime := context.AfterFunc(ctx, func() { s.socket.Abort(context.Cause(ctx)) })
 	err := calls()
 	if !inTime() {
 		err = context.Cause(ctx)

@@ -41,7 +41,7 @@ type binding struct {
 }
 
 // start begins the checks, unless they run already.
-func (k *bindings) start() { k.started.Do(func() { k.conn.life.run(k.run) }) }
+func (k *bindings) start() { k.started.Do(func() { k.conn.spawn(k.run) }) }
 
 // keep has b renewed from now on.
 func (k *bindings) keep(b binding, boundAt time.Time) {
@@ -64,7 +64,7 @@ func (k *bindings) subscribed(queue string) bool {
 
 func (k *bindings) bind(ctx context.Context, s *session, b binding) error {
 	prefix := k.conn.prefix
-	return s.borrow(ctx, func(channel *amqp.Channel) error {
+	return s.withChannel(ctx, func(channel *amqp.Channel) error {
 		return channel.QueueBind(prefix+b.queue.Name, prefix+b.topic, prefix+topicName, false, nil)
 	})
 }
@@ -75,7 +75,7 @@ func (k *bindings) unbind(ctx context.Context, s *session, b binding) error {
 	k.renewing.Lock()
 	defer k.renewing.Unlock()
 	prefix := k.conn.prefix
-	err := s.borrow(ctx, func(channel *amqp.Channel) error {
+	err := s.withChannel(ctx, func(channel *amqp.Channel) error {
 		return channel.QueueUnbind(prefix+b.queue.Name, prefix+b.topic, prefix+topicName, nil)
 	})
 	if err != nil && !notFound(err) {
@@ -97,7 +97,7 @@ func (k *bindings) run(ctx context.Context) {
 // check makes the bindings that are due, or all if the topics' exchange may be new.
 func (k *bindings) check(ctx context.Context, s *session) {
 	publish := publishLayout(k.conn.prefix)
-	missing := notFound(s.borrow(ctx, publish.findExchange))
+	missing := notFound(s.withChannel(ctx, publish.findExchange))
 	if missing {
 		k.conn.topology.begin(publish, time.Now())
 		_ = k.conn.topology.ensure(ctx, time.Now(), topicLayout(k.conn.prefix)) // or the binds fail, and say why
@@ -126,15 +126,15 @@ func (k *bindings) renew(ctx context.Context, s *session, b binding) {
 		return
 	}
 	var boundAt time.Time
-	var trouble error
+	var failure error
 	switch err := k.bind(ctx, s, b); {
 	case err == nil:
 		boundAt = time.Now()
 	case refused(err):
-		trouble = fmt.Errorf("bind %s to the topic %s: %w", b.queue.Name, b.topic, err)
+		failure = fmt.Errorf("bind %s to the topic %s: %w", b.queue.Name, b.topic, err)
 	case notFound(err) && b.queue.Kind != driver.Private: // no consumer does it while paused
 		k.conn.topology.begin(queueLayout(k.conn.prefix, b.queue), time.Now())
 	}
 	k.keep(b, boundAt)
-	k.conn.troubles.set(b, trouble)
+	k.conn.failures.set(b, failure)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -19,66 +18,62 @@ const closeTimeout = 5 * time.Second
 
 // conn is the [driver.Conn].
 type conn struct {
-	prefix     string
-	vhost      string
-	timeout    time.Duration
-	life       lifetime
-	publishing *link
-	consuming  *link // also declares
-	consumers  *consumingLinks
-	givingBack counter // cancelled consumers with messages in transit, and unsent copies
-	topology   *topology
-	publisher  *publisher
-	acker      *acker
-	troubles   troubles
-	stranded   troubles // transient queues that are out of reach, which leaves the node healthy
-	locks      sync.Map // of *lock, by name
-	closeOnce  sync.Once
+	prefix  string
+	vhost   string
+	timeout time.Duration
+
+	consuming *link // also declares
+	topology  *topology
+	publisher *publisher
+	receiver  *receiver
+	failures  *failures
+
+	// life ends with Close, which waits for the goroutines that are running.
+	life      context.Context
+	end       context.CancelCauseFunc
+	ending    sync.Mutex // keeps goroutines from starting once Close waits
+	running   sync.WaitGroup
+	closeOnce sync.Once
 }
 
 func newConn(b *Broker, client driver.Client, vhost string) *conn {
-	c := &conn{prefix: client.Prefix, vhost: vhost, timeout: b.timeout, acker: newAcker()}
-	c.life.ctx, c.life.cancel = context.WithCancelCause(context.Background())
-	c.troubles.tracker, c.troubles.causes = outage.NewTracker(client.Logger, "rabbitmq queue"), map[any]error{}
-	c.stranded.tracker, c.stranded.causes = outage.NewTracker(client.Logger, "rabbitmq non-persistent queue"), map[any]error{}
-	c.publisher = &publisher{conn: c, senders: map[route]*sender{}}
-	c.publishing = newLink(outage.NewTracker(client.Logger, "rabbitmq publishing"), func(ctx context.Context) (*session, error) {
-		s, err := b.dial(ctx, client.Name+" (publishing)", c.publisher.busy)
-		if err == nil {
-			s.pool = newChannelPool(c, s)
-		}
-		return s, err
-	})
-	consumingLink := func(logger *slog.Logger) *link {
-		return newLink(outage.NewTracker(logger, "rabbitmq consuming"), func(ctx context.Context) (*session, error) {
-			return b.dial(ctx, client.Name+" (consuming)", c.acker.sending.Load)
-		})
-	}
-	c.consuming = consumingLink(client.Logger)
-	// The consumers of further connections log their outages.
-	c.consumers = newConsumingLinks(&c.life, c.consuming, func() *link { return consumingLink(slog.New(slog.DiscardHandler)) })
-	c.topology = &topology{prefix: c.prefix, life: &c.life, link: c.consuming, declared: map[identity]*declaration{}}
+	c := &conn{prefix: client.Prefix, vhost: vhost, timeout: b.timeout, failures: newFailures(client.Logger, "rabbitmq queue")}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.publisher, c.receiver = newPublisher(c, b, client), newReceiver(c, b, client)
+	c.consuming = c.receiver.links.first
+	c.topology = &topology{conn: c, declared: map[declarationKey]*declaration{}}
 	c.topology.bindings = &bindings{conn: c, boundAt: map[binding]time.Time{}}
 	return c
 }
 
 func (c *conn) start(ctx context.Context) error {
-	for _, l := range []*link{c.consuming, c.publishing} {
-		if err := c.persist(ctx, l.connect); err != nil {
+	for _, l := range []*link{c.consuming, c.publisher.link} {
+		if err := c.retry(ctx, l.connect); err != nil {
 			return fmt.Errorf("rabbitmq: %w", err)
 		}
-		c.life.run(l.supervise)
+		c.spawn(l.supervise)
 	}
-	c.life.run(c.acker.run)
+	c.spawn(c.receiver.acker.run)
 	return nil
 }
 
-// persist repeats try until it succeeds or is refused, or ctx or the conn ends.
-func (c *conn) persist(ctx context.Context, try func(context.Context) error) error {
-	if c.life.ctx.Err() != nil {
+// spawn starts work that Close waits for, and reports false if it is too late for that.
+func (c *conn) spawn(work func(context.Context)) bool {
+	c.ending.Lock()
+	defer c.ending.Unlock()
+	if c.life.Err() != nil {
+		return false
+	}
+	c.running.Go(func() { work(c.life) })
+	return true
+}
+
+// retry repeats try until it succeeds or is refused, or ctx or the conn ends.
+func (c *conn) retry(ctx context.Context, try func(context.Context) error) error {
+	if c.life.Err() != nil {
 		return errClosed
 	}
-	ctx, cancel := outage.Until(ctx, c.life.ctx)
+	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
 	return outage.Retry(ctx, func() error {
 		err := try(ctx)
@@ -89,9 +84,9 @@ func (c *conn) persist(ctx context.Context, try func(context.Context) error) err
 	})
 }
 
-// withSession is persist for work on the connection that declares.
+// withSession is retry for work on the connection that declares.
 func (c *conn) withSession(ctx context.Context, try func(context.Context, *session) error) error {
-	return c.persist(ctx, func(ctx context.Context) error {
+	return c.retry(ctx, func(ctx context.Context) error {
 		s, err := c.consuming.await(ctx)
 		if err != nil {
 			return err
@@ -130,7 +125,7 @@ func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) 
 }
 
 func (c *conn) Health() error {
-	return cmp.Or(context.Cause(c.life.ctx), c.publishing.tracker.Err(), c.consumers.err(), c.troubles.tracker.Err())
+	return cmp.Or(context.Cause(c.life), c.publisher.link.tracker.Err(), c.receiver.links.err(), c.failures.tracker.Err())
 }
 
 func (c *conn) Close(ctx context.Context) error {
@@ -142,27 +137,23 @@ func (c *conn) Close(ctx context.Context) error {
 func (c *conn) close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
-	if c.publishing.tracker.Err() == nil {
-		c.givingBack.wait(ctx)
+	publishing := c.publisher.link
+	if publishing.tracker.Err() == nil {
+		c.receiver.givingBack.wait(ctx)
 	}
-	c.life.end()
-	cut := func(s *session) { s.socket.cut(errClosed) }
+	c.ending.Lock()
+	c.end(errClosed)
+	c.ending.Unlock()
 	inTime := context.AfterFunc(ctx, func() {
-		c.publishing.ifUp(cut)
-		c.consumers.each(cut)
+		publishing.ifUp((*session).abort)
+		c.receiver.abort()
 	})
-	var goodbye sync.WaitGroup
-	goodbye.Go(func() { c.publishing.ifUp((*session).close) })
-	c.life.running.Wait()
-
-	if ctx.Err() != nil {
-		c.consumers.each(cut)
-	}
-	c.acker.flush()
-	c.consuming.ifUp(func(s *session) { c.topology.deletePrivate(ctx, s) })
-	c.consumers.each((*session).close)
-	goodbye.Wait()
-	c.publishing.ifUp(cut) // in case a dial finished as Close began
+	var closing sync.WaitGroup
+	closing.Go(func() { publishing.ifUp((*session).close) })
+	c.running.Wait()
+	c.receiver.close(ctx)
+	closing.Wait()
+	publishing.ifUp((*session).abort) // in case a dial finished as Close began
 	if !inTime() {
 		return fmt.Errorf("rabbitmq: closed without the broker's answer: %w", ctx.Err())
 	}

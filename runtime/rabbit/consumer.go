@@ -47,15 +47,15 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 	if source.Topic != "" {
 		c.topology.bindings.start()
 	}
-	err := c.persist(ctx, func(ctx context.Context) (err error) {
-		k.link, err = c.consumers.place(ctx, source.Lock)
+	err := c.retry(ctx, func(ctx context.Context) (err error) {
+		k.link, err = c.receiver.links.place(ctx, source.Lock)
 		return err
 	})
 	if err != nil {
 		return nil, k.explain(err)
 	}
 	var first *subscription
-	err = c.persist(ctx, func(ctx context.Context) (err error) {
+	err = c.retry(ctx, func(ctx context.Context) (err error) {
 		if source.Queue.Kind != driver.Transient {
 			first, err = k.subscribe(ctx)
 			return err
@@ -68,15 +68,15 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 		return err
 	})
 	if err != nil {
-		c.consumers.leave(k.link, source.Lock)
+		c.receiver.links.leave(k.link, source.Lock)
 		return nil, k.explain(err)
 	}
 	if source.Topic != "" {
 		c.topology.bindings.keep(binding{source.Queue, source.Topic}, time.Now())
 	}
-	active, cancel := context.WithCancel(c.life.ctx)
+	active, cancel := context.WithCancel(c.life)
 	k.cancel, k.resuming = cancel, true
-	if !c.life.run(func(context.Context) { k.run(active, first) }) {
+	if !c.spawn(func(context.Context) { k.run(active, first) }) {
 		return nil, errClosed
 	}
 	return k, nil
@@ -88,7 +88,7 @@ func (k *consumer) SetPrefetch(n int) {
 }
 
 func (k *consumer) Cancel() {
-	k.stopping.Do(func() { k.conn.givingBack.add(1) })
+	k.stopping.Do(func() { k.conn.receiver.givingBack.add(1) })
 	k.cancel()
 	k.handing.Lock()
 	defer k.handing.Unlock()
@@ -97,8 +97,8 @@ func (k *consumer) Cancel() {
 
 // noteStopped tells Close that nothing more is in transit.
 func (k *consumer) noteStopped() {
-	k.stopping.Do(func() { k.conn.givingBack.add(1) })
-	k.stopped.Do(func() { k.conn.givingBack.add(-1) })
+	k.stopping.Do(func() { k.conn.receiver.givingBack.add(1) })
+	k.stopped.Do(func() { k.conn.receiver.givingBack.add(-1) })
 }
 
 // unreachable reports whether err is what a classic queue gives while its member of
@@ -114,7 +114,7 @@ func (k *consumer) explain(err error) error {
 
 // run serves one subscription after another, until ctx ends.
 func (k *consumer) run(ctx context.Context, sub *subscription) {
-	defer k.conn.consumers.leave(k.link, k.source.Lock)
+	defer k.conn.receiver.links.leave(k.link, k.source.Lock)
 	defer k.noteStopped()
 	defer k.report(nil)
 	for {
@@ -159,15 +159,15 @@ func (k *consumer) report(cause error) {
 	if k.source.Queue.Kind == driver.Transient && !refused(cause) { // other flows do not need it
 		cause, stranded = nil, cause
 	}
-	k.conn.troubles.set(k, cause)
-	k.conn.stranded.set(k, stranded)
+	k.conn.failures.set(k, cause)
+	k.conn.receiver.transientFailures.set(k, stranded)
 }
 
 // serve uses the subscription until it fails or has nothing left to do, and then
 // disposes of it.
 func (k *consumer) serve(ctx context.Context, sub *subscription) {
 	err := k.forward(ctx, sub)
-	if k.conn.life.ctx.Err() != nil {
+	if k.conn.life.Err() != nil {
 		return // Close sends the last acks, and the end of the connection returns the rest
 	}
 	sub.close()
@@ -179,7 +179,7 @@ func (k *consumer) serve(ctx context.Context, sub *subscription) {
 
 // forward passes on deliveries until ctx ends, and then waits until they are settled.
 func (k *consumer) forward(ctx context.Context, sub *subscription) (err error) {
-	life, cancelled := k.conn.life.ctx, ctx.Done()
+	life, cancelled := k.conn.life, ctx.Done()
 	hand := func(d *amqp.Delivery) error { return k.hand(ctx, sub, d) }
 	for err == nil && (cancelled != nil || len(sub.retired) > 0) {
 		select {

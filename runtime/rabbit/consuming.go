@@ -15,7 +15,7 @@ const queuesPerLock = 4
 // for. Consumers do not share channels, because the broker closes a whole channel
 // over one message that takes too long, or one queue that it cannot reach.
 type consumingLinks struct {
-	life    *lifetime
+	conn    *conn
 	first   *link
 	another func() *link
 	// placing is held while a link is chosen, which may take a dial.
@@ -30,9 +30,9 @@ type consumingLinks struct {
 	byLock map[string]*link
 }
 
-func newConsumingLinks(life *lifetime, first *link, another func() *link) *consumingLinks {
+func newConsumingLinks(conn *conn, first *link, another func() *link) *consumingLinks {
 	return &consumingLinks{
-		life: life, first: first, another: another,
+		conn: conn, first: first, another: another,
 		placing: semaphore.NewWeighted(1), transientSetups: semaphore.NewWeighted(parallelSetups / 2),
 		links: []*link{first}, taken: map[*link]int{}, byLock: map[string]*link{},
 	}
@@ -59,7 +59,7 @@ func (c *consumingLinks) place(ctx context.Context, lock string) (*link, error) 
 		c.mu.Lock()
 		c.links = append(c.links, l)
 		c.mu.Unlock()
-		if !c.life.run(l.supervise) {
+		if !c.conn.spawn(l.supervise) {
 			l.ifUp((*session).close)
 			return nil, errClosed
 		}

@@ -56,10 +56,10 @@ func (b *Broker) secret(ctx context.Context) (secret, error) {
 
 // renew keeps a session's secret fresh for as long as the session lasts.
 func (b *Broker) renew(s *session, current secret) {
-	ctx := s.socket.open
+	ctx := s.socket.Context()
 	// RabbitMQ 3 leaves a connection open past its secret, and refuses whatever it
-	// asks. Cutting it makes that an outage, which callers wait out.
-	expiry := time.AfterFunc(current.usableFor(), func() { s.socket.cut(errSecretExpired) })
+	// asks. Aborting it makes that an outage, which callers wait out.
+	expiry := time.AfterFunc(current.usableFor(), func() { s.socket.Abort(errSecretExpired) })
 	defer expiry.Stop()
 
 	tracker := outage.NewTracker(b.logger, "rabbitmq credentials")

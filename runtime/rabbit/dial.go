@@ -11,6 +11,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/matsgen/matsgen/runtime/rabbit/internal/socket"
 )
 
 const missedHeartbeats = 2
@@ -71,8 +73,8 @@ func (b *Broker) dialOne(ctx context.Context, url, name string, secret secret, b
 		if err != nil {
 			return nil, err
 		}
-		s.socket = newSocket(raw, b.timeout, busy, s.blocked.Load)
-		keep = context.AfterFunc(ctx, func() { s.socket.cut(ctx.Err()) })
+		s.socket = socket.New(raw, b.timeout, busy, s.blocked.Load)
+		keep = context.AfterFunc(ctx, func() { s.socket.Abort(ctx.Err()) })
 		return s.socket, nil
 	}
 	s.conn, err = amqp.DialConfig(url, config)
@@ -95,7 +97,7 @@ func (b *Broker) dialOne(ctx context.Context, url, name string, secret secret, b
 		err = refusal{err}
 	}
 	if s.socket != nil {
-		s.socket.cut(err)
+		s.socket.Abort(err)
 	}
 	return nil, fmt.Errorf("connect to %s port %d, vhost %q, as %q: %w", uri.Host, uri.Port, uri.Vhost, uri.Username, err)
 }

@@ -46,7 +46,7 @@
 // # Channels
 //
 // Each queue consumed takes a channel, since the broker closes a whole channel over
-// one message that is held for too long. Declarations borrow up to 64, or a quarter
+// one message that is held for too long. Declarations take up to 64, or a quarter
 // of the broker's channel_max. Consumers that do not fit get further connections.
 //
 // RabbitMQ cannot change a consumer's prefetch, so SetPrefetch starts another on the

@@ -23,7 +23,7 @@ func (k *consumer) giveBack(sub *subscription, tag uint64, m driver.Message, ret
 		if millis, err := strconv.ParseInt(expiration, 10, 64); err == nil {
 			m.TimeToLive = time.Duration(millis) * time.Millisecond
 		}
-		k.conn.givingBack.add(1)
+		k.conn.receiver.givingBack.add(1)
 		k.replace(sub, tag, m)
 	default:
 		sub.requeue(tag)
@@ -33,17 +33,17 @@ func (k *consumer) giveBack(sub *subscription, tag uint64, m driver.Message, ret
 // replace acknowledges a message once its copy has been published.
 func (k *consumer) replace(sub *subscription, tag uint64, m driver.Message) {
 	c := k.conn
-	c.Publish(c.life.ctx, m, func(err error) {
+	c.Publish(c.life, m, func(err error) {
 		switch {
 		case err == nil:
 			sub.ack(tag)
 		case m.To.Kind != driver.Transient:
 			sub.requeue(tag)
-		case !sub.lost() && c.life.ctx.Err() == nil:
+		case !sub.lost() && c.life.Err() == nil:
 			time.AfterFunc(copyRetry, func() { k.replace(sub, tag, m) })
 			return
 		}
-		c.givingBack.add(-1)
+		c.receiver.givingBack.add(-1)
 	})
 }
 

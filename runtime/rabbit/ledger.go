@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/matsgen/matsgen/runtime/rabbit/internal/socket"
 )
 
 // An outcome is what the application has made of a delivery.
@@ -35,7 +37,7 @@ func (r tagRange) has(tag uint64) bool { return r.after < tag && tag <= r.throug
 type ledger struct {
 	acker   *acker
 	channel *amqp.Channel
-	socket  *socket
+	socket  *socket.Conn
 	// changed gets a token when outcomes have come that the acker does not send.
 	changed chan struct{}
 
@@ -50,7 +52,7 @@ type ledger struct {
 	flowing tagRange
 }
 
-func newLedger(a *acker, channel *amqp.Channel, socket *socket) *ledger {
+func newLedger(a *acker, channel *amqp.Channel, socket *socket.Conn) *ledger {
 	return &ledger{acker: a, channel: channel, socket: socket, changed: make(chan struct{}, 1)}
 }
 

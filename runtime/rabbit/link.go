@@ -53,7 +53,7 @@ func (l *link) supervise(ctx context.Context) {
 		l.mu.Lock()
 		l.current, l.up = nil, make(chan struct{})
 		l.mu.Unlock()
-		s.socket.cut(cause)
+		s.socket.Abort(cause)
 		if outage.Retry(ctx, func() error { return l.connect(ctx) }) != nil {
 			return
 		}

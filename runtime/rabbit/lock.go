@@ -31,7 +31,7 @@ type lock struct {
 }
 
 func (c *conn) lock(name string) *lock {
-	l, _ := c.locks.LoadOrStore(name, &lock{conn: c, name: name, turn: make(chan struct{}, 1)})
+	l, _ := c.receiver.locks.LoadOrStore(name, &lock{conn: c, name: name, turn: make(chan struct{}, 1)})
 	return l.(*lock)
 }
 
@@ -57,7 +57,7 @@ func (l *lock) take(ctx context.Context, s *session) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		err := s.borrow(ctx, func(channel *amqp.Channel) error {
+		err := s.withChannel(ctx, func(channel *amqp.Channel) error {
 			_, err := channel.QueueDeclare(lockName(l.conn.prefix, l.name), false, false, true, false, lockArgs())
 			return err
 		})

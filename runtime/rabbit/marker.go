@@ -7,13 +7,13 @@ import (
 
 func (c *conn) Mark(ctx context.Context, name string) error {
 	return c.withSession(ctx, func(ctx context.Context, s *session) error {
-		return s.borrow(ctx, markerLayout(c.prefix, name).declareExchange)
+		return s.withChannel(ctx, markerLayout(c.prefix, name).declareExchange)
 	})
 }
 
 func (c *conn) Marked(ctx context.Context, name string) (marked bool, err error) {
 	err = c.withSession(ctx, func(ctx context.Context, s *session) error {
-		err := s.borrow(ctx, markerLayout(c.prefix, name).findExchange)
+		err := s.withChannel(ctx, markerLayout(c.prefix, name).findExchange)
 		if marked = err == nil; notFound(err) {
 			return nil
 		}

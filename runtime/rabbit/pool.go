@@ -172,8 +172,8 @@ func (p *channelPool) call(ctx context.Context, limit time.Duration, call func()
 		return call()
 	}, undo)
 	if errors.Is(err, errNoAnswer) {
-		p.conn.troubles.set(running, fmt.Errorf("publish: %w", err))
-		context.AfterFunc(running, func() { p.conn.troubles.set(running, nil) })
+		p.conn.failures.set(running, fmt.Errorf("publish: %w", err))
+		context.AfterFunc(running, func() { p.conn.failures.set(running, nil) })
 	}
 	return err
 }
@@ -218,8 +218,8 @@ func (p *channelPool) awaitClose(closed <-chan struct{}) {
 	case <-time.After(hungAfter):
 	}
 	defer p.unhung.Add(1)
-	if p.unhung.Add(-1) <= 0 && p.responds(p.conn.life.ctx) && p.unhung.Load() <= 0 {
-		p.session.socket.cut(errChannelsHung)
+	if p.unhung.Add(-1) <= 0 && p.responds(p.conn.life) && p.unhung.Load() <= 0 {
+		p.session.socket.Abort(errChannelsHung)
 	}
 	<-closed
 }

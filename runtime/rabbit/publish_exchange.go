@@ -24,13 +24,13 @@ const (
 
 // declarePublishExchange returns once events can be published.
 func (t *topology) declarePublishExchange(ctx context.Context, s *session, publish layout) error {
-	topics := topicLayout(t.prefix)
+	topics := topicLayout(t.conn.prefix)
 	bind := func(channel *amqp.Channel) error {
 		return channel.ExchangeBind(topics.exchange, "", publish.exchange, false, nil)
 	}
-	err := s.borrow(ctx, publish.findExchange)
+	err := s.withChannel(ctx, publish.findExchange)
 	if err == nil {
-		err = s.borrow(ctx, bind) // in case its maker did not get that far
+		err = s.withChannel(ctx, bind) // in case its maker did not get that far
 	}
 	if notFound(err) {
 		if err := t.declare(ctx, topics, false); err != nil {
@@ -39,13 +39,13 @@ func (t *topology) declarePublishExchange(ctx context.Context, s *session, publi
 		if err := sleep(ctx, t.hold()); err != nil {
 			return err
 		}
-		if s, err = t.link.session(); err != nil { // it may be another by now
+		if s, err = t.conn.consuming.session(); err != nil { // it may be another by now
 			return err
 		}
-		if err := s.borrow(ctx, topics.findExchange); err != nil {
+		if err := s.withChannel(ctx, topics.findExchange); err != nil {
 			return err
 		}
-		err = s.borrow(ctx, func(channel *amqp.Channel) error {
+		err = s.withChannel(ctx, func(channel *amqp.Channel) error {
 			if err := publish.declareExchange(channel); err != nil {
 				return err
 			}
@@ -60,7 +60,7 @@ func (t *topology) declarePublishExchange(ctx context.Context, s *session, publi
 
 func (t *topology) hold() time.Duration {
 	switch {
-	case t.link.tracker.FailedSince(time.Now().Add(-recentOutage)):
+	case t.conn.consuming.tracker.FailedSince(time.Now().Add(-recentOutage)):
 		return outageHold
 	case t.sawPublishExchange.Load():
 		return deletedHold
@@ -71,14 +71,14 @@ func (t *topology) hold() time.Duration {
 // holdEventsIfMissing deletes the publish exchange if a subscription's queue is gone,
 // so that events wait until there is a new one.
 func (t *topology) holdEventsIfMissing(ctx context.Context, s *session, subscription layout) error {
-	err := s.borrow(ctx, func(channel *amqp.Channel) error {
+	err := s.withChannel(ctx, func(channel *amqp.Channel) error {
 		_, err := channel.QueueDeclarePassive(subscription.queue, true, false, false, false, nil)
 		return err
 	})
 	if !notFound(err) {
 		return err
 	}
-	return s.borrow(ctx, func(channel *amqp.Channel) error {
-		return channel.ExchangeDelete(publishLayout(t.prefix).exchange, false, false)
+	return s.withChannel(ctx, func(channel *amqp.Channel) error {
+		return channel.ExchangeDelete(publishLayout(t.conn.prefix).exchange, false, false)
 	})
 }

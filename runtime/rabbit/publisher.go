@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 const (
@@ -38,6 +39,7 @@ type outgoing struct {
 // publisher hands messages to senders, within a memory budget.
 type publisher struct {
 	conn  *conn
+	link  *link
 	count atomic.Int64 // of messages without a result
 	bytes atomic.Int64
 	// batches counts the senders that will flush the socket when they have written all.
@@ -47,11 +49,23 @@ type publisher struct {
 	senders map[route]*sender
 }
 
+func newPublisher(c *conn, b *Broker, client driver.Client) *publisher {
+	p := &publisher{conn: c, senders: map[route]*sender{}}
+	p.link = newLink(outage.NewTracker(client.Logger, "rabbitmq publishing"), func(ctx context.Context) (*session, error) {
+		s, err := b.dial(ctx, client.Name+" (publishing)", p.busy)
+		if err == nil {
+			s.pool = newChannelPool(c, s)
+		}
+		return s, err
+	})
+	return p
+}
+
 func (p *publisher) busy() bool { return p.count.Load() >= backlog || p.batches.Load() > 0 }
 
 // publish sends o, and gives it its result.
 func (p *publisher) publish(o *outgoing) {
-	if err := p.conn.publishing.tracker.Err(); err != nil {
+	if err := p.link.tracker.Err(); err != nil {
 		o.done(err)
 		return
 	}
@@ -83,7 +97,7 @@ func (p *publisher) enqueue(r route, o *outgoing) error {
 	s := p.senders[r]
 	if s == nil {
 		s = newSender(p, r)
-		if !p.conn.life.run(s.run) {
+		if !p.conn.spawn(s.run) {
 			return errClosed
 		}
 		p.senders[r] = s
@@ -125,12 +139,4 @@ func (p *publisher) finish(s *sender, o *outgoing, err error) {
 	p.bytes.Add(-o.size)
 	s.bytes.Add(-o.size)
 	o.done(err)
-}
-
-// signal leaves a token in a channel with a buffer of one.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

@@ -113,7 +113,7 @@ func (s *sender) advance(ctx context.Context) {
 		s.publisher.batches.Add(1)
 		defer func() {
 			s.publisher.batches.Add(-1)
-			s.publisher.conn.publishing.ifUp(func(s *session) { s.socket.flush() })
+			s.publisher.link.ifUp(func(current *session) { current.socket.Flush() })
 		}()
 	}
 	for s.collectConfirms(); len(s.unwritten) > 0 && s.hasRoomFor(s.unwritten[0]); s.collectConfirms() {
@@ -150,12 +150,12 @@ func (s *sender) awaitWritable(ctx context.Context) (_ *channelPool, err error) 
 	if s.lease != nil {
 		current = s.lease.pool.session
 	} else if err = s.declare(ctx); err == nil {
-		current, err = s.publisher.conn.publishing.session()
+		current, err = s.publisher.link.session()
 	}
 	if err != nil {
 		return nil, err
 	}
-	if cleared := current.socket.congestion(); cleared != nil {
+	if cleared := current.socket.Congestion(); cleared != nil {
 		select {
 		case <-cleared:
 		case <-ctx.Done():

@@ -9,6 +9,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/matsgen/matsgen/runtime/rabbit/internal/socket"
 )
 
 const (
@@ -23,7 +25,7 @@ const (
 // A session is one AMQP connection, from dial to loss.
 type session struct {
 	conn    *amqp.Connection
-	socket  *socket
+	socket  *socket.Conn
 	timeout time.Duration
 	slots   *semaphore.Weighted
 	spare   chan *amqp.Channel
@@ -87,33 +89,8 @@ func (s *session) open(ctx context.Context, setup func(*amqp.Channel) error) (*a
 	return channel, nil
 }
 
-// callWithin waits for a call that cannot be cancelled, as the library's cannot, until
-// ctx ends or the limit has passed. The call is then left to finish alone. If it
-// succeeds after all, undo follows it, unless that is nil.
-func callWithin(ctx context.Context, limit time.Duration, call func() error, undo func()) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, errNoAnswer)
-	defer cancel()
-	result := make(chan error)
-	go func() {
-		err := call()
-		select {
-		case result <- err:
-		case <-ctx.Done():
-			if err == nil && undo != nil {
-				undo()
-			}
-		}
-	}()
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-// borrow runs use on a channel of its own, since any error closes a channel.
-func (s *session) borrow(ctx context.Context, use func(*amqp.Channel) error) error {
+// withChannel runs use on a channel of its own, since any error closes a channel.
+func (s *session) withChannel(ctx context.Context, use func(*amqp.Channel) error) error {
 	channel, err := s.open(ctx, use)
 	if err != nil {
 		return err
@@ -131,8 +108,11 @@ func (s *session) close() {
 	if !s.blocked.Load() {
 		_ = s.conn.Close()
 	}
-	s.socket.cut(errClosed)
+	s.abort()
 }
+
+// abort ends the connection without waiting for the broker.
+func (s *session) abort() { s.socket.Abort(errClosed) }
 
 // notifyClose returns a function that tells why the channel has closed.
 func notifyClose(channel *amqp.Channel) func() error {

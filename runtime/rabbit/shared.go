@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/rabbit/internal/socket"
 )
 
 // burstGap is shorter than any round trip. A message that follows another more
@@ -59,19 +60,19 @@ func (s *sharedChannel) watch(channel *sendChannel) {
 // sendInline writes o on the caller's goroutine, if it would overtake nothing
 // and wait for nothing. It reports whether it did.
 func (s *sender) sendInline(o *outgoing) bool {
-	current, _ := s.publisher.conn.publishing.state()
-	if current == nil || o.size > socketBuffer || s.bytes.Load() > 0 || s.invalidAt.Load() != nil {
+	current, _ := s.publisher.link.state()
+	if current == nil || o.size > socket.BufferSize || s.bytes.Load() > 0 || s.invalidAt.Load() != nil {
 		return false
 	}
-	p, shared, socket := current.pool, &current.pool.shared, current.socket
+	p, shared := current.pool, &current.pool.shared
 	if !p.sizes.fits(len(o.message.Body)) || checkFrame(&o.message, current) != nil || !shared.mu.TryLock() {
 		return false
 	}
 	defer shared.mu.Unlock()
-	if !p.usable(shared.channel) || time.Since(shared.inlineAt) < burstGap || socket.congestion() != nil || s.write(shared.channel, o) != nil {
+	if !p.usable(shared.channel) || time.Since(shared.inlineAt) < burstGap || current.socket.Congestion() != nil || s.write(shared.channel, o) != nil {
 		return false
 	}
-	socket.flush() // or it would linger with the backlog of other senders
+	current.socket.Flush() // or it would linger with the backlog of other senders
 	shared.inlineAt = time.Now()
 	s.used.Store(true)
 	return true

@@ -67,10 +67,10 @@ func (k *consumer) subscribe(ctx context.Context) (*subscription, error) {
 	}
 	if k.source.Queue.Kind == driver.Transient {
 		weight := min(s.setupWeight(), parallelSetups/2)
-		if err := k.conn.consumers.transientSetups.Acquire(ctx, weight); err != nil {
+		if err := k.conn.receiver.links.transientSetups.Acquire(ctx, weight); err != nil {
 			return nil, err
 		}
-		defer k.conn.consumers.transientSetups.Release(weight)
+		defer k.conn.receiver.links.transientSetups.Release(weight)
 	}
 	prefetch := int(k.prefetch.Load())
 	if prefetch == 0 {
@@ -84,7 +84,7 @@ func (k *consumer) subscribe(ctx context.Context) (*subscription, error) {
 	sub.quorum = k.source.Queue.Kind == driver.Durable
 	sub.ordered = sub.quorum && k.source.Lock != ""
 	_, err = s.open(ctx, func(channel *amqp.Channel) error {
-		sub.ledger = newLedger(k.conn.acker, channel, s.socket)
+		sub.ledger = newLedger(k.conn.receiver.acker, channel, s.socket)
 		sub.cancels, sub.whyClosed = channel.NotifyCancel(make(chan string, 1)), notifyClose(channel)
 		return sub.start(prefetch)
 	})

@@ -22,18 +22,17 @@ const (
 
 // topology declares queues, and remembers which are safe to use.
 type topology struct {
-	prefix             string
-	life               *lifetime
-	link               *link
+	conn               *conn
 	bindings           *bindings
 	sawPublishExchange atomic.Bool
 
 	mu       sync.Mutex
-	declared map[identity]*declaration
+	declared map[declarationKey]*declaration
 }
 
-// An identity includes the kind, so that the broker refuses a queue that exists as another kind.
-type identity struct {
+// A declarationKey includes the kind, so that the broker sees and refuses a queue that
+// exists as another kind.
+type declarationKey struct {
 	queue string
 	kind  driver.QueueKind
 }
@@ -79,7 +78,7 @@ func (t *topology) ensure(ctx context.Context, since time.Time, layouts ...layou
 func (t *topology) begin(l layout, since time.Time) *declaration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	id := identity{l.queue, l.kind}
+	id := declarationKey{l.queue, l.kind}
 	earlier := t.declared[id]
 	if earlier != nil && !earlier.stale(since) {
 		return earlier
@@ -91,7 +90,7 @@ func (t *topology) begin(l layout, since time.Time) *declaration {
 	}
 	// Events would wait for good, on every topic, for a queue that the broker refuses.
 	holdEvents := earlier == nil || !refused(earlier.err)
-	if t.life.run(func(ctx context.Context) { finish(t.declare(ctx, l, holdEvents)) }) {
+	if t.conn.spawn(func(ctx context.Context) { finish(t.declare(ctx, l, holdEvents)) }) {
 		t.declared[id] = d
 	} else {
 		finish(errClosed)
@@ -100,7 +99,7 @@ func (t *topology) begin(l layout, since time.Time) *declaration {
 }
 
 func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error {
-	s, err := t.link.session()
+	s, err := t.conn.consuming.session()
 	if err != nil {
 		return err
 	}
@@ -117,7 +116,7 @@ func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error
 			return err
 		}
 	}
-	return s.borrow(ctx, func(channel *amqp.Channel) error {
+	return s.withChannel(ctx, func(channel *amqp.Channel) error {
 		err := l.declareExchange(channel)
 		if err != nil || l.kind == driver.Topic {
 			return err
@@ -129,7 +128,7 @@ func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error
 // declareQueue returns once the queue can be trusted.
 func declareQueue(ctx context.Context, s *session, l layout) error {
 	var found amqp.Queue
-	err := s.borrow(ctx, func(channel *amqp.Channel) (err error) {
+	err := s.withChannel(ctx, func(channel *amqp.Channel) (err error) {
 		found, err = channel.QueueDeclare(l.queue, true, false, false, false, l.args)
 		return err
 	})
@@ -148,7 +147,7 @@ func (t *topology) deletePrivate(ctx context.Context, s *session) {
 	for id, d := range t.declared {
 		// After a failure, the name may belong to a durable queue.
 		if id.kind == driver.Private && d.err == nil {
-			_ = s.borrow(ctx, func(channel *amqp.Channel) error {
+			_ = s.withChannel(ctx, func(channel *amqp.Channel) error {
 				_, err := channel.QueueDelete(id.queue, false, false, false)
 				return err
 			})

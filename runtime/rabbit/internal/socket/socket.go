@@ -1,4 +1,6 @@
-package rabbit
+// Package socket is the network connection under the AMQP library. It joins small
+// writes, and keeps a slow broker from blocking the writers.
+package socket
 
 import (
 	"bufio"
@@ -13,25 +15,26 @@ import (
 
 const (
 	// linger is the longest that a write waits for others to join it.
-	linger       = 2 * time.Millisecond
-	socketBuffer = 64 << 10
+	linger = 2 * time.Millisecond
+	// BufferSize is the most that is joined into one write.
+	BufferSize = 64 << 10
 	// inlineWriteLimit is the longest that a write waits for room in the kernel's
 	// buffer before it leaves the rest to a goroutine.
 	inlineWriteLimit = 20 * time.Millisecond
 )
 
-// A socket joins small writes while there is a backlog. The library flushes
+// A Conn joins small writes while there is a backlog. The library flushes
 // after every publish and ack, and each packet costs both sides a wake-up.
 //
 // Write does not wait for a slow broker, so neither does anyone who shares the
 // library's locks with a writer. Heavy writers wait for congestion to end instead.
-type socket struct {
+type Conn struct {
 	net.Conn
 	reader  *bufio.Reader
 	timeout time.Duration
 	busy    func() bool // whether writes may linger
 	blocked func() bool // whether the broker has said that it is not reading
-	// open ends when the socket is cut, with the cause.
+	// open ends when the socket is aborted, with the cause.
 	open   context.Context
 	cancel context.CancelCauseFunc
 
@@ -42,32 +45,34 @@ type socket struct {
 	deadline time.Time     // for writes; it belongs to whoever is writing
 }
 
-func newSocket(raw net.Conn, timeout time.Duration, busy, blocked func() bool) *socket {
-	s := &socket{Conn: raw, reader: bufio.NewReaderSize(raw, socketBuffer), timeout: timeout, busy: busy, blocked: blocked}
+// New wraps raw. Writes linger while busy reports true. One that makes no progress
+// within the timeout aborts the Conn, unless blocked reports true.
+func New(raw net.Conn, timeout time.Duration, busy, blocked func() bool) *Conn {
+	s := &Conn{Conn: raw, reader: bufio.NewReaderSize(raw, BufferSize), timeout: timeout, busy: busy, blocked: blocked}
 	s.open, s.cancel = context.WithCancelCause(context.Background())
-	s.timer = time.AfterFunc(time.Hour, s.flush)
+	s.timer = time.AfterFunc(time.Hour, s.Flush)
 	s.timer.Stop()
 	return s
 }
 
-// Read cuts the socket on failure, which also ends a write that is stuck.
-func (s *socket) Read(p []byte) (int, error) {
+// Read aborts the socket on failure, which also ends a write that is stuck.
+func (s *Conn) Read(p []byte) (int, error) {
 	n, err := s.reader.Read(p)
 	if err != nil {
-		s.cut(err)
+		s.Abort(err)
 		return n, context.Cause(s.open)
 	}
 	return n, nil
 }
 
 // SetDeadline keeps the library from changing the deadline for writes.
-func (s *socket) SetDeadline(t time.Time) error { return s.SetReadDeadline(t) }
+func (s *Conn) SetDeadline(t time.Time) error { return s.SetReadDeadline(t) }
 
-func (s *socket) Write(p []byte) (int, error) {
+func (s *Conn) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch hold := s.busy(); {
-	case len(s.held)+len(p) > socketBuffer || len(s.held) == 0 && !hold:
+	case len(s.held)+len(p) > BufferSize || len(s.held) == 0 && !hold:
 		s.sendHeld()
 		s.offer(p)
 	case hold:
@@ -85,13 +90,14 @@ func (s *socket) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *socket) flush() {
+// Flush sends what lingers.
+func (s *Conn) Flush() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sendHeld()
 }
 
-func (s *socket) sendHeld() {
+func (s *Conn) sendHeld() {
 	if len(s.held) > 0 && s.draining == nil {
 		s.timer.Stop()
 		s.offer(s.held)
@@ -100,7 +106,7 @@ func (s *socket) sendHeld() {
 }
 
 // offer writes what the kernel has room for, and leaves the rest to drain.
-func (s *socket) offer(p []byte) {
+func (s *Conn) offer(p []byte) {
 	if s.draining != nil {
 		s.held = append(s.held, p...)
 		return
@@ -110,12 +116,12 @@ func (s *socket) offer(p []byte) {
 		s.draining = make(chan struct{})
 		go s.drain(bytes.Clone(p[n:]))
 	case err != nil:
-		s.cut(err)
+		s.Abort(err)
 	}
 }
 
 // drain sends p, and then whatever has been written meanwhile.
-func (s *socket) drain(p []byte) {
+func (s *Conn) drain(p []byte) {
 	for more := true; more; {
 		s.send(p)
 		s.mu.Lock()
@@ -128,15 +134,15 @@ func (s *socket) drain(p []byte) {
 	}
 }
 
-// congestion returns nil while the broker keeps up with the writes, and
-// otherwise a channel that closes once it has caught up or the socket is cut.
-func (s *socket) congestion() <-chan struct{} {
+// Congestion returns nil while the broker keeps up with the writes, and
+// otherwise a channel that closes once it has caught up or the socket is aborted.
+func (s *Conn) Congestion() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.draining
 }
 
-func (s *socket) writeWithin(limit time.Duration, p []byte) (int, error) {
+func (s *Conn) writeWithin(limit time.Duration, p []byte) (int, error) {
 	// Setting a deadline wakes the network poller, so writes share one while they can.
 	if left := time.Until(s.deadline); left < limit/2 || left > limit {
 		s.deadline = time.Now().Add(limit)
@@ -145,21 +151,24 @@ func (s *socket) writeWithin(limit time.Duration, p []byte) (int, error) {
 	return s.Conn.Write(p)
 }
 
-// send cuts the socket if the broker stops reading without having said so.
-func (s *socket) send(p []byte) {
+// send aborts the socket if the broker stops reading without having said so.
+func (s *Conn) send(p []byte) {
 	for len(p) > 0 {
 		n, err := s.writeWithin(s.timeout, p)
 		p = p[n:]
 		slow := errors.Is(err, os.ErrDeadlineExceeded) && (n > 0 || s.blocked())
 		if err != nil && !slow {
-			s.cut(err)
+			s.Abort(err)
 			return
 		}
 	}
 }
 
-// cut closes the socket, which ends every call that waits on it.
-func (s *socket) cut(cause error) {
+// Context ends when the socket is aborted.
+func (s *Conn) Context() context.Context { return s.open }
+
+// Abort closes the socket, which ends every call that waits on it.
+func (s *Conn) Abort(cause error) {
 	s.cancel(cause)
 	_ = s.Close()
 }

@@ -1,4 +1,4 @@
-package rabbit
+package socket
 
 import (
 	"net"
@@ -25,7 +25,7 @@ func TestSocketLingersOnlyUnderBacklog(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		raw, busy := &packets{}, false
-		s := newSocket(raw, time.Second, func() bool { return busy }, nil)
+		s := New(raw, time.Second, func() bool { return busy }, nil)
 		step := func(what string, writes []int, wait time.Duration, want ...int) {
 			for _, size := range writes {
 				if n, err := s.Write(make([]byte, size)); n != size || err != nil {
@@ -42,7 +42,7 @@ func TestSocketLingersOnlyUnderBacklog(t *testing.T) {
 		step("idle", []int{1, 2}, 0, 1, 2)
 		busy = true
 		step("busy", []int{1, 2}, linger, 3)
-		step("full", []int{1, socketBuffer, 2}, 0, 1, socketBuffer)
+		step("full", []int{1, BufferSize, 2}, 0, 1, BufferSize)
 		busy = false
 		step("idle again", []int{3}, 0, 5)
 	})
