@@ -29,6 +29,10 @@ func (a *pendingAck) complete() {
 	a.committed = time.Now()
 	a.stage.count(a.committed, a.committed.Sub(a.began), a.runs...)
 	for _, r := range a.runs {
+		// A slow broker must not keep the values that were sent in memory, beside their messages.
+		if r.tx = nil; !r.isObserved() {
+			r.Sent = nil
+		}
 		for _, action := range r.afterCommit {
 			a.stage.runAfterCommit(r, action)
 		}
