@@ -20,6 +20,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
 const (
@@ -44,23 +45,16 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Relay is what a Keeper needs of package relay.
-type Relay interface {
-	Background(work func())
-	Deliver(messages []driver.Message, delivered func())
-	Dispatch(rows []driver.OutboxRow, done func())
-}
-
 // A Keeper stores, loads and releases the blobs of one node.
 type Keeper struct {
 	Config
-	relay   Relay
+	relay   relay.Relay
 	trouble *outage.Tracker
 }
 
 // New returns a Keeper.
-func New(config Config, relay Relay) *Keeper {
-	return &Keeper{Config: config, relay: relay, trouble: outage.NewTracker(config.Logger, "blob store")}
+func New(config Config, r relay.Relay) *Keeper {
+	return &Keeper{Config: config, relay: r, trouble: outage.NewTracker(config.Logger, "blob store")}
 }
 
 // Load returns the data of an attachment.

@@ -14,6 +14,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/relay"
 	"github.com/matsgen/matsgen/runtime/sqlite"
 )
 
@@ -24,7 +25,7 @@ type stoppedClock struct{ driver.Clock }
 func (stoppedClock) Now() time.Time { return noon }
 
 // inlineRelay does at once what it is given, and has no broker.
-type inlineRelay struct{ attach.Relay }
+type inlineRelay struct{ relay.Relay }
 
 func (inlineRelay) Background(work func()) { work() }
 
@@ -63,7 +64,7 @@ func offload(t *testing.T, k *attach.Keeper) []driver.PendingBlob {
 }
 
 func survivesPruning(t *testing.T, k *attach.Keeper, stored []driver.PendingBlob) bool {
-	_, err := attach.Pruner(k.Config).Prune(t.Context(), noon.Add(time.Second))
+	_, err := k.Prune(t.Context(), noon.Add(time.Second))
 	check(t, err)
 	_, err = k.Blobs.Get(t.Context(), stored[0].Key)
 	return err == nil

@@ -45,11 +45,11 @@ func SenderName(ctx context.Context, config Config) (string, error) {
 }
 
 // pending returns nil on a node that notes no pending blobs.
-func (c Config) pending() driver.PendingBlobs {
-	if c.Sender == "" {
+func (k *Keeper) pending() driver.PendingBlobs {
+	if k.Sender == "" {
 		return nil
 	}
-	return c.Blobs.(driver.PendingBlobs)
+	return k.Blobs.(driver.PendingBlobs)
 }
 
 // NeedsRecord reports whether a message with these blobs may be sent only after Record or Keep.
@@ -70,12 +70,12 @@ func (k *Keeper) Record(ctx context.Context, tx driver.Querier, stored []driver.
 }
 
 // Keep ends the pending of blobs whose message may be on its way from now on.
-func (c Config) Keep(ctx context.Context, stored []driver.PendingBlob) error {
-	if c.Sender == "" {
+func (k *Keeper) Keep(ctx context.Context, stored []driver.PendingBlob) error {
+	if k.Sender == "" {
 		return nil
 	}
 	for _, blob := range stored {
-		if err := c.pending().ClearPending(ctx, c.Sender, blob); err != nil {
+		if err := k.pending().ClearPending(ctx, k.Sender, blob); err != nil {
 			return err
 		}
 	}
@@ -83,11 +83,11 @@ func (c Config) Keep(ctx context.Context, stored []driver.PendingBlob) error {
 }
 
 // keepRecorded deletes the records last, since a blob that is pending and has none is deleted.
-func (c Config) keepRecorded(ctx context.Context, stored []driver.PendingBlob) error {
-	if err := c.Keep(ctx, stored); err != nil || len(stored) == 0 {
+func (k *Keeper) keepRecorded(ctx context.Context, stored []driver.PendingBlob) error {
+	if err := k.Keep(ctx, stored); err != nil || len(stored) == 0 {
 		return err
 	}
-	return c.Store.ForgetBlobs(ctx, keysOf(stored))
+	return k.Store.ForgetBlobs(ctx, keysOf(stored))
 }
 
 func keysOf(blobs []driver.PendingBlob) []string {
@@ -98,39 +98,28 @@ func keysOf(blobs []driver.PendingBlob) []string {
 	return keys
 }
 
-// Pruner returns the blob store, with a Prune that also deletes the blobs of messages that
-// were never sent.
-func Pruner(config Config) driver.Blobs {
-	if config.Sender == "" {
-		return config.Blobs
-	}
-	return pruner{config.pending(), config}
-}
-
-type pruner struct {
-	driver.PendingBlobs
-	config Config
-}
-
-func (p pruner) Prune(ctx context.Context, before time.Time) (more bool, err error) {
-	morePending, pendingErr := p.resolve(ctx, before)
-	more, err = p.PendingBlobs.Prune(ctx, before)
+// Prune is that of the blob store, and also deletes the blobs of messages that were never sent.
+func (k *Keeper) Prune(ctx context.Context, before time.Time) (more bool, err error) {
+	morePending, pendingErr := k.resolve(ctx, before)
+	more, err = k.Blobs.Prune(ctx, before)
 	return more || morePending, errors.Join(pendingErr, err)
 }
 
 // resolve keeps or releases a batch of the blobs that have been pending since before the
 // given time. From the first that is in doubt, they wait for the next call.
-func (p pruner) resolve(ctx context.Context, before time.Time) (more bool, err error) {
-	c := p.config
-	old, err := p.Pending(ctx, c.Sender, before, pendingBatch)
+func (k *Keeper) resolve(ctx context.Context, before time.Time) (more bool, err error) {
+	if k.Sender == "" {
+		return false, nil
+	}
+	old, err := k.pending().Pending(ctx, k.Sender, before, pendingBatch)
 	if err != nil {
 		return false, err
 	}
 	var recorded, unrecorded []driver.PendingBlob
 	var doubt error
 	for _, blob := range old {
-		switch err := p.tryToRecord(ctx, blob); {
-		case errors.Is(err, driver.ErrDuplicate), blob.Since.AddDate(recordYears, 0, 0).Before(c.Clock.Now()):
+		switch err := k.tryToRecord(ctx, blob); {
+		case errors.Is(err, driver.ErrDuplicate), blob.Since.AddDate(recordYears, 0, 0).Before(k.Clock.Now()):
 			recorded = append(recorded, blob)
 		case err == nil:
 			unrecorded = append(unrecorded, blob)
@@ -141,34 +130,34 @@ func (p pruner) resolve(ctx context.Context, before time.Time) (more bool, err e
 			break
 		}
 	}
-	err = errors.Join(doubt, c.keepRecorded(ctx, recorded), p.abandon(ctx, unrecorded, before))
+	err = errors.Join(doubt, k.keepRecorded(ctx, recorded), k.abandon(ctx, unrecorded, before))
 	return len(old) == pendingBatch, err
 }
 
 // tryToRecord changes nothing. Unlike a query, it does not overlook the record of a
 // transaction that is still open.
-func (p pruner) tryToRecord(ctx context.Context, blob driver.PendingBlob) error {
+func (k *Keeper) tryToRecord(ctx context.Context, blob driver.PendingBlob) error {
 	ctx, cancel := driver.WithTimeLimit(ctx, openTxTimeout)
 	defer cancel()
-	tx := p.config.Store.Begin(time.Time{})
+	tx := k.Store.Begin(time.Time{})
 	defer tx.Rollback()
 	loan := tx.Lend(ctx)
 	defer func() { _ = loan.End() }()
-	return p.config.Store.RecordBlobs(ctx, loan, []string{blob.Key}, blob.Since)
+	return k.Store.RecordBlobs(ctx, loan, []string{blob.Key}, blob.Since)
 }
 
 // abandon releases blobs that had no record, unless another replica has meanwhile kept
 // them and deleted it.
-func (p pruner) abandon(ctx context.Context, unrecorded []driver.PendingBlob, before time.Time) error {
+func (k *Keeper) abandon(ctx context.Context, unrecorded []driver.PendingBlob, before time.Time) error {
 	if len(unrecorded) == 0 {
 		return nil
 	}
-	still, err := p.Pending(ctx, p.config.Sender, before, pendingBatch)
+	still, err := k.pending().Pending(ctx, k.Sender, before, pendingBatch)
 	keys := keysOf(unrecorded)
 	for _, blob := range still {
 		if err == nil && slices.Contains(keys, blob.Key) {
-			if err = p.Release(ctx, blob.Key, blob.Since); err == nil {
-				err = p.ClearPending(ctx, p.config.Sender, blob)
+			if err = k.Blobs.Release(ctx, blob.Key, blob.Since); err == nil {
+				err = k.pending().ClearPending(ctx, k.Sender, blob)
 			}
 		}
 	}

@@ -1,9 +1,7 @@
 package crash
 
 import (
-	"context"
 	"crypto/sha256"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -12,12 +10,6 @@ import (
 
 // mostCrashes bounds the runs that are held against a message, whatever its policy.
 const mostCrashes = 6
-
-// Counts keeps numbers of runs durably. A [driver.Store] is one.
-type Counts interface {
-	Runs(ctx context.Context, key driver.InboxKey) (int, error)
-	AddRuns(ctx context.Context, key driver.InboxKey, delta int, now time.Time) (int, error)
-}
 
 // A record is what the database knows of a message's earlier runs.
 type record struct {

@@ -11,7 +11,7 @@ import (
 // Recorded is the [Detector] of a node that has a database.
 type Recorded struct {
 	Isolation *Isolation
-	Counts    Counts
+	Counts    driver.Runs
 	Clock     driver.Clock
 	// Database hears of the result of every use of Counts.
 	Database *outage.Tracker

@@ -68,11 +68,11 @@ func (n *Node) connect(ctx context.Context) (_ *connection, err error) {
 	}
 
 	publisher := relay.NewPublisher(c.conn, config.Logger)
-	if config.Blobs != nil {
-		publisher.PruneBlobs(attach.Pruner(blobs), config.Clock)
-	}
 	c.relay = n.db.StartRelay(publisher)
 	c.blobs = attach.New(blobs, c.relay)
+	if config.Blobs != nil {
+		publisher.PruneBlobs(c.blobs.Prune, config.Clock)
+	}
 	c.crashes = n.db.CrashDetector(c.isolation, c.relay.Background)
 	c.waits = &waits.Table{Database: n.db, App: config.App, Prefix: config.Prefix, Clock: config.Clock, LateSuccess: n.reportLateSuccess}
 	c.calls = calls.Start(calls.Config{

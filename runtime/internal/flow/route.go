@@ -45,8 +45,8 @@ func route(e *Envelope) Outgoing {
 	return Outgoing{Envelope: e, Queue: e.To}
 }
 
-// restful is the delay from which a loop is taken to be meant to go on for ever.
-const restful = 1000
+// longPause is the delay from which a loop is taken to be meant to go on for ever.
+const longPause = 1000
 
 // delayed routes e for later, if after is a positive number of milliseconds.
 func delayed(e *Envelope, after int64) Outgoing {
@@ -60,7 +60,7 @@ func delayed(e *Envelope, after int64) Outgoing {
 
 // callsAfter returns a flow's count of calls after a pause of so many milliseconds.
 func callsAfter(pause int64, calls int) int {
-	if pause >= restful {
+	if pause >= longPause {
 		return 1
 	}
 	return calls

@@ -28,7 +28,7 @@ func TestExpiredFlowDoesNotWaitAgain(t *testing.T) {
 }
 
 func TestOnlyALoopOfQuickTimeoutsIsARunaway(t *testing.T) {
-	for timeout, want := range map[int64]error{restful - 1: jsonvalue.ErrUnsendable, restful: nil} {
+	for timeout, want := range map[int64]error{longPause - 1: jsonvalue.ErrUnsendable, longPause: nil} {
 		e := started(t, Initiation{To: "A.a"})
 		var err error
 		for i := 0; i < MaxCalls+1 && err == nil; i++ {
@@ -48,7 +48,7 @@ func TestWaitKeepsWhatACalleeDidToTheFlow(t *testing.T) {
 	waiting := changesOf(t, e, 2, Call{Stage: "X", Callee: "B.b", Modifiers: Modifiers{Timeout: 5000}})
 	timer, request := waiting.Messages[0].Envelope, waiting.Messages[1].Envelope
 	booked := after(t, after(t, request, `1`, Call{Stage: "Y", Callee: "C.c", Modifiers: Modifiers{Undo: "C.undo"}}), `1`, Reply{})
-	reply := after(t, after(t, booked, `1`, Next{Stage: "Z", After: restful}), `1`, Reply{})
+	reply := after(t, after(t, booked, `1`, Next{Stage: "Z", After: longPause}), `1`, Reply{})
 	joined := Rejoin(waiting.Wait.Parked, reply, nil)
 	if joined.Flow.ExpiresAt != 0 || joined.Calls != 1 {
 		t.Errorf("it expires at %d, and has made %d calls", joined.Flow.ExpiresAt, joined.Calls)

@@ -33,12 +33,12 @@ func (o *Outbox) PruneInbox() {
 	})
 }
 
-// PruneBlobs deletes the blobs that were released a day ago, from now until Stop.
-func (p *Publisher) PruneBlobs(blobs driver.Blobs, clock driver.Clock) {
+// PruneBlobs has prune delete the blobs that were released a day ago, from now until Stop.
+func (p *Publisher) PruneBlobs(prune func(ctx context.Context, before time.Time) (more bool, err error), clock driver.Clock) {
 	p.pruneUntilStop(func() (more bool, err error) {
 		ctx, cancel := context.WithTimeout(p.running, pruneInterval)
 		defer cancel()
-		more, err = blobs.Prune(ctx, clock.Now().Add(-blobGrace))
+		more, err = prune(ctx, clock.Now().Add(-blobGrace))
 		if err != nil && p.running.Err() == nil {
 			p.destinations.logger.Warn("cannot delete released blobs; will try again", "error", err)
 		}

@@ -30,7 +30,6 @@ func TestInboxKeysArePrunedOnlyAfterTheirRetention(t *testing.T) {
 
 // endlessBlobs always has more to prune, and fails from its third batch on.
 type endlessBlobs struct {
-	driver.Blobs
 	ages chan time.Duration
 }
 
@@ -44,7 +43,7 @@ func (b endlessBlobs) Prune(_ context.Context, before time.Time) (more bool, err
 func TestBlobsArePrunedBatchAfterBatchUntilAnError(t *testing.T) {
 	withPublisher(t, func(r *rig) {
 		blobs := endlessBlobs{ages: make(chan time.Duration, 1000)}
-		r.publisher.PruneBlobs(blobs, bubbleClock{})
+		r.publisher.PruneBlobs(blobs.Prune, bubbleClock{})
 		r.pass(time.Second)
 		if batches, warnings := len(blobs.ages), r.logs.count("cannot delete released blobs"); batches != 3 || warnings != 1 {
 			r.Fatalf("there were %d batches and %d warnings", batches, warnings)

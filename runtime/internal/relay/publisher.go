@@ -60,7 +60,7 @@ func (p *Publisher) Background(work func()) { p.inFlight.Go(work) }
 func (p *Publisher) PublishAndForget(m driver.Message) { p.tryOnce(m, func(error) {}) }
 
 // Deliver publishes messages that no outbox holds, without blocking. It retries
-// until Stop, even after a refusal, since an operator can mend that. It calls
+// until Stop, even after a refusal, since an operator can fix that. It calls
 // delivered only if the broker has them all.
 func (p *Publisher) Deliver(messages []driver.Message, delivered func()) {
 	p.deliver(messages, delivered, p.tryOnce, func(m driver.Message, _ error) error {

@@ -35,7 +35,7 @@ func pauseAfter(began time.Time) time.Duration {
 	return min(max(sweepInterval, 10*time.Since(began)), longestLease)
 }
 
-// probe tries a few rows of each failing destination, to see whether it is mended.
+// probe tries a few rows of each failing destination, to see whether it has recovered.
 func (o *Outbox) probe() {
 	selected := driver.Selection{Limit: probeRows}
 	for selected.Only, _ = o.destinations.idleQuarantined(true); len(selected.Only) > 0; {

@@ -12,6 +12,8 @@ package tenancy
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -193,6 +195,14 @@ func (t *Tenant) Leave(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// DatabaseID returns a name that is the same for all nodes that share the rows of a
+// prefix, and for no others. One of them must have joined.
+func DatabaseID(ctx context.Context, store Store, prefix string) (string, error) {
+	r, err := (&Tenant{Store: store, Prefix: prefix}).read(ctx)
+	sum := sha256.Sum256([]byte(r.Token))
+	return hex.EncodeToString(sum[:8]), err
 }
 
 func (t *Tenant) read(ctx context.Context) (record, error) {
