@@ -12,6 +12,13 @@ type Inbox interface {
 	// Seen reports whether the inbox holds key.
 	Seen(ctx context.Context, key InboxKey) (bool, error)
 
+	// SeenIn is Seen in a transaction, which is a Loan or the application's own. It locks nothing.
+	SeenIn(ctx context.Context, tx Querier, key InboxKey) (bool, error)
+
+	// Remember inserts a key in such a transaction, and reports whether it was new. A key
+	// that is there already does not spoil the transaction.
+	Remember(ctx context.Context, tx Querier, key InboxKey, at time.Time) (isNew bool, err error)
+
 	// Prune removes a small batch of inbox keys and run counts recorded before
 	// the given time, and reports whether more may remain. Concurrent calls wait
 	// neither for each other nor for stages, except on a database with a single

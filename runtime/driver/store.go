@@ -40,6 +40,7 @@ type Store interface {
 	Outbox
 	Runs
 	Waits
+	Keys
 	Settings
 	SentBlobs
 

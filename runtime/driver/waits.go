@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/google/uuid"
 )
@@ -26,6 +27,12 @@ type Waits interface {
 	// ends, or nil if there is none.
 	LockWait(ctx context.Context, tx Querier, id uuid.UUID) (*Wait, error)
 
+	// ReadWait returns what there is to tell of a wait, without locking it, or nil if there is none.
+	ReadWait(ctx context.Context, tx Querier, id uuid.UUID) (*WaitInfo, error)
+
+	// MarkWait changes the Activity, Since and Due of a wait that the transaction has locked.
+	MarkWait(ctx context.Context, tx Querier, id uuid.UUID, info WaitInfo) error
+
 	// DecideWait records whether a wait has timed out, and deletes its Timer.
 	DecideWait(ctx context.Context, tx Querier, wait *Wait) error
 
@@ -41,11 +48,24 @@ type Wait struct {
 	// none, or the wait has been decided.
 	Timer    uuid.UUID
 	TimedOut bool
-	// Stage tells operators where the flow waits.
-	Stage string
-	Body  []byte
+	WaitInfo
+	Body []byte
 	// Parts are in order of branch.
 	Parts [][]byte
+}
+
+// WaitInfo is what operators and Status see of a wait. Only Stage is set for one that the
+// first release parked.
+type WaitInfo struct {
+	// Stage is where the flow will go on, after the prefix.
+	Stage string
+	// Activity says what the flow is doing, in a word of up to 16 bytes.
+	Activity string
+	// Key, of up to 256 bytes, is that of a keyed flow, and AwaitKey, of as many, the start of
+	// the key that it awaits. They and TraceID are UTF-8 without NUL.
+	Key, AwaitKey, TraceID string
+	// Due is zero if nothing is set to end the wait.
+	Since, Due time.Time
 }
 
 // Part is the answer of one of a gather's branches.

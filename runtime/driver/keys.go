@@ -1,0 +1,49 @@
+package driver
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Keys keeps what lets the flows of an endpoint take turns by key. The methods act in the
+// transaction given, which is a Loan or the application's own.
+type Keys interface {
+	// LockKey returns a key's row, which no other transaction can lock until this one ends.
+	// If there is none, it inserts initial, and returns that. It locks nothing else.
+	LockKey(ctx context.Context, tx Querier, initial Key) (Key, error)
+
+	// ReadKey returns a key's row without locking it. If there is none, only the ID is set.
+	ReadKey(ctx context.Context, tx Querier, id uuid.UUID) (Key, error)
+
+	// SaveKey replaces a row that the transaction has locked. It deletes one that is idle.
+	SaveKey(ctx context.Context, tx Querier, key Key) error
+
+	// SwapLastSent records the latest request that was sent to an endpoint with a key, and
+	// returns the one before it, which is zero if there was none. It locks the record.
+	// [Inbox.Prune] removes a record by the time of its latest request.
+	SwapLastSent(ctx context.Context, tx Querier, key InboxKey, latest SentRequest) (SentRequest, error)
+}
+
+// A Key is the row of a key that has a live flow, or requests that wait.
+type Key struct {
+	ID uuid.UUID
+	// Wait is where the live flow is parked. It is zero if there is none.
+	Wait uuid.UUID
+	// Queue tells the row from earlier rows of the same key.
+	Queue uuid.UUID
+	// The requests that wait for their turn are numbered from Head, and Tail is the next number.
+	Head, Tail int64
+	// Early counts the requests that have overtaken their predecessor, and wait for it.
+	Early int64
+}
+
+// IsIdle reports whether the row has nothing to remember.
+func (k Key) IsIdle() bool { return k.Wait == uuid.Nil && k.Head == k.Tail && k.Early == 0 }
+
+// A SentRequest is the id of a message, and when it was sent.
+type SentRequest struct {
+	ID uuid.UUID
+	At time.Time
+}
