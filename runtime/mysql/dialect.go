@@ -35,11 +35,12 @@ var dialect = sqlstore.Dialect{
 		Migrations: Migrations,
 		Locate:     locate,
 		Identity:   "SELECT concat_ws('', database(), ' on ', @@hostname, ':', @@port, ' in ', @@datadir)",
+		IsDone:     func(err error) bool { return number(err) == duplicateColumn || number(err) == duplicateIndex },
 		Use:        "USE %s",
 		Exists: `SELECT EXISTS (SELECT 1 FROM information_schema.tables
 			WHERE table_schema = database() AND table_name = 'mats_schema')`,
 	},
-	Arguments: sqlstore.Arguments{Bind: sqlx.QUESTION, ID: sqlstore.BinaryID, Insert: insert},
+	Arguments: sqlstore.Arguments{Bind: sqlx.QUESTION, ID: sqlstore.BinaryID, Inline: inline, Insert: insert},
 	SQL: sqlstore.SQL{
 		Commit: []string{"XA END " + xid, "XA COMMIT " + xid + " ONE PHASE"},
 		// At the default level, chores would lock the gaps that stages insert into.
@@ -56,6 +57,14 @@ var dialect = sqlstore.Dialect{
 			STRAIGHT_JOIN %[1]s AS t FORCE INDEX (PRIMARY) ON t.message_id = expired.message_id AND t.stage = expired.stage`,
 		AddRuns:   "ON DUPLICATE KEY UPDATE runs = runs + VALUES(runs), recorded_at = VALUES(recorded_at)",
 		SkipTaken: " ON DUPLICATE KEY UPDATE id = id",
+	},
+	Keys: sqlstore.KeySQL{
+		KeepKey: "ON DUPLICATE KEY UPDATE id = id",
+		ShiftLastSent: `ON DUPLICATE KEY UPDATE previous = latest, previous_at = recorded_at,
+			latest = VALUES(latest), recorded_at = VALUES(recorded_at)`,
+		Returning: [2]string{" /*M!", " */"}, // only MariaDB has it
+		// With clientFoundRows, ON DUPLICATE KEY would count a row that was there as one that is new.
+		Remember: "INSERT IGNORE INTO mats_inbox (message_id, stage, recorded_at) VALUES (?, ?, ?)",
 	},
 }
 

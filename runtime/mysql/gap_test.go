@@ -19,7 +19,7 @@ func TestLookingForAnUnknownWaitDoesNotBlockParking(t *testing.T) {
 	}
 
 	parker, loan := c.Borrow()
-	parked := driver.Wait{ID: uuid.New(), Stage: "T.top", Body: []byte("flow")}
+	parked := driver.Wait{ID: uuid.New(), WaitInfo: driver.WaitInfo{Stage: "T.top"}, Body: []byte("flow")}
 	c.Must(c.Park(c.Ctx, loan, parked))
 	if wait, err := c.LockWait(c.Ctx, loan, parked.ID); wait == nil {
 		t.Errorf("a transaction does not find the wait that it has parked: %v", err)

@@ -40,7 +40,7 @@ func storeTellsNextDue(t *testing.T, c *StoreClient) {
 func storeGivesAWaitToOne(t *testing.T, c *StoreClient) {
 	timer := StoreChanges(0, 1)
 	c.Must(c.Write(timer))
-	wait := driver.Wait{ID: uuid.New(), Timer: timer.Outbox[0].ID, Stage: "p.A.b:Å", Body: []byte{0, 0xff}}
+	wait := driver.Wait{ID: uuid.New(), Timer: timer.Outbox[0].ID, WaitInfo: driver.WaitInfo{Stage: "p.A.b:Å"}, Body: []byte{0, 0xff}}
 	park := func(ctx context.Context, tx driver.Querier) error { return c.Park(ctx, tx, wait) }
 	c.Must(storeTransact(c, park))
 	if err := storeTransact(c, park); !errors.Is(err, driver.ErrWaitExists) {
@@ -75,7 +75,7 @@ func storeDecidesWaits(t *testing.T, c *StoreClient) {
 	for _, timedOut := range []bool{false, true} {
 		timer := StoreChanges(0, 1)
 		c.Must(c.Write(timer))
-		wait := driver.Wait{ID: uuid.New(), Timer: timer.Outbox[0].ID, Stage: "p.A.b", Body: []byte("parked"), TimedOut: timedOut}
+		wait := driver.Wait{ID: uuid.New(), Timer: timer.Outbox[0].ID, WaitInfo: driver.WaitInfo{Stage: "p.A.b"}, Body: []byte("parked"), TimedOut: timedOut}
 		c.Must(storeTransact(c, func(ctx context.Context, tx driver.Querier) error {
 			c.Must(c.Park(ctx, tx, wait))
 			c.Must(c.DecideWait(ctx, tx, &wait))
@@ -95,7 +95,7 @@ func storeDecidesWaits(t *testing.T, c *StoreClient) {
 
 func storeGathersParts(t *testing.T, c *StoreClient) {
 	const branches = 20
-	wait := driver.Wait{ID: uuid.New(), Stage: "p.A.b", Body: []byte("parked")}
+	wait := driver.Wait{ID: uuid.New(), WaitInfo: driver.WaitInfo{Stage: "p.A.b"}, Body: []byte("parked")}
 	c.Must(storeTransact(c, func(ctx context.Context, tx driver.Querier) error { return c.Park(ctx, tx, wait) }))
 	add := func(branch int) (parts int, err error) {
 		err = storeTransact(c, func(ctx context.Context, tx driver.Querier) (err error) {

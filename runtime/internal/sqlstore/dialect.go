@@ -19,6 +19,7 @@ type Dialect struct {
 	Schema    Schema
 	Arguments Arguments
 	SQL       SQL
+	Keys      KeySQL
 }
 
 // Schema says how to find, create and upgrade the runtime's tables.
@@ -34,7 +35,9 @@ type Schema struct {
 	// Begin begins a transaction that excludes other migrations. Without it, every
 	// statement of a migration must be safe to repeat.
 	Begin []string
-	// Use, if set, has a migration work in the schema that %s stands for.
+	// IsDone, if set, reports whether a statement failed because another replica had just run it.
+	IsDone func(error) bool
+	// Use, if set, has a migration work in the schemas that %s stands for, and create tables in the first.
 	Use string
 	// Exists selects whether mats_schema exists, after Use.
 	Exists string
@@ -52,6 +55,8 @@ type Arguments struct {
 	AnyID func(ids []uuid.UUID) (condition string, args []any)
 	// Replan goes before the arguments of a query whose plan must not be cached.
 	Replan []any
+	// Inline, if set, writes small arguments into a statement, which saves preparing it.
+	Inline func(statement string, args []any) string
 	// Insert, if set, runs the INSERTs into the inbox and the outbox.
 	Insert func(ctx context.Context, to Execer, statement string, args []any) error
 }

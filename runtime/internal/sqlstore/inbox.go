@@ -46,10 +46,11 @@ func (s *Store) Seen(ctx context.Context, key driver.InboxKey) (seen bool, err e
 // Prune implements driver.Inbox.
 func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err error) {
 	const needed = `SELECT EXISTS (SELECT 1 FROM mats_inbox WHERE recorded_at < ?)
-		OR EXISTS (SELECT 1 FROM mats_runs WHERE recorded_at < ?)`
+		OR EXISTS (SELECT 1 FROM mats_runs WHERE recorded_at < ?)
+		OR EXISTS (SELECT 1 FROM mats_last_sent WHERE recorded_at < ?)`
 	limit := before.UnixMilli()
-	err = s.chore(ctx, needed, []any{limit, limit}, func(ctx context.Context, conn *sqlx.Conn) error {
-		for _, table := range []string{"mats_inbox", "mats_runs"} {
+	err = s.chore(ctx, needed, []any{limit, limit, limit}, func(ctx context.Context, conn *sqlx.Conn) error {
+		for _, table := range []string{"mats_inbox", "mats_runs", "mats_last_sent"} {
 			n, err := s.exec(ctx, conn, fmt.Sprintf(s.dialect.SQL.Prune, table), limit, pruneRows)
 			if err != nil {
 				return err

@@ -85,7 +85,7 @@ func (s *Store) locate(ctx context.Context) error {
 // have been first.
 func (s *Store) upgrade(ctx context.Context, conn *sqlx.Conn, files []string) (err error) {
 	if use := s.dialect.Schema.Use; use != "" {
-		if _, err := conn.ExecContext(ctx, fmt.Sprintf(use, s.site.Load().Schema)); err != nil {
+		if _, err := conn.ExecContext(ctx, fmt.Sprintf(use, s.site.Load().schemas())); err != nil {
 			return err
 		}
 	}
@@ -116,7 +116,8 @@ func (s *Store) apply(ctx context.Context, conn *sqlx.Conn, file string) error {
 	}
 	text := strings.ReplaceAll(string(script), "\r\n", "\n") // from a checkout on Windows
 	for statement := range strings.SplitSeq(strings.TrimSpace(text), ";\n") {
-		if _, err := conn.ExecContext(ctx, statement); err != nil {
+		_, err := conn.ExecContext(ctx, statement)
+		if isDone := s.dialect.Schema.IsDone; err != nil && (isDone == nil || !isDone(err)) {
 			return err
 		}
 	}

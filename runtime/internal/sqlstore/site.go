@@ -40,6 +40,15 @@ func (site *Site) Qualify(query string) string {
 	return strings.ReplaceAll(query, " mats_", " "+site.Schema+".mats_")
 }
 
+// schemas lists those that hold the runtime's tables, the main one first.
+func (site *Site) schemas() string {
+	list := site.Schema
+	for _, schema := range site.Strays {
+		list += ", " + schema
+	}
+	return list
+}
+
 // CheckTx implements driver.Transactions.
 func (s *Store) CheckTx(ctx context.Context, tx *sqlx.Tx) error {
 	if isFrom(tx.Tx, s.DB().DB) {

@@ -19,8 +19,10 @@ var timedOut = uuid.Max
 
 // Park implements driver.Waits.
 func (s *Store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) error {
-	const statement = "INSERT INTO mats_waits (id, timer, stage, parts, size, body) VALUES (?, ?, ?, 0, 0, ?)"
-	_, err := s.exec(ctx, tx, statement, s.id(wait.ID), s.id(wait.Timer), wait.Stage, wait.Body)
+	const statement = "INSERT INTO mats_waits (id, timer, stage, parts, size, body, activity, flow_key, await_key, trace_id, trace_hash, since, due_at)" +
+		" VALUES (?, ?, ?, 0, 0, ?, ?, ?, ?, ?, ?, ?, ?)"
+	_, err := s.exec(ctx, tx, statement, s.id(wait.ID), s.id(wait.Timer), wait.Stage, wait.Body,
+		wait.Activity, wait.Key, wait.AwaitKey, wait.TraceID, traceHash(wait.TraceID), millis(wait.Since), millis(wait.Due))
 	if err != nil && s.pool.Is(err, sqlpool.ErrUniqueKey) {
 		return driver.ErrWaitExists
 	}
@@ -54,8 +56,8 @@ func (s *Store) LockWait(ctx context.Context, tx driver.Querier, id uuid.UUID) (
 	wait, byID, forUpdate := &driver.Wait{ID: id}, s.replanned(s.id(id)), s.dialect.SQL.ForUpdate
 	var parts int
 	var found bool
-	err := s.query(ctx, tx, "SELECT timer, stage, parts, body FROM mats_waits WHERE id = ? "+forUpdate,
-		byID, []any{&wait.Timer, &wait.Stage, &parts, &wait.Body}, func() { found = true })
+	err := s.query(ctx, tx, "SELECT timer, parts, body, "+infoColumns+" FROM mats_waits WHERE id = ? "+forUpdate,
+		byID, append([]any{&wait.Timer, &parts, &wait.Body}, infoTargets(&wait.WaitInfo)...), func() { found = true })
 	if err == nil && parts > 0 {
 		// A locking read sees parts that are newer than the transaction's snapshot.
 		var body []byte

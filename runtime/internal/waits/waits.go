@@ -61,7 +61,7 @@ func (t *Table) Finish(tx *txn.Tx, claim Claim, next *flow.Wait) error {
 		return fault.From(err)
 	}
 	err = t.use(tx, func(ctx context.Context, rows driver.Waits, q driver.Querier) error {
-		return rows.Park(ctx, q, driver.Wait{ID: next.ID, Timer: next.Timer, Stage: t.Prefix + next.Parked.To, Body: body})
+		return rows.Park(ctx, q, driver.Wait{ID: next.ID, Timer: next.Timer, WaitInfo: driver.WaitInfo{Stage: t.Prefix + next.Parked.To}, Body: body})
 	})
 	if errors.Is(err, driver.ErrWaitExists) {
 		return fault.Errorf(flow.ReasonError, "another flow is already waiting at %s for the same key", next.Parked.To)

@@ -1,0 +1,145 @@
+package drivertest
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+// storeInEachTx commits work in a loan, and then in a transaction of the application's.
+func storeInEachTx(c *StoreClient, work func(context.Context, driver.Querier)) {
+	c.Must(storeTransact(c, func(ctx context.Context, tx driver.Querier) error { work(ctx, tx); return nil }))
+	tx, err := c.DB().BeginTxx(c.Ctx, nil)
+	c.Must(err)
+	work(c.Ctx, tx)
+	c.Must(tx.Commit())
+}
+
+// storeWant returns a check of a call's results.
+func storeWant[T any](t *testing.T, want T) func(T, error) {
+	return func(got T, err error) {
+		t.Helper()
+		if diff := cmp.Diff(want, got); diff != "" || err != nil {
+			t.Fatalf("the result differs (%v):\n%s", err, diff)
+		}
+	}
+}
+
+func storeKeepsKeys(t *testing.T, c *StoreClient) {
+	storeInEachTx(c, func(ctx context.Context, tx driver.Querier) {
+		key := driver.Key{ID: uuid.New(), Wait: uuid.New(), Queue: uuid.New(), Head: 1, Tail: 2, Early: 3}
+		absent := driver.Key{ID: key.ID}
+		storeWant(t, absent)(c.ReadKey(ctx, tx, key.ID))
+		storeWant(t, key)(c.LockKey(ctx, tx, key))
+		storeWant(t, key)(c.LockKey(ctx, tx, absent))
+		key.Wait, key.Queue, key.Head, key.Tail, key.Early = uuid.Nil, uuid.New(), 1<<40, 1<<41, 0
+		c.Must(c.SaveKey(ctx, tx, key))
+		storeWant(t, key)(c.ReadKey(ctx, tx, key.ID))
+		key.Head = key.Tail
+		c.Must(c.SaveKey(ctx, tx, key))
+		storeWant(t, absent)(c.ReadKey(ctx, tx, key.ID))
+	})
+}
+
+// storeRivals runs work in n transactions at once. Each has read before, so that its snapshot is old.
+func storeRivals(c *StoreClient, n int, work func(context.Context, driver.Querier) error) {
+	var rivals errgroup.Group
+	for range n {
+		rivals.Go(func() error {
+			return storeTransact(c, func(ctx context.Context, tx driver.Querier) error {
+				if _, err := c.ReadKey(ctx, tx, uuid.Nil); err != nil {
+					return err
+				}
+				return work(ctx, tx)
+			})
+		})
+	}
+	c.Must(rivals.Wait())
+}
+
+func storeLocksAKeyForOne(t *testing.T, c *StoreClient) {
+	const rivals = 12
+	id := uuid.New()
+	storeRivals(c, rivals, func(ctx context.Context, tx driver.Querier) error {
+		key, err := c.LockKey(ctx, tx, driver.Key{ID: id})
+		if err != nil {
+			return err
+		}
+		key.Tail++
+		return c.SaveKey(ctx, tx, key)
+	})
+	storeWant(t, driver.Key{ID: id, Tail: rivals})(c.ReadKey(c.Ctx, c.DB(), id))
+}
+
+func storeChainsSentRequests(t *testing.T, c *StoreClient) {
+	const rivals = 12
+	key := StoreChanges(1, 0).Inbox[0]
+	links := make(chan [2]driver.SentRequest, rivals)
+	storeRivals(c, rivals, func(ctx context.Context, tx driver.Querier) error {
+		latest := driver.SentRequest{ID: uuid.New(), At: StoreEpoch}
+		previous, err := c.SwapLastSent(ctx, tx, key, latest)
+		links <- [2]driver.SentRequest{previous, latest}
+		return err
+	})
+	close(links)
+	next := map[driver.SentRequest]driver.SentRequest{}
+	for link := range links {
+		next[link[0]] = link[1]
+	}
+	var last driver.SentRequest
+	for i := range rivals {
+		if last = next[last]; last.ID == uuid.Nil || len(next) != rivals {
+			t.Fatalf("the chain ends after %d requests, and has %d links", i, len(next))
+		}
+	}
+
+	later := driver.SentRequest{ID: uuid.New(), At: StoreEpoch.Add(time.Hour)}
+	storeWant(t, last)(c.SwapLastSent(c.Ctx, c.DB(), key, later))
+	storeWant(t, false)(c.Prune(c.Ctx, later.At))
+	storeWant(t, later)(c.SwapLastSent(c.Ctx, c.DB(), key, later))
+	storeWant(t, false)(c.Prune(c.Ctx, later.At.Add(time.Millisecond)))
+	storeWant(t, driver.SentRequest{})(c.SwapLastSent(c.Ctx, c.DB(), key, later))
+}
+
+func storeRemembers(t *testing.T, c *StoreClient) {
+	var key driver.InboxKey
+	storeInEachTx(c, func(ctx context.Context, tx driver.Querier) {
+		key = StoreChanges(1, 0).Inbox[0]
+		storeWant(t, false)(c.SeenIn(ctx, tx, key))
+		storeWant(t, true)(c.Remember(ctx, tx, key, StoreEpoch))
+		storeWant(t, false)(c.Remember(ctx, tx, key, StoreEpoch))
+		storeWant(t, true)(c.SeenIn(ctx, tx, key))
+	})
+	WantFailure(t, c.Write(driver.Changes{Inbox: []driver.InboxKey{key}, At: StoreEpoch}), driver.ErrDuplicate)
+}
+
+func storeDescribesWaits(t *testing.T, c *StoreClient) {
+	storeInEachTx(c, func(ctx context.Context, tx driver.Querier) {
+		wait := driver.Wait{ID: uuid.New(), Body: []byte("parked"), WaitInfo: driver.WaitInfo{
+			Stage: "p.A:b", Activity: "awaiting", Key: strings.Repeat("Å", 128), AwaitKey: `'?\ mats_keys `,
+			TraceID: strings.Repeat("🙂", 20_000), Since: StoreEpoch, Due: StoreEpoch.Add(time.Hour),
+		}}
+		storeWant[*driver.WaitInfo](t, nil)(c.ReadWait(ctx, tx, wait.ID))
+		c.Must(c.Park(ctx, tx, wait))
+		storeWant(t, &wait)(c.LockWait(ctx, tx, wait.ID))
+		wait.Activity, wait.Since, wait.Due = "dead", wait.Due, time.Time{}
+		c.Must(c.MarkWait(ctx, tx, wait.ID, driver.WaitInfo{Activity: wait.Activity, Since: wait.Since}))
+		storeWant(t, &wait.WaitInfo)(c.ReadWait(ctx, tx, wait.ID))
+		id := storeParkAsFirstRelease(c, tx, "p.A:b", uuid.Nil)
+		storeWant(t, &driver.WaitInfo{Stage: "p.A:b"})(c.ReadWait(ctx, tx, id))
+	})
+}
+
+// storeParkAsFirstRelease fills only the columns that the first release knows.
+func storeParkAsFirstRelease(c *StoreClient, tx driver.Querier, stage string, timer uuid.UUID) uuid.UUID {
+	id := uuid.New()
+	c.Exec(tx, "INSERT INTO mats_waits (id, timer, stage, parts, size, body) VALUES (?, ?, ?, 0, 0, ?)", id[:], timer[:], stage, []byte("old"))
+	return id
+}
