@@ -14,28 +14,28 @@ import (
 )
 
 // NewTerminator returns the client of an endpoint that has no reply.
-func NewTerminator[Req any](node *mats.Node, id string) mats.Terminator[Req] {
-	return newTerminator[Req](node, id)
+func NewTerminator[Req any](node *mats.Node, id string, key ...Key[Req]) mats.Terminator[Req] {
+	return newTerminator(node, id, key)
 }
 
 // NewEndpoint returns the client of an endpoint that replies.
-func NewEndpoint[Req, Rep any](node *mats.Node, id string) mats.Endpoint[Req, Rep] {
-	return endpoint[Req, Rep]{newTerminator[Req](node, id)}
+func NewEndpoint[Req, Rep any](node *mats.Node, id string, key ...Key[Req]) mats.Endpoint[Req, Rep] {
+	return endpoint[Req, Rep]{newTerminator(node, id, key)}
 }
 
 // NewTerminatorWithState is NewTerminator for flows that start from a state.
-func NewTerminatorWithState[Req, State any](node *mats.Node, id string, state State) mats.Terminator[Req] {
-	return withState[Req](node, id, state)
+func NewTerminatorWithState[Req, State any](node *mats.Node, id string, state State, key ...Key[Req]) mats.Terminator[Req] {
+	return withState(node, id, state, key)
 }
 
 // NewEndpointWithState is NewEndpoint for flows that start from a state.
-func NewEndpointWithState[Req, Rep, State any](node *mats.Node, id string, state State) mats.Endpoint[Req, Rep] {
-	return endpoint[Req, Rep]{withState[Req](node, id, state)}
+func NewEndpointWithState[Req, Rep, State any](node *mats.Node, id string, state State, key ...Key[Req]) mats.Endpoint[Req, Rep] {
+	return endpoint[Req, Rep]{withState(node, id, state, key)}
 }
 
 // NewTopic returns the client of a topic.
 func NewTopic[Event any](node *mats.Node, id string) mats.Topic[Event] {
-	return topic[Event]{newTerminator[Event](node, id)}
+	return topic[Event]{newTerminator[Event](node, id, nil)}
 }
 
 // NewReplyTo returns the address of a terminator that gets a reply, and starts from a state.
@@ -61,16 +61,18 @@ type terminator[Req any] struct {
 	node  *engine.Node
 	id    string
 	state []byte
+	// key is empty for an endpoint without one.
+	key []Key[Req]
 	// mistake fails every send.
 	mistake error
 }
 
-func newTerminator[Req any](node *mats.Node, id string) terminator[Req] {
-	return terminator[Req]{node: (*engine.Node)(node), id: id, mistake: flow.CheckEndpointID(id)}
+func newTerminator[Req any](node *mats.Node, id string, key []Key[Req]) terminator[Req] {
+	return terminator[Req]{node: (*engine.Node)(node), id: id, key: key, mistake: flow.CheckEndpointID(id)}
 }
 
-func withState[Req, State any](node *mats.Node, id string, state State) terminator[Req] {
-	t := newTerminator[Req](node, id)
+func withState[Req, State any](node *mats.Node, id string, state State, key []Key[Req]) terminator[Req] {
+	t := newTerminator(node, id, key)
 	data, err := jsonvalue.Marshal(&state)
 	t.state, t.mistake = data, errors.Join(err, t.mistake)
 	return t
@@ -102,6 +104,7 @@ func (t terminator[Req]) prepare(kind engine.InitiationKind, request Req, option
 	s, err := engine.NewSend(t.node, kind, t.id, request, options)
 	if err == nil {
 		s.State = t.state
+		s.Turn, err = turnOf(t.key, request)
 	}
 	return s, err
 }

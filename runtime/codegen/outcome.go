@@ -23,21 +23,31 @@ func modifiers(s *mats.Stage, name string) flow.Modifiers {
 	return flow.Modifiers{}
 }
 
+func encodeRequest[Req any](request Req, key []Key[Req]) (data []byte, turn *flow.Turn, err error) {
+	if data, err = jsonvalue.Marshal(&request); err == nil {
+		turn, err = turnOf(key, request)
+	}
+	return data, turn, err
+}
+
 // CallOutcome calls an endpoint, whose reply comes to the named stage.
-func CallOutcome[Req any](s *mats.Stage, name, callee string, request Req) (mats.Outcome, error) {
-	data, err := jsonvalue.Marshal(&request)
-	return decide(s, flow.Call{Stage: name, Callee: callee, Request: data, Modifiers: modifiers(s, name)}, err)
+func CallOutcome[Req any](s *mats.Stage, name, callee string, request Req, key ...Key[Req]) (mats.Outcome, error) {
+	data, turn, err := encodeRequest(request, key)
+	return decide(s, flow.Call{Stage: name, Callee: callee, Request: data, Turn: turn, Modifiers: modifiers(s, name)}, err)
 }
 
 // GatherOutcome calls an endpoint once for each request.
-func GatherOutcome[Req any](s *mats.Stage, name, callee string, requests []Req) (mats.Outcome, error) {
+func GatherOutcome[Req any](s *mats.Stage, name, callee string, requests []Req, key ...Key[Req]) (mats.Outcome, error) {
 	if len(requests) > flow.MaxBranches {
 		return mats.Outcome{}, fmt.Errorf("%w: the gather has %d requests, and the limit is %d", mats.ErrUnsendable, len(requests), flow.MaxBranches)
 	}
 	gather := flow.Gather{Stage: name, Callee: callee, Requests: make([]json.RawMessage, len(requests)), Modifiers: modifiers(s, name)}
 	var err error
 	for i := 0; i < len(requests) && err == nil; i++ {
-		gather.Requests[i], err = jsonvalue.Marshal(&requests[i])
+		var turn *flow.Turn
+		if gather.Requests[i], turn, err = encodeRequest(requests[i], key); turn != nil {
+			gather.Turns = append(gather.Turns, turn)
+		}
 	}
 	return decide(s, gather, err)
 }
@@ -65,9 +75,9 @@ func AwaitOutcome(s *mats.Stage, name, key string) (mats.Outcome, error) {
 }
 
 // GotoOutcome hands the flow to another endpoint.
-func GotoOutcome[Req any](s *mats.Stage, target string, request Req) (mats.Outcome, error) {
-	data, err := jsonvalue.Marshal(&request)
-	return decide(s, flow.Goto{Target: target, Request: data}, err)
+func GotoOutcome[Req any](s *mats.Stage, target string, request Req, key ...Key[Req]) (mats.Outcome, error) {
+	data, turn, err := encodeRequest(request, key)
+	return decide(s, flow.Goto{Target: target, Request: data, Turn: turn}, err)
 }
 
 // ReplyOutcome answers the caller.

@@ -66,6 +66,7 @@ const (
 	ByCall     = InitiationKind(engine.ByCall)
 	ByPublish  = InitiationKind(engine.ByPublish)
 	ByResume   = InitiationKind(engine.ByResume)
+	ByCancel   = InitiationKind(engine.ByCancel)
 	ByTransact = InitiationKind(engine.ByTransact)
 )
 

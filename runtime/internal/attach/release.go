@@ -15,7 +15,8 @@ import (
 // releaseGrace is how long a committed release is left to the process that committed it.
 const releaseGrace = time.Minute
 
-func releaseMessage(keys []string) driver.Message {
+// ReleaseMessage returns the message that has blobs released by a node that reaches their store.
+func ReleaseMessage(keys []string) driver.Message {
 	return driver.Message{To: driver.Queue{Name: flow.ReleasedBlobsQueue}, ID: uuid.NewString(), Body: flow.EncodeReleasedBlobs(keys)}
 }
 
@@ -36,7 +37,7 @@ func (k *Keeper) release(keys []string) (left []string) {
 // releaseOrQueue calls then once the blob store or the broker has every key.
 func (k *Keeper) releaseOrQueue(keys []string, then func()) {
 	if left := k.release(keys); len(left) > 0 {
-		k.relay.Deliver([]driver.Message{releaseMessage(left)}, then)
+		k.relay.Deliver([]driver.Message{ReleaseMessage(left)}, then)
 	} else {
 		then()
 	}
@@ -95,7 +96,7 @@ func (k *Keeper) Discard(stored []driver.PendingBlob) {
 		if len(left) == 0 {
 			_ = withTimeLimit(func(ctx context.Context) error { return k.Keep(ctx, stored) }) // or else the pruner does
 		} else if k.Sender == "" { // so they are not pending
-			k.relay.Deliver([]driver.Message{releaseMessage(left)}, func() {})
+			k.relay.Deliver([]driver.Message{ReleaseMessage(left)}, func() {})
 		}
 	})
 }
@@ -134,7 +135,7 @@ func (k *Keeper) Plan(c *Commit, changes *driver.Changes) {
 		}
 	}
 	if len(c.released) > 0 && recorded {
-		c.rows = []driver.OutboxRow{{ID: uuid.Must(uuid.NewV7()), Fabric: k.Prefix, Due: changes.At.Add(releaseGrace), Message: releaseMessage(c.released)}}
+		c.rows = []driver.OutboxRow{{ID: uuid.Must(uuid.NewV7()), Fabric: k.Prefix, Due: changes.At.Add(releaseGrace), Message: ReleaseMessage(c.released)}}
 		changes.Outbox = append(changes.Outbox, c.rows...)
 	}
 }

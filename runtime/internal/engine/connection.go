@@ -12,6 +12,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/crash"
 	"github.com/matsgen/matsgen/runtime/internal/database"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/keys"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
@@ -28,6 +29,7 @@ type connection struct {
 	blobs     *attach.Keeper
 	txns      *txn.Manager
 	waits     *waits.Table
+	keys      *keys.Table
 	calls     *calls.Table
 	isolation *crash.Isolation
 	crashes   crash.Detector
@@ -75,6 +77,7 @@ func (n *Node) connect(ctx context.Context) (_ *connection, err error) {
 	}
 	c.crashes = n.db.CrashDetector(c.isolation, c.relay.Background)
 	c.waits = &waits.Table{Database: n.db, App: config.App, Prefix: config.Prefix, Clock: config.Clock, LateSuccess: n.reportLateSuccess}
+	c.keys = &keys.Table{Waits: c.waits, Busy: n.reportBusy}
 	c.calls = calls.Start(calls.Config{
 		App: config.App, Conn: c.conn, Blobs: c.blobs, Life: n.life, Logger: config.Logger, LateSuccess: n.reportLateSuccess,
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/keys"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/runstats"
@@ -18,6 +19,8 @@ import (
 type hostedStage struct {
 	id      string
 	handler *Handler
+	// keyRule is set for the first stage of a keyed endpoint.
+	keyRule *keys.Rule
 	*endpoint
 	node *Node
 	// connection is set before the first delivery.
@@ -30,6 +33,9 @@ type hostedStage struct {
 
 func newHostedStage(n *Node, id string, e *endpoint, handler *Handler) *hostedStage {
 	h := &hostedStage{id: id, handler: handler, endpoint: e, node: n, stats: runstats.New(time.Now())}
+	if handler.Name == "" {
+		h.keyRule = e.Key
+	}
 	handle := func(ctx context.Context, deliveries []driver.Delivery) { h.handleDelivery(ctx, deliveries[0]) }
 	if e.Batch > 1 {
 		handle = (&batcher{stage: h}).handleDeliveries

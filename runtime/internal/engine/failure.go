@@ -105,7 +105,7 @@ func (h *hostedStage) postpone(r *run, attempts int, pause time.Duration) error 
 	retry := txn.Message{Message: r.Message}
 	retry.Headers = flow.WithAttempts(r.Headers, attempts)
 	retry.Due, retry.Delay = h.node.db.Delay(pause)
-	return h.replace(r, &retry, h.waits.KeepWon)
+	return h.replace(r, &retry, func(tx *txn.Tx, m waits.Message) error { return h.keys.KeepWon(tx, m, &retry) })
 }
 
 // deadLetter fails only for a message that has won a wait.
@@ -121,7 +121,7 @@ func (h *hostedStage) deadLetter(r *run, cause *fault.Fault) error {
 	letter := txn.Message{Message: r.Message}
 	letter.Headers, letter.To = label.Headers(r.Headers), driver.Queue{Name: flow.DeadLetterQueue(h.id)}
 	err := h.replace(r, &letter, func(tx *txn.Tx, m waits.Message) error {
-		return h.waits.Unpark(tx, m, h.inboxKey(r.message), &letter.Message)
+		return h.keys.Unpark(tx, m, h.inboxKey(r.message), &letter.Message)
 	})
 	if err != nil && !errors.Is(err, ErrCommitUnknown) { // It is better told of twice than never.
 		return err

@@ -37,8 +37,8 @@ func (h *Handler) check(hosting Hosting) (err error) {
 			err = errors.Join(err, flow.CheckEndpointID(id))
 		}
 	}
-	if h.NeedsInbox && hosting.AtLeastOnce {
-		err = errors.Join(err, errors.New("timeouts, gathers, awaits and schedules rely on the inbox, so they cannot be hosted AtLeastOnce"))
+	if (h.NeedsInbox || hosting.Key != nil && h.Name == "") && hosting.AtLeastOnce {
+		err = errors.Join(err, errors.New("keys, timeouts, gathers, awaits and schedules rely on the inbox, so they cannot be hosted AtLeastOnce"))
 	}
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/matsgen/matsgen/runtime/internal/keys"
 )
 
 const (
@@ -23,6 +25,8 @@ type Hosting struct {
 	Retry        RetryPolicy
 	AtLeastOnce  bool
 	SingleActive bool
+	// Key comes from the directive, and is nil for an endpoint without one.
+	Key *keys.Rule
 }
 
 // A HostOption is a mats.HostOption.

@@ -28,8 +28,8 @@ func (h *hostedStage) process(runs ...*run) (*pendingAck, error) {
 			return nil, err
 		}
 
-		// Claim the wait, if the message is for one. That gives the stage's input.
-		claim, err := h.waits.Claim(r.ctx, tx, r.forWait(len(runs) > 1))
+		// Claim the wait or the key, if the message has one. That gives the stage's input.
+		claim, err := h.keys.Claim(r.ctx, tx, r.forWait(len(runs) > 1), h.keyRule)
 		if r.wonWait = claim.Won; err != nil {
 			return nil, err
 		}
@@ -45,7 +45,7 @@ func (h *hostedStage) process(runs ...*run) (*pendingAck, error) {
 				return nil, err
 			}
 		}
-		if err := h.waits.Finish(tx, claim, next.Wait); err != nil {
+		if err := h.keys.Finish(r.ctx, tx, claim, next.Wait); err != nil {
 			return nil, err
 		}
 		r.Sent = tx.Handled(h.inboxKey(r.message), r.in.Received(r.retried()))

@@ -55,9 +55,12 @@ type Node struct {
 	interceptors atomic.Pointer[Interceptors]
 	runners      runner.Pool
 
-	traffic       control.Traffic
-	lateSuccesses atomic.Int64
+	traffic control.Traffic
+	counts  counts
 }
+
+// counts are the events that no dead letter tells of.
+type counts struct{ lateSuccesses, busy atomic.Int64 }
 
 // New returns a node in the state Created.
 func New(config Config) *Node {
@@ -95,7 +98,7 @@ func (n *Node) now() int64 { return n.config.Clock.Now().UnixMilli() }
 // reportLateSuccess tells of work that took effect after its caller had given up on it.
 func (n *Node) reportLateSuccess(reply *flow.Envelope) {
 	n.config.Logger.Warn("late success dropped: its caller had stopped waiting", append(logAttrs(reply), "from", reply.From)...)
-	n.lateSuccesses.Add(1)
+	n.counts.lateSuccesses.Add(1)
 }
 
 func logAttrs(e *flow.Envelope) []any {

@@ -54,6 +54,7 @@ const (
 	ByCall     InitiationKind = "call"
 	ByPublish  InitiationKind = "publish"
 	ByResume   InitiationKind = "resume"
+	ByCancel   InitiationKind = "cancel"
 	ByTransact InitiationKind = "transact"
 )
 

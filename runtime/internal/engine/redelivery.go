@@ -54,7 +54,7 @@ func (h *hostedStage) deadLetterCrasher(m *message, record *crash.Run) error {
 		if err := h.checkInbox(m); err != nil {
 			return h.skip(r, err)
 		}
-		r.wonWait = m.in.IsForWait() // It may have, in the runs that died.
+		r.wonWait = m.in.IsForWait() || h.keyRule != nil // It may have, in the runs that died.
 	}
 	m.attempts = flow.Attempts(m.Headers) + record.Crashes - 1
 	return h.deadLetter(r, fault.Errorf(flow.ReasonCrash,

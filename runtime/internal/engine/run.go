@@ -45,6 +45,9 @@ func (h *hostedStage) beginRun(r *run, tx *txn.Tx) (err error) {
 		r.observer = h.observe(r.message)
 		r.ctx, err = r.observer.Begin(r.ctx)
 	}
+	if r.in.Abort != nil { // A refusal would keep its key from being freed.
+		return nil
+	}
 	return err
 }
 

@@ -72,7 +72,7 @@ func (h *hostedStage) sendTick(ctx context.Context, tick time.Time) error {
 		if err != nil {
 			return err
 		}
-		m, err := h.txns.Encode(ctx, outgoing)
+		m, err := h.txns.Encode(ctx, nil, outgoing)
 		if err == nil {
 			err = relay.Publish(ctx, h.conn, m.Message)
 		}

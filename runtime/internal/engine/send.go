@@ -7,23 +7,26 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/database"
-	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
-	"github.com/matsgen/matsgen/runtime/internal/waits"
 )
 
-// A composer makes the message of a send. It may use the transaction that the send joins.
-type composer func(context.Context, driver.Querier) (flow.Outgoing, error)
+// maxConflicts is how often a send's own transaction is tried again after a deadlock.
+const maxConflicts = 10
+
+// A composer makes the messages of a send. It may use the transaction that the send joins.
+type composer func(context.Context, driver.Querier) ([]flow.Outgoing, error)
 
 // Send starts a flow.
 func (n *Node) Send(ctx context.Context, s *Send) error { return n.initiate(ctx, s, n.firstMessage(s)) }
 
 func (n *Node) firstMessage(s *Send) composer {
-	return func(context.Context, driver.Querier) (flow.Outgoing, error) { return flow.Start(s.Initiation, n.now()) }
+	return func(context.Context, driver.Querier) ([]flow.Outgoing, error) {
+		first, err := flow.Start(s.Initiation, n.now())
+		return []flow.Outgoing{first}, err
+	}
 }
 
 // Resume continues the flow that awaits a key at the stage that s is addressed to.
@@ -31,25 +34,16 @@ func (n *Node) Resume(ctx context.Context, s *Send, key string) error {
 	if s.ShapesFlow {
 		return errors.New("the flow has its settings already; the options here are InTx, After, Attach and properties")
 	}
-	taken := false
-	err := n.initiate(ctx, s, func(ctx context.Context, tx driver.Querier) (flow.Outgoing, error) {
-		parked, err := n.connection.Load().waits.Take(ctx, tx, flow.AwaitID(n.config.Prefix, s.To, key))
-		if taken = !errors.Is(err, waits.ErrNotWaiting) && !errors.Is(err, database.ErrNone); err != nil {
-			return flow.Outgoing{}, err
+	id := flow.AwaitID(n.config.Prefix, s.To, key)
+	return n.initiate(ctx, s, func(ctx context.Context, tx driver.Querier) ([]flow.Outgoing, error) {
+		c := n.connection.Load()
+		parked, err := c.waits.Take(ctx, tx, id)
+		if err != nil {
+			return nil, err
 		}
-		return flow.Resume(parked, s.Initiation, n.now()), nil
+		next, err := c.keys.Continue(ctx, tx, id, flow.Resume(parked, s.Initiation, n.now()))
+		return []flow.Outgoing{next}, txn.HalfDone(err)
 	})
-	if err == nil || !taken {
-		return err
-	}
-	// The wait may be gone, and no message has taken its place, so a commit would lose the flow.
-	if unit := txn.UnitOf(ctx); unit != nil {
-		unit.Spoil(fault.Errorf(flow.ReasonError, "a Resume failed half way: %v", err))
-	} else if s.CallersTx != nil {
-		_ = s.CallersTx.Rollback()
-		return fmt.Errorf("%w; the transaction was rolled back", err)
-	}
-	return err
 }
 
 // initiate sends the message that compose returns, in the transaction of ctx if it has one.
@@ -71,38 +65,53 @@ func (n *Node) initiate(ctx context.Context, s *Send, compose composer) error {
 // sendOutside is for a context without a transaction. The message goes in the caller's own,
 // in a new one if it needs the database, or else straight to the broker.
 func (n *Node) sendOutside(ctx context.Context, s *Send, compose composer, done *Completion) error {
-	needsTx := s.After > 0 || s.Kind == ByResume
-	store, err := n.db.Store()
-	switch {
-	case err != nil && (needsTx || s.CallersTx != nil):
-		return fmt.Errorf("%w: a timer, InTx or Resume %w", jsonvalue.ErrUnsendable, err)
-	case needsTx && s.CallersTx == nil:
-		return n.transact(ctx, done, func(ctx context.Context, _ driver.Querier) error {
-			return sendIn(ctx, txn.UnitOf(ctx), s, compose)
-		})
-	}
 	c, err := n.beginSend(ctx)
 	if err != nil {
 		return err
 	}
 	defer n.life.Senders.Done()
-	if s.CallersTx != nil {
+	needsTx := s.After > 0 || s.takesWait() || c.txns.IsOrdered(s.Turn)
+	store, err := n.db.Store()
+	switch {
+	case err != nil && (needsTx || s.CallersTx != nil):
+		return fmt.Errorf("%w: a timer, InTx, Resume or Cancel %w", jsonvalue.ErrUnsendable, err)
+	case s.CallersTx != nil:
 		if err := store.CheckTx(ctx, s.CallersTx); err != nil {
 			return fmt.Errorf("InTx: %w", err)
 		}
+	case needsTx:
+		return n.sendInOwnTx(ctx, s, compose, done)
 	}
-	m, err := encode(ctx, c.txns, s.CallersTx, s, compose)
-	if err != nil {
-		return err
-	}
+	messages, err := encode(ctx, c.txns, s.CallersTx, s, compose)
 	began := time.Now()
-	if s.CallersTx != nil {
-		c.relay.SweepSoon()
-	} else if err := c.txns.Publish(ctx, m); err != nil {
+	switch {
+	case errors.Is(err, txn.ErrHalfDone):
+		_ = s.CallersTx.Rollback()
+		return fmt.Errorf("%w; the transaction was rolled back", err)
+	case err != nil:
 		return err
+	case s.CallersTx != nil:
+		c.relay.SweepSoon()
+	default:
+		if err := c.txns.Publish(ctx, messages[0]); err != nil {
+			return err
+		}
 	}
-	done.Sent, done.Publish = []txn.Message{m}, time.Since(began)
+	done.Sent, done.Publish = messages, time.Since(began)
 	return nil
+}
+
+// sendInOwnTx has no application code in its transaction, and so can run that again.
+func (n *Node) sendInOwnTx(ctx context.Context, s *Send, compose composer, done *Completion) (err error) {
+	for range maxConflicts {
+		err = n.transact(ctx, done, (*txn.Tx).ReadCommitted, func(ctx context.Context, _ driver.Querier) error {
+			return sendIn(ctx, txn.UnitOf(ctx), s, compose)
+		})
+		if !errors.Is(err, driver.ErrConflict) || ctx.Err() != nil {
+			break
+		}
+	}
+	return err
 }
 
 // unitOf returns the unit of work that ctx belongs to, or nil.
@@ -130,21 +139,33 @@ func (n *Node) beginSend(ctx context.Context) (*connection, error) {
 
 func sendIn(ctx context.Context, unit *txn.Unit, s *Send, compose composer) error {
 	s.Parent = unit.Cause
-	return unit.Send(ctx, s.Attachments, func(ctx context.Context, tx driver.Querier) (txn.Message, error) {
+	return unit.Send(ctx, s.Attachments, func(ctx context.Context, tx driver.Querier) ([]txn.Message, error) {
 		return encode(ctx, unit.Manager, tx, s, compose)
 	})
 }
 
-// encode puts the message in the outbox at once if it cannot wait for the node's commit: only
-// the caller knows when its own transaction commits, and a resume has to stand or fall with
-// the deletion of its wait, even at a savepoint.
-func encode(ctx context.Context, txns *txn.Manager, tx driver.Querier, s *Send, compose composer) (txn.Message, error) {
+// takesWait reports whether the send continues a parked flow.
+func (s *Send) takesWait() bool { return s.Kind == ByResume || s.Kind == ByCancel }
+
+// encode puts the messages in the outbox at once if they cannot wait for the node's commit:
+// only the caller knows when its own transaction commits, and those of a parked flow have to
+// stand or fall with the deletion of its wait, even at a savepoint.
+func encode(ctx context.Context, txns *txn.Manager, tx driver.Querier, s *Send, compose composer) ([]txn.Message, error) {
 	outgoing, err := compose(ctx, tx)
-	switch {
-	case err != nil:
-		return txn.Message{}, err
-	case s.CallersTx != nil || s.Kind == ByResume:
-		return txns.Enqueue(ctx, tx, outgoing)
+	if err != nil {
+		return nil, err
 	}
-	return txns.Encode(ctx, outgoing)
+	encodeOne := txns.Encode
+	if s.CallersTx != nil || s.takesWait() {
+		encodeOne = txns.Enqueue
+	}
+	messages := make([]txn.Message, len(outgoing))
+	for i := range outgoing {
+		if messages[i], err = encodeOne(ctx, tx, outgoing[i]); err != nil && s.takesWait() {
+			return nil, txn.HalfDone(err) // A commit would lose the flow.
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return messages, nil
 }

@@ -13,12 +13,12 @@ import (
 
 // A Status is what a mats.Description is made from.
 type Status struct {
-	Config        *Config
-	Replica       string
-	CreatedAt     time.Time
-	Health        error
-	Stuck         []relay.Stuck
-	LateSuccesses int64
+	Config              *Config
+	Replica             string
+	CreatedAt           time.Time
+	Health              error
+	Stuck               []relay.Stuck
+	LateSuccesses, Busy int64
 	// Retries is nil unless they were to be counted, and wait in a database.
 	Retries    *retrycount.Count
 	RetriesErr error
@@ -37,7 +37,7 @@ type StageStatus struct {
 
 // Status does no I/O, unless it is to count retries.
 func (n *Node) Status(countRetries bool) Status {
-	status := Status{Config: &n.config, Replica: n.replica, CreatedAt: n.createdAt, Health: n.Health(), LateSuccesses: n.lateSuccesses.Load()}
+	status := Status{Config: &n.config, Replica: n.replica, CreatedAt: n.createdAt, Health: n.Health(), LateSuccesses: n.counts.lateSuccesses.Load(), Busy: n.counts.busy.Load()}
 	if c := n.connection.Load(); c != nil {
 		status.Stuck = c.relay.Stuck()
 	}

@@ -65,7 +65,7 @@ func (h *hostedStage) handle(r *run, in *flow.Envelope) (result flow.Run, decisi
 	handler := h.handlers[name]
 	result.State = in.State
 	result.In, decision = flow.Receive(in, handler.Catches)
-	if r.failure != nil {
+	if r.failure != nil && in.Abort == nil {
 		decision = flow.Fail{Failure: flow.Failure(*r.failure)}
 	}
 	if decision == nil {

@@ -29,11 +29,12 @@ func (n *Node) Transact(ctx context.Context, work func(context.Context, driver.Q
 		return outer.Nest(ctx, work)
 	}
 	return n.observeInitiation(ctx, Initiation{Kind: ByTransact}, func(ctx context.Context, done *Completion) error {
-		return n.transact(ctx, done, work)
+		return n.transact(ctx, done, func(*txn.Tx) {}, work)
 	})
 }
 
-func (n *Node) transact(ctx context.Context, done *Completion, work func(context.Context, driver.Querier) error) error {
+// transact runs work in a new transaction, which prepare gets first.
+func (n *Node) transact(ctx context.Context, done *Completion, prepare func(*txn.Tx), work func(context.Context, driver.Querier) error) error {
 	c, err := n.beginSend(ctx)
 	if err != nil {
 		return fmt.Errorf("mats: %w", err)
@@ -45,6 +46,7 @@ func (n *Node) transact(ctx context.Context, done *Completion, work func(context
 	began := time.Now()
 	tx := c.txns.Begin(began)
 	defer tx.Rollback()
+	prepare(tx)
 	err = lend(ctx, tx, work)
 	if done.Handler = time.Since(began); err != nil {
 		return err

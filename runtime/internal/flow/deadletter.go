@@ -34,6 +34,8 @@ const (
 	HeaderTraceID  = "mats-trace-id"
 	HeaderApp      = "mats-app"
 	HeaderAt       = "mats-at"
+	// HeaderKey is set on the dead letter of a flow that holds a key, to that key.
+	HeaderKey = "mats-key"
 )
 
 // Cause says why a message was dead-lettered.
@@ -73,7 +75,7 @@ func Attempts(headers map[string]string) int {
 func WithAttempts(original map[string]string, attempts int) map[string]string {
 	headers := make(map[string]string, len(original)+1)
 	maps.Copy(headers, original)
-	for _, name := range []string{HeaderStage, HeaderReason, HeaderError, HeaderTraceID, HeaderApp, HeaderAt} {
+	for _, name := range []string{HeaderStage, HeaderReason, HeaderError, HeaderTraceID, HeaderApp, HeaderAt, HeaderKey} {
 		delete(headers, name)
 	}
 	headers[HeaderAttempts] = strconv.Itoa(attempts)

@@ -38,6 +38,9 @@ func send(messages ...Outgoing) Changes { return Changes{Messages: messages} }
 // Apply returns the changes that follow from a decision.
 func Apply(run Run, decision Decision) (Changes, error) {
 	changes, err := decision.apply(run)
+	if changes.Wait == nil && len(changes.Messages) > 0 && changes.Messages[0].Envelope.Key != "" {
+		changes.Messages[0], changes.Wait = ParkOwn(changes.Messages[0])
+	}
 	if err == nil && changes.Direct != nil {
 		err = changes.Direct.checkLimits()
 	}
@@ -70,7 +73,7 @@ func CarriesState(in *Envelope, decision Decision) bool {
 func (run Run) stay(name string) *Envelope {
 	e := run.In.successor(run.Now)
 	e.To = StageID(EndpointOf(run.In.To), name)
-	e.Context = Context{State: run.State, Undos: run.In.Undos}
+	e.Context = Context{State: run.State, Undos: run.In.Undos, Key: run.In.Key}
 	e.Calls++
 	return e
 }
@@ -95,16 +98,19 @@ type Call struct {
 	Stage   string
 	Callee  string
 	Request json.RawMessage
+	// Turn is nil unless the callee is keyed.
+	Turn *Turn
 	Modifiers
 }
 
 func (c Call) apply(run Run) (Changes, error) {
 	awaiting := run.stay(c.Stage)
 	awaiting.undoWith(c.Undo)
-	if c.Timeout == 0 {
-		return send(call(awaiting, c.Callee, c.Request, run.Attachments)), nil
+	awaiting.persistIf(c.Turn != nil)
+	if c.Timeout == 0 && awaiting.Key == "" {
+		return send(call(awaiting, c.Callee, c.Request, run.Attachments)).withTurns(c.Turn), nil
 	}
-	return parkAndCall(awaiting, c.Timeout, c.Callee, []json.RawMessage{c.Request}, run.Attachments), nil
+	return parkAndCall(awaiting, c.Timeout, c.Callee, []json.RawMessage{c.Request}, run.Attachments).withTurns(c.Turn), nil
 }
 
 // Next moves on to the named stage of this endpoint.
@@ -129,18 +135,22 @@ func (n Next) apply(run Run) (Changes, error) {
 type Goto struct {
 	Target  string
 	Request json.RawMessage
+	// Turn is nil unless the target is keyed.
+	Turn *Turn
 }
 
 func (g Goto) apply(run Run) (Changes, error) {
 	_, name := SplitStage(run.In.To)
 	e := run.stay(name)
+	e.Key = "" // The endpoint will not hear of the target's reply, so it gives up its key now.
+	e.persistIf(g.Turn != nil)
 	if len(e.Undos) > 0 {
 		// The target's failure is this endpoint's too, and must still undo its calls.
 		e.Return.Tail = true
-		return send(call(e, g.Target, g.Request, run.Attachments)), nil
+		return send(call(e, g.Target, g.Request, run.Attachments)).withTurns(g.Turn), nil
 	}
 	e.To, e.Context, e.Data, e.Attachments = g.Target, Context{}, g.Request, run.Attachments
-	return send(route(e)), nil
+	return send(route(e)).withTurns(g.Turn), nil
 }
 
 // Reply answers the caller. If there is none, the flow is over.

@@ -55,6 +55,10 @@ type Envelope struct {
 
 // Payload is what a message gives to its stage. None of it goes on to the next.
 type Payload struct {
+	// Turn is set on a request whose sender knows that its endpoint is keyed.
+	Turn *Turn `json:"turn,omitempty"`
+	// Abort fails the endpoint without running the stage. No stage of it can catch that.
+	Abort       *Failure     `json:"abort,omitempty"`
 	Attachments []Attachment `json:"attachments,omitempty"`
 	// Failure stands in place of a reply.
 	Failure *Failure `json:"failure,omitempty"`
@@ -71,6 +75,8 @@ type Context struct {
 	// Undos are run, last first, if the endpoint fails.
 	Undos  []Undo `json:"undos,omitempty"`
 	Return Return `json:"return,omitzero"`
+	// Key is the one that the flow holds, at a keyed endpoint.
+	Key string `json:"key,omitempty"`
 }
 
 // Return says what a stage is to make of the answer that it gets.
@@ -91,6 +97,8 @@ type Return struct {
 	Undo string `json:"undo,omitempty"`
 	// Unwinding is the failure that resumes its way up once this undo has answered.
 	Unwinding *Failure `json:"unwinding,omitempty"`
+	// Aborted says that the failure is a [Payload.Abort].
+	Aborted bool `json:"aborted,omitempty"`
 	// Undoing is that undo, for the report if it fails.
 	Undoing *Undo `json:"undoing,omitempty"`
 	// Enclosed are the failure's attachments, by name.

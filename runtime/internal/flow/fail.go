@@ -45,6 +45,8 @@ type Fail struct {
 	failedUndos []failedUndo
 	// enclosed are the attachments that have waited for undos.
 	enclosed map[string][]byte
+	// aborted says that somebody has asked for the failure, so it needs no report.
+	aborted bool
 }
 
 type failedUndo struct {
@@ -61,10 +63,10 @@ func (f Fail) apply(run Run) (Changes, error) {
 	var changes Changes
 	switch stack := run.In.Stack; {
 	case len(run.In.Undos) > 0:
-		changes = undoLatest(run, failure)
+		changes = undoLatest(run, failure, f.aborted)
 	case len(stack) > 0 && !stack[len(stack)-1].Topic:
 		changes = send(answer(run, stack, nil, failure))
-	default:
+	case !f.aborted:
 		changes = send(report(run, 0, "", *failure, run.In.input()))
 		changes.Messages[0].Envelope.Attachments = run.In.Attachments
 	}
@@ -76,24 +78,25 @@ func (f Fail) apply(run Run) (Changes, error) {
 
 // undoLatest comes back to the same stage, which goes on failing. The successes
 // of a gather have no order, so they are undone side by side.
-func undoLatest(run Run, failure *Failure) Changes {
+func undoLatest(run Run, failure *Failure, aborted bool) Changes {
 	_, name := SplitStage(run.In.To)
 	awaiting := run.stay(name)
 	awaiting.Calls = run.In.Calls // a flow that used up its calls must still unwind
 	last := len(awaiting.Undos) - 1
 	undo := awaiting.Undos[last]
 	awaiting.Undos, awaiting.Return.Unwinding = awaiting.Undos[:last:last], failure
-	awaiting.Return.Undoing, awaiting.Return.Enclosed = &undo, map[string][]byte{}
+	awaiting.Return.Undoing, awaiting.Return.Enclosed, awaiting.Return.Aborted = &undo, map[string][]byte{}, aborted
 	if len(undo.Requests) == 1 && len(undo.Requests[0]) > maxReported {
 		awaiting.Return.Undoing = &Undo{To: undo.To}
 	}
 	for _, attachment := range run.Attachments {
 		awaiting.Return.Enclosed[attachment.Name] = attachment.Data
 	}
-	if len(undo.Requests) == 1 {
+	if len(undo.Requests) > 1 {
+		awaiting.Return.Branches = len(undo.Requests)
+	} else if awaiting.Key == "" {
 		return send(call(awaiting, undo.To, undo.Requests[0], nil))
 	}
-	awaiting.Return.Branches = len(undo.Requests)
 	return parkAndCall(awaiting, 0, undo.To, undo.Requests, nil)
 }
 
@@ -137,7 +140,9 @@ func Receive(e *Envelope, catches bool) (*Envelope, Decision) {
 	}
 	switch {
 	case e.Return.Unwinding != nil:
-		return &in, Fail{Failure: *e.Return.Unwinding, failedUndos: failures, enclosed: e.Return.Enclosed}
+		return &in, Fail{Failure: *e.Return.Unwinding, failedUndos: failures, enclosed: e.Return.Enclosed, aborted: e.Return.Aborted}
+	case e.Abort != nil:
+		return &in, Fail{Failure: *e.Abort, aborted: true}
 	case len(failures) > 0 && (!catches || e.Return.Tail):
 		return &in, Fail{Failure: failures[0].Failure}
 	}

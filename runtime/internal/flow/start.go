@@ -30,12 +30,15 @@ type Initiation struct {
 	// Parent is the message whose stage starts the flow, if a stage does.
 	Parent         *Envelope
 	IdempotencyKey string
+	// Turn is nil unless the endpoint is keyed.
+	Turn *Turn
 	// After is a delay. TimeToLive follows it, and is zero for a persistent flow.
 	// Both are in milliseconds.
 	After, TimeToLive int64
 }
 
-func (in Initiation) sender() string {
+// Sender returns the stage or the app that the initiation comes from.
+func (in Initiation) Sender() string {
 	if in.Parent != nil {
 		return in.Parent.To
 	}
@@ -55,7 +58,7 @@ func Start(in Initiation, now int64) (Outgoing, error) {
 		Flow:       in.Flow,
 		To:         in.To,
 		Event:      in.Event,
-		From:       in.sender(),
+		From:       in.Sender(),
 		SentAt:     now,
 		Trail:      Trail{Calls: 1},
 		Properties: in.Properties,
@@ -69,6 +72,9 @@ func Start(in Initiation, now int64) (Outgoing, error) {
 	if in.IdempotencyKey != "" {
 		e.ID = uuid.NewSHA1(keySpace, []byte(in.To+" "+in.IdempotencyKey))
 		e.Repeats = in.TimeToLive > 0
+	}
+	if e.persistIf(in.Turn != nil); in.Turn != nil { // A request for later has no place among those for now.
+		e.Turn = &Turn{Key: in.Turn.Key, Ordered: in.Turn.Ordered && in.After == 0, MayRepeat: in.IdempotencyKey != ""}
 	}
 	if in.ReplyTo != nil {
 		e.Stack = []Frame{*in.ReplyTo}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -22,6 +23,11 @@ type Wait struct {
 	Timer uuid.UUID
 	// Parked is the message that continues the flow, lacking only its input.
 	Parked *Envelope
+
+	// The rest is for people to read. Due is zero for a wait without a timer.
+	Activity Activity
+	Due      int64
+	AwaitKey string
 }
 
 // Result is the answer of one branch of a gather.
@@ -36,14 +42,14 @@ func park(id uuid.UUID, awaiting *Envelope, timeout int64) Changes {
 	if awaiting.Expired(awaiting.SentAt) {
 		return Changes{}
 	}
-	wait := &Wait{ID: id, Parked: awaiting}
+	wait := &Wait{ID: id, Parked: awaiting, Activity: Calling}
 	due := awaiting.SentAt + timeout
 	if expires := awaiting.Flow.ExpiresAt; expires != 0 && (timeout == 0 || expires < due) {
 		due = expires // its answers may be lost, and the record must not stay for ever
 	} else if timeout == 0 {
 		return Changes{Wait: wait}
 	}
-	wait.Timer = awaiting.derivedID(-1)
+	wait.Timer, wait.Due = awaiting.derivedID(-1), due
 	timer := route(&Envelope{
 		Version: Version, ID: wait.Timer, Flow: awaiting.Flow, To: awaiting.To, From: awaiting.From, SentAt: awaiting.SentAt,
 		Trail:      Trail{Calls: callsAfter(due-awaiting.SentAt, awaiting.Calls)},
@@ -87,6 +93,8 @@ type Gather struct {
 	Stage    string
 	Callee   string
 	Requests []json.RawMessage
+	// Turns has one for each request if the callee is keyed.
+	Turns []*Turn
 	Modifiers
 }
 
@@ -97,7 +105,8 @@ func (g Gather) apply(run Run) (Changes, error) {
 	}
 	awaiting.Return.Branches = len(g.Requests)
 	awaiting.undoWith(g.Undo)
-	return parkAndCall(awaiting, g.Timeout, g.Callee, g.Requests, run.Attachments), nil
+	awaiting.persistIf(g.Turns != nil)
+	return parkAndCall(awaiting, g.Timeout, g.Callee, g.Requests, run.Attachments).withTurns(g.Turns...), nil
 }
 
 // Await parks the flow until Resume is given the same key.
@@ -113,7 +122,11 @@ func (a Await) apply(run Run) (Changes, error) {
 		return Changes{}, jsonvalue.Unsendable("a flow that awaits sends no message to attach to; attach to the Resume instead")
 	}
 	awaiting := run.stay(a.Stage)
-	return park(AwaitID(a.Prefix, awaiting.To, a.Key), awaiting, a.Timeout), nil
+	changes := park(AwaitID(a.Prefix, awaiting.To, a.Key), awaiting, a.Timeout)
+	if changes.Wait != nil {
+		changes.Wait.Activity, changes.Wait.AwaitKey = Awaiting, a.Key
+	}
+	return changes, nil
 }
 
 // AwaitID returns the id of the wait for a key at a stage.
@@ -121,13 +134,13 @@ func AwaitID(prefix, stage, key string) uuid.UUID {
 	return uuid.NewSHA1(keySpace, []byte("await "+prefix+" "+stage+" "+key))
 }
 
-// IsAwait tells the wait of an await from others, which go by their message's id.
-func IsAwait(id uuid.UUID, parked *Envelope) bool { return id != parked.ID }
+// IsAwait tells the wait of an await from others, whose ids have other versions than AwaitID gives.
+func IsAwait(id uuid.UUID, parked *Envelope) bool { return id != parked.ID && id.Version() == 5 }
 
 // Resume returns the message that continues a flow which awaits.
 func Resume(parked *Envelope, in Initiation, now int64) Outgoing {
 	e := *parked
-	e.From, e.SentAt, e.Calls, e.Resumed = in.sender(), now, 1, true
+	e.From, e.SentAt, e.Calls, e.Resumed = in.Sender(), now, 1, true
 	e.Data, e.Attachments, e.Properties = in.Data, in.Attachments, merged(e.Properties, in.Properties)
 	return delayed(&e, in.After)
 }
@@ -145,11 +158,13 @@ func Rejoin(parked, last *Envelope, parts []*Envelope) *Envelope {
 		e.Path, e.History = last.Path, last.History
 	}
 	if e.Return.Branches == 0 {
+		// Only a request that has waited for its turn is parked with attachments.
 		e.Payload = last.Payload
+		e.Attachments = append(slices.Clip(parked.Attachments), last.Attachments...)
 		e.Properties = merged(e.Properties, last.Properties)
 		return &e
 	}
-	e.Results = make([]Result, e.Return.Branches)
+	e.Results, e.Abort = make([]Result, e.Return.Branches), last.Abort
 	for i := range e.Results {
 		e.Results[i].Failure = last.Failure // the timeout, for those that are missing
 	}
@@ -186,7 +201,9 @@ type Late struct{}
 
 // DropsSuccess reports whether e, being late, tells of work that stands although
 // nobody will hear of it.
-func (Late) DropsSuccess(e *Envelope) bool { return e.Failure == nil && e.Return.Undo == "" }
+func (Late) DropsSuccess(e *Envelope) bool {
+	return e.Failure == nil && e.Return.Undo == "" && e.Return.Timer == uuid.Nil
+}
 
 func (Late) apply(run Run) (Changes, error) {
 	if run.In.Failure != nil || run.In.Return.Undo == "" {

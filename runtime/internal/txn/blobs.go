@@ -25,6 +25,13 @@ func (t *Tx) Consume(attachments []flow.Attachment) {
 	t.blobs.Consumed = append(t.blobs.Consumed, attachments...)
 }
 
+// PassOn notes that a message's attachments live on in a wait, so that a repeat of the
+// message does not release their blobs.
+func (t *Tx) PassOn(attachments []flow.Attachment) {
+	t.Consume(attachments)
+	t.blobs.Sent = append(t.blobs.Sent, attachments...)
+}
+
 // Keep notes which attachments outlast the commit of a message for a wait.
 func (t *Tx) Keep(reply *flow.Envelope, kept []flow.Attachment) {
 	if len(reply.Attachments) > 0 {

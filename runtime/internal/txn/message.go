@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
@@ -43,8 +44,8 @@ var queueKinds = [...]driver.QueueKind{
 }
 
 // Encode shows a message to BeforeSend, checks it against the limits, and stores its large
-// attachments.
-func (m *Manager) Encode(ctx context.Context, outgoing flow.Outgoing) (out Message, err error) {
+// attachments. It uses tx only for a message that [Manager.IsOrdered].
+func (m *Manager) Encode(ctx context.Context, tx driver.Querier, outgoing flow.Outgoing) (out Message, err error) {
 	e := outgoing.Envelope
 	out = Message{
 		Message:       driver.Message{To: driver.Queue{Name: outgoing.Queue, Kind: queueKinds[outgoing.Kind]}, ID: e.ID.String(), Headers: outgoing.Headers},
@@ -68,7 +69,9 @@ func (m *Manager) Encode(ctx context.Context, outgoing flow.Outgoing) (out Messa
 		out.blobs, err = m.Blobs.Offload(ctx, outgoing)
 		out.attachments = e.Attachments
 	}
-	if err == nil {
+	if err == nil && m.IsOrdered(e.Turn) {
+		out.Body, err = m.encodeInOrder(ctx, tx, e)
+	} else if err == nil {
 		out.Body, err = flow.Encode(e)
 	}
 	if err != nil {
@@ -85,7 +88,7 @@ func (m *Manager) Enqueue(ctx context.Context, tx driver.Querier, outgoing flow.
 		return Message{}, err
 	}
 	outgoing.Due = cmp.Or(outgoing.Due, m.Clock.Now().UnixMilli())
-	out, err := m.Encode(ctx, outgoing)
+	out, err := m.Encode(ctx, tx, outgoing)
 	if err != nil {
 		return Message{}, err
 	}
@@ -95,6 +98,15 @@ func (m *Manager) Enqueue(ctx context.Context, tx driver.Querier, outgoing flow.
 		return Message{}, err
 	}
 	return out, store.Enqueue(ctx, tx, []driver.OutboxRow{m.outboxRow(out, out.Due)})
+}
+
+// Release has the blobs of attachments released if tx commits.
+func (m *Manager) Release(ctx context.Context, tx driver.Querier, attachments []flow.Attachment) error {
+	store, err := m.Database.Store()
+	if keys := flow.BlobKeys(attachments); err == nil && len(keys) > 0 {
+		return store.Enqueue(ctx, tx, []driver.OutboxRow{m.outboxRow(Message{Message: attach.ReleaseMessage(keys)}, m.Clock.Now())})
+	}
+	return err
 }
 
 func (m *Manager) outboxRow(out Message, due time.Time) driver.OutboxRow {

@@ -94,7 +94,16 @@ func (t *Tx) Use(work func(context.Context, driver.Querier) error) error {
 // Send encodes a message, which is published if the transaction commits. It returns the
 // message's size on the wire.
 func (t *Tx) Send(ctx context.Context, outgoing flow.Outgoing) (size int, err error) {
-	m, err := t.manager.Encode(t.countBlobUses(ctx, outgoing.Envelope.Attachments), outgoing)
+	var m Message
+	ctx = t.countBlobUses(ctx, outgoing.Envelope.Attachments)
+	if t.manager.IsOrdered(outgoing.Envelope.Turn) {
+		err = t.Use(func(_ context.Context, q driver.Querier) (err error) {
+			m, err = t.manager.Encode(ctx, q, outgoing)
+			return err
+		})
+	} else {
+		m, err = t.manager.Encode(ctx, nil, outgoing)
+	}
 	if err != nil {
 		return 0, err
 	}

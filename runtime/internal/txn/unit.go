@@ -75,10 +75,11 @@ func (u *Unit) SQL() driver.Querier {
 	return u.loan
 }
 
-// An Encoder makes the message of a send. It may use the transaction that the send joins.
-type Encoder func(context.Context, driver.Querier) (Message, error)
+// An Encoder makes the messages of a send. It may use the transaction that the send joins.
+type Encoder func(context.Context, driver.Querier) ([]Message, error)
 
-// Send adds the message that encode returns, which has the given attachments.
+// Send adds the messages that encode returns, which have the given attachments. An error
+// that wraps [ErrHalfDone] spoils the transaction.
 func (u *Unit) Send(ctx context.Context, attachments []flow.Attachment, encode Encoder) error {
 	u.mu.Lock()
 	if u.closed {
@@ -88,18 +89,21 @@ func (u *Unit) Send(ctx context.Context, attachments []flow.Attachment, encode E
 	u.sending++
 	u.mu.Unlock()
 
-	m, err := encode(u.tx.countBlobUses(ctx, attachments), u.SQL())
+	messages, err := encode(u.tx.countBlobUses(ctx, attachments), u.SQL())
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.sending--
 	switch {
+	case errors.Is(err, ErrHalfDone):
+		u.spoiled = cmp.Or[error](u.spoiled, fault.Errorf(flow.ReasonError, "a send, a Resume or a Cancel: %v", err))
+		return err
 	case err != nil:
 		return err
 	case u.closed:
-		u.Manager.discard(m)
+		u.Manager.discard(messages...)
 		return errUnitClosed
 	}
-	u.sent = append(u.sent, m)
+	u.sent = append(u.sent, messages...)
 	return nil
 }
 
@@ -108,8 +112,8 @@ func (u *Unit) Load(ctx context.Context, a flow.Attachment) ([]byte, error) {
 	return u.Manager.Blobs.Load(u.tx.countBlobUses(ctx, []flow.Attachment{a}), a)
 }
 
-// Spoil keeps the transaction from committing.
-func (u *Unit) Spoil(cause *fault.Fault) {
+// spoil keeps the transaction from committing.
+func (u *Unit) spoil(cause *fault.Fault) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.spoiled = cmp.Or[error](u.spoiled, cause)
@@ -127,7 +131,7 @@ func (u *Unit) Nest(ctx context.Context, work func(context.Context, driver.Queri
 	err := fault.ErrPanicked
 	defer func() {
 		if err != nil {
-			u.Spoil(fault.Errorf(flow.ReasonError, "a nested Transact failed: %v", err))
+			u.spoil(fault.Errorf(flow.ReasonError, "a nested Transact failed: %v", err))
 		}
 	}()
 	err = work(ctx, u.SQL())

@@ -19,9 +19,10 @@ func TestAUnitThatClosesDuringASendForbidsTheCommit(t *testing.T) {
 		ctx, unit := tx.Open(r.Context(), nil)
 		sent := make(chan error)
 		go func() {
-			sent <- txn.UnitOf(ctx).Send(ctx, nil, func(ctx context.Context, _ driver.Querier) (txn.Message, error) {
+			sent <- txn.UnitOf(ctx).Send(ctx, nil, func(ctx context.Context, _ driver.Querier) ([]txn.Message, error) {
 				time.Sleep(time.Second)
-				return r.Encode(ctx, r.outgoing(withBlob()))
+				m, err := r.Encode(ctx, nil, r.outgoing(withBlob()))
+				return []txn.Message{m}, err
 			})
 		}()
 		synctest.Wait()

@@ -26,6 +26,8 @@ type Claim struct {
 	Input *flow.Envelope
 	// Won says that the message has ended a wait. It may be set along with an error.
 	Won bool
+	// Wait is the id of that wait.
+	Wait uuid.UUID
 	// ended is the row that [Table.Finish] has to delete.
 	ended *driver.Wait
 }
@@ -47,7 +49,7 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m Message) (Claim, error)
 		return Claim{}, t.dropLate(ctx, tx, m.Envelope)
 	}
 
-	claim := Claim{Input: w.input, Won: true}
+	claim := Claim{Input: w.input, Won: true, Wait: w.row.ID}
 	if win := (flow.Win{InBatch: m.InBatch, MayBeLost: m.MayBeLost(), Await: flow.IsAwait(w.row.ID, w.input)}); win.CommitsFirst() {
 		claim.ended = w.row
 		if err = t.recordWinner(tx, w); err == nil {
@@ -143,7 +145,7 @@ func (t *Table) lock(tx *txn.Tx, m Message) (arrival flow.Arrival, _ *winner, er
 		// The timer's own row is the sweeper's to delete. MySQL would lock the gap that it leaves.
 		row.Timer, row.TimedOut = uuid.Nil, true
 	}
-	if w.input, err = rejoin(row, m.Envelope); err != nil {
+	if w.input, err = Rejoin(row, m.Envelope); err != nil {
 		return arrival, nil, err
 	}
 	return arrival, w, nil
@@ -156,7 +158,8 @@ func stateOf(row *driver.Wait) flow.WaitState {
 	return flow.WaitState{Exists: true, Timer: row.Timer, TimedOut: row.TimedOut}
 }
 
-func rejoin(row *driver.Wait, last *flow.Envelope) (*flow.Envelope, error) {
+// Rejoin returns the flow in a row as the message that has ended its wait continues it.
+func Rejoin(row *driver.Wait, last *flow.Envelope) (*flow.Envelope, error) {
 	parked, err := flow.Decode(row.Body)
 	parts := make([]*flow.Envelope, len(row.Parts))
 	for i := 0; i < len(parts) && err == nil; i++ {

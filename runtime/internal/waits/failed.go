@@ -1,6 +1,9 @@
 package waits
 
 import (
+	"context"
+	"time"
+
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -9,12 +12,12 @@ import (
 
 // KeepWon is for the transaction that sets the retry of a wait's winner. It sees that no
 // rival takes the flow meanwhile, unless the retry may be lost: the timer must then stay.
-func (t *Table) KeepWon(tx *txn.Tx, m Message) error {
+func (t *Table) KeepWon(tx *txn.Tx, m Message, retry *txn.Message) error {
 	w, err := t.reclaim(tx, m)
 	if w == nil || m.MayBeLost() {
 		return err
 	}
-	return t.recordWinner(tx, w)
+	return t.keep(tx, w, flow.Retrying, retry.Due)
 }
 
 // Unpark is for the transaction that dead-letters a wait's winner, whose inbox key is given.
@@ -25,14 +28,28 @@ func (t *Table) Unpark(tx *txn.Tx, m Message, key driver.InboxKey, letter *drive
 	if w == nil {
 		return err
 	}
+	if w.input.Key != "" { // It stays parked, so that it holds its key and can be cancelled.
+		letter.Headers[flow.HeaderKey] = w.input.Key
+		return t.keep(tx, w, flow.Dead, time.Time{})
+	}
 	body, err := flow.Encode(w.input)
 	if err != nil { // The flow is too large for a message, so the letter only leads to it.
-		return t.recordWinner(tx, w)
+		return t.keep(tx, w, flow.Dead, time.Time{})
 	}
 	letter.Body = body
 	tx.Handled(key, m.Received(true))
 	tx.Keep(m.Envelope, w.input.Attachments)
 	return t.delete(tx, w.row)
+}
+
+// keep leaves a flow with its winner, and notes what has become of that.
+func (t *Table) keep(tx *txn.Tx, w *winner, activity flow.Activity, due time.Time) error {
+	if err := t.recordWinner(tx, w); err != nil {
+		return err
+	}
+	return t.use(tx, func(ctx context.Context, rows driver.Waits, q driver.Querier) error {
+		return rows.MarkWait(ctx, q, w.row.ID, driver.WaitInfo{Activity: string(activity), Since: t.Clock.Now(), Due: due})
+	})
 }
 
 // reclaim locks the wait that a failed message had won. If the message no longer wins, or

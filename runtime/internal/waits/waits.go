@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -56,15 +57,28 @@ func (t *Table) Finish(tx *txn.Tx, claim Claim, next *flow.Wait) error {
 	if next == nil {
 		return nil
 	}
-	body, err := flow.Encode(next.Parked)
+	return t.use(tx, func(ctx context.Context, _ driver.Waits, q driver.Querier) error { return t.Insert(ctx, q, next) })
+}
+
+// Insert parks a flow.
+func (t *Table) Insert(ctx context.Context, q driver.Querier, wait *flow.Wait) error {
+	rows, err := t.Database.Store()
 	if err != nil {
+		return err
+	}
+	e := wait.Parked
+	row := driver.Wait{ID: wait.ID, Timer: wait.Timer, WaitInfo: driver.WaitInfo{
+		Stage: t.Prefix + e.To, Activity: string(wait.Activity), Since: t.Clock.Now(),
+		Key: e.Key, AwaitKey: flow.Searchable(wait.AwaitKey, flow.MaxKey), TraceID: flow.Searchable(e.Flow.TraceID, flow.MaxTraceID),
+	}}
+	if wait.Due != 0 {
+		row.Due = time.UnixMilli(wait.Due)
+	}
+	if row.Body, err = flow.Encode(e); err != nil {
 		return fault.From(err)
 	}
-	err = t.use(tx, func(ctx context.Context, rows driver.Waits, q driver.Querier) error {
-		return rows.Park(ctx, q, driver.Wait{ID: next.ID, Timer: next.Timer, WaitInfo: driver.WaitInfo{Stage: t.Prefix + next.Parked.To}, Body: body})
-	})
-	if errors.Is(err, driver.ErrWaitExists) {
-		return fault.Errorf(flow.ReasonError, "another flow is already waiting at %s for the same key", next.Parked.To)
+	if err = rows.Park(ctx, q, row); errors.Is(err, driver.ErrWaitExists) {
+		return fault.Errorf(flow.ReasonError, "another flow is already waiting at %s for the same key", e.To)
 	}
 	return err
 }
@@ -75,8 +89,8 @@ func (t *Table) delete(tx *txn.Tx, row *driver.Wait) error {
 	})
 }
 
-// Take deletes the wait of an await, and returns the flow that was parked in it. After any
-// error but [ErrNotWaiting], the wait may be gone, so q must not commit.
+// Take deletes the wait of an await, and returns the flow that was parked in it. If q must not
+// commit after an error, that wraps [txn.ErrHalfDone].
 func (t *Table) Take(ctx context.Context, q driver.Querier, id uuid.UUID) (*flow.Envelope, error) {
 	rows, err := t.Database.Store()
 	if err != nil {
@@ -93,8 +107,9 @@ func (t *Table) Take(ctx context.Context, q driver.Querier, id uuid.UUID) (*flow
 	if flow.Arrive(flow.Return{}, stateOf(row)) != flow.Won {
 		return nil, ErrNotWaiting
 	}
-	if err := rows.DeleteWait(ctx, q, row); err != nil {
+	parked, err := flow.Decode(row.Body)
+	if err != nil {
 		return nil, err
 	}
-	return flow.Decode(row.Body)
+	return parked, txn.HalfDone(rows.DeleteWait(ctx, q, row))
 }

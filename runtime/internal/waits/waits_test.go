@@ -208,7 +208,7 @@ func TestAWinInABatchIsKeptByItsRetry(t *testing.T) {
 			r.fail(waits.Message{Envelope: answers[0].Envelope, InBatch: true})
 			if c.retry {
 				tx := r.begin()
-				r.check(r.KeepWon(tx, answers[0]))
+				r.check(r.KeepWon(tx, answers[0], &txn.Message{}))
 				r.check(tx.Commit(txn.Options{}))
 			}
 			r.succeed(timer, c.timerWin)
