@@ -97,14 +97,14 @@ type Return struct {
 	Undo string `json:"undo,omitempty"`
 	// Unwinding is the failure that resumes its way up once this undo has answered.
 	Unwinding *Failure `json:"unwinding,omitempty"`
-	// Aborted says that the failure is a [Payload.Abort].
-	Aborted bool `json:"aborted,omitempty"`
 	// Undoing is that undo, for the report if it fails.
 	Undoing *Undo `json:"undoing,omitempty"`
 	// Enclosed are the failure's attachments, by name.
 	Enclosed map[string][]byte `json:"enclosed,omitempty"`
 	// Tail marks a frame that is left only to run undos, should a goto fail.
 	Tail bool `json:"tail,omitempty"`
+	// Aborted says that Unwinding is a [Payload.Abort].
+	Aborted bool `json:"aborted,omitempty"`
 }
 
 // Identity is what all the messages of a flow have in common.
