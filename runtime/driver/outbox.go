@@ -45,6 +45,9 @@ type OutboxRow struct {
 	Due time.Time
 	// Message is stored whole, except for its Delay.
 	Message Message
+	// Listed, if set, has [Waiting.ListTimers] show the row, with the row's own Due. Claim
+	// does not return it.
+	Listed *WaitInfo
 }
 
 // Overdue is the outbox rows that are late. It is zero if there are none.

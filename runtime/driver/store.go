@@ -41,6 +41,7 @@ type Store interface {
 	Runs
 	Waits
 	Keys
+	Waiting
 	Settings
 	SentBlobs
 

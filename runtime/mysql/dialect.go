@@ -35,7 +35,6 @@ var dialect = sqlstore.Dialect{
 		Migrations: Migrations,
 		Locate:     locate,
 		Identity:   "SELECT concat_ws('', database(), ' on ', @@hostname, ':', @@port, ' in ', @@datadir)",
-		IsDone:     func(err error) bool { return number(err) == duplicateColumn || number(err) == duplicateIndex },
 		Use:        "USE %s",
 		Exists: `SELECT EXISTS (SELECT 1 FROM information_schema.tables
 			WHERE table_schema = database() AND table_name = 'mats_schema')`,
@@ -47,11 +46,13 @@ var dialect = sqlstore.Dialect{
 		BeginChore: beginOwn,
 		Size:       "size",
 		// InnoDB locks each row that it looks at, and the optimizer likes to scan a small table.
-		ForceIndex:   true,
-		DeleteOutbox: deleteOutbox,
-		ForUpdate:    "FOR UPDATE",
-		NoWait:       "FOR UPDATE NOWAIT",
-		SkipLocked:   "FOR UPDATE SKIP LOCKED",
+		ForceIndex: true,
+		DeleteIDs:  deleteIDs,
+		// A comparison of rows would not narrow the range of an index.
+		After:      "(%[1]s = ? AND id > ? OR %[1]s > ?)",
+		ForUpdate:  "FOR UPDATE",
+		NoWait:     "FOR UPDATE NOWAIT",
+		SkipLocked: "FOR UPDATE SKIP LOCKED",
 		Prune: deleteJoined + `(SELECT message_id, stage FROM %[1]s FORCE INDEX (by_time)
 				WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED) AS expired
 			STRAIGHT_JOIN %[1]s AS t FORCE INDEX (PRIMARY) ON t.message_id = expired.message_id AND t.stage = expired.stage`,
@@ -68,15 +69,15 @@ var dialect = sqlstore.Dialect{
 	},
 }
 
-// deleteOutbox joins, because for a list of ids MariaDB may scan the table in spite
+// deleteIDs joins, because for a list of ids MariaDB may scan the table in spite
 // of FORCE INDEX, and then waits for the rows of every open transaction.
-func deleteOutbox(ids []uuid.UUID) string {
+func deleteIDs(table string, ids []uuid.UUID) string {
 	selects := make([]string, len(ids))
 	for i, id := range ids {
 		selects[i] = fmt.Sprintf("SELECT x'%x' AS id", id[:])
 	}
 	return deleteJoined + "(" + strings.Join(selects, " UNION ALL ") + ") AS sent " +
-		"STRAIGHT_JOIN mats_outbox AS t FORCE INDEX (PRIMARY) ON t.id = sent.id"
+		"STRAIGHT_JOIN " + table + " AS t FORCE INDEX (PRIMARY) ON t.id = sent.id"
 }
 
 // interrupt needs no privilege: users may see and kill their own connections.

@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	duplicateColumn = 1060
-	duplicateIndex  = 1061
 	unknownVariable = 1193
 	accessDenied    = 1227
 )

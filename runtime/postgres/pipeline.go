@@ -22,7 +22,7 @@ import (
 const commit = "COMMIT"
 
 // A pipeline holds a commit's INSERTs. One row, the usual case, is cheaper without arrays.
-type pipeline struct{ insertKey, insertKeys, insertRow, insertRows string }
+type pipeline struct{ insertKey, insertKeys, insertRow, insertRows, insertTimer string }
 
 func newPipeline(site *sqlstore.Site) *pipeline {
 	inbox, outbox := site.Qualify(sqlstore.InsertInbox), site.Qualify(sqlstore.InsertOutbox)
@@ -32,6 +32,7 @@ func newPipeline(site *sqlstore.Site) *pipeline {
 		insertRow:  outbox + "VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
 		insertRows: outbox + `SELECT * FROM unnest($1::uuid[], $2::text[], $3::bigint[],
 			$4::text[], $5::smallint[], $6::bytea[], $7::bytea[], $8::bytea[])`,
+		insertTimer: site.Qualify(sqlstore.InsertTimer) + "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
 	}
 }
 
@@ -45,6 +46,9 @@ func (p *pipeline) commit(ctx context.Context, sess *sqlpool.Session, changes dr
 	}
 	p.queueInbox(batch, changes.Inbox, changes.At.UnixMilli())
 	p.queueOutbox(batch, sqlstore.Records(changes.Outbox))
+	for _, timer := range sqlstore.TimerRows(changes.Outbox, idArgument) {
+		batch.Queue(p.insertTimer, timer...)
+	}
 	batch.Queue(commit)
 	upToCommit := batch.QueuedQueries
 	if chain {

@@ -84,6 +84,7 @@ func (d *sqlDatabase) StartRelay(publisher *relay.Publisher) relay.Relay {
 	c := d.config
 	outbox := relay.StartOutbox(publisher, relay.OutboxConfig{Store: c.Store, Database: c.Tracker, Prefix: c.Prefix, Clock: c.Clock})
 	outbox.PruneInbox()
+	outbox.TendTimers()
 	return outbox
 }
 

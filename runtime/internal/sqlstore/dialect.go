@@ -35,8 +35,6 @@ type Schema struct {
 	// Begin begins a transaction that excludes other migrations. Without it, every
 	// statement of a migration must be safe to repeat.
 	Begin []string
-	// IsDone, if set, reports whether a statement failed because another replica had just run it.
-	IsDone func(error) bool
 	// Use, if set, has a migration work in the schemas that %s stands for, and create tables in the first.
 	Use string
 	// Exists selects whether mats_schema exists, after Use.
@@ -71,10 +69,13 @@ type SQL struct {
 	BeginChore []string
 	// Size, if set, is the outbox's column for the bytes in a row's headers and body.
 	Size string
-	// ForceIndex says that a statement that locks outbox rows must name its index.
+	// ForceIndex says that a statement that locks or lists rows must name its index.
 	ForceIndex bool
-	// DeleteOutbox, if set, returns the statement that deletes outbox rows.
-	DeleteOutbox func(ids []uuid.UUID) string
+	// DeleteIDs, if set, returns the statement that deletes rows by their ids.
+	DeleteIDs func(table string, ids []uuid.UUID) string
+	// After, if set, is the condition that a row follows another by the column %[1]s and then
+	// by id. Its parameters are that row's value, its id, and its value again.
+	After string
 	// ForUpdate ends a SELECT that locks its rows, and SkipLocked one that also
 	// passes over locked ones.
 	ForUpdate, SkipLocked string

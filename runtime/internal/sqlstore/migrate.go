@@ -116,8 +116,7 @@ func (s *Store) apply(ctx context.Context, conn *sqlx.Conn, file string) error {
 	}
 	text := strings.ReplaceAll(string(script), "\r\n", "\n") // from a checkout on Windows
 	for statement := range strings.SplitSeq(strings.TrimSpace(text), ";\n") {
-		_, err := conn.ExecContext(ctx, statement)
-		if isDone := s.dialect.Schema.IsDone; err != nil && (isDone == nil || !isDone(err)) {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
 			return err
 		}
 	}

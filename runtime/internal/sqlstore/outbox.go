@@ -16,13 +16,19 @@ import (
 const deleteRows = 500
 
 func (s *Store) insertOutbox(ctx context.Context, to Execer, rows []driver.OutboxRow, tail string) error {
-	return insert(ctx, s, to, InsertOutbox, tail, Records(rows), func(r Record) []any { return r.Values(s.id) })
+	if err := insert(ctx, s, to, InsertOutbox, tail, Records(rows), func(r Record) []any { return r.Values(s.id) }); err != nil {
+		return err
+	}
+	return s.insertTimers(ctx, to, rows, tail)
+}
+
+func (s *Store) skipTaken() string {
+	return cmp.Or(s.dialect.SQL.SkipTaken, " ON CONFLICT (id) DO NOTHING")
 }
 
 // Enqueue implements driver.Outbox.
 func (s *Store) Enqueue(ctx context.Context, tx driver.Querier, rows []driver.OutboxRow) error {
-	skipTaken := cmp.Or(s.dialect.SQL.SkipTaken, " ON CONFLICT (id) DO NOTHING")
-	return s.pool.Failed("write to the outbox", s.insertOutbox(ctx, tx, rows, skipTaken))
+	return s.pool.Failed("write to the outbox", s.insertOutbox(ctx, tx, rows, s.skipTaken()))
 }
 
 // NextDue implements driver.Outbox.
@@ -71,7 +77,7 @@ func (s *Store) Delete(ctx context.Context, ids []uuid.UUID) error {
 	}
 	return s.pool.Failed("delete outbox rows", s.chore(ctx, "", nil, func(ctx context.Context, conn *sqlx.Conn) error {
 		for chunk := range slices.Chunk(ids, deleteRows) {
-			statement, args := s.deleteOutbox(chunk)
+			statement, args := s.deleteIDs("mats_outbox", chunk)
 			if _, err := s.exec(ctx, conn, statement, args...); err != nil {
 				return err
 			}
@@ -80,12 +86,12 @@ func (s *Store) Delete(ctx context.Context, ids []uuid.UUID) error {
 	}))
 }
 
-func (s *Store) deleteOutbox(ids []uuid.UUID) (statement string, args []any) {
-	if special := s.dialect.SQL.DeleteOutbox; special != nil {
-		return special(ids), nil
+func (s *Store) deleteIDs(table string, ids []uuid.UUID) (statement string, args []any) {
+	if special := s.dialect.SQL.DeleteIDs; special != nil {
+		return special(table, ids), nil
 	}
 	condition, args := s.anyID(ids)
-	return "DELETE FROM mats_outbox WHERE " + condition, args
+	return "DELETE FROM " + table + " WHERE " + condition, args
 }
 
 // anyID returns the condition that the column "id" is one of ids.

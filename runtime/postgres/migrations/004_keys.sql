@@ -22,6 +22,28 @@ CREATE TABLE mats_last_sent (
 );
 CREATE INDEX mats_last_sent_recorded_at ON mats_last_sent (recorded_at);
 
+-- What operators see of the timers and retries in the outbox, by the id of their row. It is
+-- a table of its own so that other messages pay nothing. A row is pruned once it is due.
+CREATE TABLE mats_timers (
+    id         uuid   NOT NULL PRIMARY KEY,
+    due_at     bigint NOT NULL,
+    since      bigint NOT NULL,
+    trace_hash bigint NOT NULL,
+    stage      text   COLLATE "C" NOT NULL,
+    activity   text   NOT NULL,
+    flow_key   text   COLLATE "C" NOT NULL,
+    await_key  text   NOT NULL,
+    trace_id   text   NOT NULL
+);
+CREATE INDEX mats_timers_stage ON mats_timers (stage, due_at, id);
+CREATE INDEX mats_timers_flow_key ON mats_timers (flow_key, due_at, id) WHERE flow_key <> '';
+CREATE INDEX mats_timers_trace_hash ON mats_timers (trace_hash, due_at, id) WHERE trace_hash <> 0;
+
+-- Stages queue up behind a lock that is waited for, so each wait for this one is brief.
+DO $$ BEGIN LOOP
+    BEGIN SET LOCAL lock_timeout = '500ms'; LOCK TABLE mats_waits; RETURN; EXCEPTION
+    WHEN lock_not_available THEN PERFORM pg_sleep(1); END; END LOOP; END $$;
+
 -- What operators see of a wait. Older builds leave the defaults. No row is rewritten.
 ALTER TABLE mats_waits
     ALTER stage TYPE text COLLATE "C",
@@ -32,6 +54,10 @@ ALTER TABLE mats_waits
     ADD trace_hash bigint NOT NULL DEFAULT 0,
     ADD since      bigint NOT NULL DEFAULT 0,
     ADD due_at     bigint NOT NULL DEFAULT 0;
+CREATE INDEX mats_waits_stage ON mats_waits (stage, since, id);
+CREATE INDEX mats_waits_flow_key ON mats_waits (flow_key, since, id) WHERE flow_key <> '';
+CREATE INDEX mats_waits_await_key ON mats_waits (await_key, since, id) WHERE await_key <> '';
+CREATE INDEX mats_waits_trace_hash ON mats_waits (trace_hash, since, id) WHERE trace_hash <> 0;
 
 -- A negative version marks a migration that only adds, and that older builds can ignore.
 INSERT INTO mats_schema (version) VALUES (-4);

@@ -21,6 +21,23 @@ CREATE TABLE mats_last_sent (
 ) WITHOUT ROWID;
 CREATE INDEX mats_last_sent_recorded_at ON mats_last_sent (recorded_at);
 
+-- What operators see of the timers and retries in the outbox, by the id of their row. It is
+-- a table of its own so that other messages pay nothing. A row is pruned once it is due.
+CREATE TABLE mats_timers (
+    id         BLOB    NOT NULL PRIMARY KEY,
+    due_at     INTEGER NOT NULL,
+    since      INTEGER NOT NULL,
+    trace_hash INTEGER NOT NULL,
+    stage      TEXT    NOT NULL,
+    activity   TEXT    NOT NULL,
+    flow_key   TEXT    NOT NULL,
+    await_key  TEXT    NOT NULL,
+    trace_id   TEXT    NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX mats_timers_stage ON mats_timers (stage, due_at, id);
+CREATE INDEX mats_timers_flow_key ON mats_timers (flow_key, due_at, id) WHERE flow_key <> '';
+CREATE INDEX mats_timers_trace_hash ON mats_timers (trace_hash, due_at, id) WHERE trace_hash <> 0;
+
 -- What operators see of a wait. Older builds leave the defaults. No row is rewritten.
 ALTER TABLE mats_waits ADD activity   TEXT    NOT NULL DEFAULT '';
 ALTER TABLE mats_waits ADD flow_key   TEXT    NOT NULL DEFAULT '';
@@ -29,6 +46,10 @@ ALTER TABLE mats_waits ADD trace_id   TEXT    NOT NULL DEFAULT '';
 ALTER TABLE mats_waits ADD trace_hash INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE mats_waits ADD since      INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE mats_waits ADD due_at     INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX mats_waits_stage ON mats_waits (stage, since, id);
+CREATE INDEX mats_waits_flow_key ON mats_waits (flow_key, since, id) WHERE flow_key <> '';
+CREATE INDEX mats_waits_await_key ON mats_waits (await_key, since, id) WHERE await_key <> '';
+CREATE INDEX mats_waits_trace_hash ON mats_waits (trace_hash, since, id) WHERE trace_hash <> 0;
 
 -- A negative version marks a migration that only adds, and that older builds can ignore.
 INSERT INTO mats_schema (version) VALUES (-4);
