@@ -102,7 +102,7 @@ func (h *hostedStage) retryOrDeadLetter(r *run, cause *fault.Fault) error {
 
 // postpone has the message come again after a pause, with so many attempts used up.
 func (h *hostedStage) postpone(r *run, attempts int, pause time.Duration) error {
-	retry := txn.Message{Message: r.Message}
+	retry := txn.Message{Message: r.Message, Retried: r.in}
 	retry.Headers = flow.WithAttempts(r.Headers, attempts)
 	retry.Due, retry.Delay = h.node.db.Delay(pause)
 	return h.replace(r, &retry, func(tx *txn.Tx, m waits.Message) error { return h.keys.KeepWon(tx, m, &retry) })

@@ -25,6 +25,8 @@ type Message struct {
 	Due time.Time
 	// Outgoing is what it was encoded from. It is zero for a retry or a dead letter.
 	Outgoing flow.Outgoing
+	// Retried is the envelope of a retry.
+	Retried *flow.Envelope
 	// Observed is what [Manager.BeforeSend] returned for it.
 	Observed any
 
@@ -114,7 +116,13 @@ func (m *Manager) outboxRow(out Message, due time.Time) driver.OutboxRow {
 	if id == uuid.Nil {
 		id = uuid.Must(uuid.NewV7())
 	}
-	return driver.OutboxRow{ID: id, Fabric: m.Prefix, Due: due, Message: out.Message}
+	row := driver.OutboxRow{ID: id, Fabric: m.Prefix, Due: due, Message: out.Message}
+	if !out.Due.IsZero() {
+		if now := m.Clock.Now(); due.After(now) {
+			row.Listed = relay.DescribeTimer(m.Prefix, cmp.Or(out.Retried, out.Outgoing.Envelope), out.Headers, now)
+		}
+	}
+	return row
 }
 
 // Publish sends a message that belongs to no transaction, and waits for the broker to
