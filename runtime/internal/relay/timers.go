@@ -17,7 +17,7 @@ const commitLag = 5 * time.Minute
 // DescribeTimer returns how a message that is held back is listed for operators. It returns
 // nil for one that belongs to a wait, since that wait is listed.
 func DescribeTimer(prefix string, e *flow.Envelope, headers map[string]string, since time.Time) *driver.WaitInfo {
-	if e == nil || e.Return.Wait != uuid.Nil {
+	if e == nil || e.IsForWait() {
 		return nil
 	}
 	info := &driver.WaitInfo{Stage: prefix + e.To, Activity: "sleeping", TraceID: e.Flow.TraceID, Since: since}
