@@ -20,8 +20,8 @@ Breaking compares the packages' contracts with the mats.lock files at GITREF,
 which should be what is deployed. It reports a removed or renamed endpoint,
 topic, stage, subscription or schedule, a stage whose callee, input or modifiers
 no longer suit its flows, a field that was removed, renamed in JSON or retyped,
-and a constant, tag or marshaler that gives values another meaning. It changes
-no files.
+a constant, tag or marshaler that gives values another meaning, and a key= or
+unique that was added, changed or removed. It changes no files.
 
 Each finding shows the comment that acknowledges it, if it is intended:
   //mats:breaks KEY REASON

@@ -22,6 +22,8 @@ Directives, in the doc comment of a type. An ID is Service.name.
   //mats:topic ID [as=Name]       declares a topic
   //mats:state ID                 the state of an endpoint with several stages
   //mats:state ID receives OTHER  a terminator for the replies of OTHER
+  A request may end with key=Field: requests with one key then take turns, and
+  Status and Cancel functions find its flow. Add unique to refuse them instead.
 After a state:
   //mats:stage X calls ID         f.X calls ID, and OnX gets the reply
   //mats:stage X gathers ID       f.X calls ID in parallel; OnX gets all replies

@@ -17,7 +17,7 @@ var graphCommand = command{
 Graph prints the packages' endpoints, topics and subscriptions, and the messages
 between them: those that directives declare, and those that code sends through
 generated clients. It sees only callers in the given packages, and no tests.
-An endpoint that nobody calls is drawn dashed.
+An endpoint that nobody calls is drawn dashed, and one with a key shows it.
 
   matsgen graph ./... > flows.mmd
   matsgen graph -format dot ./... | dot -Tsvg > flows.svg`,

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/testdata/golden/billing/billing"
 	"github.com/matsgen/matsgen/testdata/golden/shop/order"
 	"github.com/matsgen/matsgen/testdata/golden/shop/orderapi"
 	"github.com/matsgen/matsgen/testdata/golden/shop/stockapi"
@@ -80,4 +81,9 @@ func _(ctx context.Context, node *mats.Node, book *trip.BookFlow, waitlist *trip
 	trips.Book.Request(ctx, tripapi.Trip{}, trips.Booked.ReplyTo()) // want: cannot use trips.Booked.ReplyTo
 	tripapi.SubscribeBooked(node, "Mail.confirm", onRoom)           // want: cannot use onRoom
 	tripapi.ListenBooked(node, hearRoom)                            // want: cannot use hearRoom
+}
+
+func _(ctx context.Context, node *mats.Node, id int64) {
+	billing.CancelSubscribe(ctx, node, id) // want: as ids.Customer value
+	order.StatusPlace(ctx, node, id)       // want: undefined: order.StatusPlace
 }

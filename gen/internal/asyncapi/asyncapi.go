@@ -124,7 +124,18 @@ func (b *builder) addOperation(action, title string, e *model.Endpoint, doc stri
 	if e.Reply != nil {
 		operation["reply"] = object{"channel": b.addChannel(e.ID, "reply", *e.Reply, nil)}
 	}
+	if e.Key != nil {
+		operation["x-mats-key"] = object{"field": e.Key.Name, "unique": e.Key.Unique}
+		doc = strings.TrimSpace(doc) + "\n\n" + keyRule(e.Key)
+	}
 	b.operations[b.keys.of(title, title)] = described(operation, doc)
+}
+
+func keyRule(key *model.Key) string {
+	if key.Unique {
+		return "A request fails as busy while a flow with the same `" + key.Name + "` is live."
+	}
+	return "Requests with the same `" + key.Name + "` take turns."
 }
 
 // addChannel returns a reference to the channel that carries t. One without a

@@ -75,7 +75,7 @@ func validate(t *testing.T, trials ...trial) []outcome {
 
 func TestOfficialParserAcceptsTheDocuments(t *testing.T) {
 	t.Parallel()
-	patterns := []string{"./shop/...", "./shop/order", "./travel/...", "./awkward/...", "./json/..."}
+	patterns := []string{"./shop/...", "./shop/order", "./travel/...", "./awkward/...", "./json/...", "./billing/..."}
 	var trials []trial
 	for _, pattern := range patterns {
 		trials = append(trials, trial{Document: document(t, pattern)})

@@ -57,6 +57,7 @@ func (c *comparison) endpoints(old, now *model.Endpoint) {
 	}
 	c.compared[key] = true
 	c.messages(old.ID, "request", old.Request, now.Request)
+	c.keys(old, now)
 	if old.Reply != nil && now.Reply != nil {
 		c.messages(old.ID, "reply", *old.Reply, *now.Reply)
 	} else if old.Reply != nil {

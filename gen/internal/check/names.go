@@ -44,10 +44,10 @@ func claimAll(pkg *model.Package, dotted map[string]token.Position) *namespace {
 		n.claim(topic.ID, topic.Pos, "rename one with as=GoName", topic.SubscribeName(), topic.ListenName())
 	}
 	for _, e := range pkg.OneStage() {
-		n.claim(e.ID, e.Pos, renameEndpoint, e.HostName())
+		n.claim(e.ID, e.Pos, renameEndpoint, e.HostNames()...)
 	}
 	for _, flow := range pkg.Flows {
-		names, fix := []string{flow.Endpoint.HostName(), flow.InterfaceName(), flow.TypeName()}, renameEndpoint
+		names, fix := append(flow.Endpoint.HostNames(), flow.InterfaceName(), flow.TypeName()), renameEndpoint
 		if flow.Receives != nil {
 			names, fix = append(names, flow.ReplyToName()), "change this id"
 		} else {

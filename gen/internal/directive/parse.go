@@ -48,8 +48,6 @@ type Directive struct {
 	Relation string
 	// Object follows the relation, or a goto's name: an id or a type's name.
 	Object Word
-	// As is the value of as=.
-	As Word
 	// Reason is the prose that follows the key of a break.
 	Reason string
 
@@ -63,9 +61,9 @@ type rule struct {
 }
 
 var grammar = map[Verb]rule{
-	Request: {"//mats:request Service.name [as=GoName]", func(p *parser) {
+	Request: {"//mats:request Service.name [as=GoName] [key=Field [unique]]", func(p *parser) {
 		p.Subject = p.word("id", checkID)
-		p.As = p.option("as", checkGoName)
+		p.expected = []string{"key", "unique"}
 	}},
 	Reply: {"//mats:reply Service.name", func(p *parser) {
 		p.Subject = p.word("id", checkID)
@@ -93,7 +91,6 @@ var grammar = map[Verb]rule{
 	}},
 	Topic: {"//mats:topic Service.name [as=GoName]", func(p *parser) {
 		p.Subject = p.word("id", checkID)
-		p.As = p.option("as", checkGoName)
 	}},
 	Import: {"//mats:import example.com/path/to/package", func(p *parser) {
 		p.Subject = p.word("import path", checkImportPath)
@@ -153,7 +150,8 @@ func Parse(pos token.Position, comment string, problems *diag.List) (Directive, 
 	rule.parse(&p)
 	p.modifiers()
 	if len(p.args) > 0 {
-		p.malformed(p.args[0].Pos, "unexpected "+strconv.Quote(p.args[0].Text)+diag.DidYouMean(p.args[0].Text, p.expected))
+		name, _, _ := strings.Cut(p.args[0].Text, "=")
+		p.malformed(p.args[0].Pos, "unexpected "+strconv.Quote(p.args[0].Text)+diag.DidYouMean(name, p.expected))
 	}
 	return p.Directive, true
 }

@@ -47,6 +47,7 @@ func FuzzParse(f *testing.F) {
 		"", "request A.b as=C", "request A.b as=", "reply A.b", "state A.b receives C.d",
 		"stage X calls A.b", "stage\tX takes T ", `import "a/b"`, `import "a`, "request-x",
 		"topic A.b as=C", "goto X A.b", "stage X gathers A.b undo=C.d catch timeout=30d", "stage X awaits T timeout",
+		"request A.b unique key=C as=D", "request A.b key=", "request A.b unique",
 		"Request A.b", "breaks A.b it's gone", "breaks A.b", "reply A.b // it's `it",
 	} {
 		f.Add(seed)

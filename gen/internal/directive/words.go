@@ -59,6 +59,13 @@ func checkTypeName(name string) error {
 	return nil
 }
 
+func checkFieldName(name string) error {
+	if !token.IsIdentifier(name) {
+		return fmt.Errorf("%q is not the name of a field; give key= the Go name of one field of the request, as in key=Customer", name)
+	}
+	return nil
+}
+
 func checkImportPath(path string) error {
 	if module.CheckImportPath(path) != nil {
 		return fmt.Errorf("%q is not an import path; write the package's full path, as in a Go import", path)

@@ -17,21 +17,24 @@ const versionGuard = "SupportsGeneratedCodeV2"
 
 // A file is a generated file under construction.
 type file struct {
-	pkg     *model.Package
-	imports *Imports
-	decls   []jen.Code
-	err     error // the first from a template
+	pkg      *model.Package
+	imports  *Imports
+	decls    []jen.Code
+	keys     map[string]string // the names of the variables that hold keys, by id
+	keyDecls []jen.Code
+	err      error // the first from a template
 }
 
 // Package returns the formatted source for pkg, without its header.
 func Package(pkg *model.Package) ([]byte, error) {
-	f := &file{pkg: pkg, imports: NewImports(pkg.Declared)}
+	f := &file{pkg: pkg, imports: NewImports(pkg.Declared), keys: make(map[string]string)}
 	f.add(f.doc("version", nil).Const().Id("_").Op("=").Add(f.codegen(versionGuard)))
 	for _, service := range pkg.Services() {
 		f.client(service)
 	}
 	for _, e := range pkg.OneStage() {
 		f.hostFunction(e)
+		f.statusAndCancel(e)
 	}
 	for _, topic := range pkg.Topics {
 		f.subscribe(topic)
@@ -46,7 +49,7 @@ func Package(pkg *model.Package) ([]byte, error) {
 
 	out := jen.NewFile(pkg.Name)
 	out.Add(f.imports.decl())
-	for _, decl := range f.decls {
+	for _, decl := range append(f.decls, f.keyDecls...) {
 		out.Line().Add(decl)
 	}
 	var src bytes.Buffer

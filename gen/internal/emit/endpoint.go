@@ -37,7 +37,7 @@ func (f *file) client(service model.Service) {
 	for _, e := range service.Endpoints {
 		kind, typeArgs := f.stub(e)
 		fields = append(fields, f.doc("client field", e, messages(e)...).Id(e.Name).Add(f.mats(kind)).Types(typeArgs...))
-		values = append(values, jen.Id(e.Name).Op(":").Add(f.codegen("New"+kind)).Types(typeArgs...).Call(jen.Id(node), jen.Lit(e.ID)))
+		values = append(values, jen.Id(e.Name).Op(":").Add(f.codegen("New"+kind)).Types(typeArgs...).Call(f.withKey(e, jen.Id(node), jen.Lit(e.ID))...))
 	}
 	for _, topic := range service.Topics {
 		fields = append(fields, f.doc("topic field", topic, topic.Event).Id(topic.Name).Add(f.mats("Topic")).Types(f.typ(topic.Event)))
@@ -59,7 +59,7 @@ func (f *file) hostFunction(e *model.Endpoint) {
 	}
 	handle := jen.Id("handle").Func().Params(f.context(), jen.Op("*").Add(f.mats("Stage")), f.typ(e.Request)).Add(results)
 	f.add(f.doc("host function", e, messages(e)...).Add(f.hostSignature(e, handle)).Block(
-		f.codegen(host).Call(jen.Id("node"), jen.Lit(e.ID), jen.Id("handle"), jen.Id("options")),
+		f.codegen(host).Call(jen.Id("node"), jen.Lit(e.ID), jen.Id("handle"), f.hostOptions(e)),
 	))
 }
 

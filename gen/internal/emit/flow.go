@@ -10,6 +10,7 @@ import (
 func (f *file) flow(flow *model.Flow) {
 	f.stagesInterface(flow)
 	f.hostStages(flow)
+	f.statusAndCancel(flow.Endpoint)
 	if flow.Receives != nil {
 		f.replyTo(flow)
 	} else {
@@ -56,7 +57,7 @@ func (f *file) hostStages(flow *model.Flow) {
 	if flow.Receives != nil {
 		first = f.codegen("StartStep").Call(method("OnReply")).Dot("Catch").Call(method("OnFailed"))
 	}
-	args := []jen.Code{jen.Id("node"), jen.Lit(flow.Endpoint.ID), jen.Id("stages"), jen.Id("options"), jen.Line().Add(first)}
+	args := []jen.Code{jen.Id("node"), jen.Lit(flow.Endpoint.ID), jen.Id("stages"), f.hostOptions(flow.Endpoint), jen.Line().Add(first)}
 	for _, stage := range flow.Stages {
 		args = append(args, jen.Line().Add(f.step(flow, stage)))
 	}
@@ -79,7 +80,7 @@ func (f *file) withState(flow *model.Flow) {
 	kind, typeArgs := f.stub(e)
 	f.add(f.doc("with state", flow, flow.State).
 		Func().Id(flow.WithStateName()).Params(f.node(node), jen.Id(state).Add(f.typ(flow.State))).Add(f.mats(kind)).Types(typeArgs...).
-		Block(jen.Return(f.codegen("New"+kind+"WithState").Types(typeArgs...).Call(jen.Id(node), jen.Lit(e.ID), jen.Id(state)))))
+		Block(jen.Return(f.codegen("New" + kind + "WithState").Types(typeArgs...).Call(f.withKey(e, jen.Id(node), jen.Lit(e.ID), jen.Id(state))...))))
 }
 
 // A flowStage is what a comment needs to name a stage's Resume function.
@@ -109,11 +110,11 @@ func (f *file) outcomes(flow *model.Flow) {
 		case model.Calls:
 			request := stage.Callee.Request
 			outcome(f.doc(template, stage, request), stage.Name, jen.Id("request").Add(f.typ(request)),
-				"CallOutcome", jen.Lit(stage.Name), jen.Lit(stage.Callee.ID), jen.Id("request"))
+				"CallOutcome", f.withKey(stage.Callee, jen.Lit(stage.Name), jen.Lit(stage.Callee.ID), jen.Id("request"))...)
 		case model.Gathers:
 			request := stage.Callee.Request
 			outcome(f.doc(template, stage, request), stage.Name, jen.Id("requests").Index().Add(f.typ(request)),
-				"GatherOutcome", jen.Lit(stage.Name), jen.Lit(stage.Callee.ID), jen.Id("requests"))
+				"GatherOutcome", f.withKey(stage.Callee, jen.Lit(stage.Name), jen.Lit(stage.Callee.ID), jen.Id("requests"))...)
 		case model.Takes:
 			outcome(f.doc(template, stage, stage.Input), stage.Name, jen.List(jen.Id("input").Add(f.typ(stage.Input)), f.options("NextOption")),
 				"NextOutcome", jen.Lit(stage.Name), jen.Id("input"), jen.Id("options").Op("..."))
@@ -125,7 +126,7 @@ func (f *file) outcomes(flow *model.Flow) {
 	for _, g := range flow.Gotos {
 		request := g.Target.Request
 		outcome(f.doc("goto", g, request), g.Name, jen.Id("request").Add(f.typ(request)),
-			"GotoOutcome", jen.Lit(g.Target.ID), jen.Id("request"))
+			"GotoOutcome", f.withKey(g.Target, jen.Lit(g.Target.ID), jen.Id("request"))...)
 	}
 	if reply := flow.Endpoint.Reply; reply != nil {
 		outcome(f.doc("reply", flow, *reply), "Reply", jen.Id("reply").Add(f.typ(*reply)), "ReplyOutcome", jen.Id("reply"))

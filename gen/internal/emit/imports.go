@@ -44,6 +44,15 @@ func (im *Imports) Name(pkgPath, pkgName string) string {
 	return name
 }
 
+// reserve returns a name like the given one for a declaration of the file's own.
+func (im *Imports) reserve(name string) string {
+	for !im.free(name) {
+		name += "_"
+	}
+	im.taken[name] = true
+	return name
+}
+
 // qualify refers to a symbol of the package with the given path and name.
 func (im *Imports) qualify(pkgPath, pkgName, symbol string) *jen.Statement {
 	return jen.Id(im.Name(pkgPath, pkgName)).Dot(symbol)

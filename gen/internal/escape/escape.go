@@ -132,6 +132,10 @@ func (f *finder) isSend(callee types.Object) bool {
 	if !ok || !namesSend(fn.Name()) {
 		return false
 	}
+	// CancelWithState, of an endpoint named Cancel, takes no context and sends nothing.
+	if params := fn.Signature().Params(); params.Len() == 0 || !isContext(params.At(0)) {
+		return false
+	}
 	// A generated method is an outcome, even if its stage is named Send.
 	return usage.IsRuntime(fn, fn.Name()) || usage.IsGenerated(f.pkg.Fset, fn) && fn.Signature().Recv() == nil
 }

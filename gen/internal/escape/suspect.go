@@ -65,5 +65,6 @@ func calleeName(call *ast.CallExpr) string {
 }
 
 func namesSend(name string) bool {
-	return name == "Send" || name == "Request" || name == "Call" || name == "Publish" || strings.HasPrefix(name, "Resume")
+	return name == "Send" || name == "Request" || name == "Call" || name == "Publish" ||
+		strings.HasPrefix(name, "Resume") || strings.HasPrefix(name, "Cancel")
 }

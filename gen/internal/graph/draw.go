@@ -18,13 +18,21 @@ var shapes = map[Kind]struct{ mermaid, dot string }{
 
 const uncalledNote = " (not called)"
 
+// label returns the name of n and its note, each escaped.
+func (g *Graph) label(n Node, escape func(string) string) string {
+	if note := g.notes[n]; note != "" {
+		return escape(n.Name) + " (" + escape(note) + ")"
+	}
+	return escape(n.Name)
+}
+
 // Mermaid returns the graph as a Mermaid flowchart.
 func (g *Graph) Mermaid() string {
 	nodes, edges, number := g.sorted()
 	var out strings.Builder
 	out.WriteString("flowchart LR\n")
 	for i, n := range nodes {
-		label, style := mermaidText(n.Name), ""
+		label, style := g.label(n, mermaidText), ""
 		if g.Uncalled(n) {
 			label, style = label+uncalledNote, fmt.Sprintf("  style n%d stroke-dasharray: 4\n", i)
 		}
@@ -55,7 +63,7 @@ func (g *Graph) DOT() string {
 	var out strings.Builder
 	out.WriteString("digraph {\n  rankdir=LR\n")
 	for i, n := range nodes {
-		label, style := dotText(n.Name), ""
+		label, style := g.label(n, dotText), ""
 		if g.Uncalled(n) {
 			label, style = label+uncalledNote, ", style=dashed"
 		}

@@ -37,10 +37,16 @@ type Edge struct {
 type Graph struct {
 	called map[Node]bool // has every node
 	edges  map[Edge]bool
+	notes  map[Node]string
 }
 
 // New returns an empty graph.
-func New() *Graph { return &Graph{called: make(map[Node]bool), edges: make(map[Edge]bool)} }
+func New() *Graph {
+	return &Graph{called: make(map[Node]bool), edges: make(map[Edge]bool), notes: make(map[Node]string)}
+}
+
+// Note sets a remark to draw after the name of n. It does not add the node.
+func (g *Graph) Note(n Node, remark string) { g.notes[n] = remark }
 
 // AddNode adds a node, unless the graph has it.
 func (g *Graph) AddNode(n Node) {

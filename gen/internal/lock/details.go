@@ -19,7 +19,7 @@ func (w *writer) options(words []string) string {
 	if len(words) == 0 {
 		return ""
 	}
-	w.version = 2
+	w.version = max(w.version, 2)
 	return optionMark + strings.Join(words, optionMark)
 }
 
@@ -95,7 +95,7 @@ func (w *writer) details(s *model.Shape, hint string) string {
 	if !hasDetails(s) {
 		return ""
 	}
-	w.version = 2
+	w.version = max(w.version, 2)
 	var text strings.Builder
 	if s.Wire != nil {
 		fmt.Fprintf(&text, "\n\twrites %s", w.expr(s.Wire, hint))

@@ -28,7 +28,8 @@ const (
 	//
 	// Version 2 added the modifiers of stages, the options of fields, and the
 	// details of scalars and marshalers. A lock without any is written as version 1.
-	version = 2
+	// Version 3 added keys, and only a lock that has one is written as that.
+	version = 3
 )
 
 // Format returns the lock of a package whose shapes are set. Everything in it is
@@ -52,6 +53,7 @@ func Format(pkg *model.Package) []byte {
 		if member("request", e.Request); e.Reply != nil {
 			member("reply", *e.Reply)
 		}
+		out = append(out, w.key(e.Key)...)
 	}
 	for _, t := range pkg.Topics {
 		out = fmt.Appendf(out, "\ntopic %s\n", t.ID)
@@ -153,11 +155,15 @@ func (w *writer) definition(s *model.Shape, hint string) string {
 	}
 	var text strings.Builder
 	for _, f := range slices.SortedFunc(slices.Values(s.Fields), func(a, b model.Field) int { return cmp.Compare(a.Name, b.Name) }) {
-		name := f.Name
-		if strings.Contains(name, " ") {
-			name = strconv.Quote(name)
-		}
-		fmt.Fprintf(&text, "\n\t%s %s%s", name, w.expr(f.Shape, cmp.Or(f.GoName, hint)), w.options(fieldOptions(f)))
+		fmt.Fprintf(&text, "\n\t%s %s%s", word(f.Name), w.expr(f.Shape, cmp.Or(f.GoName, hint)), w.options(fieldOptions(f)))
 	}
 	return text.String()
+}
+
+// word quotes a JSON name that has a space in it.
+func word(name string) string {
+	if strings.Contains(name, " ") {
+		return strconv.Quote(name)
+	}
+	return name
 }

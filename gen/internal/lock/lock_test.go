@@ -83,8 +83,23 @@ func TestFormat2StaysReadable(t *testing.T) {
 	}
 }
 
+func TestFormat3StaysReadable(t *testing.T) {
+	pkg, err := lock.Parse(frozen(t, 3))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, e := range pkg.Endpoints {
+		got = append(got, fmt.Sprintf("%s/%s/%t", e.Key.Name, lock.KeyKind(e.Key), e.Key.Unique))
+	}
+	want := []string{"customer/integer/false", "plan name/string/false", "customer/integer/true", "account/integer/false", "id/string/false"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got the keys %q, want %q", got, want)
+	}
+}
+
 func TestLockSurvivesGitAndEditors(t *testing.T) {
-	for format := 1; format <= 2; format++ {
+	for format := 1; format <= 3; format++ {
 		t.Run(fmt.Sprint("format ", format), func(t *testing.T) { survivesGitAndEditors(t, string(frozen(t, format))) })
 	}
 }
@@ -109,18 +124,20 @@ func survivesGitAndEditors(t *testing.T, want string) {
 
 func TestDamagedLockIsRefused(t *testing.T) {
 	for content, want := range map[string]string{
-		"":                                  "no format line",
-		"format 3":                          "line 1: it has format 3, and this matsgen reads up to 2; upgrade matsgen",
-		"format 1\n<<<<<<< HEAD":            "line 2: not a line that matsgen writes",
-		"format 1\n\trequest bool":          "line 2: not a line",
-		"format 1\ntopic A.b\n\treply bool": "line 3: not a line",
-		"format 1\nimport A.b":              "line 2: not a line",
-		"format 1\nendpoint A.b":            "request, event or state is missing",
-		"format 1\ntopic A.b\n\tevent T":    `type "T" is not defined`,
-		"format 1\ntype T\ntype T":          `line 3: type "T" is defined twice`,
-		"format 1\ntype T *U\ntype U *T":    "points only to itself",
-		"format 2\ntype T\n\tF bool, odd":   "line 3: not a line",
-		"format 2\ntype T bool\n\twrites T": "line 3: not a line",
+		"":                                                        "no format line",
+		"format 4":                                                "line 1: it has format 4, and this matsgen reads up to 3; upgrade matsgen",
+		"format 1\n<<<<<<< HEAD":                                  "line 2: not a line that matsgen writes",
+		"format 1\n\trequest bool":                                "line 2: not a line",
+		"format 1\ntopic A.b\n\treply bool":                       "line 3: not a line",
+		"format 1\nimport A.b":                                    "line 2: not a line",
+		"format 1\nendpoint A.b":                                  "request, event or state is missing",
+		"format 1\ntopic A.b\n\tevent T":                          `type "T" is not defined`,
+		"format 1\ntype T\ntype T":                                `line 3: type "T" is defined twice`,
+		"format 1\ntype T *U\ntype U *T":                          "points only to itself",
+		"format 2\ntype T\n\tF bool, odd":                         "line 3: not a line",
+		"format 2\ntype T bool\n\twrites T":                       "line 3: not a line",
+		"format 3\nendpoint A.b\n\tkey id":                        "line 3: not a line",
+		"format 3\nendpoint A.b\n\tkey id string, odd":            "line 3: not a line",
 		"format 2\nflow A.b\n\tstage X awaits bool, timeout soon": "line 3: not a line",
 	} {
 		if _, err := lock.Parse([]byte(content)); err == nil || !strings.Contains(err.Error(), want) {

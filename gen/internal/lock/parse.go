@@ -82,7 +82,11 @@ func (p *parser) block(keyword, subject string) error {
 	case "endpoint":
 		e := &model.Endpoint{ID: subject, Pos: p.pos}
 		p.pkg.Endpoints = append(p.pkg.Endpoints, e)
-		p.member = func(role, expr string) error {
+		p.member = func(role, expr string) (err error) {
+			if role == "key" {
+				e.Key, err = parseKey(expr)
+				return err
+			}
 			if role == "reply" {
 				e.Reply = new(model.Type)
 				return p.set(e.Reply, true, expr)

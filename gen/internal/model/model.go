@@ -57,6 +57,7 @@ type Endpoint struct {
 	Name    string // what its Go symbols are named after
 	Request Type
 	Reply   *Type // nil for a terminator
+	Key     *Key  // nil without key=
 	Pos     token.Position
 }
 

@@ -21,7 +21,9 @@ type contracts struct {
 	// receivers holds the ids declared by "state ID receives OTHER". Their
 	// request type is not known until OTHER is looked up.
 	receivers map[string]bool
-	problems  diag.List
+	// unresolvedKeys are the endpoints of whose keys only the directive has been read.
+	unresolvedKeys []*model.Endpoint
+	problems       diag.List
 }
 
 func readContracts(pkg *load.Package) *contracts {
@@ -67,6 +69,10 @@ func (c *contracts) addEndpoint(t directive.TypeDecl, d directive.Directive) {
 		e.Request = c.typeOf(t)
 	} else {
 		c.receivers[e.ID] = true
+	}
+	if d.Key.Text != "" {
+		e.Key = &model.Key{Field: d.Key.Text, Unique: d.Unique, Pos: d.Key.Pos}
+		c.unresolvedKeys = append(c.unresolvedKeys, e)
 	}
 }
 

@@ -68,11 +68,17 @@ func (r *Resolver) resolve(ctx context.Context, root *load.Package) (*scope, err
 	if err != nil {
 		return nil, err
 	}
+	if err := r.completeKeys(ctx, s.own); err != nil {
+		return nil, err
+	}
 	pkg := &model.Package{Path: root.Path, Name: root.Name, Constraint: root.Constraint, Declared: root.Declared, Imported: make(map[string]string)}
 	s.model = pkg
 	for id, e := range s.own.endpoints {
 		if !s.own.receivers[id] {
 			pkg.Endpoints = append(pkg.Endpoints, e)
+		}
+		if e.Key != nil {
+			s.checkKeyType(e, e.Key.Pos)
 		}
 	}
 	for _, t := range root.Types {
@@ -144,6 +150,9 @@ func (s *scope) implemented(ctx context.Context, id directive.Word) *model.Endpo
 	}
 	if !s.visible(id, e.Request) || e.Reply != nil && !s.visible(id, *e.Reply) {
 		return nil
+	}
+	if e.Key != nil && declarer != s.own {
+		s.checkKeyType(e, id.Pos)
 	}
 	return e
 }

@@ -56,6 +56,9 @@ func (s *scope) lookup(ctx context.Context, id directive.Word) (*model.Endpoint,
 		s.problems.Addf(id.Pos, "unknown endpoint %s%s; declare it with //mats:request, or name the package that does with //mats:import", id.Text, diag.DidYouMean(id.Text, s.knownIDs()))
 		return nil, nil
 	case 1:
+		if s.err = s.completeKeys(ctx, declarers[0]); s.err != nil {
+			return nil, nil
+		}
 		if declarers[0] != s.own {
 			// A mistake there could make the contract look other than it is.
 			s.problems = append(s.problems, declarers[0].problems...)

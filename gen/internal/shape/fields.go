@@ -48,10 +48,7 @@ func (o object) add(t *types.Struct, via embedding) {
 			o.flaws[o.out] = append(o.flaws[o.out], flaw{field: field.GoName, pos: field.Pos, foreign: !pos.IsValid(), problem: problem, fix: fix})
 		}
 
-		name, rest, _ := strings.Cut(tag, ",")
-		if !validName(name) {
-			name = ""
-		}
+		name := tagName(tag)
 		pointer, isPointer := types.Unalias(v.Type()).(*types.Pointer)
 		target := v.Type()
 		if isPointer {
@@ -89,7 +86,7 @@ func (o object) add(t *types.Struct, via embedding) {
 				continue
 			}
 			o.goNames[field.Name] = field.GoName
-			options := strings.Split(rest, ",")
+			options := strings.Split(tag, ",")[1:]
 			field.Optional = via.optional || slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
 			field.Shape = o.shape(v.Type())
 			if slices.Contains(options, "string") && quotable(o.shape(target)) {

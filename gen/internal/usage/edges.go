@@ -16,6 +16,7 @@ func (x *Index) Graph(pkgs []*model.Package) *graph.Graph {
 	for _, pkg := range pkgs {
 		addDeclared(g, pkg)
 	}
+	noteKeys(g, x.keyed)
 	handlers := x.handlers()
 	for _, use := range x.Uses {
 		edge := graph.Edge{From: x.sender(use, handlers), To: endpoint(use.ID), Label: cmp.Or(use.Method, "uses"), Starts: true}
@@ -25,6 +26,8 @@ func (x *Index) Graph(pkgs []*model.Package) *graph.Graph {
 			edge.To = topic(use.ID)
 		case Resume:
 			edge.Label, edge.Starts = "Resume", false
+		case Cancel:
+			edge.Label, edge.Starts = "Cancel", false
 		case ReplyTo:
 			if use.Flow.Receives != nil {
 				edge.From, edge.Label = endpoint(use.Flow.Receives.ID), "reply"
@@ -41,7 +44,20 @@ func (x *Index) Graph(pkgs []*model.Package) *graph.Graph {
 	return g
 }
 
+func noteKeys(g *graph.Graph, endpoints []*model.Endpoint) {
+	for _, e := range endpoints {
+		switch {
+		case e.Key == nil:
+		case e.Key.Unique:
+			g.Note(endpoint(e.ID), "unique key "+e.Key.Field)
+		default:
+			g.Note(endpoint(e.ID), "key "+e.Key.Field)
+		}
+	}
+}
+
 func addDeclared(g *graph.Graph, pkg *model.Package) {
+	noteKeys(g, pkg.Endpoints)
 	for _, e := range pkg.Endpoints {
 		g.AddNode(endpoint(e.ID))
 	}
@@ -51,6 +67,7 @@ func addDeclared(g *graph.Graph, pkg *model.Package) {
 	for _, flow := range pkg.Flows {
 		from := endpoint(flow.Endpoint.ID)
 		g.AddNode(from)
+		noteKeys(g, flow.Names())
 		add := func(to *model.Endpoint, verb, name string) {
 			if to != nil {
 				g.AddEdge(graph.Edge{From: from, To: endpoint(to.ID), Label: name + " " + verb, Starts: true})

@@ -23,6 +23,7 @@ const (
 	Host                      // a Host function
 	Flow                      // a flow's type
 	Resume                    // a Resume function
+	Cancel                    // a Cancel function
 	ReplyTo                   // a ReplyTo function
 	Subscribe                 // a Subscribe function
 	Listen                    // a Listen function
@@ -51,6 +52,7 @@ type Use struct {
 type Index struct {
 	Uses    []Use // in the order of the packages and their source
 	symbols map[key]Symbol
+	keyed   []*model.Endpoint // those with a key that the used packages declare or implement
 }
 
 type key struct {
@@ -90,7 +92,14 @@ func isOutput(fset *token.FileSet, file *ast.File) bool {
 
 func (x *Index) addSymbols(pkg *model.Package) {
 	add := func(name string, symbol Symbol) { x.symbols[key{path: pkg.Path, name: name}] = symbol }
+	addKeyed := func(e *model.Endpoint) {
+		if e.Key != nil {
+			add(e.CancelName(), Symbol{Role: Cancel, ID: e.ID})
+			x.keyed = append(x.keyed, e)
+		}
+	}
 	for _, e := range pkg.Endpoints {
+		addKeyed(e)
 		x.symbols[key{pkg.Path, e.Name, Sender}] = Symbol{Role: Sender, ID: e.ID}
 		add(e.HostName(), Symbol{Role: Host, ID: e.ID})
 	}
@@ -101,6 +110,7 @@ func (x *Index) addSymbols(pkg *model.Package) {
 	}
 	for _, flow := range pkg.Flows {
 		id := flow.Endpoint.ID
+		addKeyed(flow.Endpoint)
 		add(flow.Endpoint.HostName(), Symbol{Host, id, flow})
 		add(flow.TypeName(), Symbol{Flow, id, flow})
 		add(flow.WithStateName(), Symbol{Sender, id, flow})
