@@ -19,7 +19,7 @@ type Inbox interface {
 	// that is there already does not spoil the transaction.
 	Remember(ctx context.Context, tx Querier, key InboxKey, at time.Time) (isNew bool, err error)
 
-	// Prune removes a small batch of inbox keys and run counts recorded before
+	// Prune removes a small batch of inbox keys, run counts and sent requests recorded before
 	// the given time, and reports whether more may remain. Concurrent calls wait
 	// neither for each other nor for stages, except on a database with a single
 	// writer, such as SQLite: there a call with work to do waits its turn.

@@ -98,6 +98,10 @@ func TestWhichSchemaIsUsed(t *testing.T) {
 				f.exec("GRANT ALL ON ALL TABLES IN SCHEMA public TO " + role)
 			}
 			store := openPostgres(t, roleDSN)
+			if !test.own && f.count("public.mats_schema WHERE version = -4") == 0 { // Only its owner may alter a table.
+				f.wantError(store.Migrate(f.ctx), "004_keys.sql has not been applied", "must be owner of table mats_waits")
+				f.exec("ALTER TABLE mats_waits OWNER TO " + role)
+			}
 			node := f.node(func(config *mats.Config) { config.Store = store })
 			noter := hostNoter(node, "T.note")
 			f.start(node)

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"encoding/binary"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -16,13 +17,21 @@ const commitLag = 5 * time.Minute
 
 // DescribeTimer returns how a message that is held back is listed for operators. It returns
 // nil for one that belongs to a wait, since that wait is listed.
-func DescribeTimer(prefix string, e *flow.Envelope, headers map[string]string, since time.Time) *driver.WaitInfo {
+func DescribeTimer(prefix string, m driver.Message, e *flow.Envelope, since time.Time) *driver.WaitInfo {
 	if e == nil || e.IsForWait() {
 		return nil
 	}
-	info := &driver.WaitInfo{Stage: prefix + e.To, Activity: "sleeping", TraceID: e.Flow.TraceID, Since: since}
-	if headers[flow.HeaderAttempts] != "" {
-		info.Activity = "retrying"
+	// The retry of an event is for a subscriber, which only its queue names.
+	stage := strings.TrimSuffix(m.To.Name, flow.ExpressQueue(""))
+	info := &driver.WaitInfo{Stage: prefix + stage, Activity: string(flow.Sleeping), Key: e.Key, TraceID: e.Flow.TraceID, Since: since}
+	if e.Turn != nil { // The request has yet to start its flow.
+		info.Key = e.Turn.Key
+	}
+	if flow.CheckKey(info.Key) != nil { // A foreign message may hold anything.
+		info.Key = ""
+	}
+	if m.Headers[flow.HeaderAttempts] != "" {
+		info.Activity = string(flow.Retrying)
 	}
 	return info
 }
@@ -61,7 +70,7 @@ func (o *Outbox) describeStored(m driver.Message) *driver.WaitInfo {
 	if err != nil || m.Headers[flow.HeaderReason] != "" {
 		return nil
 	}
-	return DescribeTimer(o.Prefix, e, m.Headers, time.UnixMilli(e.SentAt))
+	return DescribeTimer(o.Prefix, m, e, time.UnixMilli(e.SentAt))
 }
 
 // firstIDAt returns an id that sorts before each UUIDv7 made from t on.

@@ -119,7 +119,7 @@ func (m *Manager) outboxRow(out Message, due time.Time) driver.OutboxRow {
 	row := driver.OutboxRow{ID: id, Fabric: m.Prefix, Due: due, Message: out.Message}
 	if !out.Due.IsZero() {
 		if now := m.Clock.Now(); due.After(now) {
-			row.Listed = relay.DescribeTimer(m.Prefix, cmp.Or(out.Retried, out.Outgoing.Envelope), out.Headers, now)
+			row.Listed = relay.DescribeTimer(m.Prefix, out.Message, cmp.Or(out.Retried, out.Outgoing.Envelope), now)
 		}
 	}
 	return row

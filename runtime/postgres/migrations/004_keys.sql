@@ -47,17 +47,20 @@ DO $$ BEGIN LOOP
 -- What operators see of a wait. Older builds leave the defaults. No row is rewritten.
 ALTER TABLE mats_waits
     ALTER stage TYPE text COLLATE "C",
-    ADD activity   text   NOT NULL DEFAULT '',
-    ADD flow_key   text   COLLATE "C" NOT NULL DEFAULT '',
-    ADD await_key  text   COLLATE "C" NOT NULL DEFAULT '',
-    ADD trace_id   text   NOT NULL DEFAULT '',
-    ADD trace_hash bigint NOT NULL DEFAULT 0,
-    ADD since      bigint NOT NULL DEFAULT 0,
-    ADD due_at     bigint NOT NULL DEFAULT 0;
-CREATE INDEX mats_waits_stage ON mats_waits (stage, since, id);
-CREATE INDEX mats_waits_flow_key ON mats_waits (flow_key, since, id) WHERE flow_key <> '';
-CREATE INDEX mats_waits_await_key ON mats_waits (await_key, since, id) WHERE await_key <> '';
-CREATE INDEX mats_waits_trace_hash ON mats_waits (trace_hash, since, id) WHERE trace_hash <> 0;
+    ADD IF NOT EXISTS activity   text   NOT NULL DEFAULT '',
+    ADD IF NOT EXISTS flow_key   text   COLLATE "C" NOT NULL DEFAULT '',
+    ADD IF NOT EXISTS await_key  text   COLLATE "C" NOT NULL DEFAULT '',
+    ADD IF NOT EXISTS trace_id   text   NOT NULL DEFAULT '',
+    ADD IF NOT EXISTS trace_hash bigint NOT NULL DEFAULT 0,
+    ADD IF NOT EXISTS since      bigint NOT NULL DEFAULT 0,
+    ADD IF NOT EXISTS due_at     bigint NOT NULL DEFAULT 0;
+
+-- The table stays locked while these are built, for some seconds with a million parked flows.
+-- To avoid that, first run the ALTER above by hand, and then each of these CONCURRENTLY.
+CREATE INDEX IF NOT EXISTS mats_waits_stage ON mats_waits (stage, since, id);
+CREATE INDEX IF NOT EXISTS mats_waits_flow_key ON mats_waits (flow_key, since, id) WHERE flow_key <> '';
+CREATE INDEX IF NOT EXISTS mats_waits_await_key ON mats_waits (await_key, since, id) WHERE await_key <> '';
+CREATE INDEX IF NOT EXISTS mats_waits_trace_hash ON mats_waits (trace_hash, since, id) WHERE trace_hash <> 0;
 
 -- A negative version marks a migration that only adds, and that older builds can ignore.
 INSERT INTO mats_schema (version) VALUES (-4);
