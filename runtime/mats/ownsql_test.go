@@ -91,7 +91,7 @@ func TestRevokedGrantUsesNoAttempt(t *testing.T) {
 	dsn := testserver.Postgres(t)
 	admin := must(postgres.Open(dsn))
 	f := newFabric(t, memory.New(), admin)
-	f.check(admin.Migrate(f.ctx))
+	f.check(driver.StoreOf(admin).Migrate(f.ctx))
 	role, roleDSN := newRole(t, dsn, "service")
 	f.exec("GRANT ALL ON ALL TABLES IN SCHEMA public TO " + role)
 	f.store = driver.StoreOf(openPostgres(t, roleDSN))

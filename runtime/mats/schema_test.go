@@ -50,7 +50,7 @@ func TestStageCannotRedirectTheRuntimesRows(t *testing.T) {
 			dsn := testserver.Postgres(t)
 			f := newFabric(t, memory.New(), must(postgres.Open(dsn)))
 			f.exec("CREATE SCHEMA a", "CREATE SCHEMA empty")
-			f.check(openPostgres(t, dsn+"&search_path=a").Migrate(f.ctx))
+			f.check(driver.StoreOf(openPostgres(t, dsn+"&search_path=a")).Migrate(f.ctx))
 			wantTimerDespite(f, "SET LOCAL search_path = "+path)
 		})
 	}
@@ -60,7 +60,7 @@ func TestStageCannotRedirectTheRuntimesRows(t *testing.T) {
 		defer other.Close()
 		f := newFabric(t, memory.New(), stores["mysql"](t))
 		var name string
-		f.check(errors.Join(other.Migrate(f.ctx), other.DB().GetContext(f.ctx, &name, "SELECT database()")))
+		f.check(errors.Join(driver.StoreOf(other).Migrate(f.ctx), other.DB().GetContext(f.ctx, &name, "SELECT database()")))
 		wantTimerDespite(f, "USE "+name)
 	})
 	t.Run("temporary table", func(t *testing.T) {

@@ -19,7 +19,6 @@ package mysql
 
 import (
 	"cmp"
-	"context"
 	"database/sql"
 	"embed"
 	"io/fs"
@@ -87,9 +86,6 @@ func New(db *sqlx.DB) *Store {
 
 // DB returns the connection pool.
 func (s *Store) DB() *sqlx.DB { return s.tables.DB() }
-
-// Migrate creates or upgrades the runtime's tables. A node does so at its start.
-func (s *Store) Migrate(ctx context.Context) error { return s.tables.Migrate(ctx) }
 
 // Close releases the store's connections. It closes the pool if Open made it.
 // Stop the nodes that use the store first.

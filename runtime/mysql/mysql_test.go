@@ -91,7 +91,7 @@ func TestLimitedUser(t *testing.T) {
 	store := open(t, url)
 	wantRefusal := func(store *mysql.Store) {
 		t.Helper()
-		err := store.Migrate(t.Context())
+		err := driver.StoreOf(store).Migrate(t.Context())
 		drivertest.WantFailure(t, err, nil)
 		if strings.Contains(err.Error(), password) {
 			t.Errorf("%q shows the password", err)

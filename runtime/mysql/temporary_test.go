@@ -39,7 +39,7 @@ func TestUserWhoMayNotAllowTemporaryTablesIsToldHow(t *testing.T) {
 
 	create := func() error {
 		store := open(t, config.FormatDSN())
-		c.Must(store.Migrate(c.Ctx))
+		c.Must(driver.StoreOf(store).Migrate(c.Ctx))
 		tx := driver.StoreOf(store).Begin(drivertest.StoreEpoch)
 		defer tx.Rollback()
 		_, err := tx.Lend(c.Ctx).ExecContext(c.Ctx, "CREATE TEMPORARY TABLE scratch (id BIGINT)")

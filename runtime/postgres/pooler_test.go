@@ -79,5 +79,5 @@ func TestPgBouncerRefusingAUserIsNoOutage(t *testing.T) {
 	t.Parallel()
 	u := parse(t, testserver.ThroughPgBouncer(t, testserver.Postgres(t)))
 	u.RawQuery += "&user=nobody"
-	drivertest.WantFailure(t, open(t, u.String()).Migrate(t.Context()), nil)
+	drivertest.WantFailure(t, driver.StoreOf(open(t, u.String())).Migrate(t.Context()), nil)
 }

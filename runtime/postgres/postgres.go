@@ -4,7 +4,7 @@
 // The inbox key, the outgoing messages and the COMMIT of a stage share one round
 // trip, and under load so does the BEGIN of the next.
 //
-// The first Migrate looks for the tables along the search path, creates them in its
+// The first Start looks for the tables along the search path, creates them in its
 // first schema if there are none, and names that schema in every later statement.
 // A role whose own schema comes first passes over another service's tables.
 //
@@ -79,7 +79,7 @@ func Open(dsn string) (*Store, error) {
 }
 
 // New returns a store on the application's own pool, which must use the driver
-// github.com/jackc/pgx/v5/stdlib. With any other, Migrate fails.
+// github.com/jackc/pgx/v5/stdlib. With any other, a node fails to start.
 //
 // If db draws on a pgxpool.Pool, give it that pool's size with SetMaxOpenConns.
 // Behind a pooler, the connections that the store has used stop keeping statements
@@ -91,9 +91,6 @@ func New(db *sqlx.DB) *Store {
 
 // DB returns the connection pool.
 func (s *Store) DB() *sqlx.DB { return s.tables.DB() }
-
-// Migrate creates or upgrades the runtime's tables. A node does so at its start.
-func (s *Store) Migrate(ctx context.Context) error { return s.tables.Migrate(ctx) }
 
 // Close releases the store's connections. It closes the pool if Open made it.
 // Stop the nodes that use the store first.

@@ -61,11 +61,11 @@ func TestMigrationsByHand(t *testing.T) {
 	admin.MustExec("REVOKE CREATE ON SCHEMA public FROM PUBLIC; CREATE ROLE " + role + " LOGIN")
 	u.User = url.User(role)
 	store := open(t, u.String())
-	drivertest.WantFailure(t, store.Migrate(t.Context()), nil)
+	drivertest.WantFailure(t, driver.StoreOf(store).Migrate(t.Context()), nil)
 
 	files, _ := fs.Glob(postgres.Migrations, "*.sql")
 	for _, file := range files {
-		err := store.Migrate(t.Context())
+		err := driver.StoreOf(store).Migrate(t.Context())
 		if err == nil || !strings.Contains(err.Error(), file+" has not been applied") {
 			t.Errorf("got %v, want an error that asks for %s", err, file)
 		}
@@ -73,7 +73,7 @@ func TestMigrationsByHand(t *testing.T) {
 		admin.MustExec(string(script))
 		admin.MustExec("GRANT SELECT ON mats_schema TO " + role)
 	}
-	if err := store.Migrate(t.Context()); err != nil {
+	if err := driver.StoreOf(store).Migrate(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -99,7 +99,7 @@ func TestPermanentErrorsHidePassword(t *testing.T) {
 	noDatabase.Path = "/missing"
 	noTLS.RawQuery = "sslmode=require"
 	for _, u := range []url.URL{noRole, noDatabase, noTLS} {
-		check(open(t, u.String()).Migrate(t.Context()))
+		check(driver.StoreOf(open(t, u.String())).Migrate(t.Context()))
 	}
 }
 
@@ -107,7 +107,7 @@ func TestOtherDriver(t *testing.T) {
 	t.Parallel()
 	db := sqlx.MustOpen("sqlite", ":memory:")
 	defer db.Close()
-	err := postgres.New(db).Migrate(t.Context())
+	err := driver.StoreOf(postgres.New(db)).Migrate(t.Context())
 	drivertest.WantFailure(t, err, nil)
 	if !strings.Contains(err.Error(), "pgx") {
 		t.Errorf("%q does not name the driver to use", err)
@@ -265,7 +265,7 @@ func TestServerRestart(t *testing.T) {
 	c.Must(c.Stage(1, drivertest.StoreChanges(1, 1), true))
 	c.Must(server.Kill())
 	drivertest.WantFailure(t, c.Stage(2, driver.Changes{}, false), driver.ErrUnavailable)
-	drivertest.WantFailure(t, open(t, server.URL()).Migrate(c.Ctx), driver.ErrUnavailable)
+	drivertest.WantFailure(t, driver.StoreOf(open(t, server.URL())).Migrate(c.Ctx), driver.ErrUnavailable)
 	c.Must(server.Restart(c.Ctx))
 	testserver.Eventually(t, "a commit", func() bool { return c.Stage(3, driver.Changes{}, false) == nil })
 	c.WantItems(1, 3)

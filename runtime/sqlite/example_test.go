@@ -1,7 +1,6 @@
 package sqlite_test
 
 import (
-	"context"
 	"fmt"
 	"log"
 	"os"
@@ -24,10 +23,7 @@ func Example() {
 		return
 	}
 	defer store.Close()
-	store.DB().MustExec(`CREATE TABLE orders (id INTEGER PRIMARY KEY)`)
-
-	// A node does this when it starts.
-	err = store.Migrate(context.Background())
+	_, err = store.DB().Exec(`CREATE TABLE orders (id INTEGER PRIMARY KEY)`)
 	fmt.Println(err)
 	// Output: <nil>
 }

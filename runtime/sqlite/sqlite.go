@@ -8,7 +8,6 @@
 package sqlite
 
 import (
-	"context"
 	"database/sql"
 	"embed"
 	"errors"
@@ -63,9 +62,6 @@ func Open(path string) (*Store, error) {
 
 // DB returns the connection pool.
 func (s *Store) DB() *sqlx.DB { return s.tables.DB() }
-
-// Migrate creates or upgrades the runtime's tables. A node does so at its start.
-func (s *Store) Migrate(ctx context.Context) error { return s.tables.Migrate(ctx) }
 
 // Close closes the database. Stop the nodes that use it first.
 func (s *Store) Close() error { return s.tables.Close() }

@@ -57,7 +57,7 @@ func TestBadPaths(t *testing.T) {
 			t.Errorf("opened %q", path)
 		}
 	}
-	drivertest.WantFailure(t, open(t, t.TempDir()).Migrate(t.Context()), nil)
+	drivertest.WantFailure(t, driver.StoreOf(open(t, t.TempDir())).Migrate(t.Context()), nil)
 }
 
 func TestTransactionEndedUnseen(t *testing.T) {

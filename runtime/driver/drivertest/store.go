@@ -3,15 +3,18 @@ package drivertest
 import (
 	"context"
 	"errors"
+	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/matsgen/matsgen/runtime/driver"
 )
+
+// Each method of storeSuite is a test, which gets a store of its own.
+type storeSuite struct{}
 
 // Store checks a driver.Store. newDatabase makes an empty database, and returns
 // a function that opens one more store on it, as a replica would.
@@ -20,43 +23,9 @@ func Store(t *testing.T, newDatabase func(*testing.T) (open func() driver.Databa
 		t.Parallel()
 		storeMigratesTogether(t, newDatabase(t))
 	})
-	for name, test := range map[string]func(*testing.T, *StoreClient){
-		"RefusesNewerSchema":     storeRefusesNewerSchema,
-		"CommitsTogether":        storeCommitsTogether,
-		"RefusesDuplicate":       storeRefusesDuplicate,
-		"AdmitsOneOfRivals":      storeAdmitsOneOfRivals,
-		"RollsBack":              storeRollsBack,
-		"BeginsLazily":           storeBeginsLazily,
-		"WorksOnSmallPools":      storeWorksOnSmallPools,
-		"GivesUpWaiting":         storeGivesUpWaiting,
-		"CountsRuns":             storeCountsRuns,
-		"Prunes":                 storePrunes,
-		"KeepsMessageIntact":     storeKeepsMessageIntact,
-		"LeasesRows":             storeLeasesRows,
-		"SharesClaims":           storeSharesClaims,
-		"BoundsClaimSize":        storeBoundsClaimSize,
-		"ClaimsSelectedRows":     storeClaimsSelectedRows,
-		"Enqueues":               storeEnqueues,
-		"TellsNextDue":           storeTellsNextDue,
-		"SumsUpOverdue":          storeSumsUpOverdue,
-		"CountsRetries":          storeCountsRetries,
-		"GivesAWaitToOne":        storeGivesAWaitToOne,
-		"DecidesWaits":           storeDecidesWaits,
-		"GathersParts":           storeGathersParts,
-		"RecordsBlobs":           storeRecordsBlobs,
-		"KeepsSettings":          storeKeepsSettings,
-		"SwapsSettingForOne":     storeSwapsSettingForOne,
-		"AllowsAdditions":        storeAllowsAdditions,
-		"LoanQueries":            storeLoanQueries,
-		"LoanIsSpoiled":          storeLoanIsSpoiled,
-		"LoanRecovers":           storeLoanRecovers,
-		"LoanEnds":               storeLoanEnds,
-		"LoanIsShared":           storeLoanIsShared,
-		"LoanIsCancelled":        storeLoanIsCancelled,
-		"LoanOutlastsBorrower":   storeLoanOutlastsBorrower,
-		"LoanSurvivesPanicValue": storeLoanSurvivesPanicValue,
-	} {
-		t.Run(name, func(t *testing.T) {
+	for method, value := range reflect.ValueOf(storeSuite{}).Methods() {
+		test := value.Interface().(func(*testing.T, *StoreClient))
+		t.Run(method.Name, func(t *testing.T) {
 			t.Parallel()
 			test(t, UseStore(t, newDatabase(t)()))
 		})
@@ -91,19 +60,16 @@ func StoreBenchmark(b *testing.B, store driver.Database) {
 }
 
 func storeMigratesTogether(t *testing.T, open func() driver.Database) {
-	var replicas errgroup.Group
-	for range 6 {
-		store := driver.StoreOf(open())
-		replicas.Go(func() error { return store.Migrate(t.Context()) })
-	}
-	if err := replicas.Wait(); err != nil {
+	replicas := []driver.Database{open(), open(), open(), open(), open(), open()}
+	migrate := func(i int) error { return driver.StoreOf(replicas[i]).Migrate(t.Context()) }
+	if err := together(len(replicas), migrate); err != nil {
 		t.Fatal(err)
 	}
 	c := UseStore(t, open())
 	c.Must(c.Stage(1, StoreChanges(1, 1), false))
 }
 
-func storeRefusesNewerSchema(t *testing.T, c *StoreClient) {
+func (storeSuite) RefusesNewerSchema(t *testing.T, c *StoreClient) {
 	c.Exec(c.DB(), "INSERT INTO mats_schema (version) VALUES (999)")
 	err := c.Migrate(c.Ctx)
 	WantFailure(t, err, nil)
@@ -112,21 +78,30 @@ func storeRefusesNewerSchema(t *testing.T, c *StoreClient) {
 	}
 }
 
-func storeCommitsTogether(t *testing.T, c *StoreClient) {
+// The first release refuses tables whose highest version is above 2.
+func (storeSuite) AllowsAdditions(t *testing.T, c *StoreClient) {
+	var highest int
+	c.Must(c.DB().GetContext(c.Ctx, &highest, "SELECT max(version) FROM mats_schema"))
+	if highest != 2 {
+		t.Errorf("the highest version is %d, so the first release could not start", highest)
+	}
+	c.Exec(c.DB(), "INSERT INTO mats_schema (version) VALUES (-999)")
+	c.Must(c.Migrate(c.Ctx))
+}
+
+func (storeSuite) CommitsTogether(_ *testing.T, c *StoreClient) {
 	for item, n := range []int{1, 2, 150} {
 		changes := StoreChanges(n, n)
 		c.WantSeen(changes.Inbox[0], false)
 		c.Must(c.Stage(item, changes, true))
 		c.WantSeen(changes.Inbox[0], true)
 		c.WantSeen(changes.Inbox[n-1], true)
-		if got := len(c.ClaimAt(0)); got != n {
-			t.Errorf("claimed %d rows, want %d", got, n)
-		}
+		c.wantEqual("the number of rows", len(c.ClaimAt(0)), n)
 	}
 	c.WantItems(0, 1, 2)
 }
 
-func storeRefusesDuplicate(t *testing.T, c *StoreClient) {
+func (storeSuite) RefusesDuplicate(t *testing.T, c *StoreClient) {
 	first := StoreChanges(1, 0)
 	c.Must(c.Write(first))
 	key, fresh := first.Inbox[0], StoreChanges(1, 0).Inbox[0]
@@ -138,9 +113,7 @@ func storeRefusesDuplicate(t *testing.T, c *StoreClient) {
 	}
 	c.WantItems()
 	c.WantSeen(fresh, false)
-	if rows := c.ClaimAt(0); len(rows) > 0 {
-		t.Errorf("%d rows of failed commits are in the outbox", len(rows))
-	}
+	c.wantClaim(0)
 
 	for _, stage := range []string{strings.ToUpper(key.Stage), key.Stage + " "} {
 		c.Must(c.Write(driver.Changes{Inbox: []driver.InboxKey{{Stage: stage, MessageID: key.MessageID}}}))
@@ -150,31 +123,19 @@ func storeRefusesDuplicate(t *testing.T, c *StoreClient) {
 	WantFailure(t, c.Write(twice), nil) // only the inbox has duplicates
 }
 
-func storeAdmitsOneOfRivals(t *testing.T, c *StoreClient) {
+func (storeSuite) AdmitsOneOfRivals(_ *testing.T, c *StoreClient) {
 	keys := StoreChanges(8, 0).Inbox
-	var rivals errgroup.Group
-	var winners, winner atomic.Int64
-	for i := range keys {
-		rivals.Go(func() error {
-			rotated := append(append([]driver.InboxKey{}, keys[i:]...), keys[:i]...)
-			err := c.Stage(i, driver.Changes{Inbox: rotated}, false)
-			if err == nil {
-				winners.Add(1)
-				winner.Store(int64(i))
-			} else if !errors.Is(err, driver.ErrDuplicate) {
-				return err
-			}
-			return nil
-		})
-	}
-	c.Must(rivals.Wait())
-	if winners.Load() != 1 {
-		t.Fatalf("%d transactions committed the same keys", winners.Load())
-	}
-	c.WantItems(int(winner.Load()))
+	winner := c.wantOneWinner(len(keys), func(i int) (bool, error) {
+		err := c.Stage(i, driver.Changes{Inbox: slices.Concat(keys[i:], keys[:i])}, false)
+		if errors.Is(err, driver.ErrDuplicate) {
+			return false, nil
+		}
+		return true, err
+	})
+	c.WantItems(winner)
 }
 
-func storeRollsBack(_ *testing.T, c *StoreClient) {
+func (storeSuite) RollsBack(_ *testing.T, c *StoreClient) {
 	c.DB().SetMaxOpenConns(1) // so that an open transaction left on it would show
 	tx, loan := c.Borrow()
 	c.Must(c.Add(loan, 1))
@@ -185,7 +146,7 @@ func storeRollsBack(_ *testing.T, c *StoreClient) {
 	c.WantItems(2)
 }
 
-func storeBeginsLazily(t *testing.T, c *StoreClient) {
+func (storeSuite) BeginsLazily(t *testing.T, c *StoreClient) {
 	c.Must(c.DB().Close())
 	tx, loan := c.Borrow()
 	c.Must(loan.End())
@@ -194,31 +155,27 @@ func storeBeginsLazily(t *testing.T, c *StoreClient) {
 	WantFailure(t, c.Stage(1, driver.Changes{}, false), driver.ErrUnavailable)
 }
 
-func storeWorksOnSmallPools(_ *testing.T, c *StoreClient) {
+func (storeSuite) WorksOnSmallPools(_ *testing.T, c *StoreClient) {
 	const workers = 20
 	for round, size := range []int{3, 2, 1} {
 		c.DB().SetMaxOpenConns(size)
-		var stages errgroup.Group
-		for i := range workers {
-			stages.Go(func() error {
-				changes := StoreChanges(1, 1)
-				tx, loan := c.Borrow()
-				err := c.Add(loan, round*workers+i)
-				if size > 1 { // a second connection, while holding the first
-					_, seenErr := c.Seen(c.Ctx, changes.Inbox[0])
-					err = errors.Join(err, seenErr)
-				}
-				err = errors.Join(err, loan.End(), tx.Commit(c.Ctx, changes, i%2 == 0))
-				_, claimErr := c.Claim(c.Ctx, storeFabric, driver.Selection{}, StoreEpoch, storeLease)
-				return errors.Join(err, claimErr)
-			})
-		}
-		c.Must(stages.Wait())
+		c.Must(together(workers, func(i int) error {
+			changes := StoreChanges(1, 1)
+			tx, loan := c.Borrow()
+			err := c.Add(loan, round*workers+i)
+			if size > 1 { // a second connection, while holding the first
+				_, seenErr := c.Seen(c.Ctx, changes.Inbox[0])
+				err = errors.Join(err, seenErr)
+			}
+			err = errors.Join(err, loan.End(), tx.Commit(c.Ctx, changes, i%2 == 0))
+			_, claimErr := c.Claim(c.Ctx, storeFabric, driver.Selection{}, StoreEpoch, storeLease)
+			return errors.Join(err, claimErr)
+		}))
 	}
 	c.WantItems(storeCount(3 * workers)...)
 }
 
-func storeGivesUpWaiting(t *testing.T, c *StoreClient) {
+func (storeSuite) GivesUpWaiting(t *testing.T, c *StoreClient) {
 	c.DB().SetMaxOpenConns(2)
 	holder, held := c.Borrow()
 	c.Must(c.Add(held, 1))
@@ -245,23 +202,20 @@ func storeGivesUpWaiting(t *testing.T, c *StoreClient) {
 	c.WantItems(1, 3)
 }
 
-func storeCountsRuns(t *testing.T, c *StoreClient) {
+func (storeSuite) CountsRuns(_ *testing.T, c *StoreClient) {
 	keys := StoreChanges(2, 0).Inbox
 	for _, step := range []struct{ key, delta, want int }{{0, 1, 1}, {0, 2, 3}, {1, 0, 0}, {0, -1, 2}} {
 		got, err := c.AddRuns(c.Ctx, keys[step.key], step.delta, StoreEpoch)
-		if err != nil || got != step.want {
-			t.Fatalf("%+v: got %d, %v", step, got, err)
-		}
+		c.wantResult("the sum", got, err, step.want)
 	}
 	for key, want := range map[driver.InboxKey]int{keys[0]: 2, {Stage: "never run"}: 0} {
-		if got, err := c.Runs(c.Ctx, key); err != nil || got != want {
-			t.Errorf("the runs of %v are %d, %v; want %d", key, got, err, want)
-		}
+		got, err := c.Runs(c.Ctx, key)
+		c.wantResult("the runs in "+key.Stage, got, err, want)
 	}
 	c.WantSeen(keys[0], false)
 }
 
-func storePrunes(t *testing.T, c *StoreClient) {
+func (storeSuite) Prunes(t *testing.T, c *StoreClient) {
 	old, kept := StoreChanges(2500, 1), StoreChanges(1, 0)
 	old.At = StoreEpoch.Add(-time.Millisecond)
 	for _, changes := range []driver.Changes{old, kept} {
@@ -282,8 +236,72 @@ func storePrunes(t *testing.T, c *StoreClient) {
 	}
 	c.WantSeen(kept.Inbox[0], true)
 	for want, key := range []driver.InboxKey{old.Inbox[0], kept.Inbox[0]} {
-		if got, err := c.AddRuns(c.Ctx, key, 0, StoreEpoch); err != nil || got != want {
-			t.Errorf("got %d runs, %v; want %d", got, err, want)
+		got, err := c.AddRuns(c.Ctx, key, 0, StoreEpoch)
+		c.wantResult("the runs", got, err, want)
+	}
+}
+
+func (storeSuite) RecordsBlobs(t *testing.T, c *StoreClient) {
+	at := time.UnixMilli(1000)
+	want := func(key string, recorded bool) {
+		t.Helper()
+		tx, loan := c.Borrow()
+		defer tx.Rollback()
+		err := c.RecordBlobs(c.Ctx, loan, []string{key}, at)
+		if _ = loan.End(); recorded != errors.Is(err, driver.ErrDuplicate) || !recorded && err != nil {
+			t.Fatalf("recording %q gave %v; want a duplicate: %t", key, err, recorded)
 		}
+	}
+	want("a", false)
+	want("a", false)
+	c.Must(c.RecordBlobs(c.Ctx, c.DB(), []string{"a", "b"}, at))
+	want("a", true)
+	want("A", false)
+	c.Must(c.ForgetBlobs(c.Ctx, []string{"a", "unknown"}))
+	want("a", false)
+	want("b", true)
+	_, err := c.Prune(c.Ctx, at.Add(time.Millisecond))
+	c.Must(err)
+	want("b", false)
+}
+
+func (storeSuite) KeepsSettings(t *testing.T, c *StoreClient) {
+	swap := func(name, from, to string, want bool) {
+		t.Helper()
+		got, err := c.SwapSetting(c.Ctx, storeFabric, name, from, to)
+		c.wantResult("whether the setting was swapped", got, err, want)
+	}
+	list := func(fabric, prefix string, want map[string]string) {
+		t.Helper()
+		got, err := c.Settings(c.Ctx, fabric, prefix)
+		c.wantResult("the settings", got, err, want)
+	}
+	swap("a", "", "", true)
+	swap("a", "x", "y", false)
+	swap("a", "", "x", true)
+	swap("a", "", "y", false)
+	swap("a", "", "", false)
+	swap("a", "X", "y", false)
+	swap("a", "x ", "", false)
+	swap("a", "x", "x", true)
+	swap("a", "x", "y", true)
+	list(storeFabric, "", map[string]string{"a": "y"})
+	swap("a", "y", "", true)
+	list(storeFabric, "", nil)
+
+	long, large := "p_"+strings.Repeat("å", 199), strings.Repeat(`blåbær🫐'\?`, 600)
+	for name, value := range map[string]string{long: large, "p_": "1", "P_": "2", "pq": "3", "o": "4"} {
+		swap(name, "", value, true)
+	}
+	list(storeFabric, "p_", map[string]string{long: large, "p_": "1"})
+	list("other.", "", nil)
+	swap(long, large, "", true)
+}
+
+func (storeSuite) SwapsSettingForOne(_ *testing.T, c *StoreClient) {
+	from := ""
+	for _, to := range []string{"a", "b", "", "a", "b", ""} {
+		c.wantOneWinner(6, func(int) (bool, error) { return c.SwapSetting(c.Ctx, storeFabric, "leader", from, to) })
+		from = to
 	}
 }

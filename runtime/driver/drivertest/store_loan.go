@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
@@ -36,7 +34,7 @@ func storeCommit(c *StoreClient, tx driver.Tx, loan driver.Loan) {
 	c.Must(tx.Commit(c.Ctx, StoreChanges(1, 0), false))
 }
 
-func storeLoanQueries(t *testing.T, c *StoreClient) {
+func (storeSuite) LoanQueries(t *testing.T, c *StoreClient) {
 	type item struct{ ID int }
 	tx, loan := c.Borrow()
 	_, err := loan.NamedExecContext(c.Ctx, "INSERT INTO items (id) VALUES (:id)", []item{{1}, {2}})
@@ -65,14 +63,12 @@ func storeLoanQueries(t *testing.T, c *StoreClient) {
 
 	var all []item
 	c.Must(loan.SelectContext(c.Ctx, &all, storeSelect))
-	if !slices.Equal(all, []item{{1}, {2}, {10}, {20}}) {
-		t.Errorf("selected %v", all)
-	}
+	c.wantEqual("the selected items", all, []item{{1}, {2}, {10}, {20}})
 	storeCommit(c, tx, loan)
 	c.WantItems(1, 2, 10, 20)
 }
 
-func storeLoanIsSpoiled(t *testing.T, c *StoreClient) {
+func (storeSuite) LoanIsSpoiled(t *testing.T, c *StoreClient) {
 	cancelled, cancel := context.WithCancel(c.Ctx)
 	cancel()
 	// Each ignores its error.
@@ -116,7 +112,7 @@ func storeLoanIsSpoiled(t *testing.T, c *StoreClient) {
 	c.WantItems()
 }
 
-func storeLoanRecovers(t *testing.T, c *StoreClient) {
+func (storeSuite) LoanRecovers(t *testing.T, c *StoreClient) {
 	tx, loan := c.Borrow()
 	c.Must(c.Add(loan, 1))
 	c.Exec(loan, "SAVEPOINT attempt")
@@ -134,7 +130,7 @@ func storeLoanRecovers(t *testing.T, c *StoreClient) {
 	c.WantItems(1, 4)
 }
 
-func storeLoanEnds(t *testing.T, c *StoreClient) {
+func (storeSuite) LoanEnds(t *testing.T, c *StoreClient) {
 	tx, loan := c.Borrow()
 	c.Must(c.Add(loan, 1))
 	stmt, err := loan.PrepareContext(c.Ctx, "INSERT INTO items (id) VALUES (2)")
@@ -158,26 +154,22 @@ func storeLoanEnds(t *testing.T, c *StoreClient) {
 	c.WantItems(1)
 }
 
-func storeLoanIsShared(_ *testing.T, c *StoreClient) {
+func (storeSuite) LoanIsShared(_ *testing.T, c *StoreClient) {
 	const goroutines = 20
 	tx, loan := c.Borrow()
-	var borrowers errgroup.Group
-	for i := range goroutines {
-		borrowers.Go(func() error {
-			var ids []int
-			err := errors.Join(c.Add(loan, i), loan.SelectContext(c.Ctx, &ids, storeSelect))
-			if err == nil && !slices.Contains(ids, i) {
-				return errors.New("a goroutine did not see its own row")
-			}
-			return err
-		})
-	}
-	c.Must(borrowers.Wait())
+	c.Must(together(goroutines, func(i int) error {
+		var ids []int
+		err := errors.Join(c.Add(loan, i), loan.SelectContext(c.Ctx, &ids, storeSelect))
+		if err == nil && !slices.Contains(ids, i) {
+			return errors.New("a goroutine did not see its own row")
+		}
+		return err
+	}))
 	storeCommit(c, tx, loan)
 	c.WantItems(storeCount(goroutines)...)
 }
 
-func storeLoanIsCancelled(t *testing.T, c *StoreClient) {
+func (storeSuite) LoanIsCancelled(t *testing.T, c *StoreClient) {
 	for _, byLoan := range []bool{false, true} {
 		ctx, cancel := context.WithCancel(c.Ctx)
 		loanCtx, statementCtx := c.Ctx, ctx
@@ -208,7 +200,7 @@ func (v storeValue) Value() (sqldriver.Value, error) {
 	return int64(2), nil
 }
 
-func storeLoanOutlastsBorrower(t *testing.T, c *StoreClient) {
+func (storeSuite) LoanOutlastsBorrower(t *testing.T, c *StoreClient) {
 	ctx, cancel := context.WithCancel(c.Ctx)
 	tx := c.Begin(time.Time{})
 	loan := tx.Lend(ctx)
@@ -233,7 +225,7 @@ func storeLoanOutlastsBorrower(t *testing.T, c *StoreClient) {
 	c.WantItems(1)
 }
 
-func storeLoanSurvivesPanicValue(t *testing.T, c *StoreClient) {
+func (storeSuite) LoanSurvivesPanicValue(t *testing.T, c *StoreClient) {
 	query := c.DB().Rebind("SELECT id FROM items WHERE id = ?")
 	bomb := storeValue(func() { panic("bad value") })
 	for _, use := range []func(driver.Loan){

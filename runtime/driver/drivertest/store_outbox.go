@@ -4,26 +4,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
-func storeWantRows(t *testing.T, got []driver.OutboxRow, want ...driver.OutboxRow) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("claimed rows (-want +got):\n%s", diff)
-	}
-}
-
-func storeKeepsMessageIntact(t *testing.T, c *StoreClient) {
+func (storeSuite) KeepsMessageIntact(_ *testing.T, c *StoreClient) {
 	messages := []driver.Message{
 		{To: driver.Queue{Name: "empty"}},
 		{
@@ -40,63 +30,55 @@ func storeKeepsMessageIntact(t *testing.T, c *StoreClient) {
 			changes.Outbox[i].Due = StoreEpoch.Add(time.Duration(i) * time.Millisecond)
 		}
 		c.Must(c.Write(changes))
-		storeWantRows(t, c.ClaimAt(time.Second), changes.Outbox...)
+		c.wantClaim(time.Second, changes.Outbox...)
 	}
 }
 
-func storeLeasesRows(t *testing.T, c *StoreClient) {
+func (storeSuite) LeasesRows(_ *testing.T, c *StoreClient) {
 	changes := StoreChanges(0, 3)
 	late, early, foreign := &changes.Outbox[0], &changes.Outbox[1], &changes.Outbox[2]
 	late.Due = StoreEpoch.Add(time.Second)
 	foreign.Fabric = "other."
 	c.Must(c.Write(changes))
 
-	storeWantRows(t, c.ClaimAt(-time.Millisecond))
-	storeWantRows(t, c.ClaimAt(0), *early)
+	c.wantClaim(-time.Millisecond)
+	c.wantClaim(0, *early)
 	early.Due = StoreEpoch.Add(time.Minute)
-	storeWantRows(t, c.ClaimAt(time.Minute), *late, *early)
+	c.wantClaim(time.Minute, *late, *early)
 
 	// One claim postponed each row by its own count.
 	late.Due, early.Due = StoreEpoch.Add(2*time.Minute), StoreEpoch.Add(3*time.Minute)
-	storeWantRows(t, c.ClaimAt(2*time.Minute-time.Millisecond))
-	storeWantRows(t, c.ClaimAt(3*time.Minute), *late, *early)
+	c.wantClaim(2*time.Minute - time.Millisecond)
+	c.wantClaim(3*time.Minute, *late, *early)
 
 	c.Must(c.Delete(c.Ctx, nil))
 	c.Must(c.Delete(c.Ctx, []uuid.UUID{early.ID, uuid.New()}))
 	late.Due = StoreEpoch.Add(5 * time.Minute)
-	storeWantRows(t, c.ClaimAt(time.Hour), *late)
+	c.wantClaim(time.Hour, *late)
 }
 
-func storeSharesClaims(t *testing.T, c *StoreClient) {
+func (storeSuite) SharesClaims(_ *testing.T, c *StoreClient) {
 	const total = 1500
 	c.Must(c.Write(StoreChanges(0, total)))
-	var mu sync.Mutex
-	var ids []uuid.UUID
-	var sweepers errgroup.Group
-	for range 4 {
-		sweepers.Go(func() error {
-			for {
-				rows, err := c.Claim(c.Ctx, storeFabric, driver.Selection{}, StoreEpoch, storeLease)
-				if len(rows) == 0 {
-					return err
-				}
-				mu.Lock()
-				for _, row := range rows {
-					ids = append(ids, row.ID)
-				}
-				mu.Unlock()
+	var claimed [4][]uuid.UUID
+	c.Must(together(len(claimed), func(sweeper int) error {
+		for {
+			rows, err := c.Claim(c.Ctx, storeFabric, driver.Selection{}, StoreEpoch, storeLease)
+			if len(rows) == 0 {
+				return err
 			}
-		})
-	}
-	c.Must(sweepers.Wait())
-	if len(ids) != total {
-		t.Fatalf("%d rows were claimed %d times", total, len(ids))
-	}
+			for _, row := range rows {
+				claimed[sweeper] = append(claimed[sweeper], row.ID)
+			}
+		}
+	}))
+	ids := slices.Concat(claimed[:]...)
+	c.wantEqual("the number of claims", len(ids), total)
 	c.Must(c.Delete(c.Ctx, ids))
-	storeWantRows(t, c.ClaimAt(time.Hour))
+	c.wantClaim(time.Hour)
 }
 
-func storeBoundsClaimSize(t *testing.T, c *StoreClient) {
+func (storeSuite) BoundsClaimSize(t *testing.T, c *StoreClient) {
 	body := slices.Repeat([]byte{7}, 15<<20)
 	changes := StoreChanges(0, 2)
 	for i := range changes.Outbox {
@@ -110,7 +92,7 @@ func storeBoundsClaimSize(t *testing.T, c *StoreClient) {
 	}
 }
 
-func storeEnqueues(t *testing.T, c *StoreClient) {
+func (storeSuite) Enqueues(_ *testing.T, c *StoreClient) {
 	rows := StoreChanges(0, 2).Outbox
 	undone, err := c.DB().BeginTxx(c.Ctx, nil)
 	c.Must(err)
@@ -123,12 +105,12 @@ func storeEnqueues(t *testing.T, c *StoreClient) {
 	c.Must(c.Enqueue(c.Ctx, tx, rows[1:]))
 	rows[0].ID = rows[1].ID
 	c.Must(c.Enqueue(c.Ctx, tx, rows[:1]))
-	storeWantRows(t, c.ClaimAt(0))
+	c.wantClaim(0)
 	c.Must(tx.Commit())
-	storeWantRows(t, c.ClaimAt(0), rows[1])
+	c.wantClaim(0, rows[1])
 }
 
-func storeSumsUpOverdue(t *testing.T, c *StoreClient) {
+func (storeSuite) SumsUpOverdue(t *testing.T, c *StoreClient) {
 	changes := StoreChanges(0, 3)
 	changes.Outbox[1].Due = StoreEpoch.Add(time.Hour)
 	changes.Outbox[2].Fabric = "other."
@@ -137,10 +119,7 @@ func storeSumsUpOverdue(t *testing.T, c *StoreClient) {
 		t.Helper()
 		now := StoreEpoch.Add(at)
 		got, err := c.Overdue(c.Ctx, changes.Outbox[0].Fabric, now, now.Add(2*time.Hour))
-		c.Must(err)
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Errorf("at %v (-want +got):\n%s", at, diff)
-		}
+		c.wantResult("the overdue rows", got, err, want)
 	}
 	want(-time.Millisecond, driver.Overdue{})
 	want(0, driver.Overdue{Rows: 1, EarliestDue: StoreEpoch})
@@ -150,7 +129,7 @@ func storeSumsUpOverdue(t *testing.T, c *StoreClient) {
 	want(time.Minute, driver.Overdue{Rows: 1, EarliestDue: StoreEpoch.Add(3 * time.Minute), MostClaims: 2})
 }
 
-func storeClaimsSelectedRows(t *testing.T, c *StoreClient) {
+func (storeSuite) ClaimsSelectedRows(_ *testing.T, c *StoreClient) {
 	queue, topic, other := driver.Queue{Name: "a"}, driver.Queue{Name: "a", Kind: driver.Topic}, driver.Queue{Name: "b"}
 	changes := StoreChanges(0, 4)
 	for i, to := range []driver.Queue{queue, topic, other, queue} {
@@ -176,14 +155,44 @@ func storeClaimsSelectedRows(t *testing.T, c *StoreClient) {
 		{driver.Selection{Except: []driver.RowGroup{{To: other}, {To: queue, MinSize: 1000}}}, "01"},
 	} {
 		rows, err := c.Claim(c.Ctx, storeFabric, step.selected, now, func(int) time.Duration { return 0 })
-		c.Must(err)
 		var ids []string
 		for _, row := range rows {
 			ids = append(ids, row.Message.ID)
 		}
 		slices.Sort(ids)
-		if got := strings.Join(ids, ""); got != step.want {
-			t.Errorf("claim %d got the rows %q, want %q", i, got, step.want)
-		}
+		c.wantResult("the rows of claim "+strconv.Itoa(i), strings.Join(ids, ""), err, step.want)
 	}
+}
+
+func (storeSuite) CountsRetries(_ *testing.T, c *StoreClient) {
+	changes := StoreChanges(0, 9)
+	rows := changes.Outbox
+	for i := range rows[:8] { // the last is a plain message
+		rows[i].Message.Headers = flow.WithAttempts(nil, i/2)
+	}
+	rows[3].Message.To.Name = "Stock.count"
+	rows[4].Fabric = "other."
+	rows[5].Due = StoreEpoch.Add(time.Hour)
+	rows[6].Message.Headers = flow.Cause{Reason: flow.ReasonError, Attempts: 6}.Headers(nil)
+	rows[7].Message.Headers = map[string]string{"foreign": flow.HeaderAttempts}
+	c.Must(c.Write(changes))
+
+	got, err := c.Retries(c.Ctx, storeFabric, StoreEpoch.Add(time.Minute))
+	c.wantResult("the retries", got, err, map[string]int{"Stock.reserve": 3, "Stock.count": 1})
+}
+
+func (storeSuite) TellsNextDue(_ *testing.T, c *StoreClient) {
+	changes := StoreChanges(0, 3)
+	for i, due := range []int64{9000, 5000, 1000} {
+		changes.Outbox[i].Fabric, changes.Outbox[i].Due = []string{"a.", "a.", "b."}[i], time.UnixMilli(due)
+	}
+	c.Must(c.Write(changes))
+	c.wantNextDue("a.", time.UnixMilli(5000))
+	c.wantNextDue("c.", time.Time{})
+}
+
+func (c *StoreClient) wantNextDue(fabric string, want time.Time) {
+	c.t.Helper()
+	due, err := c.NextDue(c.Ctx, fabric)
+	c.wantResult("when the next row is due", due, err, want)
 }

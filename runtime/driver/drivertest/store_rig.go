@@ -7,7 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
@@ -58,6 +61,45 @@ func WantFailure(t testing.TB, err, kind error) {
 	}
 }
 
+// wantEqual fails the test unless got equals want. A nil slice or map equals an empty one.
+func (c *StoreClient) wantEqual(what string, got, want any) {
+	c.t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		c.t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+// wantResult is wantEqual for the result of a call that must not fail.
+func (c *StoreClient) wantResult(what string, got any, err error, want any) {
+	c.t.Helper()
+	c.Must(err)
+	c.wantEqual(what, got, want)
+}
+
+// together makes n calls at once.
+func together(n int, call func(i int) error) error {
+	var calls errgroup.Group
+	for i := range n {
+		calls.Go(func() error { return call(i) })
+	}
+	return calls.Wait()
+}
+
+// wantOneWinner has n rivals try at once, and returns the only one that may win.
+func (c *StoreClient) wantOneWinner(n int, try func(rival int) (won bool, err error)) int {
+	c.t.Helper()
+	won := make([]bool, n)
+	c.Must(together(n, func(i int) (err error) {
+		won[i], err = try(i)
+		return err
+	}))
+	winner := slices.Index(won, true)
+	if winner < 0 || slices.Contains(won[winner+1:], true) {
+		c.t.Fatalf("the rivals that won are %v, want exactly one", won)
+	}
+	return winner
+}
+
 // Exec runs a statement whose parameters are written "?".
 func (c *StoreClient) Exec(on driver.Querier, statement string, args ...any) {
 	c.t.Helper()
@@ -98,19 +140,14 @@ func (c *StoreClient) WantItems(want ...int) {
 	c.t.Helper()
 	var got []int
 	c.Must(c.DB().SelectContext(c.Ctx, &got, "SELECT id FROM items ORDER BY id"))
-	if !slices.Equal(got, want) {
-		c.t.Fatalf("items are %v, want %v", got, want)
-	}
+	c.wantEqual("the items", got, want)
 }
 
 // WantSeen checks whether the inbox holds a key.
 func (c *StoreClient) WantSeen(key driver.InboxKey, want bool) {
 	c.t.Helper()
 	got, err := c.Seen(c.Ctx, key)
-	c.Must(err)
-	if got != want {
-		c.t.Fatalf("Seen(%v) = %t, want %t", key, got, want)
-	}
+	c.wantResult("whether the inbox holds the key", got, err, want)
 }
 
 // ClaimAt claims rows of the fabric of StoreChanges, for a minute more each time.
@@ -119,6 +156,12 @@ func (c *StoreClient) ClaimAt(sinceEpoch time.Duration) []driver.OutboxRow {
 	rows, err := c.Claim(c.Ctx, storeFabric, driver.Selection{}, StoreEpoch.Add(sinceEpoch), storeLease)
 	c.Must(err)
 	return rows
+}
+
+// wantClaim checks the rows that ClaimAt returns.
+func (c *StoreClient) wantClaim(sinceEpoch time.Duration, want ...driver.OutboxRow) {
+	c.t.Helper()
+	c.wantEqual("the claimed rows", c.ClaimAt(sinceEpoch), want)
 }
 
 const storeFabric = "mats."

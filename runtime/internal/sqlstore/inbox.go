@@ -61,13 +61,13 @@ func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err err
 	return more && err == nil, s.pool.Failed("prune the inbox", err)
 }
 
-// Runs implements driver.Runs.
+// Runs implements driver.Inbox.
 func (s *Store) Runs(ctx context.Context, key driver.InboxKey) (runs int, err error) {
 	err = s.read(ctx, selectRuns, s.keyArgs(key), []any{&runs}, nil)
 	return runs, s.pool.Failed("read a count of runs", err)
 }
 
-// AddRuns implements driver.Runs.
+// AddRuns implements driver.Inbox.
 func (s *Store) AddRuns(ctx context.Context, key driver.InboxKey, delta int, now time.Time) (runs int, err error) {
 	add := "INSERT INTO mats_runs (message_id, stage, runs, recorded_at) VALUES (?, ?, ?, ?) " + cmp.Or(s.dialect.SQL.AddRuns,
 		"ON CONFLICT (message_id, stage) DO UPDATE SET runs = mats_runs.runs + excluded.runs, recorded_at = excluded.recorded_at")
@@ -89,12 +89,12 @@ func blobRecords(keys []string) []driver.InboxKey {
 	return records
 }
 
-// RecordBlobs implements driver.SentBlobs.
+// RecordBlobs implements driver.Inbox.
 func (s *Store) RecordBlobs(ctx context.Context, tx driver.Querier, keys []string, at time.Time) error {
 	return s.pool.Failed("record a blob", s.insertInbox(ctx, tx, blobRecords(keys), at))
 }
 
-// ForgetBlobs implements driver.SentBlobs.
+// ForgetBlobs implements driver.Inbox.
 func (s *Store) ForgetBlobs(ctx context.Context, keys []string) error {
 	return s.pool.Failed("forget a blob", s.chore(ctx, "", nil, func(ctx context.Context, conn *sqlx.Conn) error {
 		for _, record := range blobRecords(keys) {
