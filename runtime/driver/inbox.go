@@ -8,7 +8,6 @@ import (
 )
 
 // Inbox keeps a key for each message that a stage has handled. [Tx.Commit] adds them.
-// It also counts the runs that have begun and not ended, and records the blobs of committed messages.
 type Inbox interface {
 	// Seen reports whether the inbox holds key.
 	Seen(ctx context.Context, key InboxKey) (bool, error)
@@ -18,20 +17,26 @@ type Inbox interface {
 	// neither for each other nor for stages, except on a database with a single
 	// writer, such as SQLite: there a call with work to do waits its turn.
 	Prune(ctx context.Context, before time.Time) (more bool, err error)
+}
 
+// Runs counts the runs of a message that have begun and not ended.
+type Runs interface {
 	// Runs returns what AddRuns has added up for key.
 	Runs(ctx context.Context, key InboxKey) (int, error)
 
 	// AddRuns adds delta, which may be negative, to the number of times that a
 	// message has been started, durably, and returns the sum.
 	AddRuns(ctx context.Context, key InboxKey, delta int, now time.Time) (int, error)
+}
 
-	// RecordBlobs inserts blobs' keys in a Loan, or in the application's own transaction. Prune
+// SentBlobs records which blobs belong to messages that a transaction has committed.
+type SentBlobs interface {
+	// RecordBlobs inserts keys in a Loan, or in the application's own transaction. Prune
 	// treats them as recorded at the given time. If one is there already, the error wraps
 	// ErrDuplicate; it waits for a transaction that has inserted one and not yet ended.
 	RecordBlobs(ctx context.Context, tx Querier, keys []string, at time.Time) error
 
-	// ForgetBlobs deletes blobs' keys. Unknown ones are ignored.
+	// ForgetBlobs deletes keys. Unknown ones are ignored.
 	ForgetBlobs(ctx context.Context, keys []string) error
 }
 

@@ -38,8 +38,10 @@ type Store interface {
 	Transactions
 	Inbox
 	Outbox
+	Runs
 	Waits
 	Settings
+	SentBlobs
 
 	// DB returns the connection pool.
 	DB() *sqlx.DB

@@ -13,15 +13,12 @@ import (
 
 // The store's own transactions need each statement to see the latest commits,
 // whatever the database's default.
-const (
-	beginReadCommitted = "BEGIN ISOLATION LEVEL READ COMMITTED"
-	beginOwn           = beginReadCommitted + "; "
-)
+const beginOwn = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 var dialect = sqlstore.Dialect{
 	Pool: sqlpool.Dialect{Rollback: []string{"ROLLBACK"}, Classify: classify},
 	Tx: sqltx.Dialect{
-		Begin: "BEGIN", BeginReadCommitted: beginReadCommitted, BeginOwn: []string{beginOwn},
+		Begin: "BEGIN", BeginReadCommitted: beginOwn, BeginOwn: []string{beginOwn},
 		ExecAfter: execAfter, CanFollow: canFollow,
 	},
 	Schema: sqlstore.Schema{
@@ -30,7 +27,7 @@ var dialect = sqlstore.Dialect{
 		// Even a copy of the server's files has another start time.
 		Identity: `SELECT current_database() || ' on the server started at ' ||
 			to_char(pg_postmaster_start_time() AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.US')`,
-		Begin: []string{beginOwn + "SELECT pg_advisory_xact_lock(x'6d61747367656e'::bigint)"}, // "matsgen"
+		Begin: []string{beginOwn + "; SELECT pg_advisory_xact_lock(x'6d61747367656e'::bigint)"}, // "matsgen"
 		Use:   "SET LOCAL search_path = %s",
 		// to_regclass could answer from a cache filled before the lock was granted.
 		Exists: `SELECT EXISTS (SELECT 1 FROM pg_catalog.pg_tables
@@ -47,7 +44,7 @@ var dialect = sqlstore.Dialect{
 		Commit: []string{commit},
 		// The outbox swings between empty and huge faster than its statistics follow,
 		// and plans are cached, so the planner is left no choice but the indexes.
-		BeginChore: []string{beginOwn + "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; " +
+		BeginChore: []string{beginOwn + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; " +
 			"SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL synchronous_commit = off"},
 		ForUpdate:  "FOR UPDATE",
 		SkipLocked: "FOR UPDATE SKIP LOCKED",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -20,16 +21,12 @@ func classify(err error) error {
 	}
 	_, network := errors.AsType[*net.OpError](err)
 	_, lookup := errors.AsType[*net.DNSError](err)
-	if network || lookup {
-		return driver.ErrUnavailable
-	}
-	for _, away := range []error{
+	away := []error{
 		io.EOF, io.ErrUnexpectedEOF, pgconn.ErrConnClosed,
 		pgconn.ErrReadOnlyConnection, pgconn.ErrStandbyConnection, // from target_session_attrs, in a failover
-	} {
-		if errors.Is(err, away) {
-			return driver.ErrUnavailable
-		}
+	}
+	if network || lookup || slices.ContainsFunc(away, func(e error) bool { return errors.Is(err, e) }) {
+		return driver.ErrUnavailable
 	}
 	return nil
 }

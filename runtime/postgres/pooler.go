@@ -5,10 +5,12 @@ import (
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"errors"
+	"fmt"
 	"reflect"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/matsgen/matsgen/runtime/internal/sqltx"
@@ -75,14 +77,22 @@ func (c *connector) Connect(ctx context.Context) (sqldriver.Conn, error) {
 	return pooledConn{conn.(*stdlib.Conn)}, nil
 }
 
-// setUp readies a new connection, unless it leads to a pooler.
+// setUp has the server notice a vanished client, and release its locks, in half a minute
+// instead of two hours. It overrides only defaults, and nothing behind a pooler.
 func setUp(ctx context.Context, conn *pgx.Conn) (pooled bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if pooled, err = isPooled(ctx, conn); pooled || err != nil {
 		return pooled, err
 	}
-	return false, keepAlive(ctx, conn)
+	_, err = conn.Exec(ctx, `SELECT set_config(name, wanted, false)
+		FROM (VALUES ('tcp_keepalives_idle', '15'), ('tcp_keepalives_interval', '5'),
+			('tcp_keepalives_count', '3'), ('tcp_user_timeout', '30000')) AS w (name, wanted)
+		JOIN pg_catalog.pg_settings USING (name) WHERE source = 'default'`)
+	if _, refused := errors.AsType[*pgconn.PgError](err); refused && !conn.IsClosed() {
+		return false, nil // the connection is usable without
+	}
+	return false, err
 }
 
 // stdConn is embedded under this name so that its method Conn is not hidden.
@@ -104,15 +114,11 @@ func (c pooledConn) PrepareContext(ctx context.Context, query string) (sqldriver
 // unprepare is avoidNames for a connection of the application's own pool, which is
 // open already. pgx hands out only copies of its configuration, hence the reflection.
 func unprepare(_ context.Context, conn *sql.Conn) error {
-	return conn.Raw(func(raw any) error {
-		std, ok := raw.(*stdlib.Conn)
-		if !ok {
-			return nil
-		}
-		field := reflect.ValueOf(std.Conn()).Elem().FieldByName("config")
+	return withPgx(conn, func(conn *pgx.Conn) error {
+		field := reflect.ValueOf(conn).Elem().FieldByName("config")
 		if field.IsValid() && field.Type() == reflect.TypeFor[*pgx.ConnConfig]() {
 			avoidNames((*pgx.ConnConfig)(field.UnsafePointer()))
-		} else if std.Conn().Config().DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		} else if conn.Config().DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
 			return errors.New("postgres: the pool leads to a pooler: add default_query_exec_mode=cache_describe to its URL, or use postgres.Open")
 		}
 		return nil
@@ -124,7 +130,8 @@ func withPgx(conn *sql.Conn, use func(*pgx.Conn) error) error {
 	return conn.Raw(func(raw any) error {
 		std, ok := raw.(interface{ Conn() *pgx.Conn })
 		if !ok {
-			return wrongDriver(raw)
+			return fmt.Errorf(`postgres: the pool uses %T: open it with the driver "pgx" of `+
+				"github.com/jackc/pgx/v5/stdlib, or use postgres.Open", raw)
 		}
 		return use(std.Conn())
 	})

@@ -18,7 +18,6 @@
 package postgres
 
 import (
-	"context"
 	"database/sql"
 	"embed"
 	"errors"
@@ -27,7 +26,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -95,20 +93,3 @@ func (s *Store) DB() *sqlx.DB { return s.tables.DB() }
 // Close releases the store's connections. It closes the pool if Open made it.
 // Stop the nodes that use the store first.
 func (s *Store) Close() error { return s.tables.Close() }
-
-func wrongDriver(got any) error {
-	return fmt.Errorf(`postgres: the pool uses %T: open it with the driver "pgx" of github.com/jackc/pgx/v5/stdlib, or use postgres.Open`, got)
-}
-
-// keepAlive has the server notice a vanished client, and release its locks, in
-// half a minute instead of two hours. It overrides only defaults.
-func keepAlive(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `SELECT set_config(name, wanted, false)
-		FROM (VALUES ('tcp_keepalives_idle', '15'), ('tcp_keepalives_interval', '5'),
-			('tcp_keepalives_count', '3'), ('tcp_user_timeout', '30000')) AS w (name, wanted)
-		JOIN pg_catalog.pg_settings USING (name) WHERE source = 'default'`)
-	if _, refused := errors.AsType[*pgconn.PgError](err); refused && !conn.IsClosed() {
-		return nil // the connection is usable without
-	}
-	return err
-}

@@ -36,40 +36,30 @@ const findSchema = `SELECT coalesce((
 
 // findStrays selects the later tables that are in the first schema of the search
 // path, apart from the others. A migration tool puts them there, as did the first release.
-const findStrays = `SELECT tablename::text AS name, schemaname::text AS schema FROM pg_catalog.pg_tables
+const findStrays = `SELECT json_object_agg(tablename, quote_ident(schemaname)) FROM pg_catalog.pg_tables
 	WHERE schemaname = current_schema() AND tablename IN ('mats_waits', 'mats_wait_parts', 'mats_settings')
 		AND tablename NOT IN (SELECT tablename FROM pg_catalog.pg_tables WHERE schemaname = $1)`
 
 // locate prepares no statement, as it has yet to learn whether that would work.
 func locate(ctx context.Context, conn *sqlx.Conn) (site sqlstore.Site, err error) {
-	var pooled bool
-	if err := withPgx(conn.Conn, func(conn *pgx.Conn) (err error) {
-		pooled, err = isPooled(ctx, conn)
-		return err
-	}); err != nil {
-		return site, err
-	}
-	var schema sql.NullString
-	if err := conn.GetContext(ctx, &schema, findSchema, pgx.QueryExecModeExec); err != nil {
-		return site, err
-	}
-	if !schema.Valid {
-		return site, errors.New("the search path names no schema that exists and that this role may use")
-	}
-	var strays []struct {
-		Name   string `db:"name"`
-		Schema string `db:"schema"`
-	}
-	if err := conn.SelectContext(ctx, &strays, findStrays, pgx.QueryExecModeExec, schema.String); err != nil {
-		return site, err
-	}
-	site = sqlstore.Site{Schema: pgx.Identifier{schema.String}.Sanitize(), Strays: map[string]string{}}
-	for _, stray := range strays {
-		site.Strays[stray.Name] = pgx.Identifier{stray.Schema}.Sanitize()
-	}
-	if pooled {
-		site.Route, site.Unprepared = sqlpool.Route{Pooled: true, Adapt: unprepare}, []any{pgx.QueryExecModeExec}
-	}
+	err = withPgx(conn.Conn, func(conn *pgx.Conn) error {
+		pooled, err := isPooled(ctx, conn)
+		if err != nil {
+			return err
+		}
+		if pooled {
+			site.Route, site.Unprepared = sqlpool.Route{Pooled: true, Adapt: unprepare}, []any{pgx.QueryExecModeExec}
+		}
+		var schema sql.NullString
+		if err := conn.QueryRow(ctx, findSchema, pgx.QueryExecModeExec).Scan(&schema); err != nil {
+			return err
+		}
+		if !schema.Valid {
+			return errors.New("the search path names no schema that exists and that this role may use")
+		}
+		site.Schema = pgx.Identifier{schema.String}.Sanitize()
+		return conn.QueryRow(ctx, findStrays, pgx.QueryExecModeExec, schema.String).Scan(&site.Strays)
+	})
 	site.Pipeline = newPipeline(&site).commit
-	return site, nil
+	return site, err
 }

@@ -105,9 +105,11 @@ func (g *gate) leave(sess *Session) {
 	g.admit(g.limit(pool))
 }
 
-// wantsChain reports whether the transaction that ends on sess should begin the next.
-func (g *gate) wantsChain(sess *Session, more bool) bool {
-	if !g.reusable(sess, g.db.Stats()) {
+// WantsChain reports whether the transaction that is about to end should begin the
+// next. more says that the caller expects one.
+func (s *Session) WantsChain(more bool) bool {
+	g := &s.pool.gate
+	if !g.reusable(s, g.db.Stats()) {
 		return false
 	}
 	g.mu.Lock()
@@ -166,13 +168,10 @@ func (g *gate) expire(sess *Session) {
 func (g *gate) close() {
 	g.mu.Lock()
 	g.closed = true
-	var kept []*Session
-	for len(g.kept) > 0 {
-		kept = append(kept, g.takeKept(0))
-	}
+	kept := slices.Clone(g.kept)
 	g.mu.Unlock()
 	for _, sess := range kept {
-		g.leave(sess)
+		g.expire(sess)
 	}
 }
 
@@ -192,11 +191,7 @@ func (g *gate) wake(sess *Session) {
 
 func (g *gate) keep(sess *Session, d time.Duration) {
 	g.kept = append(g.kept, sess)
-	if sess.expiry == nil {
-		sess.expiry = time.AfterFunc(d, func() { g.expire(sess) })
-	} else {
-		sess.expiry.Reset(d)
-	}
+	sess.expiry = time.AfterFunc(d, func() { g.expire(sess) })
 }
 
 func (g *gate) takeKept(i int) *Session {

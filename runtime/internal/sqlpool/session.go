@@ -77,10 +77,6 @@ func (s *Session) Drop() {
 // Dropped reports whether Drop has been called.
 func (s *Session) Dropped() bool { return s.dropped }
 
-// WantsChain reports whether the transaction that is about to end should begin the
-// next. more says that the caller expects one.
-func (s *Session) WantsChain(more bool) bool { return s.pool.gate.wantsChain(s, more) }
-
 // Release ends the use of a session from Acquire, even one that has been dropped.
 func (s *Session) Release() { s.pool.gate.leave(s) }
 

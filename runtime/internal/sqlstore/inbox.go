@@ -1,9 +1,11 @@
 package sqlstore
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
+	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
 
 // InsertInbox lacks only the rows.
@@ -61,13 +64,13 @@ func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err err
 	return more && err == nil, s.pool.Failed("prune the inbox", err)
 }
 
-// Runs implements driver.Inbox.
+// Runs implements driver.Runs.
 func (s *Store) Runs(ctx context.Context, key driver.InboxKey) (runs int, err error) {
 	err = s.read(ctx, selectRuns, s.keyArgs(key), []any{&runs}, nil)
 	return runs, s.pool.Failed("read a count of runs", err)
 }
 
-// AddRuns implements driver.Inbox.
+// AddRuns implements driver.Runs.
 func (s *Store) AddRuns(ctx context.Context, key driver.InboxKey, delta int, now time.Time) (runs int, err error) {
 	add := "INSERT INTO mats_runs (message_id, stage, runs, recorded_at) VALUES (?, ?, ?, ?) " + cmp.Or(s.dialect.SQL.AddRuns,
 		"ON CONFLICT (message_id, stage) DO UPDATE SET runs = mats_runs.runs + excluded.runs, recorded_at = excluded.recorded_at")
@@ -89,12 +92,12 @@ func blobRecords(keys []string) []driver.InboxKey {
 	return records
 }
 
-// RecordBlobs implements driver.Inbox.
+// RecordBlobs implements driver.SentBlobs.
 func (s *Store) RecordBlobs(ctx context.Context, tx driver.Querier, keys []string, at time.Time) error {
 	return s.pool.Failed("record a blob", s.insertInbox(ctx, tx, blobRecords(keys), at))
 }
 
-// ForgetBlobs implements driver.Inbox.
+// ForgetBlobs implements driver.SentBlobs.
 func (s *Store) ForgetBlobs(ctx context.Context, keys []string) error {
 	return s.pool.Failed("forget a blob", s.chore(ctx, "", nil, func(ctx context.Context, conn *sqlx.Conn) error {
 		for _, record := range blobRecords(keys) {
@@ -104,4 +107,52 @@ func (s *Store) ForgetBlobs(ctx context.Context, keys []string) error {
 		}
 		return nil
 	}))
+}
+
+// A Pipeline is sqltx.Committer's Commit in one round trip. An error that leaves the
+// outcome open wraps driver.ErrUnavailable, and one for a duplicate inbox key wraps
+// driver.ErrDuplicate.
+type Pipeline func(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error
+
+// Record implements sqltx.Committer.
+func (s *Store) Record(ctx context.Context, conn *sqlx.Conn, changes driver.Changes) error {
+	if err := s.insertInbox(ctx, conn, sortedKeys(changes.Inbox), changes.At); err != nil {
+		return err
+	}
+	return s.insertOutbox(ctx, conn, changes.Outbox, "")
+}
+
+// Commit implements sqltx.Committer.
+func (s *Store) Commit(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error {
+	if pipeline := s.site.Load().Pipeline; pipeline != nil {
+		changes.Inbox = sortedKeys(changes.Inbox)
+		return pipeline(ctx, sess, changes, more)
+	}
+	if !sess.InTx() {
+		if err := sess.Begin(ctx, s.dialect.Tx.Begin); err != nil {
+			return err
+		}
+	}
+	if err := sess.Exec(ctx, s.dialect.SQL.Verify...); err != nil {
+		return sqlpool.Mark(sqltx.ErrTxEnded, err)
+	}
+	if err := s.Record(ctx, sess.Conn, changes); err != nil {
+		return err
+	}
+	if err := sess.Exec(ctx, s.dialect.SQL.Commit...); err != nil {
+		return sqltx.AtCommit(err)
+	}
+	sess.Began = time.Time{}
+	return nil
+}
+
+// sortedKeys gives all transactions one order of locking, so that overlapping
+// batches cannot deadlock.
+func sortedKeys(keys []driver.InboxKey) []driver.InboxKey {
+	if len(keys) < 2 {
+		return keys
+	}
+	return slices.SortedFunc(slices.Values(keys), func(a, b driver.InboxKey) int {
+		return cmp.Or(bytes.Compare(a.MessageID[:], b.MessageID[:]), cmp.Compare(a.Stage, b.Stage))
+	})
 }

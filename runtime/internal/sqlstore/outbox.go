@@ -34,17 +34,16 @@ func (s *Store) NextDue(ctx context.Context, fabric string) (next time.Time, err
 }
 
 // Overdue implements driver.Outbox.
-func (s *Store) Overdue(ctx context.Context, fabric string, now, horizon time.Time) (driver.Overdue, error) {
+func (s *Store) Overdue(ctx context.Context, fabric string, now, horizon time.Time) (overdue driver.Overdue, err error) {
 	const query = "SELECT count(*), coalesce(min(due_at), 0), coalesce(max(claims), 0) FROM mats_outbox" +
 		" WHERE fabric = ? AND due_at <= ? AND (due_at <= ? OR claims > 1)"
-	var overdue driver.Overdue
 	var due int64
 	args := s.replanned(fabric, horizon.UnixMilli(), now.UnixMilli())
-	if err := s.read(ctx, query, args, []any{&overdue.Rows, &due, &overdue.MostClaims}, nil); err != nil || overdue.Rows == 0 {
-		return driver.Overdue{}, s.pool.Failed("read the outbox", err)
+	err = s.read(ctx, query, args, []any{&overdue.Rows, &due, &overdue.MostClaims}, nil)
+	if overdue.Rows > 0 {
+		overdue.EarliestDue = time.UnixMilli(due)
 	}
-	overdue.EarliestDue = time.UnixMilli(due)
-	return overdue, nil
+	return overdue, s.pool.Failed("read the outbox", err)
 }
 
 // Retries implements driver.Outbox.
@@ -71,21 +70,17 @@ func (s *Store) Delete(ctx context.Context, ids []uuid.UUID) error {
 	}
 	return s.pool.Failed("delete outbox rows", s.chore(ctx, "", nil, func(ctx context.Context, conn *sqlx.Conn) error {
 		for chunk := range slices.Chunk(ids, deleteRows) {
-			statement, args := s.deleteOutbox(chunk)
+			condition, args := s.anyID(chunk)
+			statement := "DELETE FROM mats_outbox WHERE " + condition
+			if special := s.dialect.SQL.DeleteOutbox; special != nil {
+				statement, args = special(chunk), nil
+			}
 			if _, err := s.exec(ctx, conn, statement, args...); err != nil {
 				return err
 			}
 		}
 		return nil
 	}))
-}
-
-func (s *Store) deleteOutbox(ids []uuid.UUID) (statement string, args []any) {
-	if special := s.dialect.SQL.DeleteOutbox; special != nil {
-		return special(ids), nil
-	}
-	condition, args := s.anyID(ids)
-	return "DELETE FROM mats_outbox WHERE " + condition, args
 }
 
 // anyID returns the condition that the column "id" is one of ids.

@@ -2,7 +2,6 @@ package sqlstore
 
 import (
 	"context"
-	"database/sql"
 	"slices"
 	"strings"
 
@@ -23,23 +22,14 @@ const (
 // An Execer is a connection or a transaction.
 type Execer interface {
 	sqlx.ExecerContext
+	sqlx.QueryerContext
 	sqlx.PreparerContext
 }
 
-// A queryer is a connection or a transaction too.
-type queryer interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
-// bind turns a statement of the store's into one for the database.
-func (s *Store) bind(query string) string {
-	return s.site.Load().Qualify(sqlx.Rebind(s.dialect.Arguments.Bind, query))
-}
-
-// bindIn is bind for a statement that is about to run on the given connection or
-// transaction. It tells a loan that the statement is not the application's.
-func (s *Store) bindIn(ctx context.Context, on any, query string, args []any) (context.Context, string) {
-	query = s.bind(query)
+// bind turns a statement of the store's into one for the database, just before it runs on
+// the given connection or transaction. It tells a loan that it is not the application's.
+func (s *Store) bind(ctx context.Context, on Execer, query string, args []any) (context.Context, string) {
+	query = s.site.Load().Qualify(sqlx.Rebind(s.dialect.Arguments.Bind, query))
 	if _, own := on.(*sqlx.Conn); !own { // it may be a loan
 		ctx = sqltx.AsRuntime(ctx, query, args)
 	}
@@ -55,7 +45,7 @@ func (s *Store) replanned(args ...any) []any {
 
 // exec runs a statement, and returns how many rows it changed.
 func (s *Store) exec(ctx context.Context, on Execer, statement string, args ...any) (int64, error) {
-	ctx, statement = s.bindIn(ctx, on, statement, args)
+	ctx, statement = s.bind(ctx, on, statement, args)
 	result, err := on.ExecContext(ctx, statement, args...)
 	if err != nil {
 		return 0, err
@@ -65,8 +55,8 @@ func (s *Store) exec(ctx context.Context, on Execer, statement string, args ...a
 
 // query scans each row of a result into dest, and then calls each, if that is not nil.
 // It goes by position, since the application's pool may map names in its own way.
-func (s *Store) query(ctx context.Context, on queryer, query string, args, dest []any, each func()) error {
-	ctx, query = s.bindIn(ctx, on, query, args)
+func (s *Store) query(ctx context.Context, on Execer, query string, args, dest []any, each func()) error {
+	ctx, query = s.bind(ctx, on, query, args)
 	rows, err := on.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
@@ -132,7 +122,7 @@ func (s *Store) execInsert(ctx context.Context, to Execer, statement string, arg
 	if _, callers := to.(*sqlx.Tx); callers {
 		args = slices.Concat(s.site.Load().Unprepared, args)
 	}
-	ctx, statement = s.bindIn(ctx, to, statement, args)
+	ctx, statement = s.bind(ctx, to, statement, args)
 	if insert := s.dialect.Arguments.Insert; insert != nil {
 		return insert(ctx, to, statement, args)
 	}

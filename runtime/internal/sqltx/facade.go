@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	sqldriver "database/sql/driver"
-	"errors"
 	"sync"
 
 	"github.com/jmoiron/sqlx"
@@ -24,7 +23,7 @@ func (l *loan) facade() *sqlx.DB {
 	}
 	if l.facadeDB == nil {
 		db := *l.tx.manager.Pool.DB // for its name mapping and other settings
-		db.DB = sql.OpenDB(facadeConn{l})
+		db.DB = sql.OpenDB(facadeConn{loan: l})
 		l.facadeDB = &db
 	}
 	return l.facadeDB
@@ -39,15 +38,11 @@ type unwatched struct{ context.Context }
 
 func (unwatched) Done() <-chan struct{} { return nil }
 
-func watched(ctx context.Context) context.Context {
-	if u, ok := ctx.(unwatched); ok {
-		return u.Context
-	}
-	return ctx
-}
-
 // facadeConn is the facade's driver, connector and connection.
-type facadeConn struct{ loan *loan }
+type facadeConn struct {
+	sqldriver.Conn // nil, for Begin and Prepare, which database/sql does not call
+	loan           *loan
+}
 
 func (c facadeConn) Driver() sqldriver.Driver { return c }
 
@@ -70,11 +65,10 @@ func (facadeConn) CheckNamedValue(arg *sqldriver.NamedValue) error {
 }
 
 func (c facadeConn) QueryContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
-	r, err := c.loan.query(watched(ctx), query, arguments(args))
-	if err != nil {
-		return nil, err
+	if u, ok := ctx.(unwatched); ok {
+		ctx = u.Context
 	}
-	return r, nil
+	return c.loan.query(ctx, query, arguments(args))
 }
 
 func (c facadeConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
@@ -82,18 +76,10 @@ func (c facadeConn) ExecContext(ctx context.Context, query string, args []sqldri
 }
 
 func (c facadeConn) PrepareContext(ctx context.Context, query string) (sqldriver.Stmt, error) {
-	if err := c.loan.check(ctx, query); err != nil {
-		return nil, err
-	}
-	return TextStmt(c, query), nil
+	return TextStmt(c, query), c.loan.check(ctx, query)
 }
 
 func (facadeConn) Close() error { return nil }
-
-// The driver interface demands these, but database/sql does not call them.
-
-func (facadeConn) Begin() (sqldriver.Tx, error)           { return nil, errors.ErrUnsupported }
-func (facadeConn) Prepare(string) (sqldriver.Stmt, error) { return nil, errors.ErrUnsupported }
 
 // TextStmt returns a statement that sends its text each time, and so keeps nothing
 // prepared on the server.

@@ -3,20 +3,11 @@ package sqltx
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
 var errReadOnly = errors.New("the transaction cannot be made read-only, since the runtime writes in it")
-
-// A Syntax is a way of quoting and commenting.
-type Syntax int
-
-const (
-	// Standard is SQL's own, with PostgreSQL's additions.
-	Standard Syntax = iota
-	// MySQL has backslashes in all strings, # comments, and no dollar quotes.
-	MySQL
-)
 
 // effects are what SQL does to its transaction and its connection.
 type effects struct {
@@ -31,9 +22,9 @@ type effects struct {
 // inspect refuses SQL that would begin or end a transaction. It guards against
 // mistakes and is no full parser: the commit checks again that the transaction is
 // still open.
-func inspect(query string, syntax Syntax) (does effects, err error) {
+func inspect(query string, mysql bool) (does effects, err error) {
 	does.sets = strings.Contains(query, "set_config")
-	sc := scanner{rest: query, mysql: syntax == MySQL}
+	sc := scanner{rest: query, mysql: mysql}
 	inBody := false // of a trigger or function, which has semicolons and an END
 	for first := true; sc.rest != ""; first = false {
 		verb := sc.word()
@@ -71,12 +62,7 @@ func refuse(verb string) error {
 }
 
 func is(word string, keywords ...string) bool {
-	for _, keyword := range keywords {
-		if len(word) == len(keyword) && strings.EqualFold(word, keyword) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(keywords, func(k string) bool { return len(word) == len(k) && strings.EqualFold(word, k) })
 }
 
 // scanner finds the words of SQL statements, outside comments and quotes.
@@ -133,11 +119,8 @@ func (s *scanner) seek(keywords ...string) bool {
 	return false
 }
 
-// has is seek without moving.
-func (s *scanner) has(keyword string) bool {
-	ahead := *s
-	return ahead.seek(keyword)
-}
+// has is seek on a copy, and so does not move.
+func (s scanner) has(keyword string) bool { return s.seek(keyword) }
 
 func (s *scanner) nextStatement() {
 	if !strings.Contains(s.rest, ";") {
@@ -169,12 +152,7 @@ func (s *scanner) skipEscaped() {
 }
 
 func wordLen(s string) int {
-	for i := range len(s) {
-		c := s[i]
-		inWord := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c >= 0x80
-		if !inWord {
-			return i
-		}
-	}
-	return len(s)
+	return len(s) - len(strings.TrimLeftFunc(s, func(c rune) bool {
+		return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c >= 0x80
+	}))
 }

@@ -6,7 +6,8 @@ import (
 
 func TestInspect(t *testing.T) {
 	t.Parallel()
-	wantVerdicts(t, Standard, map[string][]string{
+	const standard, mysql = false, true
+	wantVerdicts(t, standard, map[string][]string{
 		"allowed": {
 			"", ";", "$", "E'", "SELECT 1;", "SAVEPOINT a", "RELEASE a", "PREPARE p AS SELECT 1",
 			"SELECT ';commit', \";end\", `;begin` -- ; rollback",
@@ -24,19 +25,19 @@ func TestInspect(t *testing.T) {
 			"SET TRANSACTION READ ONLY", "SET TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY",
 		},
 	})
-	wantVerdicts(t, MySQL, map[string][]string{
+	wantVerdicts(t, mysql, map[string][]string{
 		"allowed":  {"# rollback to the old price\nSELECT 1", `SELECT 'a\'; commit', "b\"; end"`, "SET @a = 'autocommit'", "'"},
 		"recovers": {"# undo\nROLLBACK TO a"},
 		"refused":  {"XA END 'a'", "SET @@session.autocommit = 0", "SELECT $a$; COMMIT", "SET SESSION TRANSACTION READ ONLY"},
 	})
 }
 
-func wantVerdicts(t *testing.T, syntax Syntax, verdicts map[string][]string) {
+func wantVerdicts(t *testing.T, mysql bool, verdicts map[string][]string) {
 	t.Helper()
 	for want, queries := range verdicts {
 		for _, query := range queries {
 			got := "allowed"
-			if does, err := inspect(query, syntax); err != nil {
+			if does, err := inspect(query, mysql); err != nil {
 				got = "refused"
 			} else if does.recovers {
 				got = "recovers"

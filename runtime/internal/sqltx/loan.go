@@ -3,6 +3,7 @@ package sqltx
 import (
 	"context"
 	"database/sql"
+	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
 	"sync"
@@ -106,7 +107,7 @@ func (l *loan) run(ctx context.Context, query string, sendOpens bool, send sende
 	if t.reading != nil {
 		t.reading.spill()
 	}
-	does, err := inspect(query, t.manager.Dialect.Syntax)
+	does, err := inspect(query, t.manager.Dialect.MySQLSyntax)
 	switch {
 	case t.spoiled != nil && (!does.recovers || t.sess == nil):
 		return fmt.Errorf("an earlier statement spoiled the transaction: %w", t.spoiled)
@@ -126,7 +127,7 @@ func (l *loan) run(ctx context.Context, query string, sendOpens bool, send sende
 		return t.spoil(err)
 	}
 	t.begun.Store(true)
-	if err := send(t.sess.Conn, opening, t.manager.tag(t.sess)+query); err != nil {
+	if err := send(t.sess.Conn, opening, t.tag()+query); err != nil {
 		return t.fail(ctx, err)
 	}
 	t.spoiled = nil
@@ -149,7 +150,7 @@ func (l *loan) ExecContext(ctx context.Context, query string, args ...any) (resu
 	return result, err
 }
 
-func (l *loan) query(ctx context.Context, query string, args []any) (*rows, error) {
+func (l *loan) query(ctx context.Context, query string, args []any) (sqldriver.Rows, error) {
 	ctx, release := l.join(ctx)
 	r := &rows{loan: l, ctx: ctx, release: release}
 	err := l.run(ctx, query, false, func(conn *sqlx.Conn, _ []string, query string) (err error) {
@@ -214,7 +215,7 @@ func (l *loan) PrepareContext(ctx context.Context, query string) (*sql.Stmt, err
 
 // check has the database parse a statement without running it.
 func (l *loan) check(ctx context.Context, query string) error {
-	if does, _ := inspect(query, l.tx.manager.Dialect.Syntax); does.recovers {
+	if does, _ := inspect(query, l.tx.manager.Dialect.MySQLSyntax); does.recovers {
 		return nil // run would take its success for a recovery
 	}
 	ctx, release := l.join(ctx)

@@ -13,9 +13,57 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 )
+
+const interruptTimeout = 10 * time.Second
+
+// A Dialect says how a kind of database begins and stops the work of a transaction.
+type Dialect struct {
+	// MySQLSyntax says that there are backslashes in all strings, # comments, and no dollar
+	// quotes. Otherwise quotes and comments are SQL's own, with PostgreSQL's additions.
+	MySQLSyntax bool
+	// Begin begins a transaction for application code. It may use sqlpool.SessionName.
+	Begin string
+	// BeginReadCommitted, if set, is Begin for Tx.ReadCommitted. It is needed where
+	// a higher level fails a locking read of a row that has changed.
+	BeginReadCommitted string
+	// BeginOwn begins a durable transaction of the store's own, in which each statement
+	// sees the latest commits, whatever the database's default.
+	BeginOwn []string
+	// ExecAfter, if set, sends the statements that begin a transaction in the same
+	// round trip as the application's first, provided that CanFollow its arguments.
+	ExecAfter func(ctx context.Context, conn *sql.Conn, opening []string, query string, args []any) (sql.Result, error)
+	CanFollow func(args []any) bool
+	// Interrupt is for a server that goes on with a statement, and keeps its locks,
+	// after the connection is closed. It stops the one that starts with tag.
+	Interrupt func(ctx context.Context, db *sqlx.DB, tag string) error
+}
+
+// A Committer writes the runtime's rows at the end of a transaction.
+type Committer interface {
+	// Record inserts the changes.
+	Record(ctx context.Context, conn *sqlx.Conn, changes driver.Changes) error
+	// Commit inserts the changes and commits, after beginning if the session is in no
+	// transaction. It passes an error of the COMMIT itself through AtCommit.
+	Commit(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error
+}
+
+// A Manager makes the transactions of one store.
+type Manager struct {
+	Pool      *sqlpool.Pool
+	Dialect   Dialect
+	Committer Committer
+
+	// replayedAt is when a replay worked, with none failing since.
+	replayedAt atomic.Pointer[time.Time]
+}
+
+// Begin implements driver.Transactions.
+func (m *Manager) Begin(notBefore time.Time) driver.Tx { return &tx{manager: m, notBefore: notBefore} }
 
 // tx is a transaction begun by hand on a session. A *sql.Tx would cost a
 // goroutine, and could not share a round trip between COMMIT and anything else.
@@ -83,11 +131,7 @@ func (t *tx) Commit(ctx context.Context, changes driver.Changes, more bool) erro
 	if t.done {
 		return sql.ErrTxDone
 	}
-	err := t.spoiled
-	if err == nil {
-		err = t.commit(ctx, changes, more)
-	}
-	if err != nil {
+	if err := t.commit(ctx, changes, more); err != nil {
 		t.abort(err)
 		return err
 	}
@@ -118,8 +162,8 @@ func (t *tx) Rollback() {
 // The methods below need t.mu held.
 
 func (t *tx) commit(ctx context.Context, changes driver.Changes, more bool) error {
-	if t.sess == nil && len(changes.Inbox) == 0 && len(changes.Outbox) == 0 {
-		return nil
+	if t.spoiled != nil || t.sess == nil && len(changes.Inbox) == 0 && len(changes.Outbox) == 0 {
+		return t.spoiled
 	}
 	if err := t.acquire(ctx); err != nil {
 		return err
@@ -186,10 +230,24 @@ func (t *tx) abort(cause error) {
 		t.sess.Drop() // the connection may work and yet be useless, as to a demoted primary
 	}
 	t.sess.Rollback()
-	if tag := t.manager.tag(t.sess); tag != "" && t.sess.Dropped() && t.history.cancelled {
-		go t.manager.interrupt(tag)
+	if tag := t.tag(); tag != "" && t.sess.Dropped() && t.history.cancelled {
+		go func() {
+			ctx, cancel := context.WithTimeout(context.Background(), interruptTimeout)
+			defer cancel()
+			// At worst the statement runs to its end, and is rolled back then.
+			_ = t.manager.Dialect.Interrupt(ctx, t.manager.Pool.DB, tag)
+		}()
 	}
 	t.release()
+}
+
+// tag goes before the application's statements, so that Interrupt can find them.
+// A connection id would cost a round trip, and be another's after a failover.
+func (t *tx) tag() string {
+	if t.manager.Dialect.Interrupt == nil {
+		return ""
+	}
+	return "/* " + t.sess.Name + " */ "
 }
 
 // release gives up the session, if there is one.
