@@ -22,7 +22,7 @@ func TestApplicationsDoNotSeeTheStore(t *testing.T) {
 				visible = append(visible, field.Name)
 			}
 		}
-		if want := []string{"Close", "DB", "Migrate"}; !slices.Equal(visible, want) {
+		if want := []string{"Close", "DB"}; !slices.Equal(visible, want) {
 			t.Errorf("%T shows %v, want %v", db, visible, want)
 		}
 	}
