@@ -61,7 +61,7 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 	proxy, url := proxied(t)
 	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=5"))
 	deliveries, _ := c.Listen(replies, 1)
-	c.Send(news, "opens the lane")
+	c.Send(news, "starts the sender")
 	c.Send(replies, "before")
 	c.Expect(deliveries, "before")
 	proxy.HalfOpen()
@@ -83,7 +83,7 @@ func TestConfirmsHaveADeadline(t *testing.T) {
 	t.Parallel()
 	proxy, url := proxied(t)
 	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=60", rabbit.Timeout(10*time.Second)))
-	c.Send(news, "opens the lane")
+	c.Send(news, "starts the sender")
 	proxy.Stall(true)
 	var results []<-chan error
 	for range 5 {
@@ -103,7 +103,7 @@ func TestStalledBrokerBoundsMemoryAndClose(t *testing.T) {
 	t.Parallel()
 	proxy, url := proxied(t)
 	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=60", rabbit.Timeout(time.Hour)))
-	c.Send(news, "opens the lane")
+	c.Send(news, "starts the sender")
 	proxy.Stall(true)
 	large := driver.Message{To: news, Body: make([]byte, 1<<20)}
 	var results []<-chan error
@@ -113,7 +113,7 @@ func TestStalledBrokerBoundsMemoryAndClose(t *testing.T) {
 	wantError(t, drivertest.Await(t, c.Post(large)), "too much is waiting")
 	other := c.Post(driver.Message{To: work})
 	if len(other) > 0 {
-		t.Errorf("a full lane left no room for another: %v", <-other)
+		t.Errorf("a full sender left no room for another: %v", <-other)
 	}
 
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)

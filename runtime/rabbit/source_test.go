@@ -92,7 +92,7 @@ func TestStandbyProbesInsteadOfDeclaring(t *testing.T) {
 func TestDeletedTransientQueueIsDeclaredAgain(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
-	c.Send(quick, "opens the lane")
+	c.Send(quick, "starts the sender")
 	deleteQueue(t, c.Prefix+quick.Name)
 	testserver.Eventually(t, "a message to be kept", func() bool {
 		if <-c.Post(driver.Message{To: quick}) != nil {
@@ -108,8 +108,8 @@ func TestStalledBrokerNeitherBlocksNorReordersUnconfirmed(t *testing.T) {
 	proxy, url := proxied(t)
 	c := drivertest.ConnectBroker(t, rabbit.New(url+"?heartbeat=60", rabbit.Timeout(time.Hour)))
 	deliveries, _ := c.Listen(quick, 100)
-	c.Send(quick, "opens the lane")
-	c.Expect(deliveries, "opens the lane")
+	c.Send(quick, "starts the sender")
+	c.Expect(deliveries, "starts the sender")
 	proxy.Stall(true)
 	body, sent := make([]byte, 32<<10), 0
 	for ; ; sent++ {

@@ -284,10 +284,10 @@ func brokerEndsPrivateQueue(t *testing.T, c *BrokerClient) {
 
 func brokerRefusesOtherKind(t *testing.T, c *BrokerClient) {
 	c.Send(brokerWork, "kept")
-	misfit, peer, ctx := driver.Queue{Name: brokerWork.Name, Kind: driver.Private}, c.Peer(), c.patience()
-	_, consumeErr := peer.Consume(ctx, driver.Source{Queue: misfit, Prefetch: 1}, make(chan driver.Delivery))
-	for _, err := range []error{consumeErr, peer.Declare(ctx, []driver.Queue{misfit}, nil)} {
-		if err == nil || ctx.Err() != nil || !strings.Contains(err.Error(), misfit.Name) {
+	otherKind, peer, ctx := driver.Queue{Name: brokerWork.Name, Kind: driver.Private}, c.Peer(), c.patience()
+	_, consumeErr := peer.Consume(ctx, driver.Source{Queue: otherKind, Prefetch: 1}, make(chan driver.Delivery))
+	for _, err := range []error{consumeErr, peer.Declare(ctx, []driver.Queue{otherKind}, nil)} {
+		if err == nil || ctx.Err() != nil || !strings.Contains(err.Error(), otherKind.Name) {
 			t.Errorf("got %v, want a refusal that names the queue", err)
 		}
 	}
