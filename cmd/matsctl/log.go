@@ -4,7 +4,7 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/matsgen/matsgen/printable"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // logger is for the commands that change something. It writes to stderr.

@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/matsgen/matsgen/printable"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // line makes any text safe to print, on one line.

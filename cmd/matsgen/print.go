@@ -4,16 +4,28 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
+	"strings"
+	"unicode"
 
 	"github.com/matsgen/matsgen/gen"
-	"github.com/matsgen/matsgen/printable"
 )
 
 // errFindings ends a command that has printed its findings.
 var errFindings = errors.New("findings")
 
 // escape spells out what a terminal would obey rather than show, apart from tabs and line feeds.
-func escape(text string) string { return printable.Escape(text, "\t\n", printable.Go) }
+func escape(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) || r == '\t' || r == '\n' {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return out.String()
+}
 
 func printPaths(paths []string) {
 	for _, path := range paths {

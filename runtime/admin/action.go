@@ -8,8 +8,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // An Action says which letters of a box to act on: set one of IDs, Group and All.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // A Listing is what one look into a box showed.

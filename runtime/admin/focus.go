@@ -7,8 +7,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // A hostedStage is a stage that an app hosts, with its topic if it is a subscription.

@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/matsgen/matsgen/printable"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // A Group is the letters that died of one cause.

@@ -11,10 +11,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // The headers that muting adds.

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 const (

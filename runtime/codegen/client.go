@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // NewTerminator returns the client of an endpoint that has no reply.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 const (

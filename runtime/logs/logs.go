@@ -8,8 +8,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 const (

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // An Agent runs the commands that one node hears, and answers them.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/database"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -12,6 +11,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/pause"
 	"github.com/matsgen/matsgen/runtime/internal/worker"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // SetPaused pauses or resumes a target on this node.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
@@ -13,6 +12,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
 	"github.com/matsgen/matsgen/runtime/internal/waits"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // maxTransientFailures is how many conflicts or lost connections in a row a message may

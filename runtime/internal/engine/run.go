@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -12,6 +11,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/runstats"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
 	"github.com/matsgen/matsgen/runtime/internal/waits"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // A run is one pass of a message through the loop. The next pass gets a new one.

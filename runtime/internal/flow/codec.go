@@ -14,8 +14,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // compressFrom is the size at which compressing costs less than carrying.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/matsgen/matsgen/printable"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // Reason is the kind of trouble that made a dead letter.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/matsgen/matsgen/printable"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // maxReported keeps the copy of an undo's request from pushing that past its limit.

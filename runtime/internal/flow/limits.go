@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // The limits of a flow. A message past one is refused before anything commits.

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/google/uuid"
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // keySpace sets the ids that come from idempotency keys apart from all others.

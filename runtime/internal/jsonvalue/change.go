@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
-	"github.com/matsgen/matsgen/printable"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	fastjson "github.com/goccy/go-json"
 
-	"github.com/matsgen/matsgen/printable"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // Number groups the digits.
