@@ -49,7 +49,10 @@ func TestCallsListenersAndDeploysOutliveAMemberOfTheBroker(t *testing.T) {
 	receive(f, running)
 	f.sendAll(slow, numbered(40)...)
 	f.awaitCount("are running", &busy, 8)
-	f.eventually("the slow stage has given the rest back", func() bool { return callee.Describe().Stages[1].Waiting == 0 })
+	f.eventually("the slow stage has given the rest back, and still has a consumer", func() bool {
+		queues, err := cluster[1].Ctl(f.ctx, "list_queues", "name", "messages_ready", "consumers")
+		return err == nil && strings.Contains(queues, "T.slow\t32\t1\n")
+	})
 
 	f.check(cluster[0].Kill())
 	f.wantError(receive(f, underWay), "lost the queue for this node's replies")
