@@ -98,7 +98,7 @@ func withRig(t *testing.T, test func(*rig)) {
 		file, err := sqlite.Open(filepath.Join(t.TempDir(), "db"))
 		r.check(err)
 		defer file.Close()
-		r.check(file.Migrate(t.Context()))
+		r.check(driver.StoreOf(file).Migrate(t.Context()))
 		file.DB().MustExec("CREATE TABLE notes (note TEXT)")
 		conn, err := memory.New().Connect(t.Context(), driver.Client{Logger: logger})
 		r.check(err)
