@@ -122,10 +122,10 @@ func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err err
 	for _, m := range due {
 		group.Go(func() error {
 			// The marker goes last, so that a failure leaves it for the next try.
-			if err := s.delete(ctx, dataPrefix+m.key); err != nil {
+			if err := s.delete(ctx, dataPrefix+m.Key); err != nil {
 				return err
 			}
-			return s.delete(ctx, m.name)
+			return s.delete(ctx, markerName(releasedPrefix, m.Since, m.Key))
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -134,19 +134,13 @@ func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err err
 	return len(due) >= pruneBatch, nil
 }
 
-type marker struct {
-	name string
-	key  string
-	time time.Time
-}
-
 func markerName(folder string, t time.Time, key string) string {
 	return folder + t.UTC().Format(markerTime) + "-" + key
 }
 
 // markers returns the oldest of a folder's markers from before the given time. It
 // passes over other names.
-func (s *Store) markers(ctx context.Context, folder string, before time.Time, limit int) (due []marker, err error) {
+func (s *Store) markers(ctx context.Context, folder string, before time.Time, limit int) (due []driver.PendingBlob, err error) {
 	for token := blob.FirstPageToken; len(token) > 0 && len(due) < limit; {
 		var page []*blob.ListObject
 		if page, token, err = s.bucket.ListPage(ctx, token, limit, &blob.ListOptions{Prefix: folder}); err != nil {
@@ -155,13 +149,13 @@ func (s *Store) markers(ctx context.Context, folder string, before time.Time, li
 		for _, object := range page {
 			stamp, key, _ := strings.Cut(strings.TrimPrefix(object.Key, folder), "-")
 			at, err := time.Parse(markerTime, stamp)
-			if err != nil || checkKey(key) != nil {
+			if err != nil || checkKey(key) != nil || object.Key != markerName(folder, at, key) {
 				continue
 			}
 			if !at.Before(before) || len(due) == limit {
 				return due, nil
 			}
-			due = append(due, marker{name: object.Key, key: key, time: at})
+			due = append(due, driver.PendingBlob{Key: key, Since: at})
 		}
 	}
 	return due, nil
@@ -208,17 +202,13 @@ func (s *Store) WithPending(ctx context.Context, sender string, since time.Time)
 // Pending returns the oldest of a sender's blobs that have been pending since before the
 // given time.
 func (s *Store) Pending(ctx context.Context, sender string, before time.Time, limit int) ([]driver.PendingBlob, error) {
-	var markers []marker
+	var pending []driver.PendingBlob
 	err := fs.ErrNotExist
 	for try := 0; try < listTries && errors.Is(err, fs.ErrNotExist); try++ {
-		markers, err = s.markers(ctx, pendingFolder(sender), before, limit)
+		pending, err = s.markers(ctx, pendingFolder(sender), before, limit)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("list pending blobs: %w", err)
-	}
-	pending := make([]driver.PendingBlob, len(markers))
-	for i, m := range markers {
-		pending[i] = driver.PendingBlob{Key: m.key, Since: m.time}
 	}
 	return pending, nil
 }

@@ -46,7 +46,7 @@ func newKeeper(t *testing.T, wrap func(*blobs.Store) driver.Blobs) *attach.Keepe
 		check(t, bucket.Close())
 		check(t, store.Close())
 	})
-	check(t, store.Migrate(t.Context()))
+	check(t, driver.StoreOf(store).Migrate(t.Context()))
 	config := attach.Config{Blobs: wrap(blobs.New(bucket)), Store: driver.StoreOf(store), Prefix: "f.", Clock: stoppedClock{}, Logger: slog.New(slog.DiscardHandler)}
 	config.Sender, err = attach.SenderName(t.Context(), config)
 	check(t, err)

@@ -42,7 +42,7 @@ func newRig(t *testing.T) *rig {
 	file, err := sqlite.Open(filepath.Join(t.TempDir(), "db"))
 	r.check(err)
 	t.Cleanup(func() { r.check(file.Close()) })
-	r.check(file.Migrate(t.Context()))
+	r.check(driver.StoreOf(file).Migrate(t.Context()))
 	db := database.New(database.Config{Store: driver.StoreOf(file), Logger: logger})
 	r.Table = &waits.Table{Database: db, Clock: stoppedClock{}, LateSuccess: func(*flow.Envelope) { r.lateSuccesses++ }}
 	withoutOutbox := database.New(database.Config{}).StartRelay(relay.NewPublisher(nil, logger))
