@@ -15,6 +15,9 @@ type Capabilities struct {
 	Delays bool
 	// Locks says that a Source may have a Lock.
 	Locks bool
+	// FixedPrefetch says that the prefetch of a Durable queue should change as seldom as
+	// it can: if a part of the broker dies during a change, deliveries may not come back.
+	FixedPrefetch bool
 }
 
 // Limits are the most that a broker takes. Sizes are in bytes. A driver can use the

@@ -21,6 +21,8 @@ type conn struct {
 	prefix  string
 	vhost   string
 	timeout time.Duration
+	// clustered says that the broker is known to have several members.
+	clustered bool
 
 	consuming *link // also declares
 	topology  *topology
@@ -37,7 +39,7 @@ type conn struct {
 }
 
 func newConn(b *Broker, client driver.Client, vhost string) *conn {
-	c := &conn{prefix: client.Prefix, vhost: vhost, timeout: b.timeout, failures: newFailures(client.Logger, "rabbitmq queue")}
+	c := &conn{prefix: client.Prefix, vhost: vhost, timeout: b.timeout, clustered: len(b.urls) > 1, failures: newFailures(client.Logger, "rabbitmq queue")}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.publisher, c.receiver = newPublisher(c, b, client), newReceiver(c, b, client)
 	c.consuming = c.receiver.links.first

@@ -18,8 +18,8 @@ var limits = driver.Limits{
 
 func (*conn) Limits() driver.Limits { return limits }
 
-func (*conn) Capabilities() driver.Capabilities {
-	return driver.Capabilities{Delays: true, Locks: true}
+func (c *conn) Capabilities() driver.Capabilities {
+	return driver.Capabilities{Delays: true, Locks: true, FixedPrefetch: c.clustered}
 }
 
 func checkMessage(prefix string, m *driver.Message) error {

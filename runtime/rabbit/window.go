@@ -36,6 +36,8 @@ var errStray = errors.New("the broker delivered a message beyond the prefetch")
 // consumer whose prefetch is used up. It is cancelled only for the moment of settling
 // some, and is then parked: consumed again under its old name with a prefetch of 1,
 // against which the queue counts the messages that remain.
+// That moment lasts a round trip, and longer on a busy broker, so a conn that knows of
+// a cluster also asks for a fixed prefetch.
 type window struct {
 	name       string
 	prefetch   int

@@ -32,6 +32,8 @@ type buffer struct {
 	load     *load
 	budget   *Budget
 	window   *window
+	// fixed says that the broker wants the prefetch left alone.
+	fixed bool
 
 	waiting []waiter
 	bytes   int
@@ -59,6 +61,9 @@ func (b *buffer) keepsOrder() bool {
 	return b.Lock != "" && b.Source.Queue.Kind == driver.Durable && b.load.concurrency == 1
 }
 
+// keepsWindow reports whether the buffer has one wide window, whatever its messages.
+func (b *buffer) keepsWindow() bool { return b.fixed || b.keepsOrder() }
+
 func (b *buffer) fetching() bool { return b.window.prefetch > 0 }
 
 // byteLimit is how much may wait now.
@@ -81,7 +86,7 @@ func (b *buffer) reserve() int {
 
 // wanted is the prefetch for a new window, toward which running messages do not count.
 func (b *buffer) wanted() int {
-	if n := b.load.freeWorkers() + b.reserve(); n < b.load.maxPrefetch()-b.load.concurrency && !b.keepsOrder() {
+	if n := b.load.freeWorkers() + b.reserve(); n < b.load.maxPrefetch()-b.load.concurrency && !b.keepsWindow() {
 		return n
 	}
 	return b.load.maxPrefetch()
@@ -150,7 +155,7 @@ func (b *buffer) add(d driver.Delivery, paused, mustFit bool) bool {
 	b.window.fetched++
 	b.window.held++
 	b.messageBytes = max(w.bytes, b.messageBytes-b.messageBytes/8)
-	full := b.bytes+w.bytes > b.byteLimit() && len(b.waiting) >= b.load.freeWorkers() && !b.keepsOrder() && !mustFit
+	full := b.bytes+w.bytes > b.byteLimit() && len(b.waiting) >= b.load.freeWorkers() && !b.keepsWindow() && !mustFit
 	if full {
 		b.stopFetching()
 	}

@@ -100,6 +100,7 @@ func (p *Pool) Open(ctx context.Context, conn driver.Conn) error {
 	p.mu.Lock()
 	for _, b := range p.scheduler.buffers {
 		source := b.Source
+		b.fixed = conn.Capabilities().FixedPrefetch && source.Queue.Kind == driver.Durable
 		source.Prefetch, source.Paused = b.wanted(), p.paused()
 		group.Go(func() error {
 			consumer, err := conn.Consume(ctx, source, p.arrivals)
@@ -245,7 +246,7 @@ func (p *Pool) review() {
 		return
 	}
 	for _, b := range p.scheduler.buffers {
-		if len(b.waiting) > 0 && !b.keepsOrder() {
+		if len(b.waiting) > 0 && !b.keepsWindow() {
 			b.trim()
 			p.scheduleReview()
 		}
