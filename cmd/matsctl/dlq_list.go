@@ -84,11 +84,11 @@ const (
 
 type listing struct {
 	admin.Listing
-	Groups []admin.Group `json:"groups"`
+	Groups []*admin.Cause `json:"groups"`
 }
 
 func (s *session) look(ctx context.Context, client *admin.Client, box admin.Box, group string, all bool) (listing, error) {
-	found, meter := listing{admin.Listing{Letters: []admin.Letter{}}, []admin.Group{}}, s.meter()
+	found, meter := listing{admin.Listing{Letters: []admin.Letter{}}, []*admin.Cause{}}, s.meter()
 	defer meter.clear()
 	if all { // an index may have no room for them
 		err := client.Walk(ctx, box, func(l admin.Letter, total int) {
@@ -99,17 +99,14 @@ func (s *session) look(ctx context.Context, client *admin.Client, box admin.Box,
 			}
 			meter.examined(found.Total, total)
 		})
-		found.Groups = admin.GroupLetters(found.Letters)
+		found.Groups = append(found.Groups, admin.GroupLetters(found.Letters)...)
 		return found, err
 	}
 	index, err := client.Index(ctx, box, admin.Query{Group: group}, meter.examined)
 	if err != nil {
 		return listing{}, err
 	}
-	for _, cause := range index.Causes {
-		found.Groups = append(found.Groups, cause.Group)
-	}
-	found.Letters = oldestOf(index)
+	found.Groups, found.Letters = append(found.Groups, index.Causes...), oldestOf(index)
 	found.Total, found.Partial = index.Total, len(found.Letters) < index.Count
 	return found, nil
 }

@@ -12,10 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/singleflight"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -55,7 +52,7 @@ type Config struct {
 	// https://host:15671. The default is port 15672 of the AMQP URL's host, or
 	// 15671 with amqps. The AMQP credentials are used unless it has its own.
 	ManagementURL string
-	// Patience is how long Browse and Queues wait or decode, and nodes have to answer,
+	// Patience is how long Browse waits for its turn, and nodes have to answer
 	// before a call returns what it has. The default, 500 ms, suits a web page.
 	Patience time.Duration
 	// Logger gets a line as each action begins, and one as it ends. It defaults
@@ -74,9 +71,6 @@ type Client struct {
 	admin       driver.Admin
 
 	replies *mailbox.Replies[replyKey, reply]
-	// listings shares a listing of the queues among callers, since it costs the broker much.
-	listings    singleflight.Group
-	lastListing atomic.Pointer[queueListing]
 
 	// life ends with Close, and all the client's work with it.
 	life      context.Context

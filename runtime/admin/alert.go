@@ -16,7 +16,7 @@ import (
 // staleAge allows for a broker that is slow to list many queues.
 const staleAge = 45 * time.Second
 
-// AlertKind says what is wrong, in words that suit a newEntry.
+// AlertKind says what is wrong, in words that suit a label.
 type AlertKind string
 
 // The kinds of alert. docs/monitor.md says what each means.

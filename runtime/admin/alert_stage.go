@@ -21,27 +21,17 @@ const (
 	minFailures, failureRatio = 10, 9
 )
 
-// A stageState is a stage with the sum of its queues.
-type stageState struct {
-	*Stage
-	total Queue
-}
-
 // attended reports whether anyone runs the stage. One whose workers are all busy has
 // no consumer, but holds messages.
-func (s *stageState) attended() bool { return len(s.Hosts)+s.total.Consumers+s.total.Unacked > 0 }
+func (s *Stage) attended() bool { return len(s.Hosts)+s.Total.Consumers+s.Total.Unacked > 0 }
 
 func (s Survey) stageAlerts() (alerts []Alert) {
 	heard := !s.ReplicasAt.IsZero()
 	for _, e := range s.Endpoints() {
-		var stages []*stageState
-		for _, stage := range e.Stages {
-			if len(stage.Queues)+len(stage.Hosts) > 0 { // retiring leaves only the letters
-				stages = append(stages, &stageState{stage, stage.Total()})
-			}
-		}
-		unhosted := heard && len(stages) > 0 && !slices.ContainsFunc(stages, (*stageState).attended)
-		if unhosted && !slices.ContainsFunc(stages, func(s *stageState) bool { return s.total.Ready > 0 }) {
+		// Retiring leaves only the letters.
+		stages := slices.DeleteFunc(e.Stages, func(s *Stage) bool { return len(s.Queues)+len(s.Hosts) == 0 })
+		unhosted := heard && len(stages) > 0 && !slices.ContainsFunc(stages, (*Stage).attended)
+		if unhosted && !slices.ContainsFunc(stages, func(s *Stage) bool { return s.Total.Ready > 0 }) {
 			text := "No replica that hosts it answers. Is its service running?"
 			alerts = append(alerts, Alert{Kind: AlertNotRunning, Severe: true, Subject: e.ID, Endpoint: e.ID, Text: text, Unhosted: true})
 		}
@@ -57,16 +47,16 @@ func (s Survey) stageAlerts() (alerts []Alert) {
 	return alerts
 }
 
-func (s *stageState) noConsumer(heard bool) *Alert {
-	if s.total.Ready == 0 || s.attended() || s.total.UsageUnknown && !heard {
+func (s *Stage) noConsumer(heard bool) *Alert {
+	if s.Total.Ready == 0 || s.attended() || s.Total.UsageUnknown && !heard {
 		return nil
 	}
-	return &Alert{Kind: AlertNoConsumer, Severe: true, Messages: s.total.Ready, Text: waiting(s.total.Ready) + ", and no replica is taking any. Is its service running?"}
+	return &Alert{Kind: AlertNoConsumer, Severe: true, Messages: s.Total.Ready, Text: waiting(s.Total.Ready) + ", and no replica is taking any. Is its service running?"}
 }
 
-func (s *stageState) notAnswering(heard bool) *Alert {
+func (s *Stage) notAnswering(heard bool) *Alert {
 	// The broker may go on counting a cancelled consumer while that holds a message.
-	missing := s.total.Consumers - s.total.Unacked - len(s.Hosts)
+	missing := s.Total.Consumers - s.Total.Unacked - len(s.Hosts)
 	if !heard || !s.attended() || len(s.Hosts) > 0 && missing <= 0 {
 		return nil
 	}
@@ -75,10 +65,10 @@ func (s *stageState) notAnswering(heard bool) *Alert {
 	if len(s.Hosts) == 0 {
 		text = "A replica takes its messages, but none answers. It has just stopped, or is frozen or overloaded."
 	}
-	return &Alert{Kind: AlertNotAnswering, Severe: true, Messages: s.total.Depth(), Text: text}
+	return &Alert{Kind: AlertNotAnswering, Severe: true, Messages: s.Total.Depth(), Text: text}
 }
 
-func (s *stageState) hung() *Alert {
+func (s *Stage) hung() *Alert {
 	var worst *Host
 	severe, running := false, 0
 	for i, h := range s.Hosts {
@@ -95,14 +85,14 @@ func (s *stageState) hung() *Alert {
 	if worst == nil {
 		return nil
 	}
-	depth := s.total.Depth()
+	depth := s.Total.Depth()
 	text := fmt.Sprintf("A run on %s has taken %v so far, and %d of its %s busy.", worst.Node.Replica, worst.Runs.Longest.Round(time.Second),
 		worst.Busy, counted(worst.Concurrency, "worker is", "workers are"))
 	return &Alert{Kind: AlertHung, Severe: severe && depth > running, Messages: depth, Text: text + unfinished(depth)}
 }
 
 // failing judges each replica by itself, so that sound ones do not hide one that is not.
-func (s *stageState) failing() *Alert {
+func (s *Stage) failing() *Alert {
 	var sum mats.Runs
 	severe, affected := false, 0
 	for _, h := range s.Hosts {
@@ -131,21 +121,21 @@ func (s *stageState) failing() *Alert {
 
 // notMoving is for messages that no replica admits to working on. It is also the only
 // sign of a hung stage on the first release.
-func (s *stageState) notMoving() *Alert {
-	depth, able := s.total.Depth(), false
+func (s *Stage) notMoving() *Alert {
+	depth, able := s.Total.Depth(), false
 	for _, h := range s.Hosts {
-		if r := h.Runs; r == nil && s.total.RatesUnknown || r != nil && h.Busy+r.Succeeded+r.Failed+r.Retried+r.DeadLettered > 0 {
+		if r := h.Runs; r == nil && s.Total.RatesUnknown || r != nil && h.Busy+r.Succeeded+r.Failed+r.Retried+r.DeadLettered > 0 {
 			return nil
 		}
 		able = able || !h.Paused && !NotReady(*h.Node)
 	}
-	if !able || depth == 0 || s.total.OutRate > 0 {
+	if !able || depth == 0 || s.Total.OutRate > 0 {
 		return nil
 	}
 	return &Alert{Kind: AlertNotMoving, Messages: depth, Text: waiting(depth) + ", and none was finished in the last few seconds."}
 }
 
-func (s *stageState) paused() *Alert {
+func (s *Stage) paused() *Alert {
 	paused := 0
 	for _, h := range s.Hosts {
 		if h.Paused {
@@ -155,7 +145,7 @@ func (s *stageState) paused() *Alert {
 	if paused == 0 {
 		return nil
 	}
-	depth := s.total.Depth()
+	depth := s.Total.Depth()
 	return &Alert{Kind: AlertPaused, Messages: depth, Text: fmt.Sprintf("Paused on %d of %s.", paused, counted(len(s.Hosts), "replica", "")) + unfinished(depth)}
 }
 

@@ -83,3 +83,16 @@ func (c *Client) CheckBox(ctx context.Context, box Box) error {
 	}
 	return &UnknownEndpointError{nearest(box.Endpoint, known, max(2, len(box.Endpoint)/4)), unknown}
 }
+
+// CheckEndpoint gives [ErrNotFound] unless the endpoint has a queue, which tells a
+// mistyped id from one without dead letters. It needs no management API.
+func (c *Client) CheckEndpoint(ctx context.Context, id string) error {
+	if err := (Box{Endpoint: id}).check(); err != nil {
+		return err
+	}
+	exists, err := c.admin.Exists(ctx, id)
+	if err == nil && !exists {
+		return fmt.Errorf("endpoint %s %w: there is no queue %s%[1]s; check the id and the prefix", id, ErrNotFound, c.prefix)
+	}
+	return err
+}

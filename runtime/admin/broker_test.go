@@ -113,7 +113,8 @@ func longBox(r *rig) {
 	result := must(r.Delete(r.ctx, dead, admin.Action{Group: listing.Letters[0].Group, Progress: func(so admin.Result) {
 		steps = append(steps, so.Examined)
 		if len(steps) == 1 { // the box is held
-			r.equal(must(r.connect(time.Nanosecond).Browse(r.ctx, dead)), admin.Listing{Letters: []admin.Letter{}, Partial: true, Busy: true})
+			_, err := r.connect(time.Nanosecond).Browse(r.ctx, dead)
+			r.equal(errors.Is(err, admin.ErrBusy), true)
 		}
 	}}))
 	r.equal(result, admin.Result{Examined: 2103, Total: 2103, Done: 3})

@@ -145,22 +145,22 @@ func (c *Client) command(ctx context.Context, command control.Command, to Audien
 
 	began := time.Now()
 	p.awaitCount(ctx, to.Expect, c.timeFor(to))
-	p.await(ctx, answerTime-time.Since(began), func() bool { return len(unanswered(roll.answers(), p.answers())) == 0 })
-	report := newReport(p.answers(), roll.answers(), to.Expect)
+	p.await(ctx, answerTime-time.Since(began), func() bool { return len(p.unanswered(roll)) == 0 })
+	report := newReport(p, roll, to.Expect)
 	c.logger.Info("command sent", append(attrs, "obeyed", len(report.Obeyed), "failed", len(report.Failed))...)
 	return report, cancellation(ctx)
 }
 
-func newReport(answers, roll []control.Answer, expected int) Report {
+func newReport(p, roll *poll, expected int) Report {
 	report := Report{Obeyed: []Answer{}, Failed: []Answer{}}
-	for _, a := range answers {
+	for _, a := range p.answers() {
 		if answer := (Answer{a.App, a.Replica, a.Stages, a.Error}); a.Error == "" {
 			report.Obeyed = append(report.Obeyed, answer)
 		} else {
 			report.Failed = append(report.Failed, answer)
 		}
 	}
-	for _, a := range unanswered(roll, answers) {
+	for _, a := range p.unanswered(roll) {
 		report.Failed = append(report.Failed, Answer{a.App, a.Replica, a.Stages, "no answer in time; it may yet obey"})
 	}
 	report.Absent = max(0, expected-len(report.Obeyed)-len(report.Failed))

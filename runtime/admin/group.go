@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -23,60 +24,59 @@ type Group struct {
 	Last    time.Time `json:"last,omitzero"`
 }
 
-// GroupLetters returns the letters' groups, largest first.
-func GroupLetters(letters []Letter) []Group {
-	groups, places := []Group{}, map[string]int{}
-	for _, l := range letters {
-		if _, known := places[l.Group]; !known {
-			places[l.Group] = len(groups)
-			groups = append(groups, groupOf(&l))
-		}
-		groups[places[l.Group]].add(&l)
-	}
-	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(b.Count, a.Count) })
-	return groups
-}
-
-func groupOf(l *Letter) Group {
-	return Group{ID: l.Group, Stage: l.Stage, Reason: l.Reason, Pattern: pattern(l.Error)}
-}
-
-func (g *Group) add(l *Letter) {
-	g.Count++
-	if !l.At.IsZero() && (g.First.IsZero() || l.At.Before(g.First)) {
-		g.First = l.At
-	}
-	if l.At.After(g.Last) {
-		g.Last = l.At
-	}
-}
-
-// A Cause is a group within an [Index].
+// A Cause is a group with its letters.
 type Cause struct {
 	Group
-	// Letters are its part of [Index.Letters].
+	// Letters are fewer than Count if an [Index] had no room for them.
 	Letters []*Letter `json:"-"`
 
 	common []string
 }
 
-func newCause(l *Letter) *Cause {
-	return &Cause{Group: groupOf(l), common: strings.Fields(headline(l.Error))}
+// GroupLetters returns the letters' causes, largest first.
+func GroupLetters(letters []Letter) []*Cause {
+	all := causes{}
+	for i := range letters {
+		all.add(&letters[i], true)
+	}
+	return all.sorted()
 }
 
-func (c *Cause) add(l *Letter) {
-	c.Group.add(l)
-	i := 0
-	for word := range strings.FieldsSeq(headline(l.Error)) {
+// causes are by their ID.
+type causes map[string]*Cause
+
+func (all causes) add(l *Letter, listed bool) {
+	c := all[l.Group]
+	if c == nil {
+		c = &Cause{Group: Group{ID: l.Group, Stage: l.Stage, Reason: l.Reason, Pattern: pattern(l.Error)}}
+		all[l.Group], c.common = c, strings.Fields(headline(l.Error))
+	}
+	if c.Count++; listed {
+		c.Letters = append(c.Letters, l)
+	}
+	if !l.At.IsZero() && (c.First.IsZero() || l.At.Before(c.First)) {
+		c.First = l.At
+	}
+	if l.At.After(c.Last) {
+		c.Last = l.At
+	}
+	c.keepCommon(strings.Fields(headline(l.Error)))
+}
+
+func (all causes) sorted() []*Cause {
+	for _, c := range all {
+		slices.SortFunc(c.Letters, (*Letter).Compare)
+	}
+	return slices.SortedFunc(maps.Values(all), func(a, b *Cause) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
+}
+
+func (c *Cause) keepCommon(words []string) {
+	for i := range max(len(words), len(c.common)) {
 		if i == len(c.common) {
 			c.common = append(c.common, "…")
-		} else if word != c.common[i] {
+		} else if i >= len(words) || words[i] != c.common[i] {
 			c.common[i] = "…"
 		}
-		i++
-	}
-	for ; i < len(c.common); i++ {
-		c.common[i] = "…"
 	}
 }
 
@@ -86,10 +86,7 @@ func (c *Cause) Text() string { return strings.Join(c.common, " ") }
 
 func headline(text string) string {
 	text, _, _ = strings.Cut(text, "\n")
-	if len(text) > maxPattern {
-		return printable.Cut(text, maxPattern)
-	}
-	return text
+	return printable.Cut(text, maxPattern)
 }
 
 const maxPattern = 300

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -71,13 +70,13 @@ type Index struct {
 	// cut says that some errors lack their later lines.
 	cut    bool
 	bytes  int
-	causes map[string]*Cause
+	causes causes
 }
 
 // Index reads a whole box, however long that takes, and leaves the letters there. It
 // tells progress, unless that is nil, how many it has examined.
 func (c *Client) Index(ctx context.Context, box Box, q Query, progress func(examined, total int)) (*Index, error) {
-	x := &Index{Box: box, At: time.Now(), query: q, causes: map[string]*Cause{}}
+	x := &Index{Box: box, At: time.Now(), query: q, causes: causes{}}
 	matches, bytes := q.matcher(), 0
 	err := c.Walk(ctx, box, func(l Letter, total int) {
 		bytes += l.Size
@@ -93,7 +92,7 @@ func (c *Client) Index(ctx context.Context, box Box, q Query, progress func(exam
 	}
 	x.Long = x.Total > lookCount || bytes > lookBytes
 	slices.SortFunc(x.Letters, (*Letter).Compare)
-	x.sortCauses()
+	x.Causes, x.causes = x.causes.sorted(), nil
 	return x, nil
 }
 
@@ -120,22 +119,9 @@ func (x *Index) add(l *Letter, listed bool) {
 		if !listed && x.bytes >= indexBytes+spareBytes {
 			return
 		}
-		x.causes[l.Group] = newCause(l)
 		x.bytes += causeOverhead + len(l.Error)
 	}
-	x.causes[l.Group].add(l)
-}
-
-func (x *Index) sortCauses() {
-	for _, l := range x.Letters {
-		cause := x.causes[l.Group]
-		cause.Letters = append(cause.Letters, l)
-	}
-	for _, cause := range x.causes {
-		x.Causes = append(x.Causes, cause)
-	}
-	x.causes = nil
-	slices.SortFunc(x.Causes, func(a, b *Cause) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
+	x.causes.add(l, listed)
 }
 
 // Size is roughly the memory that the index takes, in bytes.
@@ -154,7 +140,7 @@ func (x *Index) Narrow(q Query) *Index {
 	case own.Text != "" && own.Text != q.Text, own.Group != "" && own.Group != q.Group, len(own.IDs) > 0, x.cut && rest.Text != "":
 		return nil
 	}
-	part := &Index{Box: x.Box, At: x.At, Total: x.Total, Long: x.Long, query: q, cut: x.cut, causes: map[string]*Cause{}}
+	part := &Index{Box: x.Box, At: x.At, Total: x.Total, Long: x.Long, query: q, cut: x.cut, causes: causes{}}
 	matches := rest.matcher()
 	for _, l := range x.Letters {
 		if matches(l) {
@@ -164,7 +150,7 @@ func (x *Index) Narrow(q Query) *Index {
 	if len(x.Letters) < x.Count && (len(q.IDs) == 0 || part.Count < len(q.IDs)) {
 		return nil
 	}
-	part.sortCauses()
+	part.Causes, part.causes = part.causes.sorted(), nil
 	return part
 }
 

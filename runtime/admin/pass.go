@@ -37,12 +37,15 @@ type pass struct {
 	examined, bytes int
 }
 
+// A batchFunc is given the messages of a pass, batch after batch.
+type batchFunc = func(*pass, []driver.Message) error
+
 // scan is a pass that calls use with batch after batch, until enough says so, or else has
 // seen every letter. It returns how many the box had.
-func (c *Client) scan(ctx context.Context, box Box, enough func() bool, use func(*pass, []driver.Message) error) (total int, err error) {
+func (c *Client) scan(ctx context.Context, box Box, enough func() bool, use batchFunc) (total int, err error) {
 	err = c.read(ctx, box, longestWait, func(p *pass) error {
 		total = p.Len()
-		err := p.each(enough, func(batch []driver.Message) error { return use(p, batch) })
+		err := p.each(enough, use)
 		if err == nil && !enough() && p.examined < total {
 			return fmt.Errorf("someone else took %d of the %d letters meanwhile; try again", total-p.examined, total)
 		}
@@ -108,7 +111,7 @@ func (p *pass) looked() bool { return p.examined >= lookCount || p.bytes >= look
 // each calls use with batch after batch, until the end, or until a look's depth is
 // covered and enough says so. Once use has failed or p.ctx has ended, it only covers
 // that depth.
-func (p *pass) each(enough func() bool, use func([]driver.Message) error) (err error) {
+func (p *pass) each(enough func() bool, use batchFunc) (err error) {
 	for !p.looked() || err == nil && !enough() {
 		limit := batchSize
 		if !p.looked() {
@@ -123,7 +126,7 @@ func (p *pass) each(enough func() bool, use func([]driver.Message) error) (err e
 			p.bytes += m.Size()
 		}
 		if err = cmp.Or(err, p.ctx.Err()); err == nil {
-			err = use(batch)
+			err = use(p, batch)
 		}
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 // QueueKind says what a queue is for.
@@ -82,39 +83,17 @@ type Overview struct {
 	At time.Time `json:"at"`
 }
 
-// Queues asks the broker for its queues. If that takes longer than
-// [Config.Patience] and there is an earlier answer, it returns that one, and keeps
-// the new one for the next call.
+// Queues asks the broker for its queues, which costs it much if they are many.
 func (c *Client) Queues(ctx context.Context) (Overview, error) {
-	var enough <-chan time.Time
-	if c.lastListing.Load() != nil {
-		enough = time.After(c.patience)
-	}
-	select {
-	case <-c.listings.DoChan("", c.list):
-	case <-enough:
-	case <-ctx.Done():
-		return Overview{}, ctx.Err()
-	}
-	last := c.lastListing.Load()
-	return Overview{slices.Clone(last.Queues), last.At}, last.err
-}
-
-type queueListing struct {
-	Overview
-	err error
-}
-
-// list leaves its result in c.lastListing, since its callers may all have given up.
-func (c *Client) list() (any, error) {
+	ctx, cancel := outage.Until(ctx, c.life)
+	defer cancel()
 	at := time.Now()
-	stats, err := c.admin.Queues(c.life)
+	stats, err := c.admin.Queues(ctx)
 	// The management API goes down with the broker, and its advice would mislead.
 	if away := c.Health(); away != nil && errors.Is(err, ErrNoListing) {
 		err = fmt.Errorf("the broker is away: %w", away)
 	}
-	c.lastListing.Store(&queueListing{Overview{classifyAll(stats), at}, cmp.Or(context.Cause(c.life), err)})
-	return nil, nil
+	return Overview{classifyAll(stats), at}, cmp.Or(context.Cause(c.life), ctx.Err(), err)
 }
 
 // SplitStage returns the endpoint of a stage, and its name there. The first stage has none.
@@ -122,19 +101,6 @@ func SplitStage(id string) (endpoint, name string) { return flow.SplitStage(id) 
 
 // CheckEndpointID says what is wrong with the form of an endpoint's id.
 func CheckEndpointID(id string) error { return flow.CheckEndpointID(id) }
-
-// CheckEndpoint gives [ErrNotFound] unless the endpoint has a queue, which tells a
-// mistyped id from one without dead letters. It needs no management API.
-func (c *Client) CheckEndpoint(ctx context.Context, id string) error {
-	if err := (Box{Endpoint: id}).check(); err != nil {
-		return err
-	}
-	exists, err := c.admin.Exists(ctx, id)
-	if err == nil && !exists {
-		return fmt.Errorf("endpoint %s %w: there is no queue %s%[1]s; check the id and the prefix", id, ErrNotFound, c.prefix)
-	}
-	return err
-}
 
 func classifyAll(stats []driver.QueueStats) []Queue {
 	queues := make([]Queue, len(stats))

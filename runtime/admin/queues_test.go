@@ -34,48 +34,6 @@ func TestClassify(t *testing.T) {
 	}
 }
 
-// slowListing answers when it is given a name to list.
-type slowListing struct {
-	driver.Admin
-	names chan string
-}
-
-func (s slowListing) Queues(ctx context.Context) ([]driver.QueueStats, error) {
-	select {
-	case name := <-s.names:
-		return []driver.QueueStats{{Name: name}}, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-func TestSlowListingGivesTheEarlierOne(t *testing.T) {
-	c, err := Connect(t.Context(), Config{Broker: memory.New(), Patience: time.Millisecond})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer c.Close(t.Context())
-	names := make(chan string, 1)
-	c.admin = slowListing{names: names}
-	list := func() string {
-		overview, err := c.Queues(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
-		return overview.Queues[0].Name
-	}
-	names <- "first"
-	if got := list() + list(); got != "firstfirst" {
-		t.Fatalf("got %s, want the first twice", got)
-	}
-	running := c.listings.DoChan("", c.list)
-	names <- "second"
-	<-running
-	if got := list(); got != "second" {
-		t.Fatalf("got %s, want the second", got)
-	}
-}
-
 type noListing struct{ driver.Admin }
 
 func (noListing) Queues(context.Context) ([]driver.QueueStats, error) { return nil, ErrNoListing }

@@ -38,16 +38,14 @@ type Retirement struct {
 
 // PlanRetirement returns what [Client.Retire] would do now, or why it would refuse.
 func (c *Client) PlanRetirement(ctx context.Context, endpoint string) (Retirement, error) {
-	ctx, cancel := outage.Until(ctx, c.life)
-	defer cancel()
 	if err := (Box{Endpoint: endpoint}).check(); err != nil {
 		return Retirement{}, err
 	}
-	stats, err := c.admin.Queues(ctx)
+	overview, err := c.Queues(ctx)
 	if err != nil {
 		return Retirement{}, err
 	}
-	queues := slices.DeleteFunc(classifyAll(stats), func(q Queue) bool { return q.Endpoint != endpoint })
+	queues := slices.DeleteFunc(overview.Queues, func(q Queue) bool { return q.Endpoint != endpoint })
 	if len(queues) == 0 {
 		return Retirement{}, fmt.Errorf("endpoint %s %w: it has no queue under the prefix %q", endpoint, ErrNotFound, c.prefix)
 	}
@@ -118,7 +116,7 @@ func (c *Client) measure(ctx context.Context, queue string) (length int, err err
 		if length = p.Len(); classify(queue).Stage != "" {
 			return nil
 		}
-		return p.each(always, func([]driver.Message) error { return nil }) // which keeps the letters' order
+		return p.each(always, func(*pass, []driver.Message) error { return nil }) // which keeps the letters' order
 	})
 	return length, err
 }
@@ -161,7 +159,7 @@ func (c *Client) drain(ctx context.Context, queue string, done *Retirement, blob
 		var head *driver.Message
 		err = c.readUnused(ctx, queue, func(p *pass) error {
 			empty = p.Len() == 0
-			return p.each(never, func(batch []driver.Message) error {
+			return p.each(never, func(p *pass, batch []driver.Message) error {
 				all := make([]int, len(batch))
 				for i := range all {
 					all[i] = i

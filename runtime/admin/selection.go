@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -12,8 +13,6 @@ import (
 type Selection struct {
 	// Count of the box's Total letters were chosen.
 	Count, Total int
-	// Pattern is that of [Action.Group], if any letter is in it.
-	Pattern string
 	// Missing are the IDs that matched no letter.
 	Missing []string
 	// Sample is the first 20 of the letters, for the question to name.
@@ -51,9 +50,6 @@ func (x *Index) Select() *Selection {
 	for _, l := range x.Letters {
 		s.add(l)
 	}
-	if x.query.Group != "" && s.Count > 0 {
-		s.Pattern = x.Causes[0].Pattern
-	}
 	s.Missing = slices.DeleteFunc(slices.Clone(x.query.IDs), func(id string) bool { return s.copies[id] > 0 })
 	return s
 }
@@ -67,9 +63,7 @@ func (c *Client) Select(ctx context.Context, box Box, a Action) (*Selection, err
 	choice, s := newChoice(a), &Selection{copies: map[string]int{}}
 	total, err := c.scan(ctx, box, choice.complete, func(p *pass, batch []driver.Message) error {
 		for _, chosen := range choice.among(box, batch) {
-			if s.add(&chosen.Letter); a.Group != "" && s.Count == 1 {
-				s.Pattern = pattern(chosen.Error)
-			}
+			s.add(&chosen.Letter)
 		}
 		if a.Progress != nil {
 			a.Progress(Result{Examined: p.examined, Total: p.Len()})
@@ -81,4 +75,67 @@ func (c *Client) Select(ctx context.Context, box Box, a Action) (*Selection, err
 	}
 	s.Total, s.Missing = total, choice.missing()
 	return s, nil
+}
+
+// A choice follows which of an action's letters have turned up.
+type choice struct {
+	Action
+	// found has a key for each of IDs, and unseen those that no Letter.ID has matched. A
+	// message id may stand again anywhere, so finding one settles nothing.
+	found, unseen map[string]bool
+	// left counts the copies of each letter that Within still allows.
+	left map[string]int
+}
+
+func newChoice(a Action) *choice {
+	c := &choice{Action: a, found: map[string]bool{}, unseen: map[string]bool{}}
+	for _, id := range a.IDs {
+		c.found[id], c.unseen[id] = false, true
+	}
+	if a.Within != nil {
+		c.left = maps.Clone(a.Within.copies)
+	}
+	return c
+}
+
+// among returns the letters of a batch that are chosen.
+func (c *choice) among(box Box, batch []driver.Message) (chosen []*entry) {
+	for i, m := range batch {
+		if l := newEntry(box, m); c.covers(l.Letter) {
+			l.index, chosen = i, append(chosen, l)
+		}
+	}
+	return chosen
+}
+
+func (c *choice) covers(l Letter) (covered bool) {
+	if c.Within != nil && c.left[l.ID] == 0 {
+		return false
+	}
+	if c.left[l.ID] > 1 {
+		c.left[l.ID]--
+	} else {
+		delete(c.left, l.ID)
+	}
+	delete(c.unseen, l.ID)
+	for _, id := range []string{l.ID, l.MessageID} {
+		if _, named := c.found[id]; named {
+			c.found[id], covered = true, true
+		}
+	}
+	return covered || c.All || l.Group == c.Group
+}
+
+func (c *choice) complete() bool {
+	return (c.Within != nil || len(c.IDs) > 0) && len(c.left)+len(c.unseen) == 0
+}
+
+func (c *choice) missing() []string {
+	if len(c.IDs) == 0 {
+		return slices.Sorted(maps.Keys(c.left))
+	}
+	if missing := slices.DeleteFunc(slices.Clone(c.IDs), func(id string) bool { return c.found[id] }); len(missing) > 0 {
+		return missing
+	}
+	return nil
 }

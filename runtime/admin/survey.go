@@ -34,6 +34,9 @@ type Stage struct {
 	ID, Name string
 	Queues   []Queue
 	Hosts    []Host
+	// Total is the sum of the queues. Its Consumers are those of the ordinary queue, which
+	// has at most one for each replica.
+	Total Queue
 }
 
 // A Host is a stage on one replica.
@@ -65,6 +68,9 @@ func (s Survey) Endpoints() []*Endpoint {
 		case q.Stage != "":
 			stage := e.stage(q.Stage)
 			stage.Queues = append(stage.Queues, q)
+			if stage.Total.Add(q); q.Kind == QueueOrdinary {
+				stage.Total.Consumers = q.Consumers
+			}
 		case q.DepthUnknown:
 			e.Uncounted = true
 		case q.Kind == QueueDead:
@@ -83,17 +89,6 @@ func (e *Endpoint) stage(id string) *Stage {
 		i, e.Stages = len(e.Stages), append(e.Stages, &Stage{ID: id, Name: name})
 	}
 	return e.Stages[i]
-}
-
-// Total is the sum of the stage's queues. Its Consumers are those of the ordinary queue,
-// which has at most one for each replica.
-func (s *Stage) Total() (sum Queue) {
-	for _, q := range s.Queues {
-		if sum.Add(q); q.Kind == QueueOrdinary {
-			sum.Consumers = q.Consumers
-		}
-	}
-	return sum
 }
 
 // Add adds another queue's messages and rates. What is unknown of either is unknown of the sum.

@@ -19,7 +19,7 @@ func TestSurveyJoinsQueuesAndReplicas(t *testing.T) {
 	for _, e := range (Survey{Overview: Overview{Queues: queues}, Replicas: []mats.Description{replica}}).Endpoints() {
 		got = append(got, fmt.Sprintf("%s: %d dead, %d muted, uncounted %t", e.ID, e.Dead, e.Muted, e.Uncounted))
 		for _, s := range e.Stages {
-			got = append(got, fmt.Sprintf("%q: depth %d, consumers %d, hosts %d", s.Name, s.Total().Depth(), s.Total().Consumers, len(s.Hosts)))
+			got = append(got, fmt.Sprintf("%q: depth %d, consumers %d, hosts %d", s.Name, s.Total.Depth(), s.Total.Consumers, len(s.Hosts)))
 		}
 	}
 	want := []string{

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/internal/control"
@@ -40,7 +41,7 @@ type Graph struct {
 	Trouble string `json:"trouble,omitempty"`
 
 	hosted []hostedStage
-	// described says that hosted has all that the answering replicas host.
+	// described says that some replicas are answering, and that hosted has all that they host.
 	described bool
 }
 
@@ -77,6 +78,7 @@ func (e Edge) Sender() string { return cmp.Or(e.From, "(unreadable)") }
 // A Watcher keeps a graph up to date. It is safe for concurrent use.
 type Watcher struct {
 	interval time.Duration
+	trouble  atomic.Pointer[error]
 
 	mu       sync.Mutex
 	edges    map[control.Hop]*Edge
@@ -85,7 +87,6 @@ type Watcher struct {
 	since    time.Time
 	tallies  int
 	partial  bool
-	trouble  string
 }
 
 // replicaCounts is what one replica has said last.
@@ -122,33 +123,22 @@ func (c *Client) watch(ctx context.Context, w *Watcher) {
 	defer cancel()
 	// All rounds share an id, so that a slow answer still counts.
 	id := c.expectAnswers(ctx, func(a control.Answer) { w.record(a, time.Now()) })
-	rounds := time.NewTicker(w.interval)
-	defer rounds.Stop()
-	for {
+	for rounds := time.Tick(w.interval); ctx.Err() == nil; {
 		err := c.send(ctx, control.Command{ID: id, Action: control.Summarize})
-		if err == nil && !w.described(time.Now()) { // what a replica hosts never changes
+		if err == nil && !w.Graph().described { // what a replica hosts never changes
 			err = c.send(ctx, control.Command{ID: id, Action: control.Describe})
 		}
 		if ctx.Err() == nil {
-			w.setTrouble(err)
+			w.trouble.Store(&err)
 		}
 		select {
-		case <-rounds.C:
+		case <-rounds:
 			w.forget(time.Now())
 		case <-ctx.Done():
-			if cause := context.Cause(c.life); cause != nil {
-				w.setTrouble(cause)
-			}
-			return
 		}
 	}
-}
-
-func (w *Watcher) setTrouble(err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.trouble = ""; err != nil {
-		w.trouble = err.Error()
+	if cause := context.Cause(c.life); cause != nil {
+		w.trouble.Store(&cause)
 	}
 }
 
@@ -211,24 +201,6 @@ func (w *Watcher) recordStages(a control.Answer) {
 	}
 }
 
-// described reports whether some replicas are answering, and all have told what they host.
-func (w *Watcher) described(now time.Time) (all bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, r := range w.replicas {
-		if w.answering(r, now) {
-			if all = r.described; !all {
-				break
-			}
-		}
-	}
-	return all
-}
-
-func (w *Watcher) answering(r *replicaCounts, now time.Time) bool {
-	return now.Sub(r.heardAt) <= missedRounds*max(w.interval, time.Second)
-}
-
 // add returns how many runs and errors came between two counts.
 func (e *Edge) add(before, after control.Edge) (runs, errs int64) {
 	grow := func(total *int64, by int64) int64 {
@@ -261,20 +233,22 @@ func (w *Watcher) drop(replica string) {
 func (w *Watcher) Graph() Graph { return w.graph(time.Now()) }
 
 func (w *Watcher) graph(now time.Time) Graph {
-	described := w.described(now)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	g := Graph{Edges: make([]Edge, 0, len(w.edges)), Since: w.since, Partial: w.partial, Trouble: w.trouble}
-	g.hosted, g.described = slices.Collect(maps.Keys(w.hosted)), described
+	g := Graph{Edges: make([]Edge, 0, len(w.edges)), Since: w.since, Partial: w.partial, hosted: slices.Collect(maps.Keys(w.hosted))}
+	if err := w.trouble.Load(); err != nil && *err != nil {
+		g.Trouble = (*err).Error()
+	}
 	places := make(map[control.Hop]int, len(w.edges))
 	for hop, edge := range w.edges {
 		places[hop], g.Edges = len(g.Edges), append(g.Edges, *edge)
 	}
 	for _, r := range w.replicas {
-		if !w.answering(r, now) {
+		if now.Sub(r.heardAt) > missedRounds*max(w.interval, time.Second) {
 			continue
 		}
 		g.Replicas++
+		g.described = r.described && (g.described || g.Replicas == 1)
 		for hop, t := range r.tallies {
 			edge := &g.Edges[places[hop]]
 			edge.Rate, edge.ErrorRate = edge.Rate+t.rate, edge.ErrorRate+t.errorRate

@@ -4,12 +4,14 @@ package inspect
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
 	"fmt"
 	"html/template"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -27,11 +29,18 @@ var (
 	}).Parse(pageText))
 )
 
+type view struct {
+	mats.Description
+	Statistics *statistics
+	Samples    int
+	Since      time.Time
+}
+
 // New returns the page of a node, and counts its work from then on. It answers at any
 // path. It shows no message's contents, but it does show the text of errors,
 // and it asks for no password: mount it behind your own.
 func New(node *mats.Node) http.Handler {
-	stats := newStatistics()
+	stats, since := newStatistics(), time.Now()
 	node.Intercept(mats.Interceptor{Complete: stats.record})
 	sum := sha256.Sum256([]byte(style))
 	policy := "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
@@ -42,8 +51,10 @@ func New(node *mats.Node) http.Handler {
 			http.Error(w, "this page is read-only", http.StatusMethodNotAllowed)
 			return
 		}
+		d := node.Describe()
+		slices.SortStableFunc(d.Stages, func(a, b mats.StageDescription) int { return cmp.Compare(a.Endpoint, b.Endpoint) })
 		var body bytes.Buffer
-		if err := page.Execute(&body, stats.view(node.Describe())); err != nil {
+		if err := page.Execute(&body, view{d, stats, maxSamples, since}); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -22,8 +23,6 @@ const (
 )
 
 type statistics struct {
-	since time.Time
-
 	mu          sync.Mutex
 	stages      map[string]*tally
 	initiations map[mats.Initiation]*tally
@@ -31,26 +30,25 @@ type statistics struct {
 
 // A tally is the record of one stage, or of one kind of initiation.
 type tally struct {
-	verdicts map[mats.Verdict]int
-	reports  int
-	from, to map[string]int
+	verdicts           map[mats.Verdict]int
+	Senders, Receivers map[string]int
+	LastError          string
+	LastErrorAt        time.Time
 	// samples is a ring, and next the number that have been put in it.
 	samples []sample
 	next    int
-
-	lastError   string
-	lastErrorAt time.Time
 }
 
-type sample struct{ queue, handler, commit, publish, total time.Duration }
+// A sample is a run's time in queue, handler, commit and publish, and last its total.
+type sample [5]time.Duration
 
 func newStatistics() *statistics {
-	return &statistics{since: time.Now(), stages: map[string]*tally{}, initiations: map[mats.Initiation]*tally{}}
+	return &statistics{stages: map[string]*tally{}, initiations: map[mats.Initiation]*tally{}}
 }
 
 func tallyOf[K comparable](all map[K]*tally, key K) *tally {
 	if all[key] == nil {
-		all[key] = &tally{verdicts: map[mats.Verdict]int{}, from: map[string]int{}, to: map[string]int{}}
+		all[key] = &tally{verdicts: map[mats.Verdict]int{}, Senders: map[string]int{}, Receivers: map[string]int{}}
 	}
 	return all[key]
 }
@@ -73,19 +71,19 @@ const others = "(others)"
 
 func (t *tally) add(c *mats.Completion) {
 	t.verdicts[c.Verdict]++
-	t.reports += c.Reports()
+	t.verdicts[mats.DeadLettered] += c.Reports()
 	if c.Err != nil && c.Verdict != mats.Failed {
 		line, _, _ := strings.Cut(c.Err.Error(), "\n") // a panic's stack is in the log
-		t.lastError, t.lastErrorAt = printable.Cut(line, maxError), time.Now()
+		t.LastError, t.LastErrorAt = printable.Cut(line, maxError), time.Now()
 	}
 	if c.Verdict == mats.Aborted {
 		return
 	}
 	if c.Received != nil {
-		countPeer(t.from, c.Received.From)
+		countPeer(t.Senders, c.Received.From)
 	}
 	for _, m := range c.Sent {
-		countPeer(t.to, m.To)
+		countPeer(t.Receivers, m.To)
 	}
 	if len(t.samples) < maxSamples {
 		t.samples = append(t.samples, sample{})
@@ -102,15 +100,43 @@ func countPeer(peers map[string]int, name string) {
 }
 
 // snapshot copies a tally, so that stages do not wait while it is worked on.
-func (s *statistics) snapshot(find func() *tally) tally {
+func snapshot[K comparable](s *statistics, all map[K]*tally, key K) tally {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t := find()
-	if t == nil {
-		return tally{}
+	t := *tallyOf(all, key)
+	t.verdicts, t.Senders, t.Receivers = maps.Clone(t.verdicts), maps.Clone(t.Senders), maps.Clone(t.Receivers)
+	t.samples = slices.Clone(t.samples)
+	return t
+}
+
+func (s *statistics) Stage(id string) tally              { return snapshot(s, s.stages, id) }
+func (s *statistics) Initiation(i mats.Initiation) tally { return snapshot(s, s.initiations, i) }
+
+func (s *statistics) Initiations() []mats.Initiation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(s.initiations), func(a, b mats.Initiation) int {
+		return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.Kind, b.Kind))
+	})
+}
+
+func (t tally) Count(verdict mats.Verdict) int { return t.verdicts[verdict] }
+
+type percentiles struct{ P50, P95, P99 time.Duration }
+
+// Times has the percentiles of each part of a sample. They are nil until something has been timed.
+func (t tally) Times() (all [len(sample{})]*percentiles) {
+	if len(t.samples) == 0 {
+		return all
 	}
-	copied := *t
-	copied.verdicts, copied.from, copied.to = maps.Clone(t.verdicts), maps.Clone(t.from), maps.Clone(t.to)
-	copied.samples = slices.Clone(t.samples)
-	return copied
+	times := make([]time.Duration, len(t.samples))
+	rank := func(percent int) time.Duration { return times[(len(times)*percent+99)/100-1] }
+	for part := range all {
+		for i, s := range t.samples {
+			times[i] = s[part]
+		}
+		slices.Sort(times)
+		all[part] = &percentiles{rank(50), rank(95), rank(99)}
+	}
+	return all
 }

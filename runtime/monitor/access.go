@@ -70,30 +70,31 @@ type permissions struct {
 	Retire                        bool
 }
 
-func (a access) permissions(r *http.Request, endpoint string) permissions {
+// permissions leave out the move that makes no sense for the box.
+func (a access) permissions(r *http.Request, box admin.Box) permissions {
 	may := func(action Action) bool {
-		_, ok := a.ask(r, action, endpoint)
+		_, ok := a.ask(r, action, box.Endpoint)
 		return ok
 	}
-	return permissions{may(Reissue), may(Mute), may(Unmute), may(Delete), may(Pause), may(Resume), may(SetConcurrency), may(Retire) && may(Delete)}
+	return permissions{
+		may(Reissue), may(Mute) && !box.Muted, may(Unmute) && box.Muted, may(Delete),
+		may(Pause), may(Resume), may(SetConcurrency), may(Retire) && may(Delete),
+	}
 }
 
 func (p permissions) Move() bool    { return p.Reissue || p.Mute || p.Unmute || p.Delete }
 func (p permissions) Control() bool { return p.Pause || p.Resume || p.SetConcurrency }
 
+func namedBox(r *http.Request) admin.Box {
+	return admin.Box{Endpoint: strings.TrimSpace(r.FormValue("endpoint")), Muted: r.FormValue("muted") != ""}
+}
+
 // boxOf returns the box that a request names, if the action is permitted on it.
 func (a access) boxOf(r *http.Request, action Action) (box admin.Box, who string, err error) {
-	box = admin.Box{Endpoint: strings.TrimSpace(r.FormValue("endpoint")), Muted: r.FormValue("muted") != ""}
+	box = namedBox(r)
 	if err := checkEndpoint(box.Endpoint); err != nil {
 		return box, "", err
 	}
 	who, err = a.permit(r, action, box.Endpoint)
 	return box, who, err
-}
-
-// boxPermissions leave out the move that makes no sense for the box.
-func (a access) boxPermissions(r *http.Request, box admin.Box) permissions {
-	may := a.permissions(r, box.Endpoint)
-	may.Mute, may.Unmute = may.Mute && !box.Muted, may.Unmute && box.Muted
-	return may
 }

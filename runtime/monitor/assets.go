@@ -2,15 +2,11 @@ package monitor
 
 import (
 	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
 	"embed"
 	"fmt"
-	"io"
 	"net/http"
-	"path"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -21,37 +17,21 @@ var static embed.FS
 const workerPolicy = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'"
 
 func handleAssets(mux *http.ServeMux) {
-	for _, file := range []string{"monitor.css", "monitor.js", "control.js", "graph.js", "layout.js", "viz.js.gz", "icon.svg"} {
-		name := strings.TrimSuffix(file, ".gz")
-		load := sync.OnceValues(func() (asset, error) { return loadAsset(file) })
+	files, _ := static.ReadDir("static") // what is embedded can be read
+	for _, file := range files {
+		name, packed := strings.CutSuffix(file.Name(), ".gz")
+		data, _ := static.ReadFile("static/" + file.Name())
+		tag := fmt.Sprintf(`"%x"`, sha256.Sum256(data))
 		mux.HandleFunc("GET /"+name, func(w http.ResponseWriter, r *http.Request) {
-			a, err := load()
-			if err != nil {
-				http.Error(w, err.Error(), http.StatusInternalServerError)
-				return
+			if packed { // every browser unpacks gzip
+				w.Header().Set("Content-Encoding", "gzip")
 			}
 			if name == "layout.js" {
 				w.Header().Set("Content-Security-Policy", workerPolicy)
 			}
 			w.Header().Set("Cache-Control", "private, no-cache")
-			w.Header().Set("ETag", a.tag)
-			http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(a.data))
+			w.Header().Set("ETag", tag)
+			http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(data))
 		})
 	}
-}
-
-type asset struct {
-	data []byte
-	tag  string
-}
-
-func loadAsset(file string) (asset, error) {
-	data, err := static.ReadFile("static/" + file)
-	if err == nil && path.Ext(file) == ".gz" {
-		var unpacked io.Reader
-		if unpacked, err = gzip.NewReader(bytes.NewReader(data)); err == nil {
-			data, err = io.ReadAll(unpacked)
-		}
-	}
-	return asset{data, fmt.Sprintf(`"%x"`, sha256.Sum256(data))}, err
 }

@@ -87,12 +87,12 @@ func (m *Monitor) dead(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	l, instead, err := m.listFor(r, box, queryOf(r.Form))
-	if l == nil {
-		return instead, err
+	l, err := m.listFor(r, box, queryOf(r.Form))
+	if err != nil {
+		return page{}, err
 	}
 	p := newBoxPage(l, r.Form)
-	p.May = m.access.boxPermissions(r, box)
+	p.May = m.access.permissions(r, box)
 	return page{Template: "box", Title: "Dead letters of " + box.Endpoint, Tab: "dead", Body: p}, nil
 }
 

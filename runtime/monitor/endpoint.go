@@ -75,15 +75,15 @@ func (m *Monitor) endpoint(r *http.Request) (page, error) {
 		return page{}, err
 	}
 	sys := m.surveyor.survey(r.Context())
-	p := endpointPage{sources: sys.sources, endpoint: &endpoint{Endpoint: &admin.Endpoint{ID: id}}, May: m.access.permissions(r, id)}
+	p := endpointPage{sources: sys.sources, endpoint: &endpoint{Endpoint: &admin.Endpoint{ID: id}}, May: m.access.permissions(r, admin.Box{Endpoint: id})}
 	if e := sys.endpoint(id); e != nil {
 		p.endpoint, p.Known = e, true
 	}
-	var hosts []admin.Host
 	for _, s := range p.Stages {
-		hosts = append(hosts, s.Hosts...)
+		for _, h := range s.Hosts {
+			p.Hosts.Add(h, display.MaxRows)
+		}
 	}
-	p.Hosts = display.FirstOf(hosts, display.MaxRows)
 	p.Targets, p.Nodes = p.targets(r.Form.Get("target")), nodeOptions(p.Hosts.Items, r.Form.Get("node"))
 	return page{Template: "endpoint", Title: id, Tab: "./", Live: true, Body: p}, nil
 }
@@ -122,11 +122,11 @@ func (m *Monitor) control(r *http.Request) (page, error) {
 		title += " on " + to.Node
 	}
 	back := display.EndpointLink(id) + "&" + url.Values{"target": {target}, "node": {to.Node}}.Encode()
-	return m.jobs.start(task{Title: title, Action: action, Endpoint: id, By: who, Back: back}, outcome{}, func(ctx context.Context, j *job) error {
+	return m.jobs.start(r, &job{Title: title, Action: action, Endpoint: id, By: who, Back: back}, func(ctx context.Context, update updater) error {
 		defer m.surveyor.replicas.expire()
 		report, err := send(ctx, target, to)
 		if err == nil {
-			j.update(func(o *outcome) { o.Report = &report })
+			update(func(o *outcome) { o.Report = &report })
 		}
 		return err
 	})

@@ -25,7 +25,7 @@ func guard(hosts []string, next http.Handler) http.Handler {
 		header.Set("Referrer-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
 		switch host := hostName(r.Host); {
-		case !slices.Contains(hosts, host) && !isOwnAddress(host, r):
+		case !slices.ContainsFunc(hosts, func(given string) bool { return hostName(given) == host }) && !isOwnAddress(host, r):
 			http.Error(w, fmt.Sprintf("The monitor does not answer to the name %q. If it should, add the name to Config.Hosts, or give it to matsctl monitor with -host.", host),
 				http.StatusMisdirectedRequest)
 		case isCrossSiteFetch(r):

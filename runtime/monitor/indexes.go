@@ -33,14 +33,6 @@ type keptIndex struct {
 	outdated bool
 }
 
-// narrow returns nil if the box has to be read for the query.
-func (l *keptIndex) narrow(q admin.Query) *keptIndex {
-	if part := l.Narrow(q); part != nil {
-		return &keptIndex{Index: part, ID: l.ID}
-	}
-	return nil
-}
-
 // lacks reports whether letters that came later might be what the query is after.
 func (l *keptIndex) lacks(q admin.Query) bool { return l.Count < max(1, len(q.IDs)) }
 
@@ -79,7 +71,7 @@ func (s *indexes) newest(box admin.Box, passes func(*keptIndex) bool) (found []*
 
 // find returns what a query chose when the index with this ID was read, or nil.
 func (s *indexes) find(box admin.Box, id string, q admin.Query) *keptIndex {
-	return firstToAnswer(s.newest(box, func(kept *keptIndex) bool { return kept.ID == id }), q)
+	return firstToAnswer(q, s.newest(box, func(kept *keptIndex) bool { return kept.ID == id })...)
 }
 
 // current returns the indexes that a new page may use.
@@ -89,10 +81,11 @@ func (s *indexes) current(box admin.Box, since time.Time) []*keptIndex {
 	})
 }
 
-func firstToAnswer(candidates []*keptIndex, q admin.Query) *keptIndex {
+// firstToAnswer returns nil if the box has to be read for the query.
+func firstToAnswer(q admin.Query, candidates ...*keptIndex) *keptIndex {
 	for _, l := range candidates {
-		if part := l.narrow(q); part != nil {
-			return part
+		if part := l.Narrow(q); part != nil {
+			return &keptIndex{Index: part, ID: l.ID}
 		}
 	}
 	return nil
@@ -118,7 +111,7 @@ func sinceOf(r *http.Request) time.Time {
 func (s *indexes) list(ctx context.Context, box admin.Box, q admin.Query, since time.Time, report reporter) (*keptIndex, error) {
 	toRead := admin.Query{}
 	if current := s.current(box, since); len(current) > 0 && current[0].Long {
-		l := firstToAnswer(current, q)
+		l := firstToAnswer(q, current...)
 		if l == nil {
 			toRead = q // the box is too large for one index
 		} else {
@@ -135,46 +128,31 @@ func (s *indexes) list(ctx context.Context, box admin.Box, q admin.Query, since 
 		if err != nil {
 			return nil, err
 		}
-		if l := s.add(index).narrow(q); l != nil {
+		if l := firstToAnswer(q, s.add(index)); l != nil {
 			return l, nil
 		}
 	}
 }
 
-// listFor answers a query from the index that a request names, or else from a current
-// one. If that is not ready when the page is due, it returns a page to show instead.
-func (m *Monitor) listFor(r *http.Request, box admin.Box, q admin.Query) (*keptIndex, page, error) {
+// listFor answers a query from the index that a request names, or else from a current one.
+func (m *Monitor) listFor(r *http.Request, box admin.Box, q admin.Query) (*keptIndex, error) {
 	if l := m.indexes.find(box, r.Form.Get("index"), q); l != nil && !l.lacks(q) {
-		return l, page{}, nil
+		return l, nil
 	}
 	since := sinceOf(r)
-	return readBox(m, r, box, func(ctx context.Context, report reporter) (*keptIndex, error) {
+	return lookUp(r.Context(), m.lookups, r.URL.RequestURI(), func(ctx context.Context, report reporter) (*keptIndex, error) {
 		l, err := m.indexes.list(ctx, box, q, since, report)
 		if err == nil && l.Total == 0 {
-			if err := m.client.CheckBox(ctx, box); errors.Is(err, admin.ErrNotFound) {
-				return nil, err
-			}
+			err = m.checkBox(ctx, box)
 		}
 		return l, err
 	})
 }
 
-// readBox returns what read finds, or else a page or an error that says why not.
-func readBox[T any](m *Monitor, r *http.Request, box admin.Box, read func(context.Context, reporter) (*T, error)) (*T, page, error) {
-	value, pending, err := lookUp(r.Context(), m.lookups, r.URL.RequestURI(), read)
-	if unknown, ok := errors.AsType[*admin.UnknownEndpointError](err); ok {
-		return nil, page{Template: "unknown", Title: "No such endpoint", Tab: "dead", status: http.StatusNotFound, Body: struct {
-			Box, Nearest admin.Box
-		}{box, admin.Box{Endpoint: unknown.Nearest, Muted: box.Muted}}}, nil
+// checkBox gives an error only if the endpoint is known not to exist.
+func (m *Monitor) checkBox(ctx context.Context, box admin.Box) error {
+	if err := m.client.CheckBox(ctx, box); errors.Is(err, admin.ErrNotFound) {
+		return err
 	}
-	if errors.Is(err, admin.ErrBusy) {
-		pending = &progress{}
-	}
-	if pending != nil {
-		return nil, page{Template: "waiting", Title: "Dead letters of " + box.Endpoint, Tab: "dead", Retry: true, status: http.StatusAccepted, Body: struct {
-			Box admin.Box
-			*progress
-		}{box, pending}}, nil
-	}
-	return value, page{}, err
+	return nil
 }

@@ -1,8 +1,12 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -15,23 +19,29 @@ import (
 const (
 	maxRunning    = 8
 	maxRemembered = 100
+	// The ids outlast their jobs, so that a repeat of a forgotten one is not taken for new.
+	maxIDs = 10 * maxRemembered
 	// maxFlows are named for each action. The log has all.
 	maxFlows    = 100
 	maxFlowName = 1024
 )
 
-// A task says what an action is, and who took it.
-type task struct {
+// A job is an action that goes on if the browser leaves.
+type job struct {
 	ID, Title, Cause, Why string
 	Action                Action
 	Endpoint, By          string
 	At                    time.Time
 	// Back is the page that shows its effect.
 	Back string
+	outcome
+
+	stop context.CancelFunc
+	done chan struct{}
 }
 
 // Participle is for "3 letters reissued".
-func (t task) Participle() string { return string(t.Action) + "d" }
+func (j job) Participle() string { return string(j.Action) + "d" }
 
 // An outcome is what has become of an action so far.
 type outcome struct {
@@ -47,14 +57,6 @@ type outcome struct {
 	Error            string
 }
 
-func (o *outcome) addFlow(name string) {
-	if len(o.Flows.Items) == maxFlows {
-		o.Flows.Omitted++
-		return
-	}
-	o.Flows.Items = append(o.Flows.Items, display.Shorten(name, maxFlowName))
-}
-
 // Level is the CSS class that says how it went.
 func (o outcome) Level() string {
 	switch {
@@ -68,101 +70,101 @@ func (o outcome) Level() string {
 	return "good"
 }
 
-// A job is an action that goes on if the browser leaves.
-type job struct {
-	task
-	stop context.CancelFunc
-	done chan struct{}
-
-	mu      sync.Mutex
-	outcome outcome
-}
-
-func (j *job) update(change func(*outcome)) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	change(&j.outcome)
-}
-
-// A jobView is a job at one moment.
-type jobView struct {
-	task
-	outcome
-}
-
-func (j *job) snapshot() jobView {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return jobView{j.task, j.outcome}
-}
+// An updater changes the outcome of one job.
+type updater = func(change func(*outcome))
 
 // jobs are the latest actions, newest first.
 type jobs struct {
-	background *background
+	pool
 
+	// mu also guards the jobs' outcomes.
 	mu  sync.Mutex
 	all []*job
+	ids []string
 }
 
-func (s *jobs) list() []*job {
+// jobID is the same for a form that is posted again, as by a double click. Another button
+// or choice makes it another form, but another remark does not.
+func jobID(r *http.Request) string {
+	if !r.PostForm.Has("once") {
+		return rand.Text()
+	}
+	fields := maps.Clone(r.Form)
+	fields.Del("why")
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(r.URL.Path+"?"+fields.Encode())))
+}
+
+// start runs an action unless its form is a repeat, and sends the browser to watch it.
+func (s *jobs) start(r *http.Request, j *job, run func(context.Context, updater) error) (page, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.all)
+	j.ID, j.At, j.Running, j.done = jobID(r), time.Now(), true, make(chan struct{})
+	watch := page{redirect: "progress?id=" + j.ID}
+	if slices.Contains(s.ids, j.ID) {
+		return watch, nil
+	}
+	update := func(change func(*outcome)) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		change(&j.outcome)
+	}
+	ctx, stop := context.WithCancel(s.life)
+	if j.stop = stop; !s.tryGo(func() {
+		defer close(j.done)
+		defer stop()
+		err := run(ctx, update)
+		update(func(o *outcome) {
+			if o.Running, o.Stopped = false, err != nil && ctx.Err() != nil; err != nil && !o.Stopped {
+				o.Error = err.Error()
+			}
+		})
+	}) {
+		stop()
+		return page{}, cmp.Or(context.Cause(s.life), errTooManyJobs)
+	}
+	s.ids = append(s.ids[max(0, len(s.ids)-maxIDs+1):], j.ID)
+	s.all = slices.Insert(s.all, 0, j)
+	recent := min(len(s.all), maxRemembered)
+	s.all = append(s.all[:recent], slices.DeleteFunc(s.all[recent:], func(old *job) bool { return !old.Running })...)
+	return watch, nil
 }
 
-func (s *jobs) find(id string) *job {
-	for _, j := range s.list() {
+// list returns copies of the jobs as they are now.
+func (s *jobs) list() (copies []job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, j := range s.all {
+		copies = append(copies, *j)
+	}
+	return copies
+}
+
+var (
+	errTooManyJobs error = refusal{http.StatusTooManyRequests, "Too many actions are running. Wait for one to end, or stop one under Actions."}
+	errNoSuchJob   error = refusal{http.StatusNotFound, "This monitor does not remember that action. It may have restarted; its log has every action."}
+)
+
+// findJob returns what the reader may see of a job, or nil.
+func (m *Monitor) findJob(r *http.Request, id string) *job {
+	for _, j := range m.jobs.list() {
 		if j.ID == id {
-			return j
+			return m.redact(r, j)
 		}
 	}
 	return nil
 }
 
-// start runs an action, and sends the browser to watch it.
-func (s *jobs) start(planned task, first outcome, run func(context.Context, *job) error) (page, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var kept []*job
-	running := 0
-	for i, j := range s.all {
-		if j.snapshot().Running {
-			running++
-		} else if i >= maxRemembered-1 {
-			continue
-		}
-		kept = append(kept, j)
+// redact leaves out what tells of the letters, unless the reader may see them.
+func (m *Monitor) redact(r *http.Request, j job) *job {
+	if !m.access.mayRead(r, j.Endpoint) {
+		j.Cause, j.Why, j.Flows = "", "", display.Part[string]{}
 	}
-	if running >= maxRunning {
-		return page{}, refusal{http.StatusTooManyRequests, "Too many actions are running. Wait for one to end, or stop one under Actions."}
-	}
-
-	planned.ID, planned.At, first.Running = rand.Text(), time.Now(), true
-	ctx, stop := context.WithCancel(s.background.ctx)
-	j := &job{task: planned, stop: stop, done: make(chan struct{}), outcome: first}
-	err := s.background.start(func(context.Context) {
-		defer close(j.done)
-		defer stop()
-		err := run(ctx, j)
-		j.update(func(o *outcome) {
-			if o.Running, o.Stopped = false, err != nil && ctx.Err() != nil; err != nil && !o.Stopped {
-				o.Error = err.Error()
-			}
-		})
-	})
-	if err != nil {
-		stop()
-		return page{}, err
-	}
-	s.all = append([]*job{j}, kept...)
-	return page{redirect: "progress?id=" + planned.ID}, nil
+	return &j
 }
-
-var errNoSuchJob = refusal{http.StatusNotFound, "This monitor does not remember that action. It may have restarted; its log has every action."}
 
 // progress shows an action while it runs, and then leads back to where it was taken.
 func (m *Monitor) progress(r *http.Request) (page, error) {
-	j := m.jobs.find(r.Form.Get("id"))
+	j := m.findJob(r, r.Form.Get("id"))
 	if j == nil {
 		return page{}, errNoSuchJob
 	}
@@ -170,43 +172,29 @@ func (m *Monitor) progress(r *http.Request) (page, error) {
 	case <-j.done:
 	case <-r.Context().Done():
 	}
-	o := m.viewOf(r, j)
-	if !o.Running {
-		return page{redirect: o.Back + "&did=" + o.ID}, nil
+	if now := m.findJob(r, j.ID); now != nil && now.Running {
+		return page{Template: "progress", Title: j.Title, Tab: "actions", Live: true, Body: now}, nil
 	}
-	return page{Template: "progress", Title: o.Title, Tab: "actions", Live: true, Body: o}, nil
-}
-
-// viewOf leaves out what tells of the letters, unless the reader may see them.
-func (m *Monitor) viewOf(r *http.Request, j *job) jobView {
-	o := j.snapshot()
-	if !m.access.mayRead(r, o.Endpoint) {
-		o.Cause, o.Why, o.Flows = "", "", display.Part[string]{}
-	}
-	return o
+	return page{redirect: j.Back + "&did=" + j.ID}, nil
 }
 
 func (m *Monitor) stop(r *http.Request) (page, error) {
-	j := m.jobs.find(r.PostForm.Get("id"))
+	j := m.findJob(r, r.PostForm.Get("id"))
 	if j == nil {
 		return page{}, errNoSuchJob
 	}
-	o := j.snapshot()
-	who, err := m.access.permit(r, o.Action, o.Endpoint)
-	if err != nil {
-		return page{}, err
-	}
-	if o.Running {
-		m.access.logger.Info("action stopped", "action", string(o.Action), "endpoint", o.Endpoint, "by", who)
+	who, err := m.access.permit(r, j.Action, j.Endpoint)
+	if err == nil && j.Running {
+		m.access.logger.Info("action stopped", "action", string(j.Action), "endpoint", j.Endpoint, "by", who)
 		j.stop()
 	}
-	return page{redirect: "progress?id=" + o.ID}, nil
+	return page{redirect: "progress?id=" + j.ID}, err
 }
 
 func (m *Monitor) actions(r *http.Request) (page, error) {
-	var outcomes []jobView
+	var shown []*job
 	for _, j := range m.jobs.list() {
-		outcomes = append(outcomes, m.viewOf(r, j))
+		shown = append(shown, m.redact(r, j))
 	}
-	return page{Template: "actions", Title: "Actions", Tab: "actions", Live: true, Body: outcomes}, nil
+	return page{Template: "actions", Title: "Actions", Tab: "actions", Live: true, Body: shown}, nil
 }

@@ -53,8 +53,8 @@ func TestLargeOverviewKeepsEveryKindOfTrouble(t *testing.T) {
 }
 
 func TestLetterPageHasCallersInnermostFirst(t *testing.T) {
-	c := newLetterPage(admin.Box{}, &admin.Detail{Message: &admin.Message{Stack: []admin.Frame{{To: "web"}, {To: "A.a:Pay"}}}}).Contents
-	if caller, reply := c.Callers.Items[0].To, c.Sequence.Arrows[1].Stage; caller != "A.a:Pay" || reply != caller {
+	c := letterPage{Detail: &admin.Detail{Message: &admin.Message{Stack: []admin.Frame{{To: "web"}, {To: "A.a:Pay"}}}}}
+	if caller, reply := c.Callers().Items[0].To, c.Sequence().Arrows[1].Stage; caller != "A.a:Pay" || reply != caller {
 		t.Errorf("the first caller is %s, and the first reply goes to %s", caller, reply)
 	}
 }

@@ -8,9 +8,11 @@ package monitor
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
@@ -41,31 +43,34 @@ type Monitor struct {
 	access  access
 	handler http.Handler
 
-	background *background
-	surveyor   *surveyor
-	boxes      *cached[admin.BoxList]
-	indexes    *indexes
-	lookups    *lookups
-	jobs       *jobs
-	watch      *trafficWatch
+	surveyor *surveyor
+	boxes    *cached[admin.BoxList]
+	indexes  *indexes
+	lookups  *lookups
+	jobs     *jobs
+	watch    *trafficWatch
+	close    func()
 }
 
 // New returns a monitor of the client's system. Close it before the client.
 func New(client *admin.Client, config Config) *Monitor {
-	b := newBackground()
+	life, end := context.WithCancelCause(context.Background())
 	m := &Monitor{
-		client:     client,
-		access:     access{config.Authorize, cmp.Or(config.Logger, slog.Default())},
-		background: b,
-		surveyor:   newSurveyor(b.ctx, client),
-		boxes:      &cached[admin.BoxList]{life: b.ctx, fetch: client.Boxes},
-		indexes:    &indexes{client: client},
-		lookups:    &lookups{background: b, byKey: map[string]*lookup{}},
-		jobs:       &jobs{background: b},
-		watch:      &trafficWatch{life: b.ctx, client: client},
+		client:   client,
+		access:   access{config.Authorize, cmp.Or(config.Logger, slog.Default())},
+		surveyor: newSurveyor(life, client),
+		boxes:    &cached[admin.BoxList]{life: life, fetch: client.Boxes},
+		indexes:  &indexes{client: client},
+		lookups:  &lookups{pool: pool{life, make(chan struct{}, maxLookups)}},
+		jobs:     &jobs{pool: pool{life, make(chan struct{}, maxRunning)}},
+		watch:    &trafficWatch{life: life, client: client},
 	}
+	m.close = sync.OnceFunc(func() {
+		end(errClosed)
+		m.jobs.close()
+		m.lookups.close()
+	})
 
-	var posted submissions
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", m.serve(m.overview))
 	mux.Handle("GET /endpoint", m.serve(m.endpoint))
@@ -77,25 +82,20 @@ func New(client *admin.Client, config Config) *Monitor {
 	mux.Handle("GET /actions", m.serve(m.actions))
 	mux.Handle("GET /progress", m.serve(m.progress))
 	mux.Handle("GET /confirm", m.serve(m.confirm))
-	mux.Handle("POST /letters", m.serve(posted.once(m.actOnLetters)))
-	mux.Handle("POST /control", m.serve(posted.once(m.control)))
+	mux.Handle("POST /letters", m.serve(m.actOnLetters))
+	mux.Handle("POST /control", m.serve(m.control))
 	mux.Handle("GET /retire", m.serve(m.confirmRetirement))
-	mux.Handle("POST /retire", m.serve(posted.once(m.retire)))
-	mux.Handle("POST /stop", m.serve(posted.once(m.stop)))
+	mux.Handle("POST /retire", m.serve(m.retire))
+	mux.Handle("POST /stop", m.serve(m.stop))
 	handleAssets(mux)
-
-	var hosts []string
-	for _, host := range config.Hosts {
-		hosts = append(hosts, hostName(host))
-	}
-	m.handler = guard(hosts, anyPrefix(mux))
+	m.handler = guard(config.Hosts, anyPrefix(mux))
 	return m
 }
 
 func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler.ServeHTTP(w, r) }
 
 // Close stops the actions in progress, which loses no letter, and waits for them.
-func (m *Monitor) Close() { m.background.close() }
+func (m *Monitor) Close() { m.close() }
 
 // anyPrefix routes by the last part of the path. All pages are siblings and all
 // links are relative, so the rest is never needed.

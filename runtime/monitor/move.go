@@ -1,9 +1,11 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/matsgen/matsgen/runtime/admin"
@@ -114,18 +116,86 @@ func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
 		}
 		mv.narrowTo(l)
 	}
-	planned := task{
+	planned := &job{
 		Title: mv.Title(), Cause: display.Shorten(mv.Cause, 2*maxCauseText), Why: display.Shorten(mv.Choice.Why, 1000),
 		Action: mv.Action, Endpoint: mv.Box.Endpoint, By: mv.Choice.By, Back: display.BoxLink("dead", mv.Box),
+		outcome: outcome{Result: &admin.Result{}},
 	}
-	return m.jobs.start(planned, outcome{Result: &admin.Result{}}, func(ctx context.Context, j *job) error {
+	return m.jobs.start(r, planned, func(ctx context.Context, update updater) error {
 		defer m.surveyor.queues.expire()
 		defer m.boxes.expire()
 		defer m.indexes.outdate(mv.Box.Endpoint)
-		mv.Choice.Done = func(l admin.Letter) { j.update(func(o *outcome) { o.addFlow(l.Name()) }) }
-		mv.Choice.Progress = func(result admin.Result) { j.update(func(o *outcome) { o.Result = &result }) }
+		mv.Choice.Done = func(l admin.Letter) {
+			update(func(o *outcome) { o.Flows.Add(display.Shorten(l.Name(), maxFlowName), maxFlows) })
+		}
+		mv.Choice.Progress = func(result admin.Result) { update(func(o *outcome) { o.Result = &result }) }
 		result, err := mv.act(ctx, mv.Box, mv.Choice)
 		mv.Choice.Progress(result)
 		return err
 	})
+}
+
+// causesPerQuestion leaves its buttons in sight.
+const causesPerQuestion = 10
+
+var (
+	errNoneLeft       = refusal{http.StatusNotFound, "These letters are not there any more. Someone may have reissued, muted or deleted them."}
+	errNoSuchQuestion = refusal{http.StatusConflict, "Nothing was done, since the monitor no longer knows which letters it asked about. Go back to the letters and choose again."}
+)
+
+// A question is about a move on the letters of one index.
+type question struct {
+	move
+	// Form is what to post for a yes.
+	Form url.Values
+	// Causes and Letters are empty unless the reader may see them, and List then shows all.
+	Causes  display.Part[*admin.Cause]
+	Letters display.Part[admin.Letter]
+	List    string
+	// Unlisted letters match too, but the index had no room for them.
+	Unlisted int
+}
+
+// pick returns some fields of a form.
+func pick(form url.Values, names ...string) url.Values {
+	fields := url.Values{}
+	for _, name := range names {
+		if form.Get(name) != "" {
+			fields[name] = slices.Clone(form[name])
+		}
+	}
+	return fields
+}
+
+// choiceFields are those that choose an action and its letters. A link can supply no others.
+func choiceFields(form url.Values) url.Values {
+	return pick(form, "action", "endpoint", "muted", "index", "id", "group", "all", "q", "once")
+}
+
+// confirm asks about the letters that the page had, or else those that are there now.
+// Reading them can outlast a page, so it is one that the browser can reload.
+func (m *Monitor) confirm(r *http.Request) (page, error) {
+	form := choiceFields(r.Form)
+	mv, err := m.moveOf(r, form)
+	if err != nil {
+		return page{}, err
+	}
+	l, err := m.listFor(r, mv.Box, mv.query)
+	if err != nil {
+		return page{}, err
+	} else if len(l.Letters) == 0 {
+		return page{}, errNoneLeft
+	}
+	mv.narrowTo(l)
+	form.Set("index", l.ID)
+	// The token is that of the page that led here, so a yes after Back is a repeat too,
+	// and a yes from another person's page is not.
+	form.Set("once", cmp.Or(form.Get("once"), l.ID))
+	q := question{move: mv, Form: form, Unlisted: l.Count - len(l.Letters)}
+	if m.access.mayRead(r, mv.Box.Endpoint) {
+		sample := mv.Choice.Within.Sample
+		q.Causes, q.Letters = display.FirstOf(l.Causes, causesPerQuestion), display.Part[admin.Letter]{Items: sample, Omitted: len(l.Letters) - len(sample)}
+		q.List = "dead?" + pick(form, "endpoint", "muted", "index", "id", "group", "q").Encode()
+	}
+	return page{Template: "confirm", Title: mv.Title() + "?", Tab: "dead", Body: q}, nil
 }

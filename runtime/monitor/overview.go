@@ -62,7 +62,7 @@ func (s *service) include(e *endpoint) {
 	s.Uncounted, s.hasAlerts = s.Uncounted || e.Uncounted, s.hasAlerts || e.hasAlerts()
 	s.Endpoints.Items = append(s.Endpoints.Items, e)
 	for _, stage := range e.Stages {
-		s.Load.Add(stage.Total())
+		s.Load.Add(stage.Total)
 		s.rows++
 	}
 }

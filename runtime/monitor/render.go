@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"embed"
 	"errors"
 	"html/template"
@@ -35,7 +36,9 @@ var formats = template.FuncMap{
 	"stageName":  func(id string) string { _, name := admin.SplitStage(id); return name },
 	"notReady":   admin.NotReady,
 	"fileOf":     lastPart,
-	"once":       onceField,
+	"token":      rand.Text,
+	"excerpt":    display.ExcerptOf,
+	"first":      func(list []string) display.Part[string] { return display.FirstOf(list, maxEntries) },
 }
 
 var templates = sync.OnceValue(func() *template.Template {
@@ -51,10 +54,10 @@ type page struct {
 	// Tab is the link of the navigation bar that the page belongs under.
 	Tab  string
 	Body any
-	// Live pages keep their data-live parts up to date. Retry has the browser ask
-	// again for a page that is not ready.
-	Live, Retry bool
+	// Live pages keep their data-live parts up to date.
+	Live bool
 
+	// status 202 has the browser ask again for a page that is not ready.
 	status   int
 	redirect string
 }
@@ -69,7 +72,7 @@ type frame struct {
 	Dead     int
 	Now      time.Time
 	// Did is the action that led here, if one did.
-	Did *jobView
+	Did *job
 }
 
 // A refusal is an error in words for the reader, with its HTTP status.
@@ -93,6 +96,20 @@ func statusOf(err error) int {
 	return http.StatusServiceUnavailable
 }
 
+// errorPage has pages of their own for what keeps the request's box from being shown.
+func errorPage(r *http.Request, err error) page {
+	box := namedBox(r)
+	if unknown, ok := errors.AsType[*admin.UnknownEndpointError](err); ok {
+		body := struct{ Box, Nearest admin.Box }{box, admin.Box{Endpoint: unknown.Nearest, Muted: box.Muted}}
+		return page{Template: "unknown", Title: "No such endpoint", Tab: "dead", Body: body, status: http.StatusNotFound}
+	}
+	if pending, ok := errors.AsType[progress](err); ok || errors.Is(err, admin.ErrBusy) {
+		body := map[string]any{"Box": box, "Done": pending.Done, "Total": pending.Total}
+		return page{Template: "waiting", Title: "Dead letters of " + box.Endpoint, Tab: "dead", Body: body, status: http.StatusAccepted}
+	}
+	return page{Template: "error", Title: http.StatusText(statusOf(err)), Body: err.Error(), status: statusOf(err)}
+}
+
 // serve gives the handler a request whose context ends when the page is due.
 func (m *Monitor) serve(handle func(*http.Request) (page, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -108,7 +125,7 @@ func (m *Monitor) serve(handle func(*http.Request) (page, error)) http.Handler {
 			p, err = handle(r)
 		}
 		if err != nil {
-			p = page{Template: "error", Title: http.StatusText(statusOf(err)), Body: err.Error(), status: statusOf(err)}
+			p = errorPage(r, err)
 		}
 		if p.redirect != "" {
 			redirect(w, p.redirect)
@@ -125,9 +142,7 @@ func (m *Monitor) render(w http.ResponseWriter, r *http.Request, p page) {
 			f.Dead += q.Depth()
 		}
 	}
-	if j := m.jobs.find(r.Form.Get("did")); j != nil {
-		f.Did = new(m.viewOf(r, j))
-	}
+	f.Did = m.findJob(r, r.Form.Get("did"))
 	var content, whole bytes.Buffer
 	err := templates().ExecuteTemplate(&content, p.Template, p.Body)
 	if err == nil {
@@ -138,7 +153,7 @@ func (m *Monitor) render(w http.ResponseWriter, r *http.Request, p page) {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	if p.Retry {
+	if p.status == http.StatusAccepted {
 		w.Header().Set("Refresh", "1")
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")

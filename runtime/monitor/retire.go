@@ -26,15 +26,15 @@ func (m *Monitor) confirmRetirement(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	plan, pending, err := lookUp(r.Context(), m.lookups, r.URL.RequestURI(), func(ctx context.Context, _ reporter) (admin.Retirement, error) {
+	plan, err := lookUp(r.Context(), m.lookups, r.URL.RequestURI(), func(ctx context.Context, _ reporter) (admin.Retirement, error) {
 		return m.client.PlanRetirement(ctx, id)
 	})
 	p := page{Template: "retire", Title: "Retire " + id + "?", Tab: "./", Body: plan}
 	switch {
 	case errors.Is(err, admin.ErrInUse):
 		return page{}, refusal{http.StatusConflict, "Nothing can be retired, since " + err.Error() + "."}
-	case pending != nil:
-		p.Template, p.Retry, p.status, p.Body = "retire-waiting", true, http.StatusAccepted, id
+	case errors.As(err, new(progress)):
+		p.Template, p.status, p.Body, err = "retire-waiting", http.StatusAccepted, id, nil
 	}
 	return p, err
 }
@@ -47,10 +47,11 @@ func (m *Monitor) retire(r *http.Request) (page, error) {
 	if !r.PostForm.Has("confirmed") {
 		return page{redirect: "retire?endpoint=" + url.QueryEscape(id)}, nil
 	}
-	return m.jobs.start(task{Title: "Retire " + id, Action: Retire, Endpoint: id, By: who, Back: display.EndpointLink(id)}, outcome{}, func(ctx context.Context, j *job) error {
+	planned := &job{Title: "Retire " + id, Action: Retire, Endpoint: id, By: who, Back: display.EndpointLink(id)}
+	return m.jobs.start(r, planned, func(ctx context.Context, update updater) error {
 		defer m.surveyor.queues.expire()
 		done, err := m.client.Retire(ctx, id, who)
-		j.update(func(o *outcome) { o.Retired = &done })
+		update(func(o *outcome) { o.Retired = &done })
 		return err
 	})
 }

@@ -157,8 +157,11 @@ func (r *rig) letters(box admin.Box) (listing admin.Listing) {
 	testserver.Eventually(r.t, "the box is free", func() bool {
 		var err error
 		listing, err = r.client.Browse(r.t.Context(), box)
+		if errors.Is(err, admin.ErrBusy) {
+			return false
+		}
 		r.check(err)
-		return !listing.Busy
+		return true
 	})
 	return listing
 }

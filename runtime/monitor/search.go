@@ -2,11 +2,11 @@ package monitor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -50,62 +50,49 @@ func (m *Monitor) search(r *http.Request) (page, error) {
 		return page{redirect: "dead"}, nil
 	}
 	answer := page{Template: "search", Title: "Letters that match “" + display.Shorten(text, 100) + "”", Tab: "dead"}
-	p, pending := &searchPage{Text: text}, &progress{}
-	if list := m.boxes.get(r.Context(), pageTime/2); list.Err != nil {
+	list, err := m.boxes.get(r.Context(), pageTime/2), error(progress{})
+	if list.Err != nil {
 		return page{}, list.Err
 	} else if !list.At.IsZero() {
 		allowed := slices.DeleteFunc(list.Value.Sorted(), func(box admin.Box) bool { return !m.access.mayRead(r, box.Endpoint) })
-		// Only those who may read the same boxes share a search.
-		found, unfinished, err := lookUp(r.Context(), m.lookups, fmt.Sprint(r.URL.RequestURI(), " ", allowed), func(ctx context.Context, report reporter) (*searchPage, error) {
+		key := fmt.Sprint(r.URL.RequestURI(), " ", allowed) // only those who may read the same boxes share a search
+		answer.Body, err = lookUp(r.Context(), m.lookups, key, func(ctx context.Context, report reporter) (*searchPage, error) {
 			return m.indexes.search(ctx, list.Value, allowed, text, since, report), nil
 		})
-		if err != nil {
-			return page{}, err
-		}
-		if pending = unfinished; pending == nil {
-			p = found
-		}
 	}
-	if answer.Body = p; pending != nil {
-		p.Pending, answer.Retry, answer.status = pending, true, http.StatusAccepted
+	if pending, ok := errors.AsType[progress](err); ok {
+		answer.Body, answer.status, err = &searchPage{Text: text, Pending: &pending}, http.StatusAccepted, nil
 	}
-	return answer, nil
+	return answer, err
 }
 
 func (s *indexes) search(ctx context.Context, list admin.BoxList, boxes []admin.Box, text string, since time.Time, report reporter) *searchPage {
 	p := &searchPage{Text: text, Forbidden: len(list.Depths) - len(boxes), OnlyRunning: list.OnlyRunning, Oldest: time.Now()}
-	q, all, done := admin.Query{Text: text}, make([]hit, len(boxes)), 0
+	reuse, all := len(boxes) > fewBoxes && !list.OnlyRunning, make([]hit, len(boxes))
 	var group errgroup.Group
-	var counting sync.Mutex
 	group.SetLimit(boxesAtOnce)
-	report(0, len(boxes))
 	for i, box := range boxes {
+		report(max(0, i-boxesAtOnce), len(boxes))
 		group.Go(func() error {
-			all[i] = s.searchBox(ctx, box, q, since, len(boxes) > fewBoxes && !list.OnlyRunning, list.Depths[box])
-			counting.Lock()
-			defer counting.Unlock()
-			done++
-			report(done, len(boxes))
+			all[i] = s.searchBox(ctx, box, admin.Query{Text: text}, since, reuse, list.Depths[box])
 			return nil
 		})
 	}
 	_ = group.Wait() // none fails
 
-	var hits, failures []hit
 	for _, h := range all {
 		if h.Err != nil {
-			failures = append(failures, h)
+			p.Failures.Add(h, lettersPerBox)
 			continue
 		}
 		if p.Searched, p.Count = p.Searched+1, p.Count+h.Count; h.Count > 0 {
-			hits = append(hits, h)
+			p.Hits.Add(h, maxCauses)
 		}
 		if h.At.Before(p.Oldest) {
 			p.Oldest = h.At
 		}
 	}
 	p.Ended = time.Now()
-	p.Hits, p.Failures = display.FirstOf(hits, maxCauses), display.FirstOf(failures, lettersPerBox)
 	return p
 }
 
@@ -114,7 +101,7 @@ func (s *indexes) searchBox(ctx context.Context, box admin.Box, q admin.Query, s
 	var l *keptIndex
 	var err error
 	if reuse {
-		l = firstToAnswer(s.current(box, since), q)
+		l = firstToAnswer(q, s.current(box, since)...)
 	}
 	if l == nil || l.Total != depth {
 		l, err = s.list(ctx, box, q, since, nil)

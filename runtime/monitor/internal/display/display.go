@@ -71,3 +71,27 @@ func BoxLink(page string, box admin.Box) string {
 
 // EndpointLink is the address of an endpoint's page.
 func EndpointLink(id string) string { return "endpoint?id=" + url.QueryEscape(id) }
+
+// MaxRows bounds a table.
+const MaxRows = 300
+
+// A Part is the start of a list that may be too long for a page.
+type Part[T any] struct {
+	Items   []T
+	Omitted int
+}
+
+// FirstOf returns at most limit items, and counts the rest.
+func FirstOf[T any](items []T, limit int) Part[T] {
+	limit = min(max(limit, 0), len(items))
+	return Part[T]{items[:limit:limit], len(items) - limit}
+}
+
+// Add appends an item, or only counts it if there are limit items already.
+func (p *Part[T]) Add(item T, limit int) {
+	if len(p.Items) < limit {
+		p.Items = append(p.Items, item)
+	} else {
+		p.Omitted++
+	}
+}
