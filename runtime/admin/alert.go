@@ -156,12 +156,10 @@ func retryAlerts(replicas []mats.Description) (alerts []Alert) {
 		if r.Retries != nil {
 			for stage, n := range r.Retries.ByStage {
 				p := place{r.Retries.Database, stage}
+				byStage[stage] += max(0, n-byPlace[p])
 				byPlace[p] = max(byPlace[p], n)
 			}
 		}
-	}
-	for p, n := range byPlace {
-		byStage[p.stage] += n
 	}
 	for stage, n := range byStage {
 		alerts = append(alerts, Alert{Kind: AlertRetrying, Subject: stage, Endpoint: flow.EndpointOf(stage), Text: waiting(n) + " for another attempt.", Messages: n})

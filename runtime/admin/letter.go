@@ -180,12 +180,16 @@ func (l *entry) decode() *entry {
 	if validStage(stage) && flow.EndpointOf(stage) == l.box.Endpoint {
 		l.target = stage
 	}
+	notDoneAt := l.At // up to which no copy of the message had succeeded
+	if notDoneAt.IsZero() && e != nil {
+		notDoneAt = time.UnixMilli(e.SentAt)
+	}
 	switch {
 	case l.Reason == string(flow.ReasonFailure), e != nil && e.Report:
 		l.Obstacle = ObstacleReport
 	case l.target == "":
 		l.Obstacle = ObstacleNoStage
-	case now.Sub(l.notDoneAt()) >= relay.Retention:
+	case now.Sub(notDoneAt) >= relay.Retention:
 		l.Obstacle = ObstacleOld
 	case e != nil && e.Expired(now.UnixMilli()):
 		l.Obstacle = ObstacleExpired
@@ -210,14 +214,6 @@ func (l *entry) checkCallers(callers flow.Callers, now time.Time) {
 func (l *entry) dropEnvelope() *entry {
 	l.envelope = nil
 	return l
-}
-
-// notDoneAt returns a time up to which no copy of the message had succeeded.
-func (l *entry) notDoneAt() time.Time {
-	if l.At.IsZero() && l.envelope != nil {
-		return time.UnixMilli(l.envelope.SentAt)
-	}
-	return l.At
 }
 
 // traceID looks in the body only if the letter was put in its box by other means than a node.

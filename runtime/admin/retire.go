@@ -36,6 +36,11 @@ type Retirement struct {
 	Muted int `json:"muted"`
 }
 
+// kept returns the count for a kind of queue whose messages are kept, and otherwise nil.
+func (r *Retirement) kept(kind QueueKind) *int {
+	return map[QueueKind]*int{QueueDead: &r.Dead, QueueMuted: &r.Muted}[kind]
+}
+
 // PlanRetirement returns what [Client.Retire] would do now, or why it would refuse.
 func (c *Client) PlanRetirement(ctx context.Context, endpoint string) (Retirement, error) {
 	if err := (Box{Endpoint: endpoint}).check(); err != nil {
@@ -61,12 +66,9 @@ func (c *Client) PlanRetirement(ctx context.Context, endpoint string) (Retiremen
 				return Retirement{}, err
 			}
 		}
-		switch {
-		case q.Kind == QueueDead && depth > 0:
-			plan.Dead = depth
-		case q.Kind == QueueMuted && depth > 0:
-			plan.Muted = depth
-		default:
+		if kept := plan.kept(q.Kind); kept != nil && depth > 0 {
+			*kept = depth
+		} else {
 			plan.Queues, plan.Messages = append(plan.Queues, q.Name), plan.Messages+depth
 		}
 	}
@@ -130,16 +132,10 @@ func (c *Client) readUnused(ctx context.Context, queue string, use func(*pass) e
 	return err
 }
 
-func (c *Client) retireQueue(ctx context.Context, queue string, done *Retirement, blobs blobKeys) error {
-	if kind := classify(queue).Kind; kind == QueueDead || kind == QueueMuted {
+func (c *Client) retireQueue(ctx context.Context, queue string, done *Retirement, blobs blobKeys) (err error) {
+	if kept := done.kept(classify(queue).Kind); kept != nil {
 		// A letter may have come since the plan was made.
-		length, err := c.measure(ctx, queue)
-		if kind == QueueDead {
-			done.Dead = length
-		} else {
-			done.Muted = length
-		}
-		if err != nil || length > 0 {
+		if *kept, err = c.measure(ctx, queue); err != nil || *kept > 0 {
 			return err
 		}
 	} else if err := c.drain(ctx, queue, done, blobs); err != nil {

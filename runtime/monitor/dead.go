@@ -25,7 +25,7 @@ const (
 // boxesPage lists the endpoints that have dead letters or, if the broker cannot say
 // which those are, all that are running.
 type boxesPage struct {
-	sources
+	system
 	Filter    string
 	Endpoints display.Part[*endpoint]
 }
@@ -81,7 +81,11 @@ func (p boxPage) Other() admin.Box { return admin.Box{Endpoint: p.Box.Endpoint, 
 
 func (m *Monitor) dead(r *http.Request) (page, error) {
 	if r.Form.Get("endpoint") == "" {
-		return page{Template: "boxes", Title: "Dead letters", Tab: "dead", Live: true, Body: newBoxesPage(m.surveyor.survey(r.Context()), r.Form.Get("q"))}, nil
+		sys, filter := m.surveyor.survey(r.Context()), r.Form.Get("q")
+		endpoints := slices.DeleteFunc(sys.endpoints, func(e *endpoint) bool { return sys.Counted && e.Dead+e.Muted == 0 || !e.matches(filter) })
+		slices.SortStableFunc(endpoints, func(a, b *endpoint) int { return cmp.Compare(b.Dead, a.Dead) })
+		body := boxesPage{sys, filter, display.FirstOf(endpoints, display.MaxRows)}
+		return page{Template: "boxes", Title: "Dead letters", Tab: "dead", Live: true, Body: body}, nil
 	}
 	box, _, err := m.access.boxOf(r, Read)
 	if err != nil {
@@ -98,12 +102,6 @@ func (m *Monitor) dead(r *http.Request) (page, error) {
 
 func queryOf(form url.Values) admin.Query {
 	return admin.Query{Text: strings.TrimSpace(form.Get("q")), Group: form.Get("group"), IDs: form["id"]}
-}
-
-func newBoxesPage(sys system, filter string) boxesPage {
-	endpoints := slices.DeleteFunc(sys.endpoints, func(e *endpoint) bool { return sys.Counted && e.Dead+e.Muted == 0 || !e.matches(filter) })
-	slices.SortStableFunc(endpoints, func(a, b *endpoint) int { return cmp.Compare(b.Dead, a.Dead) })
-	return boxesPage{sys.sources, filter, display.FirstOf(endpoints, display.MaxRows)}
 }
 
 func newBoxPage(l *keptIndex, form url.Values) boxPage {

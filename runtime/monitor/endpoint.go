@@ -3,64 +3,32 @@ package monitor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
 )
 
 type endpointPage struct {
-	sources
+	system
 	*endpoint
 	// Known is false if neither the broker nor a node has mentioned it.
 	Known bool
 	Hosts display.Part[admin.Host]
-	// Targets and Nodes are what a command can be narrowed to.
-	Targets, Nodes []option
+	// Targets and Nodes are what a command can be narrowed to, and Target and Node the choice.
+	// A choice that has gone is still offered, or the next command would reach everything.
+	Targets, Nodes []string
+	Target, Node   string
 	May            permissions
 }
 
-type option struct {
-	Value, Text string
-	Selected    bool
-}
-
-// choose selects a value. One that has gone is added, since falling back on the first
-// option would have the next command reach everything.
-func choose(options []option, value, gone string) []option {
-	if i := slices.IndexFunc(options, func(o option) bool { return o.Value == value }); i >= 0 {
-		options[i].Selected = true
-		return options
-	}
-	return append(options, option{value, value + gone, true})
-}
-
-func (e *endpoint) targets(chosen string) []option {
-	options := []option{{Value: e.ID, Text: "all stages"}}
-	if len(e.Stages) > 1 {
-		for _, s := range e.Stages {
-			name := cmp.Or(s.Name, "Start")
-			options = append(options, option{Value: e.ID + ":" + name, Text: name})
-		}
-	}
-	if display.EndpointOf(chosen) != e.ID {
-		chosen = e.ID
-	}
-	return choose(options, chosen, "")
-}
-
-func nodeOptions(hosts []admin.Host, chosen string) []option {
-	options := []option{{Text: "all replicas"}}
-	for _, h := range hosts {
-		if o := (option{Value: h.Node.Replica, Text: h.Node.Replica}); !slices.Contains(options, o) {
-			options = append(options, o)
-		}
-	}
-	return choose(options, chosen, " (not answering)")
-}
+// NodeGone says that the chosen replica did not answer.
+func (p endpointPage) NodeGone() bool { return p.Node != "" && !slices.Contains(p.Nodes, p.Node) }
 
 func checkEndpoint(id string) error {
 	if err := admin.CheckEndpointID(id); err != nil {
@@ -75,16 +43,24 @@ func (m *Monitor) endpoint(r *http.Request) (page, error) {
 		return page{}, err
 	}
 	sys := m.surveyor.survey(r.Context())
-	p := endpointPage{sources: sys.sources, endpoint: &endpoint{Endpoint: &admin.Endpoint{ID: id}}, May: m.access.permissions(r, admin.Box{Endpoint: id})}
-	if e := sys.endpoint(id); e != nil {
-		p.endpoint, p.Known = e, true
+	e := sys.find(id)
+	p := endpointPage{
+		system: sys, endpoint: cmp.Or(e, &endpoint{Endpoint: &admin.Endpoint{ID: id}}), Known: e != nil,
+		Target: r.Form.Get("target"), Node: r.Form.Get("node"), May: m.access.permissions(r, admin.Box{Endpoint: id}),
 	}
 	for _, s := range p.Stages {
+		if len(p.Stages) > 1 {
+			p.Targets = append(p.Targets, id+":"+cmp.Or(s.Name, "Start"))
+		}
 		for _, h := range s.Hosts {
-			p.Hosts.Add(h, display.MaxRows)
+			if p.Hosts.Add(h, display.MaxRows); p.Hosts.Omitted == 0 && !slices.Contains(p.Nodes, h.Node.Replica) {
+				p.Nodes = append(p.Nodes, h.Node.Replica)
+			}
 		}
 	}
-	p.Targets, p.Nodes = p.targets(r.Form.Get("target")), nodeOptions(p.Hosts.Items, r.Form.Get("node"))
+	if strings.HasPrefix(p.Target, id+":") && !slices.Contains(p.Targets, p.Target) {
+		p.Targets = append(p.Targets, p.Target)
+	}
 	return page{Template: "endpoint", Title: id, Tab: "./", Live: true, Body: p}, nil
 }
 
@@ -128,6 +104,52 @@ func (m *Monitor) control(r *http.Request) (page, error) {
 		if err == nil {
 			update(func(o *outcome) { o.Report = &report })
 		}
+		return err
+	})
+}
+
+// endpointToRetire returns the endpoint that a request names, if it may be retired by its sender.
+func (m *Monitor) endpointToRetire(r *http.Request) (id, who string, err error) {
+	box, who, err := m.access.boxOf(r, Retire)
+	if err == nil {
+		_, err = m.access.permit(r, Delete, box.Endpoint)
+	}
+	return box.Endpoint, who, err
+}
+
+// confirmRetirement says what would go. Finding that out outlasts a page, so it is one
+// that the browser can reload.
+func (m *Monitor) confirmRetirement(r *http.Request) (page, error) {
+	id, _, err := m.endpointToRetire(r)
+	if err != nil {
+		return page{}, err
+	}
+	plan, err := lookUp(r.Context(), m.lookups, r.URL.RequestURI(), func(ctx context.Context, _ reporter) (admin.Retirement, error) {
+		return m.client.PlanRetirement(ctx, id)
+	})
+	p := page{Template: "retire", Title: "Retire " + id + "?", Tab: "./", Body: plan}
+	switch {
+	case errors.Is(err, admin.ErrInUse):
+		return page{}, refusal{http.StatusConflict, "Nothing can be retired, since " + err.Error() + "."}
+	case errors.As(err, new(progress)):
+		p.Template, p.status, p.Body, err = "retire-waiting", http.StatusAccepted, id, nil
+	}
+	return p, err
+}
+
+func (m *Monitor) retire(r *http.Request) (page, error) {
+	id, who, err := m.endpointToRetire(r)
+	if err != nil {
+		return page{}, err
+	}
+	if !r.PostForm.Has("confirmed") {
+		return page{redirect: "retire?endpoint=" + url.QueryEscape(id)}, nil
+	}
+	planned := &job{Title: "Retire " + id, Action: Retire, Endpoint: id, By: who, Back: display.EndpointLink(id)}
+	return m.jobs.start(r, planned, func(ctx context.Context, update updater) error {
+		defer m.surveyor.queues.expire()
+		done, err := m.client.Retire(ctx, id, who)
+		update(func(o *outcome) { o.Retired = &done })
 		return err
 	})
 }

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -10,13 +11,12 @@ import (
 )
 
 type overviewPage struct {
-	sources
+	system
 	Filter string
 	Total  service
 	Alerts []alert
 	// Healthy says that there is a system, and that all of it is known to be well.
 	Healthy  bool
-	Work     work
 	Services display.Part[*service]
 	// Folded counts the endpoints that only their service's totals stand for.
 	Folded   int
@@ -24,46 +24,34 @@ type overviewPage struct {
 	Others   display.Part[admin.Queue]
 }
 
-// work is what the replicas say that they do in a second. The broker's rates would count
-// a run that fails as one more message handled.
-type work struct {
-	Handled, Errors float64
-	Unknown         bool
-}
-
-func (w *work) include(e *endpoint) {
-	for _, s := range e.Stages {
-		for _, h := range s.Hosts {
-			r := h.Runs
-			if r == nil {
-				w.Unknown = true
-				continue
-			}
-			seconds := max(r.Period.Seconds(), 1)
-			w.Handled += float64(r.Succeeded+r.Failed) / seconds
-			w.Errors += float64(r.Retried+r.DeadLettered) / seconds
-		}
-	}
-}
-
 type service struct {
 	Name        string
 	Load        admin.Queue
 	Dead, Muted int
 	Uncounted   bool
-	Count       int
-	Endpoints   display.Part[*endpoint]
-	rows        int
-	hasAlerts   bool
+	// Handled and Errors are what the replicas say that they do in a second, unless the runs of
+	// some are unknown. The broker's rates would count a run that fails as one more message handled.
+	Handled, Errors float64
+	RunsUnknown     bool
+	Count           int
+	Endpoints       display.Part[*endpoint]
+	rows            int
+	hasAlerts       bool
 }
 
 func (s *service) include(e *endpoint) {
-	s.Count, s.Dead, s.Muted = s.Count+1, s.Dead+e.Dead, s.Muted+e.Muted
+	s.Count, s.Dead, s.Muted, s.rows = s.Count+1, s.Dead+e.Dead, s.Muted+e.Muted, s.rows+len(e.Stages)
 	s.Uncounted, s.hasAlerts = s.Uncounted || e.Uncounted, s.hasAlerts || e.hasAlerts()
 	s.Endpoints.Items = append(s.Endpoints.Items, e)
 	for _, stage := range e.Stages {
 		s.Load.Add(stage.Total)
-		s.rows++
+		for _, h := range stage.Hosts {
+			r := cmp.Or(h.Runs, &mats.Runs{})
+			seconds := max(r.Period.Seconds(), 1)
+			s.Handled += float64(r.Succeeded+r.Failed) / seconds
+			s.Errors += float64(r.Retried+r.DeadLettered) / seconds
+			s.RunsUnknown = s.RunsUnknown || h.Runs == nil
+		}
 	}
 }
 
@@ -72,10 +60,10 @@ func (m *Monitor) overview(r *http.Request) (page, error) {
 }
 
 func newOverview(sys system, filter string) overviewPage {
-	p := overviewPage{sources: sys.sources, Filter: filter, Work: work{Unknown: !sys.Heard}}
+	p := overviewPage{system: sys, Filter: filter}
 	p.Healthy = len(sys.alerts) == 0 && len(sys.endpoints) > 0 && !sys.Outage
 	sys.endpoints = slices.DeleteFunc(sys.endpoints, func(e *endpoint) bool { return !e.matches(filter) })
-	p.Alerts = limitAlerts(sys.alerts, func(a alert) bool { return sys.endpoint(a.Endpoint) != nil || containsFold(filter, a.Subject) })
+	p.Alerts = limitAlerts(sys.alerts, func(a alert) bool { return sys.find(a.Endpoint) != nil || containsFold(filter, a.Subject) })
 	p.Replicas = display.FirstOf(slices.DeleteFunc(slices.Clone(sys.Replicas), func(d mats.Description) bool {
 		return !containsFold(filter, d.App, d.Replica) && !slices.ContainsFunc(d.Stages, func(s mats.StageDescription) bool { return containsFold(filter, s.ID) })
 	}), display.MaxRows/3)
@@ -90,7 +78,6 @@ func newOverview(sys system, filter string) overviewPage {
 		}
 		services[len(services)-1].include(e)
 		p.Total.include(e)
-		p.Work.include(e)
 	}
 	moveFirst(services, func(s *service) bool { return s.hasAlerts })
 	p.Services = display.FirstOf(services, display.MaxRows)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
@@ -15,30 +16,26 @@ import (
 
 // A system is what the pages show of a survey.
 type system struct {
-	sources
 	admin.Survey
+	QueuesErr, ReplicasErr error
+	// Outage explains the errors, whose own advice would then mislead.
+	Outage bool
+	// Counted says that the broker's figures include all the dead and muted letters.
+	Counted bool
 	// endpoints are sorted by id.
 	endpoints []*endpoint
 	alerts    []alert
 }
 
-// sources says how much of a system is known.
-type sources struct {
-	// Listed says that the broker's figures are in, and Counted that they include all the
-	// dead and muted letters. At is when it was asked.
-	Listed, Counted bool
-	At              time.Time
-	// NoListing is the error that an operator has to mend, and QueuesErr any other.
-	NoListing, QueuesErr error
-	// Heard says that the nodes have been asked.
-	Heard       bool
-	ReplicasErr error
-	// Outage explains all the errors, whose own advice would then mislead.
-	Outage bool
-}
+// Listed says that the broker's figures are in, and Heard that the nodes have been asked.
+func (s system) Listed() bool { return !s.At.IsZero() }
+func (s system) Heard() bool  { return !s.ReplicasAt.IsZero() }
 
 // Old figures come from a broker that is slow to list its queues.
-func (s sources) Old() bool { return s.Listed && time.Since(s.At) > 3*staleAfter }
+func (s system) Old() bool { return s.Listed() && time.Since(s.At) > 3*staleAfter }
+
+// NoListing says that QueuesErr is one that an operator has to mend.
+func (s system) NoListing() bool { return errors.Is(s.QueuesErr, admin.ErrNoListing) }
 
 type endpoint struct {
 	*admin.Endpoint
@@ -104,18 +101,12 @@ func (s *surveyor) survey(ctx context.Context) system {
 	s.absences.downgrade(alerts, now)
 
 	sys := newSystem(survey, alerts)
-	sys.Outage, sys.ReplicasErr = s.client.Health() != nil, replicas.Err
-	if errors.Is(queues.Err, admin.ErrNoListing) {
-		sys.NoListing = queues.Err
-	} else {
-		sys.QueuesErr = queues.Err
-	}
+	sys.Outage, sys.QueuesErr, sys.ReplicasErr = s.client.Health() != nil, queues.Err, replicas.Err
 	return sys
 }
 
 func newSystem(survey admin.Survey, alerts []admin.Alert) system {
-	listed := !survey.At.IsZero()
-	sys := system{Survey: survey, sources: sources{Listed: listed, Counted: listed, At: survey.At, Heard: !survey.ReplicasAt.IsZero()}}
+	sys := system{Survey: survey, Counted: !survey.At.IsZero()}
 	byEndpoint := map[string][]alert{}
 	for _, a := range alerts {
 		sys.alerts, byEndpoint[a.Endpoint] = append(sys.alerts, alert{Alert: a}), append(byEndpoint[a.Endpoint], alert{Alert: a})
@@ -126,10 +117,10 @@ func newSystem(survey admin.Survey, alerts []admin.Alert) system {
 	return sys
 }
 
-// endpoint returns nil if neither the broker nor a replica has mentioned it.
-func (sys system) endpoint(id string) *endpoint {
-	if i, found := slices.BinarySearchFunc(sys.endpoints, id, func(e *endpoint, id string) int { return cmp.Compare(e.ID, id) }); found {
-		return sys.endpoints[i]
+// find returns nil if neither the broker nor a replica has mentioned the endpoint.
+func (s system) find(id string) *endpoint {
+	if i, found := slices.BinarySearchFunc(s.endpoints, id, func(e *endpoint, id string) int { return cmp.Compare(e.ID, id) }); found {
+		return s.endpoints[i]
 	}
 	return nil
 }
@@ -137,10 +128,75 @@ func (sys system) endpoint(id string) *endpoint {
 // containsFold reports whether any of the texts holds what was typed in a filter.
 func containsFold(filter string, texts ...string) bool {
 	filter = strings.ToLower(strings.TrimSpace(filter))
-	for _, text := range texts {
-		if filter == "" || strings.Contains(strings.ToLower(text), filter) {
-			return true
+	return slices.ContainsFunc(texts, func(text string) bool { return filter == "" || strings.Contains(strings.ToLower(text), filter) })
+}
+
+const (
+	// maxAlerts bounds each kind, so that none pushes another out of sight.
+	maxAlerts = 6
+	// restartTime is how long a service may be away before that shows in red.
+	restartTime = 30 * time.Second
+)
+
+// An alert is an [admin.Alert] as a page shows it.
+type alert struct {
+	admin.Alert
+	// Omitted is set on a line that stands for those of its kind that are left out.
+	Omitted int
+}
+
+// Level is the CSS class.
+func (a alert) Level() string {
+	if a.Severe {
+		return "bad"
+	}
+	return "warn"
+}
+
+func (a alert) Label() string { return strings.ToUpper(string(a.Kind[:1])) + string(a.Kind[1:]) }
+
+// limitAlerts bounds each kind. A filter only decides which come first: it may name an app
+// that has stopped, and nothing tells which endpoints were that app's.
+func limitAlerts(alerts []alert, matches func(alert) bool) (shown []alert) {
+	severe := func(a alert) bool { return a.Severe }
+	for len(alerts) > 0 {
+		kind := slices.DeleteFunc(slices.Clone(alerts), func(a alert) bool { return a.Kind != alerts[0].Kind })
+		moveFirst(kind, severe)
+		moveFirst(kind, matches)
+		fit := min(len(kind), maxAlerts)
+		shown, alerts = append(shown, kind[:fit]...), alerts[len(kind):]
+		if rest := kind[fit:]; len(rest) > 0 {
+			shown = append(shown, alert{admin.Alert{Kind: rest[0].Kind, Severe: slices.ContainsFunc(rest, severe)}, len(rest)})
 		}
 	}
-	return false
+	return shown
+}
+
+// absences remembers since when each endpoint has been seen to lack its service.
+type absences struct {
+	mu       sync.Mutex
+	since    map[string]time.Time
+	lookedAt time.Time
+}
+
+// downgrade makes warnings of the alerts that may yet turn out to be a restart.
+func (a *absences) downgrade(alerts []admin.Alert, now time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	earlier := a.since
+	if now.Sub(a.lookedAt) > restartTime { // the service may have been back meanwhile
+		earlier = nil
+	}
+	a.since, a.lookedAt = map[string]time.Time{}, now
+	for i, each := range alerts {
+		if !each.Kind.SeenInRestarts() {
+			continue
+		}
+		since, known := earlier[each.Endpoint]
+		if !known {
+			since = now
+		}
+		a.since[each.Endpoint] = since
+		alerts[i].Severe = each.Severe && now.Sub(since) >= restartTime
+	}
 }

@@ -33,13 +33,6 @@ const (
 	stepAhead  stepKind = "ahead"
 )
 
-// A step is a message to a stage, from the stage of the step before.
-type step struct {
-	Stage string
-	Kind  stepKind
-	Event bool
-}
-
 // A Diagram is a flow's path, laid out with a lane for each endpoint.
 type Diagram struct {
 	Width, Height int
@@ -50,7 +43,7 @@ type Diagram struct {
 }
 
 // Wide diagrams do not fit beside the message's contents.
-func (s Diagram) Wide() bool { return s.Width > 660 }
+func (d Diagram) Wide() bool { return d.Width > 660 }
 
 type lane struct {
 	Name, Label string
@@ -59,11 +52,12 @@ type lane struct {
 
 func (l lane) Left() int { return l.X - l.Width/2 }
 
+// An arrow is a message to a stage, from the stage of the arrow before.
 type arrow struct {
-	step
-	Label    string
-	From, To int // lanes' X
-	Y        int
+	Stage, Label string
+	Kind         stepKind
+	From, To     int // lanes' X
+	Y            int
 	// Answer is set for the way back to a caller.
 	Answer bool
 }
@@ -81,7 +75,8 @@ func (a arrow) LabelX() int {
 	return a.From + 8
 }
 
-// Of draws a letter that has a message. The callers are those to show, innermost first.
+// Of follows a letter's flow to where it died, and on through the callers to show, which
+// are innermost first. The letter must have a message.
 func Of(letter *admin.Detail, callers []admin.Frame) Diagram {
 	m := letter.Message
 	origin, path := m.Flow.App, m.Path[max(0, len(m.Path)-MaxPath):]
@@ -90,80 +85,69 @@ func Of(letter *admin.Detail, callers []admin.Frame) Diagram {
 	} else if len(path) == MaxPath {
 		origin, path = path[0].Stage, path[1:]
 	}
-	d := layOut(origin, stepsOf(letter, path, callers))
-	d.Cut = len(m.Path) >= MaxPath
+	if letter.Obstacle == admin.ObstacleReport && len(path) > 0 {
+		path = path[:len(path)-1] // a report is written after its stage has run
+	}
+	d := Diagram{Cut: len(m.Path) >= MaxPath}
+	for _, s := range path {
+		d.add(s.Stage, stepDone, false)
+	}
+	d.add(cmp.Or(letter.Stage, m.To), stepFailed, m.Event)
+	for _, f := range callers {
+		d.add(f.To, stepAhead, false)
+	}
+	d.layOut(origin)
 	return d
 }
 
-// stepsOf follows a flow to where it died, and on through the callers that wait for it.
-func stepsOf(d *admin.Detail, path []admin.Step, callers []admin.Frame) []step {
-	if d.Obstacle == admin.ObstacleReport && len(path) > 0 {
-		path = path[:len(path)-1] // a report is written after its stage has run
+// add labels an arrow with the method that its message is for, if the endpoint has several.
+func (d *Diagram) add(stage string, kind stepKind, event bool) {
+	label := "request"
+	switch _, name := admin.SplitStage(stage); {
+	case name != "":
+		label = "On" + display.Shorten(name, maxLabel)
+	case event:
+		label = "event"
+	case kind == stepAhead:
+		label = "reply"
 	}
-	var steps []step
-	for _, s := range path {
-		steps = append(steps, step{Stage: s.Stage, Kind: stepDone})
+	if kind == stepFailed {
+		label += " ✕"
 	}
-	steps = append(steps, step{Stage: cmp.Or(d.Stage, d.Message.To), Kind: stepFailed, Event: d.Message.Event})
-	for _, f := range callers {
-		steps = append(steps, step{Stage: f.To, Kind: stepAhead})
-	}
-	return steps
+	d.Arrows = append(d.Arrows, arrow{Stage: stage, Label: label, Kind: kind})
 }
 
-func layOut(origin string, steps []step) Diagram {
-	names := []string{display.EndpointOf(origin)}
+func (d *Diagram) layOut(origin string) {
 	gap := 0
-	for _, s := range steps {
-		if name := display.EndpointOf(s.Stage); !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-		gap = max(gap, textWidth(s.label())+loopWidth+laneGap)
+	for _, a := range d.Arrows {
+		gap = max(gap, textWidth(a.Label)+loopWidth+laneGap)
 	}
-
-	var d Diagram
-	x := map[string]int{}
-	for i, name := range names {
-		l := lane{Name: name, Label: display.Shorten(name, maxLabel)}
-		l.Width = textWidth(l.Label) + 2*lanePad
-		l.X = 1 + l.Width/2
-		if i > 0 {
-			before := d.Lanes[i-1]
-			l.X = before.X + max(gap, (before.Width+l.Width)/2+laneGap)
-		}
-		d.Lanes, x[name], d.Width = append(d.Lanes, l), l.X, l.X+l.Width/2+2
-	}
-
-	from := d.Lanes[0].X
-	for i, s := range steps {
-		a := arrow{step: s, From: from, To: x[display.EndpointOf(s.Stage)], Y: headHeight + (i+1)*rowHeight}
-		_, name := admin.SplitStage(s.Stage)
-		a.Answer = s.Kind == stepAhead || name != "" && !a.Loop()
-		a.Label = s.label()
+	from := d.laneOf(display.EndpointOf(origin), gap)
+	for i := range d.Arrows {
+		a := &d.Arrows[i]
+		endpoint, name := admin.SplitStage(a.Stage)
+		a.From, a.To, a.Y = from, d.laneOf(endpoint, gap), headHeight+(i+1)*rowHeight
+		a.Answer, from = a.Kind == stepAhead || name != "" && !a.Loop(), a.To
 		if a.Loop() {
 			d.Width = max(d.Width, a.LabelX()+textWidth(a.Label))
 		}
-		d.Arrows, from = append(d.Arrows, a), a.To
 	}
-	d.Height = headHeight + len(steps)*rowHeight + rowHeight/2
-	return d
+	d.Height = headHeight + len(d.Arrows)*rowHeight + rowHeight/2
 }
 
-// label names the method that a message is for, if its endpoint has several.
-func (s step) label() string {
-	label := "request"
-	switch _, name := admin.SplitStage(s.Stage); {
-	case name != "":
-		label = "On" + display.Shorten(name, maxLabel)
-	case s.Event:
-		label = "event"
-	case s.Kind == stepAhead:
-		label = "reply"
+// laneOf returns the X of an endpoint's lane. A new one goes at least gap to the right of the last.
+func (d *Diagram) laneOf(name string, gap int) int {
+	if i := slices.IndexFunc(d.Lanes, func(l lane) bool { return l.Name == name }); i >= 0 {
+		return d.Lanes[i].X
 	}
-	if s.Kind == stepFailed {
-		label += " ✕"
+	l := lane{Name: name, Label: display.Shorten(name, maxLabel)}
+	l.Width = textWidth(l.Label) + 2*lanePad
+	if l.X = 1 + l.Width/2; len(d.Lanes) > 0 {
+		before := d.Lanes[len(d.Lanes)-1]
+		l.X = before.X + max(gap, (before.Width+l.Width)/2+laneGap)
 	}
-	return label
+	d.Lanes, d.Width = append(d.Lanes, l), max(d.Width, l.X+l.Width/2+2)
+	return l.X
 }
 
 func textWidth(text string) int { return int(charWidth*float64(utf8.RuneCountInString(text))) + 1 }
