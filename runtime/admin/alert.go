@@ -16,7 +16,7 @@ import (
 // staleAge allows for a broker that is slow to list many queues.
 const staleAge = 45 * time.Second
 
-// AlertKind says what is wrong, in words that suit a newEntry.
+// AlertKind says what is wrong, in words that suit a label.
 type AlertKind string
 
 // The kinds of alert. docs/monitor.md says what each means.
@@ -156,12 +156,10 @@ func retryAlerts(replicas []mats.Description) (alerts []Alert) {
 		if r.Retries != nil {
 			for stage, n := range r.Retries.ByStage {
 				p := place{r.Retries.Database, stage}
+				byStage[stage] += max(0, n-byPlace[p])
 				byPlace[p] = max(byPlace[p], n)
 			}
 		}
-	}
-	for p, n := range byPlace {
-		byStage[p.stage] += n
 	}
 	for stage, n := range byStage {
 		alerts = append(alerts, Alert{Kind: AlertRetrying, Subject: stage, Endpoint: flow.EndpointOf(stage), Text: waiting(n) + " for another attempt.", Messages: n})

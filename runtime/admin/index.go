@@ -3,9 +3,13 @@ package admin
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 const (
@@ -71,13 +75,13 @@ type Index struct {
 	// cut says that some errors lack their later lines.
 	cut    bool
 	bytes  int
-	causes map[string]*Cause
+	causes causes
 }
 
 // Index reads a whole box, however long that takes, and leaves the letters there. It
 // tells progress, unless that is nil, how many it has examined.
 func (c *Client) Index(ctx context.Context, box Box, q Query, progress func(examined, total int)) (*Index, error) {
-	x := &Index{Box: box, At: time.Now(), query: q, causes: map[string]*Cause{}}
+	x := &Index{Box: box, At: time.Now(), query: q, causes: causes{}}
 	matches, bytes := q.matcher(), 0
 	err := c.Walk(ctx, box, func(l Letter, total int) {
 		bytes += l.Size
@@ -93,7 +97,7 @@ func (c *Client) Index(ctx context.Context, box Box, q Query, progress func(exam
 	}
 	x.Long = x.Total > lookCount || bytes > lookBytes
 	slices.SortFunc(x.Letters, (*Letter).Compare)
-	x.sortCauses()
+	x.Causes, x.causes = x.causes.sorted(), nil
 	return x, nil
 }
 
@@ -120,22 +124,9 @@ func (x *Index) add(l *Letter, listed bool) {
 		if !listed && x.bytes >= indexBytes+spareBytes {
 			return
 		}
-		x.causes[l.Group] = newCause(l)
 		x.bytes += causeOverhead + len(l.Error)
 	}
-	x.causes[l.Group].add(l)
-}
-
-func (x *Index) sortCauses() {
-	for _, l := range x.Letters {
-		cause := x.causes[l.Group]
-		cause.Letters = append(cause.Letters, l)
-	}
-	for _, cause := range x.causes {
-		x.Causes = append(x.Causes, cause)
-	}
-	x.causes = nil
-	slices.SortFunc(x.Causes, func(a, b *Cause) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
+	x.causes.add(l, listed)
 }
 
 // Size is roughly the memory that the index takes, in bytes.
@@ -154,7 +145,7 @@ func (x *Index) Narrow(q Query) *Index {
 	case own.Text != "" && own.Text != q.Text, own.Group != "" && own.Group != q.Group, len(own.IDs) > 0, x.cut && rest.Text != "":
 		return nil
 	}
-	part := &Index{Box: x.Box, At: x.At, Total: x.Total, Long: x.Long, query: q, cut: x.cut, causes: map[string]*Cause{}}
+	part := &Index{Box: x.Box, At: x.At, Total: x.Total, Long: x.Long, query: q, cut: x.cut, causes: causes{}}
 	matches := rest.matcher()
 	for _, l := range x.Letters {
 		if matches(l) {
@@ -164,7 +155,7 @@ func (x *Index) Narrow(q Query) *Index {
 	if len(x.Letters) < x.Count && (len(q.IDs) == 0 || part.Count < len(q.IDs)) {
 		return nil
 	}
-	part.sortCauses()
+	part.Causes, part.causes = part.causes.sorted(), nil
 	return part
 }
 
@@ -176,4 +167,104 @@ func (c *Client) Count(ctx context.Context, box Box) (letters int, err error) {
 		return nil
 	})
 	return letters, err
+}
+
+// A Group is the letters that died of one cause.
+type Group struct {
+	// ID is 16 hex digits, and the same in every listing.
+	ID     string `json:"id"`
+	Stage  string `json:"stage"`
+	Reason string `json:"reason"`
+	// Pattern is the error's first line, with # for each word that holds a digit.
+	Pattern string    `json:"pattern"`
+	Count   int       `json:"count"`
+	First   time.Time `json:"first,omitzero"`
+	Last    time.Time `json:"last,omitzero"`
+}
+
+// A Cause is a group with its letters.
+type Cause struct {
+	Group
+	// Letters are fewer than Count if an [Index] had no room for them.
+	Letters []*Letter `json:"-"`
+
+	common []string
+}
+
+// GroupLetters returns the letters' causes, largest first.
+func GroupLetters(letters []Letter) []*Cause {
+	all := causes{}
+	for i := range letters {
+		all.add(&letters[i], true)
+	}
+	return all.sorted()
+}
+
+// causes are by their ID.
+type causes map[string]*Cause
+
+func (all causes) add(l *Letter, listed bool) {
+	c := all[l.Group]
+	if c == nil {
+		c = &Cause{Group: Group{ID: l.Group, Stage: l.Stage, Reason: l.Reason, Pattern: pattern(l.Error)}}
+		all[l.Group], c.common = c, strings.Fields(headline(l.Error))
+	}
+	if c.Count++; listed {
+		c.Letters = append(c.Letters, l)
+	}
+	if !l.At.IsZero() && (c.First.IsZero() || l.At.Before(c.First)) {
+		c.First = l.At
+	}
+	if l.At.After(c.Last) {
+		c.Last = l.At
+	}
+	c.keepCommon(strings.Fields(headline(l.Error)))
+}
+
+func (all causes) sorted() []*Cause {
+	for _, c := range all {
+		slices.SortFunc(c.Letters, (*Letter).Compare)
+	}
+	return slices.SortedFunc(maps.Values(all), func(a, b *Cause) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
+}
+
+func (c *Cause) keepCommon(words []string) {
+	for i := range max(len(words), len(c.common)) {
+		if i == len(c.common) {
+			c.common = append(c.common, "…")
+		} else if i >= len(words) || words[i] != c.common[i] {
+			c.common[i] = "…"
+		}
+	}
+}
+
+// Text is the errors' first line, with … for the words that differ. Unlike the pattern,
+// it keeps the numbers that all the letters share, such as a status code.
+func (c *Cause) Text() string { return strings.Join(c.common, " ") }
+
+func headline(text string) string {
+	text, _, _ = strings.Cut(text, "\n")
+	return printable.Cut(text, maxPattern)
+}
+
+const maxPattern = 300
+
+// pattern leaves out what differs between letters of one cause: ids, amounts,
+// addresses and the stack.
+func pattern(text string) string {
+	text, _, _ = strings.Cut(text, "\n")
+	var out strings.Builder
+	for text != "" && out.Len() <= maxPattern {
+		end := strings.IndexFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_' })
+		if end < 0 {
+			end = len(text)
+		}
+		word := text[:max(end, 1)]
+		text = text[len(word):]
+		if strings.ContainsAny(word, "0123456789") {
+			word = "#"
+		}
+		out.WriteString(word)
+	}
+	return printable.Cut(out.String(), maxPattern)
 }

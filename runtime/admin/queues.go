@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // QueueKind says what a queue is for.
@@ -82,39 +85,17 @@ type Overview struct {
 	At time.Time `json:"at"`
 }
 
-// Queues asks the broker for its queues. If that takes longer than
-// [Config.Patience] and there is an earlier answer, it returns that one, and keeps
-// the new one for the next call.
+// Queues asks the broker for its queues, which costs it much if they are many.
 func (c *Client) Queues(ctx context.Context) (Overview, error) {
-	var enough <-chan time.Time
-	if c.lastListing.Load() != nil {
-		enough = time.After(c.patience)
-	}
-	select {
-	case <-c.listings.DoChan("", c.list):
-	case <-enough:
-	case <-ctx.Done():
-		return Overview{}, ctx.Err()
-	}
-	last := c.lastListing.Load()
-	return Overview{slices.Clone(last.Queues), last.At}, last.err
-}
-
-type queueListing struct {
-	Overview
-	err error
-}
-
-// list leaves its result in c.lastListing, since its callers may all have given up.
-func (c *Client) list() (any, error) {
+	ctx, cancel := outage.Until(ctx, c.life)
+	defer cancel()
 	at := time.Now()
-	stats, err := c.admin.Queues(c.life)
+	stats, err := c.admin.Queues(ctx)
 	// The management API goes down with the broker, and its advice would mislead.
 	if away := c.Health(); away != nil && errors.Is(err, ErrNoListing) {
 		err = fmt.Errorf("the broker is away: %w", away)
 	}
-	c.lastListing.Store(&queueListing{Overview{classifyAll(stats), at}, cmp.Or(context.Cause(c.life), err)})
-	return nil, nil
+	return Overview{classifyAll(stats), at}, cmp.Or(context.Cause(c.life), ctx.Err(), err)
 }
 
 // SplitStage returns the endpoint of a stage, and its name there. The first stage has none.
@@ -122,19 +103,6 @@ func SplitStage(id string) (endpoint, name string) { return flow.SplitStage(id) 
 
 // CheckEndpointID says what is wrong with the form of an endpoint's id.
 func CheckEndpointID(id string) error { return flow.CheckEndpointID(id) }
-
-// CheckEndpoint gives [ErrNotFound] unless the endpoint has a queue, which tells a
-// mistyped id from one without dead letters. It needs no management API.
-func (c *Client) CheckEndpoint(ctx context.Context, id string) error {
-	if err := (Box{Endpoint: id}).check(); err != nil {
-		return err
-	}
-	exists, err := c.admin.Exists(ctx, id)
-	if err == nil && !exists {
-		return fmt.Errorf("endpoint %s %w: there is no queue %s%[1]s; check the id and the prefix", id, ErrNotFound, c.prefix)
-	}
-	return err
-}
 
 func classifyAll(stats []driver.QueueStats) []Queue {
 	queues := make([]Queue, len(stats))
@@ -156,3 +124,92 @@ func classify(name string) Queue {
 
 // validStage goes by the stage's ordinary queue, which has its id for a name.
 func validStage(id string) bool { return classify(id).Kind == QueueOrdinary }
+
+// A Survey is what the broker and the replicas have said.
+type Survey struct {
+	// Overview is zero if the queues could not be listed.
+	Overview
+	Replicas []mats.Description
+	// ReplicasAt is when they were asked, and zero if they could not be.
+	ReplicasAt time.Time
+}
+
+// An Endpoint joins what a survey says of one endpoint, subscription or schedule.
+type Endpoint struct {
+	ID string
+	// Stages begin with the first, even if nothing is left of it. The others are in the
+	// order that they were hosted, or else by name.
+	Stages      []*Stage
+	Dead, Muted int
+	// Uncounted says that the broker gave no figure for Dead or Muted.
+	Uncounted bool
+}
+
+// A Stage is one of an [Endpoint]'s. The first has no Name.
+type Stage struct {
+	ID, Name string
+	Queues   []Queue
+	Hosts    []Host
+	// Total is the sum of the queues. Its Consumers are those of the ordinary queue, which
+	// has at most one for each replica.
+	Total Queue
+}
+
+// A Host is a stage on one replica.
+type Host struct {
+	Node *mats.Description
+	*mats.StageDescription
+}
+
+// Endpoints returns those that have a queue or a host, sorted by id.
+func (s Survey) Endpoints() []*Endpoint {
+	byID := map[string]*Endpoint{}
+	endpoint := func(id string) *Endpoint {
+		if byID[id] == nil {
+			byID[id] = &Endpoint{ID: id, Stages: []*Stage{{ID: id}}}
+		}
+		return byID[id]
+	}
+	for i, r := range s.Replicas {
+		for j, hosted := range r.Stages {
+			stage := endpoint(hosted.Endpoint).stage(hosted.ID)
+			stage.Hosts = append(stage.Hosts, Host{&s.Replicas[i], &r.Stages[j]})
+		}
+	}
+	for _, q := range s.Queues {
+		if q.Endpoint == "" {
+			continue
+		}
+		switch e := endpoint(q.Endpoint); {
+		case q.Stage != "":
+			stage := e.stage(q.Stage)
+			stage.Queues = append(stage.Queues, q)
+			if stage.Total.Add(q); q.Kind == QueueOrdinary {
+				stage.Total.Consumers = q.Consumers
+			}
+		case q.DepthUnknown:
+			e.Uncounted = true
+		case q.Kind == QueueDead:
+			e.Dead = q.Depth()
+		default:
+			e.Muted = q.Depth()
+		}
+	}
+	return slices.SortedFunc(maps.Values(byID), func(a, b *Endpoint) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+func (e *Endpoint) stage(id string) *Stage {
+	i := slices.IndexFunc(e.Stages, func(s *Stage) bool { return s.ID == id })
+	if i < 0 {
+		_, name := SplitStage(id)
+		i, e.Stages = len(e.Stages), append(e.Stages, &Stage{ID: id, Name: name})
+	}
+	return e.Stages[i]
+}
+
+// Add adds another queue's messages and rates. What is unknown of either is unknown of the sum.
+func (q *Queue) Add(other Queue) {
+	q.Ready, q.Unacked, q.InRate, q.OutRate = q.Ready+other.Ready, q.Unacked+other.Unacked, q.InRate+other.InRate, q.OutRate+other.OutRate
+	q.DepthUnknown, q.UsageUnknown = q.DepthUnknown || other.DepthUnknown, q.UsageUnknown || other.UsageUnknown
+	q.RatesUnknown = q.RatesUnknown || other.RatesUnknown
+}

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/matsgen/matsgen/printable"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 const (
@@ -36,18 +36,21 @@ type Retirement struct {
 	Muted int `json:"muted"`
 }
 
+// kept returns the count for a kind of queue whose messages are kept, and otherwise nil.
+func (r *Retirement) kept(kind QueueKind) *int {
+	return map[QueueKind]*int{QueueDead: &r.Dead, QueueMuted: &r.Muted}[kind]
+}
+
 // PlanRetirement returns what [Client.Retire] would do now, or why it would refuse.
 func (c *Client) PlanRetirement(ctx context.Context, endpoint string) (Retirement, error) {
-	ctx, cancel := outage.Until(ctx, c.life)
-	defer cancel()
 	if err := (Box{Endpoint: endpoint}).check(); err != nil {
 		return Retirement{}, err
 	}
-	stats, err := c.admin.Queues(ctx)
+	overview, err := c.Queues(ctx)
 	if err != nil {
 		return Retirement{}, err
 	}
-	queues := slices.DeleteFunc(classifyAll(stats), func(q Queue) bool { return q.Endpoint != endpoint })
+	queues := slices.DeleteFunc(overview.Queues, func(q Queue) bool { return q.Endpoint != endpoint })
 	if len(queues) == 0 {
 		return Retirement{}, fmt.Errorf("endpoint %s %w: it has no queue under the prefix %q", endpoint, ErrNotFound, c.prefix)
 	}
@@ -63,12 +66,9 @@ func (c *Client) PlanRetirement(ctx context.Context, endpoint string) (Retiremen
 				return Retirement{}, err
 			}
 		}
-		switch {
-		case q.Kind == QueueDead && depth > 0:
-			plan.Dead = depth
-		case q.Kind == QueueMuted && depth > 0:
-			plan.Muted = depth
-		default:
+		if kept := plan.kept(q.Kind); kept != nil && depth > 0 {
+			*kept = depth
+		} else {
 			plan.Queues, plan.Messages = append(plan.Queues, q.Name), plan.Messages+depth
 		}
 	}
@@ -118,7 +118,7 @@ func (c *Client) measure(ctx context.Context, queue string) (length int, err err
 		if length = p.Len(); classify(queue).Stage != "" {
 			return nil
 		}
-		return p.each(always, func([]driver.Message) error { return nil }) // which keeps the letters' order
+		return p.each(always, func(*pass, []driver.Message) error { return nil }) // which keeps the letters' order
 	})
 	return length, err
 }
@@ -132,16 +132,10 @@ func (c *Client) readUnused(ctx context.Context, queue string, use func(*pass) e
 	return err
 }
 
-func (c *Client) retireQueue(ctx context.Context, queue string, done *Retirement, blobs blobKeys) error {
-	if kind := classify(queue).Kind; kind == QueueDead || kind == QueueMuted {
+func (c *Client) retireQueue(ctx context.Context, queue string, done *Retirement, blobs blobKeys) (err error) {
+	if kept := done.kept(classify(queue).Kind); kept != nil {
 		// A letter may have come since the plan was made.
-		length, err := c.measure(ctx, queue)
-		if kind == QueueDead {
-			done.Dead = length
-		} else {
-			done.Muted = length
-		}
-		if err != nil || length > 0 {
+		if *kept, err = c.measure(ctx, queue); err != nil || *kept > 0 {
 			return err
 		}
 	} else if err := c.drain(ctx, queue, done, blobs); err != nil {
@@ -161,7 +155,7 @@ func (c *Client) drain(ctx context.Context, queue string, done *Retirement, blob
 		var head *driver.Message
 		err = c.readUnused(ctx, queue, func(p *pass) error {
 			empty = p.Len() == 0
-			return p.each(never, func(batch []driver.Message) error {
+			return p.each(never, func(p *pass, batch []driver.Message) error {
 				all := make([]int, len(batch))
 				for i := range all {
 					all[i] = i

@@ -37,6 +37,8 @@ import (
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/matsgen/matsgen/runtime/driver"
 )
 
 const (
@@ -51,10 +53,12 @@ const (
 	parallelDeletes = 8
 )
 
-// Store is a [github.com/matsgen/matsgen/runtime/driver.PendingBlobs] in a bucket.
+// Store is a [driver.PendingBlobs] in a bucket.
 type Store struct {
 	bucket *blob.Bucket
 }
+
+var _ driver.PendingBlobs = (*Store)(nil)
 
 // New returns the Store in a bucket. The caller closes the bucket, once its
 // nodes have stopped.
@@ -118,10 +122,10 @@ func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err err
 	for _, m := range due {
 		group.Go(func() error {
 			// The marker goes last, so that a failure leaves it for the next try.
-			if err := s.delete(ctx, dataPrefix+m.key); err != nil {
+			if err := s.delete(ctx, dataPrefix+m.Key); err != nil {
 				return err
 			}
-			return s.delete(ctx, m.name)
+			return s.delete(ctx, markerName(releasedPrefix, m.Since, m.Key))
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -130,19 +134,13 @@ func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err err
 	return len(due) >= pruneBatch, nil
 }
 
-type marker struct {
-	name string
-	key  string
-	time time.Time
-}
-
 func markerName(folder string, t time.Time, key string) string {
 	return folder + t.UTC().Format(markerTime) + "-" + key
 }
 
 // markers returns the oldest of a folder's markers from before the given time. It
 // passes over other names.
-func (s *Store) markers(ctx context.Context, folder string, before time.Time, limit int) (due []marker, err error) {
+func (s *Store) markers(ctx context.Context, folder string, before time.Time, limit int) (due []driver.PendingBlob, err error) {
 	for token := blob.FirstPageToken; len(token) > 0 && len(due) < limit; {
 		var page []*blob.ListObject
 		if page, token, err = s.bucket.ListPage(ctx, token, limit, &blob.ListOptions{Prefix: folder}); err != nil {
@@ -151,13 +149,13 @@ func (s *Store) markers(ctx context.Context, folder string, before time.Time, li
 		for _, object := range page {
 			stamp, key, _ := strings.Cut(strings.TrimPrefix(object.Key, folder), "-")
 			at, err := time.Parse(markerTime, stamp)
-			if err != nil || checkKey(key) != nil {
+			if err != nil || checkKey(key) != nil || object.Key != markerName(folder, at, key) {
 				continue
 			}
 			if !at.Before(before) || len(due) == limit {
 				return due, nil
 			}
-			due = append(due, marker{name: object.Key, key: key, time: at})
+			due = append(due, driver.PendingBlob{Key: key, Since: at})
 		}
 	}
 	return due, nil
@@ -180,6 +178,48 @@ func (s *Store) delete(ctx context.Context, name string) error {
 func checkKey(key string) error {
 	if len(key) != 2*keyBytes || strings.Trim(key, "0123456789abcdef") != "" {
 		return fmt.Errorf("malformed blob key %.64q", key)
+	}
+	return nil
+}
+
+// listTries bounds the listings of a directory, which fail when a marker is deleted under them.
+const listTries = 10
+
+type pendingKey struct{}
+
+type pendingNote struct {
+	sender string
+	since  time.Time
+}
+
+func pendingFolder(sender string) string { return pendingPrefix + sender + "/" }
+
+// WithPending returns a context under which Put writes a marker before the blob.
+func (s *Store) WithPending(ctx context.Context, sender string, since time.Time) context.Context {
+	return context.WithValue(ctx, pendingKey{}, pendingNote{sender, since})
+}
+
+// Pending returns the oldest of a sender's blobs that have been pending since before the
+// given time.
+func (s *Store) Pending(ctx context.Context, sender string, before time.Time, limit int) ([]driver.PendingBlob, error) {
+	var pending []driver.PendingBlob
+	err := fs.ErrNotExist
+	for try := 0; try < listTries && errors.Is(err, fs.ErrNotExist); try++ {
+		pending, err = s.markers(ctx, pendingFolder(sender), before, limit)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list pending blobs: %w", err)
+	}
+	return pending, nil
+}
+
+// ClearPending removes the marker of a pending blob.
+func (s *Store) ClearPending(ctx context.Context, sender string, blob driver.PendingBlob) error {
+	if err := checkKey(blob.Key); err != nil {
+		return err
+	}
+	if err := s.delete(ctx, markerName(pendingFolder(sender), blob.Since, blob.Key)); err != nil {
+		return fmt.Errorf("clear pending blob: %w", err)
 	}
 	return nil
 }

@@ -36,6 +36,17 @@ type Runs interface {
 	AddRuns(ctx context.Context, key InboxKey, delta int, now time.Time) (int, error)
 }
 
+// SentBlobs records which blobs belong to messages that a transaction has committed.
+type SentBlobs interface {
+	// RecordBlobs inserts keys in a Loan, or in the application's own transaction. Prune
+	// treats them as recorded at the given time. If one is there already, the error wraps
+	// ErrDuplicate; it waits for a transaction that has inserted one and not yet ended.
+	RecordBlobs(ctx context.Context, tx Querier, keys []string, at time.Time) error
+
+	// ForgetBlobs deletes keys. Unknown ones are ignored.
+	ForgetBlobs(ctx context.Context, keys []string) error
+}
+
 // InboxKey records that a stage has processed a message.
 type InboxKey struct {
 	// Stage is the stage's id, behind the prefix of its fabric.

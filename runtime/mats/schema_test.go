@@ -50,7 +50,7 @@ func TestStageCannotRedirectTheRuntimesRows(t *testing.T) {
 			dsn := testserver.Postgres(t)
 			f := newFabric(t, memory.New(), must(postgres.Open(dsn)))
 			f.exec("CREATE SCHEMA a", "CREATE SCHEMA empty")
-			f.check(openPostgres(t, dsn+"&search_path=a").Migrate(f.ctx))
+			f.check(driver.StoreOf(openPostgres(t, dsn+"&search_path=a")).Migrate(f.ctx))
 			wantTimerDespite(f, "SET LOCAL search_path = "+path)
 		})
 	}
@@ -60,7 +60,7 @@ func TestStageCannotRedirectTheRuntimesRows(t *testing.T) {
 		defer other.Close()
 		f := newFabric(t, memory.New(), stores["mysql"](t))
 		var name string
-		f.check(errors.Join(other.Migrate(f.ctx), other.DB().GetContext(f.ctx, &name, "SELECT database()")))
+		f.check(errors.Join(driver.StoreOf(other).Migrate(f.ctx), other.DB().GetContext(f.ctx, &name, "SELECT database()")))
 		wantTimerDespite(f, "USE "+name)
 	})
 	t.Run("temporary table", func(t *testing.T) {
@@ -71,7 +71,7 @@ func TestStageCannotRedirectTheRuntimesRows(t *testing.T) {
 func TestWhichSchemaIsUsed(t *testing.T) {
 	t.Parallel()
 	released := func(f *fabric) { f.restore("testdata/v2/postgres.sql") }
-	byService := func(f *fabric) { f.check(f.store.Migrate(f.ctx)) }
+	byService := func(f *fabric) { f.check(f.driver.StoreOf(store).Migrate(f.ctx)) }
 	byHand := func(f *fabric) {
 		for _, file := range must(fs.Glob(postgres.Migrations, "*.sql")) {
 			f.exec(string(must(fs.ReadFile(postgres.Migrations, file))))
@@ -99,7 +99,7 @@ func TestWhichSchemaIsUsed(t *testing.T) {
 			}
 			store := openPostgres(t, roleDSN)
 			if !test.own && f.count("public.mats_schema WHERE version = -4") == 0 { // Only its owner may alter a table.
-				f.wantError(store.Migrate(f.ctx), "004_keys.sql has not been applied", "must be owner of table mats_waits")
+				f.wantError(driver.StoreOf(store).Migrate(f.ctx), "004_keys.sql has not been applied", "must be owner of table mats_waits")
 				f.exec("ALTER TABLE mats_waits OWNER TO " + role)
 			}
 			node := f.node(func(config *mats.Config) { config.Store = store })
@@ -123,7 +123,7 @@ func TestTablesAreFoundBehindANewSchema(t *testing.T) {
 			const schema = `"mats_ odd?"`
 			dsn := testserver.Postgres(t)
 			f := newFabric(t, memory.New(), must(postgres.Open(dsn)))
-			f.check(f.store.Migrate(f.ctx))
+			f.check(f.driver.StoreOf(store).Migrate(f.ctx))
 			f.exec("CREATE SCHEMA " + schema)
 			if apart {
 				f.exec("ALTER TABLE mats_waits SET SCHEMA "+schema, "ALTER TABLE mats_wait_parts SET SCHEMA "+schema)

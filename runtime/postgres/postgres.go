@@ -4,7 +4,7 @@
 // The inbox key, the outgoing messages and the COMMIT of a stage share one round
 // trip, and under load so does the BEGIN of the next.
 //
-// The first Migrate looks for the tables along the search path, creates them in its
+// The first Start looks for the tables along the search path, creates them in its
 // first schema if there are none, and names that schema in every later statement.
 // A role whose own schema comes first passes over another service's tables.
 //
@@ -18,7 +18,6 @@
 package postgres
 
 import (
-	"context"
 	"database/sql"
 	"embed"
 	"errors"
@@ -27,7 +26,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -79,7 +77,7 @@ func Open(dsn string) (*Store, error) {
 }
 
 // New returns a store on the application's own pool, which must use the driver
-// github.com/jackc/pgx/v5/stdlib. With any other, Migrate fails.
+// github.com/jackc/pgx/v5/stdlib. With any other, a node fails to start.
 //
 // If db draws on a pgxpool.Pool, give it that pool's size with SetMaxOpenConns.
 // Behind a pooler, the connections that the store has used stop keeping statements
@@ -92,26 +90,6 @@ func New(db *sqlx.DB) *Store {
 // DB returns the connection pool.
 func (s *Store) DB() *sqlx.DB { return s.tables.DB() }
 
-// Migrate creates or upgrades the runtime's tables. A node does so at its start.
-func (s *Store) Migrate(ctx context.Context) error { return s.tables.Migrate(ctx) }
-
 // Close releases the store's connections. It closes the pool if Open made it.
 // Stop the nodes that use the store first.
 func (s *Store) Close() error { return s.tables.Close() }
-
-func wrongDriver(got any) error {
-	return fmt.Errorf(`postgres: the pool uses %T: open it with the driver "pgx" of github.com/jackc/pgx/v5/stdlib, or use postgres.Open`, got)
-}
-
-// keepAlive has the server notice a vanished client, and release its locks, in
-// half a minute instead of two hours. It overrides only defaults.
-func keepAlive(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `SELECT set_config(name, wanted, false)
-		FROM (VALUES ('tcp_keepalives_idle', '15'), ('tcp_keepalives_interval', '5'),
-			('tcp_keepalives_count', '3'), ('tcp_user_timeout', '30000')) AS w (name, wanted)
-		JOIN pg_catalog.pg_settings USING (name) WHERE source = 'default'`)
-	if _, refused := errors.AsType[*pgconn.PgError](err); refused && !conn.IsClosed() {
-		return nil // the connection is usable without
-	}
-	return err
-}

@@ -26,7 +26,7 @@ func TestUpgradeLetsStagesPassWhileItWaitsForATransaction(t *testing.T) {
 	long := db.MustBegin()
 	long.MustExec(park)
 	migrated := make(chan error, 1)
-	go func() { migrated <- store.Migrate(t.Context()) }()
+	go func() { migrated <- driver.StoreOf(store).Migrate(t.Context()) }()
 	testserver.Eventually(t, "the upgrade to wait", func() (waits bool) {
 		return db.Get(&waits, "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 'mats_waits'::regclass AND NOT granted)") == nil && waits
 	})

@@ -15,7 +15,7 @@ import (
 
 // storeInEachTx commits work in a loan, and then in a transaction of the application's.
 func storeInEachTx(c *StoreClient, work func(context.Context, driver.Querier)) {
-	c.Must(storeTransact(c, func(ctx context.Context, tx driver.Querier) error { work(ctx, tx); return nil }))
+	c.Must(c.transact(func(tx driver.Querier) error { work(c.Ctx, tx); return nil }))
 	tx, err := c.DB().BeginTxx(c.Ctx, nil)
 	c.Must(err)
 	work(c.Ctx, tx)
@@ -32,7 +32,7 @@ func storeWant[T any](t *testing.T, want T) func(T, error) {
 	}
 }
 
-func storeKeepsKeys(t *testing.T, c *StoreClient) {
+func (storeSuite) KeepsKeys(t *testing.T, c *StoreClient) {
 	storeInEachTx(c, func(ctx context.Context, tx driver.Querier) {
 		key := driver.Key{ID: uuid.New(), Wait: uuid.New(), Queue: uuid.New(), Head: 1, Tail: 2, Early: 3}
 		absent := driver.Key{ID: key.ID}
@@ -53,7 +53,8 @@ func storeRivals(c *StoreClient, n int, work func(context.Context, driver.Querie
 	var rivals errgroup.Group
 	for range n {
 		rivals.Go(func() error {
-			return storeTransact(c, func(ctx context.Context, tx driver.Querier) error {
+			return c.transact(func(tx driver.Querier) error {
+				ctx := c.Ctx
 				if _, err := c.ReadKey(ctx, tx, uuid.Nil); err != nil {
 					return err
 				}
@@ -64,7 +65,7 @@ func storeRivals(c *StoreClient, n int, work func(context.Context, driver.Querie
 	c.Must(rivals.Wait())
 }
 
-func storeLocksAKeyForOne(t *testing.T, c *StoreClient) {
+func (storeSuite) LocksAKeyForOne(t *testing.T, c *StoreClient) {
 	const rivals = 12
 	id := uuid.New()
 	storeRivals(c, rivals, func(ctx context.Context, tx driver.Querier) error {
@@ -78,7 +79,7 @@ func storeLocksAKeyForOne(t *testing.T, c *StoreClient) {
 	storeWant(t, driver.Key{ID: id, Tail: rivals})(c.ReadKey(c.Ctx, c.DB(), id))
 }
 
-func storeChainsSentRequests(t *testing.T, c *StoreClient) {
+func (storeSuite) ChainsSentRequests(t *testing.T, c *StoreClient) {
 	const rivals = 12
 	key := StoreChanges(1, 0).Inbox[0]
 	links := make(chan [2]driver.SentRequest, rivals)
@@ -108,7 +109,7 @@ func storeChainsSentRequests(t *testing.T, c *StoreClient) {
 	storeWant(t, driver.SentRequest{})(c.SwapLastSent(c.Ctx, c.DB(), key, later))
 }
 
-func storeRemembers(t *testing.T, c *StoreClient) {
+func (storeSuite) Remembers(t *testing.T, c *StoreClient) {
 	var key driver.InboxKey
 	storeInEachTx(c, func(ctx context.Context, tx driver.Querier) {
 		key = StoreChanges(1, 0).Inbox[0]
@@ -120,7 +121,7 @@ func storeRemembers(t *testing.T, c *StoreClient) {
 	WantFailure(t, c.Write(driver.Changes{Inbox: []driver.InboxKey{key}, At: StoreEpoch}), driver.ErrDuplicate)
 }
 
-func storeDescribesWaits(t *testing.T, c *StoreClient) {
+func (storeSuite) DescribesWaits(t *testing.T, c *StoreClient) {
 	storeInEachTx(c, func(ctx context.Context, tx driver.Querier) {
 		wait := driver.Wait{ID: uuid.New(), Body: []byte("parked"), WaitInfo: driver.WaitInfo{
 			Stage: "p.A:b", Activity: "awaiting", Key: strings.Repeat("Å", 128), AwaitKey: `'?\ mats_keys `,

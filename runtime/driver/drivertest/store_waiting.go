@@ -57,7 +57,7 @@ func storeWantLists(t *testing.T, all []driver.WaitEntry, list func(driver.WaitQ
 	}
 }
 
-func storeListsWaits(t *testing.T, c *StoreClient) {
+func (storeSuite) ListsWaits(t *testing.T, c *StoreClient) {
 	var old []driver.WaitEntry
 	for _, stage := range []string{"mats.A:x", "mats.A:x", "mats.A:x", "mats.Old"} {
 		id := storeParkAsFirstRelease(c, c.DB(), stage, uuid.Nil)
@@ -65,7 +65,8 @@ func storeListsWaits(t *testing.T, c *StoreClient) {
 	}
 	slices.SortFunc(old, func(a, b driver.WaitEntry) int { return bytes.Compare(a.ID[:], b.ID[:]) })
 	entries := storeEntries()
-	c.Must(storeTransact(c, func(ctx context.Context, tx driver.Querier) error {
+	c.Must(c.transact(func(tx driver.Querier) error {
+		ctx := c.Ctx
 		for i := range slices.Backward(entries) {
 			entries[i].AwaitKey = []string{"k", "", "other"}[i%3]
 			c.Must(c.Park(ctx, tx, driver.Wait{ID: entries[i].ID, WaitInfo: entries[i].WaitInfo, Body: []byte("new")}))
@@ -86,7 +87,7 @@ func storeListsWaits(t *testing.T, c *StoreClient) {
 	})(c.CountWaits(c.Ctx, storeFabric, 8))
 }
 
-func storeListsTimers(t *testing.T, c *StoreClient) {
+func (storeSuite) ListsTimers(t *testing.T, c *StoreClient) {
 	entries := storeEntries()
 	rows := StoreChanges(0, len(entries)+1).Outbox
 	for i, e := range entries {
@@ -110,7 +111,7 @@ func storeListsTimers(t *testing.T, c *StoreClient) {
 	}
 }
 
-func storeAdoptsTimers(t *testing.T, c *StoreClient) {
+func (storeSuite) AdoptsTimers(t *testing.T, c *StoreClient) {
 	const old = 1200 // more than a batch
 	rows := StoreChanges(0, old+5).Outbox
 	for i := range rows {
