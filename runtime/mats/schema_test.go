@@ -71,7 +71,7 @@ func TestStageCannotRedirectTheRuntimesRows(t *testing.T) {
 func TestWhichSchemaIsUsed(t *testing.T) {
 	t.Parallel()
 	released := func(f *fabric) { f.restore("testdata/v2/postgres.sql") }
-	byService := func(f *fabric) { f.check(driver.StoreOf(f.store).Migrate(f.ctx)) }
+	byService := func(f *fabric) { f.check(f.store.Migrate(f.ctx)) }
 	byHand := func(f *fabric) {
 		for _, file := range must(fs.Glob(postgres.Migrations, "*.sql")) {
 			f.exec(string(must(fs.ReadFile(postgres.Migrations, file))))
@@ -123,7 +123,7 @@ func TestTablesAreFoundBehindANewSchema(t *testing.T) {
 			const schema = `"mats_ odd?"`
 			dsn := testserver.Postgres(t)
 			f := newFabric(t, memory.New(), must(postgres.Open(dsn)))
-			f.check(driver.StoreOf(f.store).Migrate(f.ctx))
+			f.check(f.store.Migrate(f.ctx))
 			f.exec("CREATE SCHEMA " + schema)
 			if apart {
 				f.exec("ALTER TABLE mats_waits SET SCHEMA "+schema, "ALTER TABLE mats_wait_parts SET SCHEMA "+schema)
