@@ -1,7 +1,9 @@
 package monitor
 
 import (
+	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,5 +58,28 @@ func TestLetterPageHasCallersInnermostFirst(t *testing.T) {
 	c := letterPage{Detail: &admin.Detail{Message: &admin.Message{Stack: []admin.Frame{{To: "web"}, {To: "A.a:Pay"}}}}}
 	if caller, reply := c.Callers().Items[0].To, c.Sequence().Arrows[1].Stage; caller != "A.a:Pay" || reply != caller {
 		t.Errorf("the first caller is %s, and the first reply goes to %s", caller, reply)
+	}
+}
+
+func TestLetterPageShowsEveryPartWithinBounds(t *testing.T) {
+	m := &admin.Message{
+		To: "A.done", Event: true, Data: []byte(`"input"`), State: []byte(`"state"`), Undos: make([]string, maxEntries+2),
+		Stack:       []admin.Frame{{To: "A.a:Pay", State: []byte(`"waiting"`), Undos: []string{"Stock.release"}}},
+		Path:        []admin.Step{{Stage: "A.a", SentAt: time.Now(), Data: []byte(`"earlier"`)}},
+		Properties:  map[string]json.RawMessage{"tenant": []byte("7")},
+		Attachments: append([]admin.Attachment{{Name: "scan", Blob: "key"}}, make([]admin.Attachment, maxEntries+2)...),
+	}
+	d := &admin.Detail{Letter: admin.Letter{Error: "panic\ngoroutine 1"}, Headers: map[string]string{"mats-app": "shop"}, Message: m}
+	var page strings.Builder
+	if err := templates().ExecuteTemplate(&page, "letter", letterPage{Detail: d}); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{
+		">panic<", ">goroutine 1<", "<dt>Topic", "&#34;input", "&#34;state", "&#34;waiting", "&#34;earlier",
+		"Stock.release", "tenant", "scan", "mats-app", "2 more are", "3 more are",
+	} {
+		if !strings.Contains(page.String(), want) {
+			t.Errorf("the page lacks %q", want)
+		}
 	}
 }

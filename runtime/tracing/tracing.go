@@ -27,7 +27,10 @@ const (
 	maxError = 1 << 10
 )
 
-var system = semconv.MessagingSystemKey.String("matsgen")
+var (
+	system = semconv.MessagingSystemKey.String("matsgen")
+	w3c    propagation.TraceContext
+)
 
 // Install traces a node. Install it before other interceptors, so that they see
 // its spans.
@@ -67,22 +70,22 @@ func (t *tracer) receive(ctx context.Context, m *mats.Message) (context.Context,
 	}
 	options := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attrs...)}
 	if m.Resumes() {
-		options = append(options, trace.WithLinks(trace.LinkFromContext(extract(ctx, carrier{m, resumer}))))
+		options = append(options, trace.WithLinks(trace.LinkFromContext(w3c.Extract(ctx, carrier{m, resumer}))))
 	}
-	return t.start(extract(ctx, carrier{m, ""}), "process "+m.To, options...), nil
+	return t.start(w3c.Extract(ctx, carrier{m, ""}), "process "+m.To, options...), nil
 }
 
 // handle is for a flow that parks, and so keeps its properties and sends nothing.
 func handle(ctx context.Context, s *mats.Stage, next func(context.Context) error) error {
-	inject(ctx, carrier{s, ""})
+	w3c.Inject(ctx, carrier{s, ""})
 	return next(ctx)
 }
 
 func send(ctx context.Context, m *mats.Message) error {
 	if m.Resumes() {
-		inject(ctx, carrier{m, resumer})
+		w3c.Inject(ctx, carrier{m, resumer})
 	} else {
-		inject(ctx, carrier{m, ""})
+		w3c.Inject(ctx, carrier{m, ""})
 	}
 	return nil
 }
@@ -116,12 +119,6 @@ func (t *tracer) complete(ctx context.Context, c *mats.Completion) {
 
 func cut(text string) string { return printable.Cut(text, maxError-len("…")) }
 
-func extract(ctx context.Context, from carrier) context.Context {
-	return propagation.TraceContext{}.Extract(ctx, from)
-}
-
-func inject(ctx context.Context, into carrier) { propagation.TraceContext{}.Inject(ctx, into) }
-
 // carrier is a [propagation.TextMapCarrier] over properties. A bad one costs the
 // trace its parent, and never the flow its message.
 type carrier struct {
@@ -138,4 +135,4 @@ func (c carrier) Set(key, value string) {
 	_ = mats.Property[string](c.prefix+key).Set(c.properties, value)
 }
 
-func (carrier) Keys() []string { return propagation.TraceContext{}.Fields() }
+func (carrier) Keys() []string { return w3c.Fields() }
