@@ -15,7 +15,7 @@ func (s *scope) addStage(ctx context.Context, flow *model.Flow, d directive.Dire
 		Pos:     d.Subject.Pos,
 		Catch:   d.Catch,
 		Timeout: d.Timeout,
-		Undo:    s.target(ctx, d.Undo), // generated code names only its id, so its types need not be visible
+		Undo:    s.undo(ctx, d.Undo), // generated code names only its id, so its types need not be visible
 		UndoPos: d.Undo.Pos,
 	}
 	var ok bool
@@ -46,6 +46,16 @@ func (s *scope) target(ctx context.Context, id directive.Word) *model.Endpoint {
 	e, declarer := s.lookup(ctx, id)
 	if e != nil && declarer.receivers[e.ID] {
 		s.problems.Addf(id.Pos, "%s only receives replies; name an endpoint that has a //mats:request", e.ID)
+		return nil
+	}
+	return e
+}
+
+// undo returns the endpoint that reverses a call, or nil.
+func (s *scope) undo(ctx context.Context, id directive.Word) *model.Endpoint {
+	e := s.target(ctx, id)
+	if e != nil && e.Key != nil && e.Key.Unique {
+		s.problems.Addf(id.Pos, "%s is unique, so an undo that found its key live would be refused as busy, and lost; remove unique so that undos take turns, or name another endpoint", e.ID)
 		return nil
 	}
 	return e
