@@ -40,7 +40,7 @@ func NextStep[H, F, In any](name string, handle func(H, context.Context, *F, In)
 
 // AwaitStep is a stage that a Resume continues at.
 func AwaitStep[H, F, In any](name string, handle func(H, context.Context, *F, In) (mats.Outcome, error)) Step[H, F] {
-	return newStep(engine.Handler{Name: name, NeedsInbox: true}, engine.DecodeInput[In], handle)
+	return newStep(engine.Handler{Name: name, NeedsInbox: true, CheckResume: engine.CheckInput[In]}, engine.DecodeInput[In], handle)
 }
 
 // GatherStep is a stage that receives the replies of a gather.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/printable"
@@ -24,6 +26,11 @@ type Agent struct {
 	// Pause runs a Pause or a Resume.
 	Pause          func(context.Context, Command) error
 	SetConcurrency func(ctx context.Context, target string, concurrency int) error
+
+	Flows Flows
+	// Queries has room for MaxQueries. Go runs work that the node's stop waits for.
+	Queries *semaphore.Weighted
+	Go      func(func())
 }
 
 // Hear takes a message from [flow.ControlTopic]. It passes over a command that is for other nodes.
@@ -36,9 +43,17 @@ func (a *Agent) Hear(ctx context.Context, body []byte) error {
 	if command.Node != "" && command.Node != a.App && command.Node != a.Replica || command.Target != "" && answer.Stages == nil {
 		return nil
 	}
+	if timeLimits[command.Action] > 0 {
+		a.Go(func() { a.runForFlows(ctx, command, answer) })
+		return nil
+	}
 	if err := a.run(ctx, command, &answer); err != nil {
 		answer.Error = err.Error()
 	}
+	return a.send(ctx, command, answer)
+}
+
+func (a *Agent) send(ctx context.Context, command Command, answer Answer) error {
 	body, err := json.Marshal(answer)
 	if err == nil {
 		// The answer bypasses the relay, since a tool's bad address is no trouble of the node's.
@@ -56,6 +71,9 @@ func (a *Agent) run(ctx context.Context, command Command, answer *Answer) (err e
 	case Summarize:
 		answer.Summary = a.Traffic.Summarize()
 		return nil
+	case TakeInventory:
+		answer.Inventory = a.Flows.Inventory()
+		return nil
 	case Pause, Resume:
 		err = a.Pause(ctx, command)
 	case SetConcurrency:
@@ -64,10 +82,14 @@ func (a *Agent) run(ctx context.Context, command Command, answer *Answer) (err e
 	default:
 		return fmt.Errorf("the action %q is unknown to this version of matsgen", printable.Cut(string(command.Action), flow.MaxName))
 	}
+	a.log(attrs, err)
+	return err
+}
+
+func (a *Agent) log(attrs []any, err error) {
 	if err != nil {
 		a.Logger.Warn("command failed", append(attrs, "error", err)...)
 	} else {
 		a.Logger.Info("command obeyed", attrs...)
 	}
-	return err
 }

@@ -33,6 +33,9 @@ type Command struct {
 	Concurrency int    `json:"concurrency,omitempty"`
 	// By says who gave the command, for the node's log.
 	By string `json:"by,omitempty"`
+
+	Query  Query  `json:"flowQuery,omitzero"`
+	Change Change `json:"change,omitzero"`
 }
 
 // An Answer comes from one node.
@@ -48,6 +51,14 @@ type Answer struct {
 	// Description is a mats.Description.
 	Description json.RawMessage `json:"description,omitempty"`
 	Summary     *Summary        `json:"summary,omitempty"`
+
+	Inventory *Inventory `json:"inventory,omitempty"`
+	Page      Page       `json:"page,omitzero"`
+	// TraceID is that of the flow that RunSchedule has started.
+	TraceID string `json:"traceId,omitempty"`
+	// NotFound and Invalid say that Error is an [ErrNotFound] or an [ErrInvalid].
+	NotFound bool `json:"notFound,omitempty"`
+	Invalid  bool `json:"invalid,omitempty"`
 }
 
 // A Summary counts a node's traffic. Its counts only grow, so any number of

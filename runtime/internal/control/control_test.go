@@ -27,7 +27,7 @@ func (c *recordingConn) Publish(_ context.Context, m driver.Message, _ func(erro
 }
 
 func TestAnAgentRunsAndAnswersOnlyWhatConcernsItsNode(t *testing.T) {
-	for command, want := range map[Command]struct{ ran, answer string }{
+	for command, want := range map[*Command]struct{ ran, answer string }{
 		{Action: Pause, Target: "A.a"}:                          {"pause A.a", `"stages":["A.a"]`},
 		{Action: Pause, Target: "A.a", Node: "app"}:             {"pause A.a", `"app":"app"`},
 		{Action: Resume, Target: "A.a", Node: "replica"}:        {"resume A.a", `"replica":"replica"`},

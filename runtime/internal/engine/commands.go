@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/database"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -47,12 +49,17 @@ func (n *Node) reconfigure(ctx context.Context, target string, change func(*work
 // pauses that are in the database, so that none falls between the two.
 func (n *Node) listenForCommands(ctx context.Context, c *connection) error {
 	pauses := n.newPauseKeeper()
+	flows, err := n.newOperated(ctx, c)
+	if err != nil {
+		return err
+	}
 	agent := &control.Agent{
 		App: n.config.App, Replica: n.replica, Conn: c.conn, Logger: n.config.Logger, Traffic: &n.traffic,
 		Stages:         func(target string) []string { return stageIDs(n.hosted.find(target)) },
 		Describe:       func(countRetries bool) ([]byte, error) { return n.config.Describe(n.Status(countRetries)) },
 		Pause:          func(ctx context.Context, command control.Command) error { return n.runPause(ctx, pauses, command) },
 		SetConcurrency: n.SetConcurrency,
+		Flows:          flows, Queries: semaphore.NewWeighted(control.MaxQueries), Go: n.life.Workers.Go,
 	}
 	if err := n.listen(ctx, c.conn, listener{flow.ControlTopic, agent.Hear}); err != nil {
 		return err

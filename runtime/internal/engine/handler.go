@@ -22,6 +22,8 @@ type Handler struct {
 	NeedsInbox bool
 	// Topic is set for a subscription.
 	Topic string
+	// CheckResume is set for a stage that a resume leads to. It is a [CheckInput].
+	CheckResume func(input []byte) error
 	// Input, State and Reply are only for people to read, and may be nil.
 	Input, State, Reply reflect.Type
 
