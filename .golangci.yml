@@ -36,7 +36,7 @@ linters:
         drivers:
           files:
             - "${base-path}/runtime/{driver,rabbit,memory,postgres,sqlite,mysql}/**"
-            - "${base-path}/runtime/internal/sqlstore/**"
+            - "${base-path}/runtime/internal/{sqlstore,sqltx,sqlpool}/**"
           deny:
             - pkg: github.com/matsgen/matsgen/runtime/mats$
               desc: &driver drivers import runtime/driver, and never what runs on them

@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"unicode/utf8"
 
+	// Decoding with encoding/json takes a large share of the CPU of a stage that runs no SQL.
 	fastjson "github.com/goccy/go-json"
 
 	"github.com/matsgen/matsgen/runtime/printable"
