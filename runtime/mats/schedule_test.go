@@ -16,7 +16,6 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -262,26 +261,6 @@ func (f *fabric) setTickTimer(now, due time.Time) {
 	f.check(f.store.Enqueue(f.ctx, f.store.DB(), []driver.OutboxRow{{ID: id, Fabric: f.prefix, Due: due, Message: m}}))
 }
 
-// answerAsFirstRelease stands in for a replica that hosts the schedule, and does not tell
-// its expression.
-func (f *fabric) answerAsFirstRelease() (stop func()) {
-	conn, commands := f.conn(), make(chan driver.Delivery, 8)
-	queue := driver.Queue{Name: "test~listens.old", Kind: driver.Private}
-	consumer := must(conn.Consume(f.ctx, driver.Source{Queue: queue, Prefetch: 8, Topic: flow.ControlTopic}, commands))
-	go func() {
-		for delivery := range commands {
-			var command control.Command
-			_ = json.Unmarshal(delivery.Body, &command)
-			answer := control.Answer{Description: json.RawMessage(`{"stages":[{"id":"T.tick"}]}`)}
-			conn.Publish(f.ctx, driver.Message{To: driver.Queue{Name: command.ReplyTo, Kind: driver.Private}, Body: must(json.Marshal(answer))}, func(error) {})
-		}
-	}()
-	return func() {
-		consumer.Cancel()
-		close(commands)
-	}
-}
-
 func TestTicksThatWereSetAsTimers(t *testing.T) {
 	f := localFabric(t)
 	clock := newSetClock(on2030(1, "04:30"))
@@ -290,14 +269,12 @@ func TestTicksThatWereSetAsTimers(t *testing.T) {
 	f.deploy("0 4 * * *", clock.use)
 	f.wantTicks("1 04:00")
 
-	stop := f.answerAsFirstRelease()
+	// The first of these is not among the expression's times, and the second is sent anew as well.
 	f.setTickTimer(on2030(1, "00:00"), on2030(1, "05:00"))
+	f.setTickTimer(on2030(1, "00:00"), on2030(2, "04:00"))
 	clock.set(on2030(1, "05:00"))
 	f.wantTicks("1 04:00", "1 05:00")
-	f.setTickTimer(on2030(1, "05:00"), on2030(1, "06:00"))
-	f.setTickTimer(on2030(1, "05:00"), on2030(2, "04:00"))
-	stop()
 	clock.set(on2030(2, "04:00"))
-	f.eventually("all are handled", func() bool { return f.count("mats_inbox") == 4 })
+	f.eventually("all are handled", func() bool { return f.count("mats_inbox") == 3 && f.count("mats_outbox") == 0 })
 	f.wantNotes("1 04:00", "1 05:00", "2 04:00")
 }

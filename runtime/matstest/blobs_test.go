@@ -10,7 +10,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/blobs"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/matstest"
-	"github.com/matsgen/matsgen/runtime/matstest/internal/trip"
+	"github.com/matsgen/matsgen/testdata/golden/travel/hotelapi"
 )
 
 func TestSettleWaitsForTheReleaseOfABlob(t *testing.T) {
@@ -21,7 +21,7 @@ func TestSettleWaitsForTheReleaseOfABlob(t *testing.T) {
 	sender := f.Node("trips", matstest.Blobs(blobs.New(bucket)))
 	hostCounter(f.Node("hotel"), nil) // which cannot reach the bucket
 	f.Start()
-	must(t, trip.NewHotelClient(sender).Release.Send(t.Context(), seven, mats.Attach("file", make([]byte, 256<<10))))
+	must(t, hotelapi.NewHotelClient(sender).Release.Send(t.Context(), seven, mats.Attach("file", make([]byte, 256<<10))))
 	f.Advance(time.Second)
 	released, _, err := bucket.ListPage(t.Context(), blob.FirstPageToken, 10, &blob.ListOptions{Prefix: "released/"})
 	must(t, err)

@@ -9,7 +9,9 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/matstest"
-	"github.com/matsgen/matsgen/runtime/matstest/internal/trip"
+	"github.com/matsgen/matsgen/testdata/golden/travel/hotelapi"
+	"github.com/matsgen/matsgen/testdata/golden/travel/trip"
+	"github.com/matsgen/matsgen/testdata/golden/travel/tripapi"
 )
 
 // t stands for the parameter of a test. An example has none, so TestExamples sets
@@ -30,31 +32,31 @@ func Example() {
 	f := matstest.New(t)
 	node := f.Node("trips", matstest.Schema(trip.Schema))
 	trip.Host(node)
-	trips, hotel := trip.NewTripClient(node), trip.NewHotelClient(node)
-	matstest.Fake(f, hotel.Reserve).Reply(trip.Room{Number: 7})
+	trips, hotel := tripapi.NewTripClient(node), hotelapi.NewHotelClient(node)
+	matstest.Fake(f, hotel.Reserve).Reply(hotelapi.Room{Number: 7})
 	release := matstest.FakeTerminator(f, hotel.Release)
 
-	booking := matstest.Request(f, trips.Book, trip.Trip{City: "Oslo"})
+	booking := matstest.Request(f, trips.Book, oslo)
 	f.Advance(30 * 24 * time.Hour)
 
 	_, err := booking.Reply()
 	if failure, ok := errors.AsType[*mats.Failure](err); !ok || failure.Code != mats.CodeTimeout {
 		t.Errorf("got %v, want a timeout", err)
 	}
-	if diff := cmp.Diff([]trip.Room{{Number: 7}}, release.Requests()); diff != "" {
+	if diff := cmp.Diff([]hotelapi.Room{{Number: 7}}, release.Requests()); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func ExampleRunStage() {
 	f := matstest.New(t)
-	result := matstest.RunStage(f, f.Node("trips"), trip.Booking{}.Start, trip.BookState{}, trip.Trip{City: "Oslo"})
+	result := matstest.RunStage(f, f.Node("trips"), trip.Booking{}.Start, trip.BookState{}, oslo)
 
 	want := matstest.Outcome{Kind: matstest.Calls, Stage: "Reserve", Endpoint: "Hotel.reserve"}
-	if result.Outcome != want || result.State.City != "Oslo" {
+	if result.Outcome != want || result.State.Trip.City != "Oslo" {
 		t.Errorf("got %+v", result)
 	}
-	if request := matstest.Value[trip.Trip](result); request.City != "Oslo" {
+	if request := matstest.Value[hotelapi.Stay](result); request.Hotel != "Grand" {
 		t.Errorf("asked for %v", request)
 	}
 }
@@ -64,7 +66,7 @@ func ExampleFabric_DeadLetters() {
 	node := f.Node("trips")
 	trip.Host(node)
 
-	matstest.Request(f, trip.NewTripClient(node).Book, trip.Trip{})
+	matstest.Request(f, tripapi.NewTripClient(node).Book, tripapi.Trip{})
 	if dead := f.DeadLetters(); len(dead) != 1 || dead[0].Error != "no city" || dead[0].Attempts != 6 {
 		t.Errorf("got %v", dead)
 	}

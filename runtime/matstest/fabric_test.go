@@ -12,26 +12,29 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/matstest"
-	"github.com/matsgen/matsgen/runtime/matstest/internal/trip"
 	"github.com/matsgen/matsgen/runtime/sqlite"
+	"github.com/matsgen/matsgen/testdata/golden/travel/hotelapi"
+	"github.com/matsgen/matsgen/testdata/golden/travel/trip"
+	"github.com/matsgen/matsgen/testdata/golden/travel/tripapi"
 )
 
 var (
-	oslo  = trip.Trip{City: "Oslo"}
-	seven = trip.Room{Number: 7}
+	grand = hotelapi.Stay{Hotel: "Grand"}
+	oslo  = tripapi.Trip{City: "Oslo", Stays: []hotelapi.Stay{grand}}
+	seven = hotelapi.Room{Number: 7}
 )
 
 type world struct {
 	*matstest.Fabric
 	node  *mats.Node
-	trips *trip.TripClient
-	hotel *trip.HotelClient
+	trips *tripapi.TripClient
+	hotel *hotelapi.HotelClient
 }
 
 func newWorld(t testing.TB, options ...matstest.Option) world {
 	f := matstest.New(t, options...)
 	node := f.Node("trips", matstest.Schema(trip.Schema))
-	return world{f, node, trip.NewTripClient(node), trip.NewHotelClient(node)}
+	return world{f, node, tripapi.NewTripClient(node), hotelapi.NewHotelClient(node)}
 }
 
 func equal[T any](t *testing.T, got, want T) {
@@ -60,8 +63,8 @@ func TestWholeFlow(t *testing.T) {
 			w := newWorld(t, options...)
 			trip.Host(w.node)
 			var heard atomic.Int32
-			trip.ListenBooked(w.node, func(context.Context, trip.Room) { heard.Add(1) })
-			trip.SubscribeBooked(w.Node("mail"), "Mail.confirm", func(_ context.Context, s *mats.Stage, _ trip.Room) error {
+			tripapi.ListenBooked(w.node, func(context.Context, tripapi.Booked) { heard.Add(1) })
+			tripapi.SubscribeBooked(w.Node("mail"), "Mail.confirm", func(_ context.Context, s *mats.Stage, _ tripapi.Booked) error {
 				s.AfterCommit(func(context.Context) error { heard.Add(1); return nil })
 				return nil
 			})
@@ -69,7 +72,7 @@ func TestWholeFlow(t *testing.T) {
 
 			booking := matstest.Request(w.Fabric, w.trips.Book, oslo, mats.TraceID("one"))
 			w.Advance(30*24*time.Hour - time.Millisecond)
-			must(t, trip.ResumeBookApprove(t.Context(), w.node, "Oslo", trip.Approval{By: "clerk"}))
+			must(t, trip.ResumeBookApprove(t.Context(), w.node, "Oslo", trip.Approval{Granted: true}))
 			w.Advance(5*time.Second - time.Millisecond)
 			equal(t, booking.Answered(), false)
 			w.Advance(time.Millisecond)
@@ -79,9 +82,9 @@ func TestWholeFlow(t *testing.T) {
 			must(t, err)
 			equal(t, room, seven)
 			equal(t, w.bookings(t), []int{7})
-			equal(t, reserve.Requests(), []trip.Trip{oslo})
+			equal(t, reserve.Requests(), []hotelapi.Stay{grand})
 			equal(t, matstest.Sent(w.Fabric, w.hotel.Release), nil)
-			equal(t, matstest.Published(w.Fabric, w.trips.Booked), []trip.Room{seven})
+			equal(t, matstest.Published(w.Fabric, w.trips.Booked), []tripapi.Booked{{Room: 7}})
 			path := []string{"Trip.book", "Hotel.reserve", "Trip.book:Reserve", "Trip.book:Approve", "Trip.book:Confirm"}
 			equal(t, booking.Path(), path)
 			equal(t, w.Path("one"), path)
@@ -95,36 +98,36 @@ func TestHeldFakeAnswersLate(t *testing.T) {
 	reserve := matstest.Fake(w.Fabric, w.hotel.Reserve).Reply(seven).Hold()
 	release := matstest.FakeTerminator(w.Fabric, w.hotel.Release)
 	booking := matstest.Request(w.Fabric, w.trips.Book, oslo)
-	equal(t, reserve.Requests(), []trip.Trip{oslo})
+	equal(t, reserve.Requests(), []hotelapi.Stay{grand})
 	equal(t, booking.Answered(), false)
 	w.Advance(30 * time.Second)
 	equal(t, booking.Answered(), true)
 	equal(t, release.Requests(), nil)
 	reserve.Release()
-	equal(t, release.Requests(), []trip.Room{seven})
+	equal(t, release.Requests(), []hotelapi.Room{seven})
 }
 
 func TestScriptComesBeforeStandingAnswer(t *testing.T) {
 	w := newWorld(t)
 	full := &mats.Failure{Code: "full"}
-	fake := matstest.Fake(w.Fabric, w.hotel.Quote).Fail(full).FailOnce(errors.New("retried")).ReplyOnce(seven)
+	fake := matstest.Fake(w.Fabric, w.hotel.Reserve).Fail(full).FailOnce(errors.New("retried")).ReplyOnce(seven)
 	w.Start()
-	room, err := w.hotel.Quote.Call(t.Context(), oslo, mats.NonPersistent())
+	room, err := w.hotel.Reserve.Call(t.Context(), grand, mats.NonPersistent())
 	must(t, err)
 	equal(t, room, seven)
-	_, err = matstest.Request(w.Fabric, w.hotel.Quote, oslo).Reply()
+	_, err = matstest.Request(w.Fabric, w.hotel.Reserve, grand).Reply()
 	equal(t, err, error(full))
-	fake.Answer(func(r trip.Trip) (trip.Room, error) { return trip.Room{Number: len(r.City)}, nil })
-	room, err = matstest.Request(w.Fabric, w.hotel.Quote, oslo, mats.Interactive()).Reply()
+	fake.Answer(func(s hotelapi.Stay) (hotelapi.Room, error) { return hotelapi.Room{Number: len(s.Hotel)}, nil })
+	room, err = matstest.Request(w.Fabric, w.hotel.Reserve, grand, mats.Interactive()).Reply()
 	must(t, err)
-	equal(t, room.Number, 4)
+	equal(t, room.Number, 5)
 	equal(t, len(fake.Requests()), 3)
 }
 
 // hostCounter hosts Hotel.release, and counts its runs.
 func hostCounter(node *mats.Node, result error, options ...mats.HostOption) *atomic.Int32 {
 	var runs atomic.Int32
-	trip.HostRelease(node, func(context.Context, *mats.Stage, trip.Room) error {
+	hotelapi.HostRelease(node, func(context.Context, *mats.Stage, hotelapi.Room) error {
 		runs.Add(1)
 		return result
 	}, options...)
@@ -151,20 +154,20 @@ type wideSearch struct {
 	joins *atomic.Int32
 }
 
-func (wideSearch) Start(_ context.Context, f *trip.BookFlow, _ trip.Trip) (mats.Outcome, error) {
-	return f.Quotes(make([]trip.Trip, 20))
+func (wideSearch) Start(_ context.Context, f *trip.BookFlow, _ tripapi.Trip) (mats.Outcome, error) {
+	return f.Quotes(make([]hotelapi.Stay, 20))
 }
 
-func (s wideSearch) OnQuotes(_ context.Context, f *trip.BookFlow, rooms []trip.Room) (mats.Outcome, error) {
+func (s wideSearch) OnQuotes(_ context.Context, f *trip.BookFlow, _ []mats.Result[hotelapi.Quote]) (mats.Outcome, error) {
 	s.joins.Add(1)
-	return f.Reply(rooms[0])
+	return f.Reply(seven)
 }
 
 func TestRerunRunsAJoinAgain(t *testing.T) {
 	w := newWorld(t, matstest.Rerun())
 	search := wideSearch{joins: new(atomic.Int32)}
 	trip.HostBook(w.node, search)
-	matstest.Fake(w.Fabric, w.hotel.Quote).Reply(seven)
+	matstest.Fake(w.Fabric, w.hotel.Quote).Reply(hotelapi.Quote{Cents: 100})
 	for range 5 {
 		equal(t, matstest.Request(w.Fabric, w.trips.Book, oslo).Answered(), true)
 	}
@@ -175,7 +178,7 @@ func TestEachSubscriptionRetriesAnEvent(t *testing.T) {
 	w := newWorld(t)
 	var handled atomic.Int32
 	for _, id := range []string{"Mail.confirm", "Audit.record"} {
-		trip.SubscribeBooked(w.node, id, func(_ context.Context, s *mats.Stage, _ trip.Room) error {
+		tripapi.SubscribeBooked(w.node, id, func(_ context.Context, s *mats.Stage, _ tripapi.Booked) error {
 			if s.Info().Attempt == 1 {
 				return errors.New("not yet")
 			}
@@ -184,8 +187,8 @@ func TestEachSubscriptionRetriesAnEvent(t *testing.T) {
 		})
 	}
 	w.Start()
-	must(t, w.trips.Booked.Publish(t.Context(), seven))
-	equal(t, matstest.Published(w.Fabric, w.trips.Booked), []trip.Room{seven})
+	must(t, w.trips.Booked.Publish(t.Context(), tripapi.Booked{Room: 7}))
+	equal(t, matstest.Published(w.Fabric, w.trips.Booked), []tripapi.Booked{{Room: 7}})
 	equal(t, handled.Load(), 2)
 }
 
@@ -233,7 +236,7 @@ func TestTicksAndTimersComeInOrder(t *testing.T) {
 			return nil
 		})
 	}
-	trip.HostRelease(w.node, func(_ context.Context, _ *mats.Stage, _ trip.Room) error {
+	hotelapi.HostRelease(w.node, func(_ context.Context, _ *mats.Stage, _ hotelapi.Room) error {
 		note("timer")
 		return nil
 	})
@@ -253,7 +256,7 @@ func TestOwnStoreAndOwnTransaction(t *testing.T) {
 	f.Start()
 	tx, err := store.DB().BeginTxx(t.Context(), nil)
 	must(t, err)
-	must(t, trip.NewHotelClient(node).Release.Send(t.Context(), seven, mats.InTx(tx)))
+	must(t, hotelapi.NewHotelClient(node).Release.Send(t.Context(), seven, mats.InTx(tx)))
 	must(t, tx.Commit())
 	f.Settle()
 	equal(t, runs.Load(), 1)

@@ -12,7 +12,9 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/matstest"
-	"github.com/matsgen/matsgen/runtime/matstest/internal/trip"
+	"github.com/matsgen/matsgen/testdata/golden/travel/hotelapi"
+	"github.com/matsgen/matsgen/testdata/golden/travel/trip"
+	"github.com/matsgen/matsgen/testdata/golden/travel/tripapi"
 )
 
 // doomed is a test that is meant to fail.
@@ -50,13 +52,13 @@ func wantFailure(t *testing.T, want string, test func(testing.TB)) {
 
 type stub struct{}
 
-func (stub) Send(context.Context, trip.Room, ...mats.SendOption) error { return nil }
+func (stub) Send(context.Context, hotelapi.Room, ...mats.SendOption) error { return nil }
 
 func TestMistakesFailTheTest(t *testing.T) {
 	for want, test := range map[string]func(world){
 		"unexpected dead letter": func(w world) {
 			trip.Host(w.node)
-			matstest.Request(w.Fabric, w.trips.Book, trip.Trip{})
+			matstest.Request(w.Fabric, w.trips.Book, tripapi.Trip{})
 		},
 		"nobody hosts Hotel.reserve (1 waiting)": func(w world) {
 			trip.Host(w.node)
@@ -65,11 +67,11 @@ func TestMistakesFailTheTest(t *testing.T) {
 		"at the end of the test: nobody hosts Trip.book": func(w world) { matstest.Request(w.Fabric, w.trips.Book, oslo) },
 		"its path is [Hotel.quote]": func(w world) {
 			matstest.Fake(w.Fabric, w.hotel.Quote).Hold()
-			_, _ = matstest.Request(w.Fabric, w.hotel.Quote, oslo).Reply()
+			_, _ = matstest.Request(w.Fabric, w.hotel.Quote, grand).Reply()
 		},
 		"the fake has no answer": func(w world) {
 			matstest.Fake(w.Fabric, w.hotel.Quote)
-			matstest.Request(w.Fabric, w.hotel.Quote, oslo)
+			matstest.Request(w.Fabric, w.hotel.Quote, grand)
 		},
 		"has a fake already": func(w world) {
 			matstest.Fake(w.Fabric, w.hotel.Quote)
@@ -86,7 +88,7 @@ func TestMistakesFailTheTest(t *testing.T) {
 			matstest.RunStage(w.Fabric, w.node, trip.Booking{}.Start, trip.BookState{}, oslo)
 		},
 		"carries no value": func(w world) {
-			matstest.Value[trip.Room](matstest.RunStage(w.Fabric, w.node, trip.Booking{}.OnReserve, trip.BookState{City: "Oslo"}, seven))
+			matstest.Value[hotelapi.Room](matstest.RunStage(w.Fabric, w.node, trip.Booking{}.OnReserve, trip.BookState{Trip: oslo}, seven))
 		},
 	} {
 		t.Run(want, func(t *testing.T) { wantFailure(t, want, func(t testing.TB) { test(newWorld(t)) }) })
@@ -98,7 +100,7 @@ func TestSettleNamesWhatHangs(t *testing.T) {
 		w := newWorld(t, matstest.Patience(time.Second))
 		over := make(chan struct{})
 		defer close(over)
-		trip.HostRelease(w.node, func(_ context.Context, s *mats.Stage, _ trip.Room) error {
+		hotelapi.HostRelease(w.node, func(_ context.Context, s *mats.Stage, _ hotelapi.Room) error {
 			s.AfterCommit(func(context.Context) error { <-over; return nil })
 			return nil
 		})

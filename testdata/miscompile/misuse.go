@@ -69,7 +69,7 @@ func _(ctx context.Context, node *mats.Node, book *trip.BookFlow, waitlist *trip
 	waitlist.Retry(trip.Approval{}, mats.Direct())
 
 	trip.ResumeBookApprove(ctx, node, "key", hotelapi.Room{})             // want: as trip.Approval value
-	trip.BookWithState(node, waitlist.State)                              // want: as trip.bookState value
+	trip.BookWithState(node, waitlist.State)                              // want: as trip.BookState value
 	trip.AbandonWithState(node, trip.Abandon{}).Call(ctx, trip.Abandon{}) // want: Call undefined
 	_ = web.DoneWithState                                                 // want: undefined: web.DoneWithState
 

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -28,16 +27,6 @@ func HostSchedule[O HostOption](n *Node, id, expression, zone string, implementa
 		return
 	}
 	handler := OneStage(func(s *Stage, due time.Time) (flow.Decision, error) {
-		if s.in.DueAt != 0 && !times.Includes(due) {
-			wanted, err := schedule.Wanted(s.ctx, s.hosted.conn, n.config.App, id, due)
-			if err != nil {
-				return nil, fmt.Errorf("ask the replicas about a tick: %w", err)
-			}
-			if !wanted {
-				n.config.Logger.Info("tick skipped: the schedule has changed since it was set", "stage", id, "due", due)
-				return flow.End{}, nil
-			}
-		}
 		return flow.End{}, tick(s, due.In(times.Zone()))
 	})
 	handler.NeedsInbox, handler.schedule = true, &hostedSchedule{expression, times}

@@ -108,6 +108,11 @@ type BookStages interface {
 
 	// OnApproveFailed runs in place of OnApprove when the wait times out.
 	OnApproveFailed(ctx context.Context, f *BookFlow, failure *mats.Failure) (mats.Outcome, error)
+
+	// OnConfirm receives what an earlier stage passed to Confirm.
+	//
+	// An Approval is a manager's answer.
+	OnConfirm(ctx context.Context, f *BookFlow, input Approval) (mats.Outcome, error)
 }
 
 // HostBook hosts the stages of Trip.book on node.
@@ -119,12 +124,13 @@ func HostBook(node *mats.Node, stages BookStages, options ...mats.HostOption) {
 		codegen.GatherResultsStep("Quotes", BookStages.OnQuotes).Timeout(1500*time.Millisecond),
 		codegen.NextStep("Reserve", BookStages.OnReserve).Catch(BookStages.OnReserveFailed).Timeout(30*time.Second).Undo("Hotel.release"),
 		codegen.AwaitStep("Approve", BookStages.OnApprove).Catch(BookStages.OnApproveFailed).Timeout(30*24*time.Hour),
+		codegen.NextStep("Confirm", BookStages.OnConfirm),
 	)
 }
 
 // BookWithState returns Trip.book as a client would, except that the flows it
 // starts begin with the given state.
-func BookWithState(node *mats.Node, state bookState) mats.Endpoint[tripapi.Trip, tripapi.Booking] {
+func BookWithState(node *mats.Node, state BookState) mats.Endpoint[tripapi.Trip, tripapi.Booking] {
 	return codegen.NewEndpointWithState[tripapi.Trip, tripapi.Booking](node, "Trip.book", state)
 }
 
@@ -142,7 +148,7 @@ type BookFlow struct {
 	*mats.Stage
 
 	// State travels with the flow, so the next stage sees changes to it.
-	State bookState
+	State BookState
 }
 
 // Quotes calls Hotel.quote with each request, in parallel. The flow continues
@@ -167,6 +173,13 @@ func (f *BookFlow) Reserve(request hotelapi.Stay) (mats.Outcome, error) {
 // OnApprove. The wait fails after 30d.
 func (f *BookFlow) Approve(key string) (mats.Outcome, error) {
 	return codegen.AwaitOutcome(f.Stage, "Approve", key)
+}
+
+// Confirm continues the flow at OnConfirm with input.
+//
+// An Approval is a manager's answer.
+func (f *BookFlow) Confirm(input Approval, options ...mats.NextOption) (mats.Outcome, error) {
+	return codegen.NextOutcome(f.Stage, "Confirm", input, options...)
 }
 
 // Waitlist hands the flow over to Trip.waitlist, which answers the caller. It

@@ -1,8 +1,10 @@
-// Package trip has every kind of stage, and every modifier.
+// Package trip has every kind of stage, and every modifier. The tests of matstest run it.
 package trip
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/testdata/golden/travel/hotelapi"
@@ -13,8 +15,9 @@ import (
 //mats:stage Quotes  gathers Hotel.quote catch timeout=1500ms
 //mats:stage Reserve calls Hotel.reserve undo=Hotel.release timeout=30s catch
 //mats:stage Approve awaits Approval timeout=30d catch
+//mats:stage Confirm takes Approval
 //mats:goto Waitlist Trip.waitlist
-type bookState struct {
+type BookState struct {
 	Trip tripapi.Trip  `json:"trip"`
 	Room hotelapi.Room `json:"room"`
 }
@@ -22,6 +25,7 @@ type bookState struct {
 // An Approval is a manager's answer.
 type Approval struct {
 	Granted bool `json:"granted"`
+	Urgent  bool `json:"urgent"`
 }
 
 // The undo and the goto agree with their endpoints only through aliases.
@@ -38,19 +42,31 @@ type waitlistState struct{}
 //mats:goto Release Hotel.release
 type Abandon struct{}
 
+// Schema creates the service's table.
+const Schema = `CREATE TABLE bookings (room INTEGER PRIMARY KEY)`
+
 // Host hosts Trip.book.
 func Host(node *mats.Node) {
-	HostBook(node, book{})
+	HostBook(node, Booking{tripapi.NewTripClient(node)})
 }
 
-type book struct{}
+// Booking implements Trip.book.
+type Booking struct {
+	Trips *tripapi.TripClient
+}
 
-func (book) Start(_ context.Context, f *BookFlow, t tripapi.Trip) (mats.Outcome, error) {
+func (Booking) Start(_ context.Context, f *BookFlow, t tripapi.Trip) (mats.Outcome, error) {
 	f.State.Trip = t
+	switch {
+	case t.City == "":
+		return mats.Outcome{}, errors.New("no city")
+	case len(t.Stays) == 1:
+		return f.Reserve(t.Stays[0])
+	}
 	return f.Quotes(t.Stays)
 }
 
-func (book) OnQuotes(_ context.Context, f *BookFlow, quotes []mats.Result[hotelapi.Quote]) (mats.Outcome, error) {
+func (Booking) OnQuotes(_ context.Context, f *BookFlow, quotes []mats.Result[hotelapi.Quote]) (mats.Outcome, error) {
 	for i, quote := range quotes {
 		if quote.Failure == nil {
 			return f.Reserve(f.State.Trip.Stays[i])
@@ -59,22 +75,35 @@ func (book) OnQuotes(_ context.Context, f *BookFlow, quotes []mats.Result[hotela
 	return f.Waitlist(f.State.Trip)
 }
 
-func (book) OnReserve(_ context.Context, f *BookFlow, room hotelapi.Room) (mats.Outcome, error) {
+func (Booking) OnReserve(_ context.Context, f *BookFlow, room hotelapi.Room) (mats.Outcome, error) {
 	f.State.Room = room
-	return f.Approve(f.TraceID())
+	return f.Approve(f.State.Trip.City)
 }
 
-func (book) OnReserveFailed(_ context.Context, f *BookFlow, _ *mats.Failure) (mats.Outcome, error) {
-	return f.Waitlist(f.State.Trip)
+func (Booking) OnReserveFailed(_ context.Context, f *BookFlow, failure *mats.Failure) (mats.Outcome, error) {
+	return f.Fail(failure)
 }
 
-func (book) OnApprove(_ context.Context, f *BookFlow, a Approval) (mats.Outcome, error) {
+func (Booking) OnApprove(_ context.Context, f *BookFlow, a Approval) (mats.Outcome, error) {
 	if !a.Granted {
 		return f.Fail(&mats.Failure{Code: "refused", Message: "the trip was not approved"})
 	}
-	return f.Reply(f.State.Room)
+	if a.Urgent {
+		return f.Confirm(a, mats.Direct())
+	}
+	return f.Confirm(a, mats.After(5*time.Second))
 }
 
-func (book) OnApproveFailed(_ context.Context, f *BookFlow, failure *mats.Failure) (mats.Outcome, error) {
+func (Booking) OnApproveFailed(_ context.Context, f *BookFlow, failure *mats.Failure) (mats.Outcome, error) {
 	return f.Fail(failure)
+}
+
+func (b Booking) OnConfirm(ctx context.Context, f *BookFlow, _ Approval) (mats.Outcome, error) {
+	if _, err := f.Tx().ExecContext(ctx, `INSERT INTO bookings VALUES ($1)`, f.State.Room.Number); err != nil {
+		return mats.Outcome{}, err
+	}
+	if err := b.Trips.Booked.Publish(ctx, tripapi.Booked{Room: f.State.Room.Number}); err != nil {
+		return mats.Outcome{}, err
+	}
+	return f.Reply(f.State.Room)
 }

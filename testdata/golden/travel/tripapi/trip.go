@@ -8,6 +8,7 @@ import "github.com/matsgen/matsgen/testdata/golden/travel/hotelapi"
 //mats:request Trip.book
 //mats:request Trip.waitlist
 type Trip struct {
+	City  string          `json:"city"`
 	Stays []hotelapi.Stay `json:"stays"`
 }
 
