@@ -21,13 +21,12 @@ type broker struct {
 	mu sync.Mutex
 	// out carries every publish, so that delayed ones outlive their nodes.
 	out driver.Conn
-	// changed is closed and replaced by every update.
-	changed   chan struct{}
-	unacked   map[driver.Queue]int
-	consumers map[driver.Queue]int
-	// stopped has the queues that a node has ceased to consume.
-	stopped map[driver.Queue]bool
-	topics  map[string][]driver.Queue
+	// updates counts the signs of life.
+	updates int
+	unacked map[driver.Queue]int
+	// fetching counts consumers. It keeps a zero for a queue that a node has ceased to consume.
+	fetching map[driver.Queue]int
+	topics   map[string][]driver.Queue
 	// held has an entry for each fake that is not answering.
 	held map[string][]driver.Message
 	// alone is set by RunStage.
@@ -40,10 +39,8 @@ func newBroker(clock *clock) *broker {
 		memory:        memory.New(),
 		clock:         clock,
 		promptRetries: 10,
-		changed:       make(chan struct{}),
 		unacked:       map[driver.Queue]int{},
-		consumers:     map[driver.Queue]int{},
-		stopped:       map[driver.Queue]bool{},
+		fetching:      map[driver.Queue]int{},
 		topics:        map[string][]driver.Queue{},
 		held:          map[string][]driver.Message{},
 		journal:       journal{bodies: map[carriage]bool{}, known: map[messageKey]bool{}},
@@ -54,8 +51,7 @@ func (b *broker) update(change func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	change()
-	close(b.changed)
-	b.changed = make(chan struct{})
+	b.updates++
 }
 
 func (b *broker) Connect(ctx context.Context, client driver.Client) (driver.Conn, error) {
@@ -80,7 +76,7 @@ func (b *broker) publish(m driver.Message) (err error) {
 // route needs b.mu.
 func (b *broker) route(m driver.Message) error {
 	if m.To.Name == flow.ReleasedBlobsQueue {
-		if b.consumers[m.To] == 0 { // it is no mistake of the test's that no node has blobs
+		if b.fetching[m.To] == 0 { // it is no mistake of the test's that no node has blobs
 			return nil
 		}
 		return b.enqueue(m)
@@ -135,11 +131,10 @@ func (c conn) Publish(ctx context.Context, m driver.Message, done func(error)) {
 	done(err)
 }
 
-func (c conn) Consume(ctx context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
+func (c conn) Consume(ctx context.Context, source driver.Source, deliveries chan<- driver.Delivery) (_ driver.Consumer, err error) {
 	b, q := c.broker, source.Queue
 	incoming := make(chan driver.Delivery)
 	counted := &consumer{broker: b, queue: q}
-	var err error
 	b.update(func() {
 		if counted.inner, err = c.Conn.Consume(ctx, source, incoming); err != nil {
 			return
@@ -154,10 +149,19 @@ func (c conn) Consume(ctx context.Context, source driver.Source, deliveries chan
 	}
 	stop := make(chan struct{})
 	var forwarding sync.WaitGroup
-	forwarding.Go(func() { b.forward(incoming, deliveries, stop) })
+	forwarding.Go(func() {
+		for d := range incoming {
+			select {
+			case deliveries <- b.counted(d):
+			case <-stop:
+				d.GiveBack()
+			}
+		}
+	})
 	counted.cancel = sync.OnceFunc(func() {
 		counted.inner.Cancel()
 		close(stop)
+		close(incoming)
 		forwarding.Wait()
 		b.update(func() { counted.count(false) })
 	})
@@ -166,11 +170,11 @@ func (c conn) Consume(ctx context.Context, source driver.Source, deliveries chan
 
 // A consumer counts as one of its queue's while it is fetching.
 type consumer struct {
-	broker   *broker
-	queue    driver.Queue
-	inner    driver.Consumer
-	cancel   func()
-	fetching bool
+	broker *broker
+	queue  driver.Queue
+	inner  driver.Consumer
+	cancel func()
+	share  int // of the count
 }
 
 func (c *consumer) Cancel() { c.cancel() }
@@ -182,33 +186,14 @@ func (c *consumer) SetPrefetch(n int) {
 
 // count needs the broker's lock.
 func (c *consumer) count(fetching bool) {
-	if c.fetching {
-		c.broker.consumers[c.queue]--
+	c.broker.fetching[c.queue] -= c.share
+	if c.share = 0; fetching {
+		c.share = 1
 	}
-	if c.fetching = fetching; fetching {
-		c.broker.consumers[c.queue]++
-	} else {
-		c.broker.stopped[c.queue] = true
-	}
+	c.broker.fetching[c.queue] += c.share
 }
 
-// forward passes deliveries on, and has their acknowledgements counted.
-func (b *broker) forward(from <-chan driver.Delivery, to chan<- driver.Delivery, stop <-chan struct{}) {
-	for {
-		select {
-		case d := <-from:
-			select {
-			case to <- b.counted(d):
-			case <-stop:
-				d.GiveBack()
-				return
-			}
-		case <-stop:
-			return
-		}
-	}
-}
-
+// counted returns d with an acknowledgement that is counted.
 func (b *broker) counted(d driver.Delivery) driver.Delivery {
 	ack := d.Ack
 	d.Ack = func() {

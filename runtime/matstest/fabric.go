@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"log/slog"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -166,3 +168,26 @@ func (f *Fabric) check(err error) {
 		f.t.Fatalf("matstest: %v", err)
 	}
 }
+
+// testLog writes to a test until it ends. An abandoned stage may log later.
+type testLog struct {
+	mu sync.Mutex
+	t  testing.TB
+}
+
+func (l *testLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.t == nil {
+		return len(line), nil
+	}
+	return l.t.Output().Write(line)
+}
+
+func (l *testLog) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.t = nil
+}
+
+func (f *Fabric) logger() *slog.Logger { return slog.New(slog.NewTextHandler(f.log, nil)) }

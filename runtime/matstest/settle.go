@@ -1,7 +1,6 @@
 package matstest
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,91 +36,62 @@ func (f *Fabric) Advance(d time.Duration) {
 	}
 }
 
+// settle goes on until the alarms and the outboxes of an idle fabric have set nothing off.
 func (f *Fabric) settle() error {
 	ctx, cancel := f.patiently()
 	defer cancel()
-	for {
-		before, err := f.broker.awaitIdle(ctx)
-		if err != nil {
-			return fmt.Errorf("not settled after %v: %w", f.patience, err)
-		}
-		f.clock.ringDue()
-		for app, s := range f.stores {
-			if err := s.outbox.Flush(ctx); err != nil {
-				return fmt.Errorf("the outbox of %s: %w", app, err)
-			}
-		}
-		switch working := f.working(); {
-		case working && ctx.Err() != nil:
-			return fmt.Errorf("not settled after %v: a stage hangs", f.patience)
-		case working:
+	for flushedAt := -1; ; {
+		working := f.working() // first, since a stage that ends meanwhile shows in the updates
+		updates, busy, stranded := f.broker.backlog()
+		busy = append(busy, working...)
+		switch {
+		case len(busy) > 0 && ctx.Err() != nil:
+			return fmt.Errorf("not settled after %v: a stage hangs, or a flow never ends; still busy: %s", f.patience, strings.Join(busy, ", "))
+		case len(busy) > 0:
 			time.Sleep(time.Millisecond)
-		case !isClosed(before):
-			return f.broker.checkHosted()
+		case updates != flushedAt:
+			flushedAt = updates
+			f.clock.ringDue()
+			for app, s := range f.stores {
+				if err := s.outbox.Flush(ctx); err != nil {
+					return fmt.Errorf("the outbox of %s: %w", app, err)
+				}
+			}
+		case len(stranded) > 0:
+			return fmt.Errorf("nobody hosts %s: host it on a node, or stand in for it with Fake or FakeTerminator", strings.Join(stranded, ", "))
+		default:
+			return nil
 		}
 	}
 }
 
-// working reports whether a worker has a message. Its stage may have stopped fetching
-// until it is done, which the broker cannot tell from a pause.
-func (f *Fabric) working() bool {
+// working returns the stages whose workers have messages. Such a stage may have stopped
+// fetching until they are done, which the broker cannot tell from a pause.
+func (f *Fabric) working() (stages []string) {
 	for _, node := range f.nodes[:f.started] {
 		for _, stage := range node.Describe().Stages {
 			if stage.Busy > 0 && !stage.Paused {
-				return true
+				stages = append(stages, stage.ID)
 			}
 		}
 	}
-	return false
+	return stages
 }
 
-// awaitIdle returns a channel that closes at the next sign of life.
-func (b *broker) awaitIdle(ctx context.Context) (<-chan struct{}, error) {
-	for {
-		b.mu.Lock()
-		changed := b.changed
-		busy := b.backlog(true)
-		b.mu.Unlock()
-		switch {
-		case len(busy) == 0:
-			return changed, nil
-		case ctx.Err() != nil:
-			return nil, fmt.Errorf("a stage hangs, or a flow never ends; still busy: %s", strings.Join(busy, ", "))
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (b *broker) checkHosted() error {
+// backlog describes the queues that have messages: those that have consumers, and those
+// that have never had one.
+func (b *broker) backlog() (updates int, busy, stranded []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if stranded := b.backlog(false); len(stranded) > 0 {
-		return fmt.Errorf("nobody hosts %s: host it on a node, or stand in for it with Fake or FakeTerminator", strings.Join(stranded, ", "))
-	}
-	return nil
-}
-
-// backlog describes the queues that have messages, and either have consumers or
-// wait for one. It needs b.mu.
-func (b *broker) backlog(consumed bool) (queues []string) {
 	for q, n := range b.unacked {
-		running := b.consumers[q] > 0
-		if consumed && running || !consumed && !running && q.Kind != driver.Private && !b.stopped[q] {
-			queues = append(queues, fmt.Sprintf("%s (%d waiting)", flow.QueueOwner(q.Name), n))
+		text := fmt.Sprintf("%s (%d waiting)", flow.QueueOwner(q.Name), n)
+		if consumers, hosted := b.fetching[q]; consumers > 0 {
+			busy = append(busy, text)
+		} else if !hosted && q.Kind != driver.Private {
+			stranded = append(stranded, text)
 		}
 	}
-	slices.Sort(queues)
-	return queues
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
+	slices.Sort(busy)
+	slices.Sort(stranded)
+	return b.updates, busy, stranded
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
@@ -57,36 +56,4 @@ func (s *store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) e
 		}
 	})
 	return s.Store.Park(ctx, tx, wait)
-}
-
-func (s *store) Begin(notBefore time.Time) driver.Tx {
-	t := tx{s.Store.Begin(notBefore), s}
-	if s.rerun {
-		return &rerunTx{Tx: t, store: s}
-	}
-	return t
-}
-
-type tx struct {
-	driver.Tx
-	store *store
-}
-
-func (t tx) Commit(ctx context.Context, changes driver.Changes, more bool) error {
-	b := t.store.fabric.broker
-	for i, row := range changes.Outbox {
-		if attempts := flow.Attempts(row.Message.Headers); attempts > 0 && attempts <= b.promptRetries {
-			changes.Outbox[i].Due = changes.At
-			defer func() { _ = t.store.outbox.Flush(ctx) }() // or else Settle does, and reports the error
-		}
-	}
-	if err := t.Tx.Commit(ctx, changes, more); err != nil {
-		return err
-	}
-	b.update(func() {
-		if b.alone != nil {
-			b.alone.rows = append(b.alone.rows, changes.Outbox...)
-		}
-	})
-	return nil
 }

@@ -121,8 +121,8 @@ func (k *Keeper) Offload(ctx context.Context, out flow.Outgoing) (stored []drive
 
 func (k *Keeper) put(ctx context.Context, data []byte) (blob driver.PendingBlob, err error) {
 	blob.Since = k.Clock.Now()
-	if pending := k.pending(); pending != nil {
-		ctx = pending.WithPending(ctx, k.Sender, blob.Since)
+	if k.Sender != "" {
+		ctx = k.pending().WithPending(ctx, k.Sender, blob.Since)
 	}
 	blob.Key, err = k.Blobs.Put(ctx, data)
 	return blob, err

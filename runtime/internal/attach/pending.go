@@ -44,13 +44,8 @@ func SenderName(ctx context.Context, config Config) (string, error) {
 	}
 }
 
-// pending returns nil on a node that notes no pending blobs.
-func (k *Keeper) pending() driver.PendingBlobs {
-	if k.Sender == "" {
-		return nil
-	}
-	return k.Blobs.(driver.PendingBlobs)
-}
+// pending is for a node that has a Sender.
+func (k *Keeper) pending() driver.PendingBlobs { return k.Blobs.(driver.PendingBlobs) }
 
 // NeedsRecord reports whether a message with these blobs may be sent only after Record or Keep.
 func (k *Keeper) NeedsRecord(stored []driver.PendingBlob) bool {
@@ -118,16 +113,14 @@ func (k *Keeper) resolve(ctx context.Context, before time.Time) (more bool, err 
 	var recorded, unrecorded []driver.PendingBlob
 	var doubt error
 	for _, blob := range old {
-		switch err := k.tryToRecord(ctx, blob); {
-		case errors.Is(err, driver.ErrDuplicate), blob.Since.AddDate(recordYears, 0, 0).Before(k.Clock.Now()):
+		err := k.tryToRecord(ctx, blob)
+		if errors.Is(err, driver.ErrDuplicate) || blob.Since.AddDate(recordYears, 0, 0).Before(k.Clock.Now()) {
 			recorded = append(recorded, blob)
-		case err == nil:
+		} else if err == nil {
 			unrecorded = append(unrecorded, blob)
-		default:
+		} else {
 			doubt = fmt.Errorf("cannot tell whether the message of the blob %s was sent: %w", blob.Key, err)
-		}
-		if doubt != nil { // the rest might each take as long
-			break
+			break // the rest might each take as long
 		}
 	}
 	err = errors.Join(doubt, k.keepRecorded(ctx, recorded), k.abandon(ctx, unrecorded, before))

@@ -59,7 +59,7 @@ func (k *Keeper) ReleaseRepeat(repeat *flow.Envelope, acknowledge func()) {
 	}
 	k.relay.Background(func() {
 		mayBeNeeded := func(key string) bool {
-			return k.mayHave(k.passedOnKey(key)) || repeat.Return.Wait != uuid.Nil && k.mayBeKept(repeat.ID, key)
+			return k.seen(k.passedOnKey(key), true) || repeat.Return.Wait != uuid.Nil && k.mayBeKept(repeat.ID, key)
 		}
 		k.releaseOrQueue(slices.DeleteFunc(keys, mayBeNeeded), acknowledge)
 	})
@@ -71,18 +71,14 @@ func (k *Keeper) passedOnKey(key string) driver.InboxKey {
 	return driver.InboxKey{Stage: k.Prefix + "~passed-on", MessageID: uuid.NewSHA1(uuid.Nil, []byte(key))}
 }
 
-// mayHave is true also if the inbox cannot be read.
-func (k *Keeper) mayHave(key driver.InboxKey) bool {
-	seen, err := k.seen(key)
-	return seen || err != nil
-}
-
-func (k *Keeper) seen(key driver.InboxKey) (seen bool, err error) {
-	err = withTimeLimit(func(ctx context.Context) (err error) {
-		seen, err = k.Store.Seen(ctx, key)
-		return err
-	})
-	return seen, err
+// seen returns ifUnknown if the inbox cannot be read.
+func (k *Keeper) seen(key driver.InboxKey, ifUnknown bool) bool {
+	ctx, cancel := driver.WithTimeLimit(context.Background(), outage.StoreTimeout)
+	defer cancel()
+	if seen, err := k.Store.Seen(ctx, key); err == nil {
+		return seen
+	}
+	return ifUnknown
 }
 
 // Discard lets go of the blobs of messages that will certainly not be sent, in the background.

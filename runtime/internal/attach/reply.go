@@ -49,6 +49,5 @@ func (k *Keeper) keptKeys(reply Reply) (keys []driver.InboxKey) {
 }
 
 func (k *Keeper) mayBeKept(reply uuid.UUID, blob string) bool {
-	recorded, _ := k.seen(k.keptKey(reply, anyBlob)) // false after an error
-	return !recorded || k.mayHave(k.keptKey(reply, blob))
+	return !k.seen(k.keptKey(reply, anyBlob), false) || k.seen(k.keptKey(reply, blob), true)
 }

@@ -1,6 +1,8 @@
 package control
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,11 +42,8 @@ func (t *Traffic) Summarize() *Summary {
 	}
 	t.until = now.Add(watchLease)
 	t.watched.Store(true)
-	summary := &Summary{Since: t.since.UnixMilli(), Partial: t.partial, Edges: make([]Edge, 0, len(t.edges))}
-	for _, edge := range t.edges {
-		summary.Edges = append(summary.Edges, edge)
-	}
-	return summary
+	edges := slices.AppendSeq([]Edge{}, maps.Values(t.edges))
+	return &Summary{Since: t.since.UnixMilli(), Partial: t.partial, Edges: edges}
 }
 
 // Count adds the counts of an edge to those of its hop.

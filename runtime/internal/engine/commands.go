@@ -77,7 +77,7 @@ func (n *Node) newPauseKeeper() *pause.Keeper {
 		pools[h.id] = h.pool
 	}
 	return pause.NewKeeper(pause.Config{
-		Store: n.db.Settings(), Fabric: n.config.Prefix, App: n.config.App, Stages: stageIDs(stages),
+		Store: n.db.Settings(), Prefix: n.config.Prefix, App: n.config.App, Stages: stageIDs(stages),
 		Apply: func(stage string, paused bool, by string) {
 			switch was := pools[stage].Status().Paused; {
 			case paused && !was:

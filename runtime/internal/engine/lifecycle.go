@@ -137,7 +137,6 @@ func (n *Node) Stop(ctx context.Context) error {
 	n.life.Advance(lifecycle.Closing)
 	finished = finished && relay.Wait(ctx, &n.life.Senders)
 	n.life.Advance(lifecycle.Disconnecting)
-	n.runners.Close()
 
 	if !finished { // Abandoned stages only have to roll back, and then no longer use the relay.
 		rollback, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)

@@ -53,7 +53,7 @@ type Node struct {
 
 	hosted       registry
 	interceptors atomic.Pointer[Interceptors]
-	runners      runner.Pool
+	runners      *runner.Pool
 
 	traffic       control.Traffic
 	lateSuccesses atomic.Int64
@@ -74,6 +74,7 @@ func New(config Config) *Node {
 	n.db = database.New(database.Config{
 		Store: config.Store, Prefix: config.Prefix, Clock: config.Clock, Logger: config.Logger, Life: n.life, Tracker: n.dbTracker,
 	})
+	n.runners = runner.NewPool(n.life.Until(lifecycle.Disconnecting))
 	n.interceptors.Store(new(Interceptors(noInterceptors{})))
 	return n
 }

@@ -4,8 +4,47 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"reflect"
+	"strconv"
 )
+
+const (
+	// maxDecodedNesting is where both JSON decoders give up.
+	maxDecodedNesting = 10_000
+	// maxNesting leaves room for the envelope around a value.
+	maxNesting = maxDecodedNesting - 10
+)
+
+// checkFootprint refuses JSON that would take more than limit bytes once decoded, not
+// counting raw JSON and bytes. Three bytes of "{}," can stand for a struct of any size,
+// so this has to be known before the decoder allocates. Most JSON is too short to need a scan.
+func checkFootprint(data []byte, info *typeInfo, limit int) error {
+	affordable := affordableTokens(info, limit-len(data))
+	if len(data) <= affordable || count(data, ",:[{") <= affordable {
+		return nil
+	}
+	return (&scanner{limit: limit, depth: maxDecodedNesting}).scan(data, info)
+}
+
+// affordableTokens is how many tokens cannot pass the limit, even if each allocates an
+// element and what that points to.
+func affordableTokens(info *typeInfo, limit int) int { return limit / (2 * info.widest) }
+
+// checkNesting refuses a value that could not be decoded within an envelope.
+func checkNesting(data []byte, info *typeInfo) error {
+	if info.traits&mayNest == 0 || len(data) <= maxNesting || count(data, "[{") <= maxNesting {
+		return nil
+	}
+	return (&scanner{depth: maxNesting}).scan(data, nil)
+}
+
+func count(data []byte, characters string) (n int) {
+	for i := range len(characters) {
+		n += bytes.Count(data, []byte{characters[i]})
+	}
+	return n
+}
 
 // A scanner follows JSON and its Go type side by side. It leaves the syntax to the
 // decoder, which stops at the first mistake. A nil type stands for JSON that is
@@ -161,4 +200,36 @@ func (s *scanner) expect(info *typeInfo, size int, rest []byte) {
 	case info.kind == reflect.Float32 && s.onFloat32 != nil:
 		s.onFloat32(rest)
 	}
+}
+
+// widenFloat32s writes out in full each float32 that the fast decoder would get wrong.
+// That reads a float64 first, which overflows for the largest float32 and misrounds
+// 7.038531e-26. JSON writes such extremes with an exponent.
+//
+// Leaving these types to encoding/json would not do, since it skips the unmarshalers of
+// anonymous structs and of defined pointer types.
+func widenFloat32s(data []byte, info *typeInfo) []byte {
+	if !bytes.Contains(data, []byte("e+")) && !bytes.Contains(data, []byte("e-")) {
+		return data
+	}
+	var widened []byte
+	copied := 0
+	s := scanner{limit: maxFootprint, depth: maxDecodedNesting, onFloat32: func(rest []byte) {
+		rest = bytes.TrimPrefix(rest, []byte(`"`)) // the tag option "string"
+		start := len(data) - len(rest)
+		number := rest[:len(rest)-len(bytes.TrimLeft(rest, "0123456789+-.e"))]
+		if bytes.IndexByte(number, 'e') < 0 {
+			return
+		}
+		narrow, err := strconv.ParseFloat(string(number), 32)
+		wide, _ := strconv.ParseFloat(string(number), 64)
+		if err == nil && (math.Abs(wide) > math.MaxFloat32 || float32(wide) != float32(narrow)) {
+			widened = strconv.AppendFloat(append(widened, data[copied:start]...), narrow, 'e', -1, 64)
+			copied = start + len(number)
+		}
+	}}
+	if s.scan(data, info) != nil || widened == nil {
+		return data
+	}
+	return append(widened, data[copied:]...)
 }

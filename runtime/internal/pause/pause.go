@@ -4,21 +4,28 @@ package pause
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/settings"
 )
 
-// rememberedCommands is how far a replica may lag behind the others without recording
-// an old command over a newer one.
-const rememberedCommands = 16
+const (
+	// rememberedCommands is how far a replica may lag behind the others without recording
+	// an old command over a newer one.
+	rememberedCommands = 16
+	// pollInterval is how long a replica that missed a command may go on without it.
+	pollInterval = 2 * time.Second
+	// recordTimeout keeps a command that waits for the database from holding up later ones.
+	recordTimeout = 10 * time.Second
+)
 
 // A Command pauses or resumes an endpoint, or one of its stages.
 type Command struct {
@@ -52,7 +59,11 @@ type state struct {
 	Revision int `json:"revision,omitempty"`
 }
 
+// add passes over a command that another replica has recorded.
 func (r *record) add(c Command) {
+	if c.ID != "" && slices.Contains(r.Commands, c.ID) {
+		return
+	}
 	r.Revision, r.By = r.Revision+1, c.By
 	r.Commands = append(r.Commands[max(0, len(r.Commands)+1-rememberedCommands):], c.ID)
 	s := state{c.Paused, r.Revision}
@@ -76,7 +87,7 @@ func (r *record) stateOf(stage string) state {
 // Config describes a replica.
 type Config struct {
 	Store       driver.Settings
-	Fabric, App string
+	Prefix, App string
 	// Stages are the ids of those that it hosts.
 	Stages []string
 	// Apply pauses or resumes a stage, and must not block. It is called once for each
@@ -125,7 +136,7 @@ func (k *Keeper) Sync(ctx context.Context) error {
 	}
 	defer k.syncing.Release(1)
 	for {
-		values, err := k.config.Store.Settings(ctx, k.config.Fabric, k.name(""))
+		values, err := k.config.Store.Settings(ctx, k.config.Prefix, k.row("").Name)
 		if err != nil {
 			return err
 		}
@@ -136,48 +147,23 @@ func (k *Keeper) Sync(ctx context.Context) error {
 		}
 		c := k.unrecorded[0]
 		k.mu.Unlock()
-		recorded, err := k.record(ctx, c, values[k.name(c.Endpoint)])
-		if err != nil {
+		if _, err := k.row(c.Endpoint).Update(ctx, func(r *record) error { r.add(c); return nil }); err != nil {
 			return err
 		}
-		if recorded {
-			k.mu.Lock()
-			k.unrecorded = k.unrecorded[1:]
-			k.mu.Unlock()
-		}
+		k.mu.Lock()
+		k.unrecorded = k.unrecorded[1:]
+		k.mu.Unlock()
 	}
 }
 
-func (k *Keeper) name(endpoint string) string { return "pause/" + k.config.App + "/" + endpoint }
-
-func (k *Keeper) parse(endpoint, value string) (r record, err error) {
-	if value != "" {
-		if err := json.Unmarshal([]byte(value), &r); err != nil {
-			return r, fmt.Errorf("the setting %s cannot be read: %w", k.name(endpoint), err)
-		}
-	}
-	return r, nil
-}
-
-// record reports false if another replica has changed the value meanwhile.
-func (k *Keeper) record(ctx context.Context, c Command, value string) (bool, error) {
-	r, err := k.parse(c.Endpoint, value)
-	if err != nil || c.ID != "" && slices.Contains(r.Commands, c.ID) {
-		return err == nil, err
-	}
-	r.add(c)
-	next, err := json.Marshal(r)
-	if err != nil {
-		return false, err
-	}
-	return k.config.Store.SwapSetting(ctx, k.config.Fabric, k.name(c.Endpoint), value, string(next))
+func (k *Keeper) row(endpoint string) settings.Row[record] {
+	return settings.Row[record]{Store: k.config.Store, Prefix: k.config.Prefix, Name: "pause/" + k.config.App + "/" + endpoint}
 }
 
 // apply needs k.mu.
 func (k *Keeper) apply(values map[string]string) error {
 	for _, stage := range k.config.Stages {
-		endpoint := flow.EndpointOf(stage)
-		r, err := k.parse(endpoint, values[k.name(endpoint)])
+		r, err := k.row(flow.EndpointOf(stage)).Decode(values)
 		if err != nil {
 			return err
 		}
@@ -186,6 +172,26 @@ func (k *Keeper) apply(values map[string]string) error {
 		if now.Paused != before.Paused || now.Revision != before.Revision && before.Revision != heard {
 			k.config.Apply(stage, now.Paused, r.By)
 		}
+	}
+	return nil
+}
+
+// Watch calls Sync at intervals until ctx ends, and hands each result to report.
+func (k *Keeper) Watch(ctx context.Context, report func(error)) {
+	for outage.Sleep(ctx, pollInterval) {
+		if err := k.Sync(ctx); ctx.Err() == nil {
+			report(err)
+		}
+	}
+}
+
+// Run applies a command, and waits a while for it to be recorded.
+func (k *Keeper) Run(ctx context.Context, c Command) error {
+	k.Hear(c)
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	if err := k.Sync(ctx); err != nil {
+		return fmt.Errorf("done on this replica, which goes on trying to record it for those that start later: %w", err)
 	}
 	return nil
 }

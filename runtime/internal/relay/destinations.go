@@ -73,15 +73,13 @@ type destinations struct {
 
 	mu    sync.Mutex
 	known map[destinationKey]*destination
-	// quarantined counts up to quarantineLimit, which is zero on a node without an outbox.
-	quarantined, quarantineLimit int
+	// quarantined counts up to maxQuarantined.
+	quarantined int
+	// hasOutbox is set before the first message. Without an outbox, nothing would end a quarantine.
+	hasOutbox bool
 	// Lines in the log are counted from linesFrom.
 	lines     int
 	linesFrom time.Time
-}
-
-func newDestinations(logger *slog.Logger) *destinations {
-	return &destinations{logger: logger, ready: make(chan struct{}, 1), known: map[destinationKey]*destination{}}
 }
 
 // An attempt is one message between its publish and its result.
@@ -201,14 +199,8 @@ func (ds *destinations) recover(d *destination) {
 	d.cause, d.rechecks = nil, backlogRechecks
 }
 
-func (ds *destinations) enableQuarantine() {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	ds.quarantineLimit = maxQuarantined
-}
-
 func (ds *destinations) quarantine(d *destination) {
-	if !d.quarantined && ds.quarantined < ds.quarantineLimit {
+	if ds.hasOutbox && !d.quarantined && ds.quarantined < maxQuarantined {
 		d.quarantined, d.from = true, time.Time{}
 		ds.quarantined++
 	}
@@ -236,9 +228,6 @@ func (ds *destinations) quarantineSlow() {
 func (ds *destinations) quarantinedGroups() (groups []driver.RowGroup) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
-	if ds.quarantined == 0 {
-		return nil
-	}
 	for _, d := range ds.known {
 		if d.quarantined {
 			groups = append(groups, d.group)

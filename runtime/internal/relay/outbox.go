@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,6 +10,11 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+)
+
+const (
+	deleteInterval = 100 * time.Millisecond
+	deleteBatch    = 1000
 )
 
 // OutboxConfig is what an Outbox works with.
@@ -31,7 +37,12 @@ type Outbox struct {
 	// rowsExpected has a token after SweepSoon.
 	rowsExpected chan struct{}
 	alarm        alarm
-	confirmed    confirmedRows
+
+	// deleting is held from taking the confirmed rows until they are deleted.
+	deleting sync.Mutex
+	mu       sync.Mutex
+	// confirmed are the rows that the broker has, and that await deletion.
+	confirmed []uuid.UUID
 }
 
 // StartOutbox starts the sweepers. Its Stop also stops the publisher.
@@ -41,9 +52,8 @@ func StartOutbox(publisher *Publisher, config OutboxConfig) *Outbox {
 		OutboxConfig: config,
 		rowsExpected: make(chan struct{}, 1),
 		alarm:        alarm{rung: make(chan struct{}, 1)},
-		confirmed:    confirmedRows{waiting: make(chan struct{}, 1)},
 	}
-	o.destinations.enableQuarantine()
+	o.destinations.hasOutbox = true
 	o.loops.Go(o.sweepForever)
 	o.loops.Go(o.sweepOlderForever)
 	o.loops.Go(o.sweepQuarantinedForever)
@@ -96,13 +106,39 @@ func (o *Outbox) publishRow(a attempt, row driver.OutboxRow, done func()) {
 	id := row.ID
 	o.start(context.Background(), a, row.Message, func(err error) {
 		if err == nil {
-			o.confirmed.add(id)
+			o.mu.Lock()
+			o.confirmed = append(o.confirmed, id)
+			o.mu.Unlock()
 		}
 		done()
 		if !a.stuck {
 			o.inFlight.Done()
 		}
 	})
+}
+
+func (o *Outbox) deleteForever() {
+	for outage.Sleep(o.running, deleteInterval) {
+		// Stop does not cut this short, which would leave these rows to be sent again.
+		_ = o.deleteConfirmed(context.WithoutCancel(o.running))
+	}
+}
+
+// deleteConfirmed gives up at the first error, which keeps memory bounded. The
+// sweeper sends such rows again, and their receivers' inboxes drop them.
+func (o *Outbox) deleteConfirmed(ctx context.Context) error {
+	o.deleting.Lock()
+	defer o.deleting.Unlock()
+	o.mu.Lock()
+	confirmed := o.confirmed
+	o.confirmed = nil
+	o.mu.Unlock()
+	for ids := range slices.Chunk(confirmed, deleteBatch) {
+		if err := o.Database.Use(ctx, func(ctx context.Context) error { return o.Store.Delete(ctx, ids) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Deliver is [Publisher.Deliver], except that a message for a stuck destination moves

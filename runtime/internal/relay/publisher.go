@@ -26,7 +26,8 @@ type Publisher struct {
 
 // NewPublisher returns a Publisher that is ready for use.
 func NewPublisher(conn driver.Conn, logger *slog.Logger) *Publisher {
-	p := &Publisher{conn: conn, broker: outage.NewTracker(logger, "publishing"), destinations: newDestinations(logger)}
+	p := &Publisher{conn: conn, broker: outage.NewTracker(logger, "publishing")}
+	p.destinations = &destinations{logger: logger, ready: make(chan struct{}, 1), known: map[destinationKey]*destination{}}
 	p.running, p.stopRunning = context.WithCancel(context.Background())
 	return p
 }
@@ -40,17 +41,12 @@ func (p *Publisher) Stop(ctx context.Context) {
 
 // Wait waits for a group until ctx ends, and reports whether it finished.
 func Wait(ctx context.Context, group *sync.WaitGroup) bool {
-	finished := make(chan struct{})
-	go func() {
-		group.Wait()
-		close(finished)
-	}()
-	select {
-	case <-finished:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return await(ctx, func(done func(error)) {
+		go func() {
+			group.Wait()
+			done(nil)
+		}()
+	}) == nil
 }
 
 // Background runs work on a goroutine that Stop waits for.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -30,17 +31,21 @@ type Count struct {
 
 // A Counter shares the reads of one node. It is safe for concurrent use.
 type Counter struct {
-	mu             sync.Mutex
-	latest         Count
-	err            error
-	readAt, nextAt time.Time
-	reading        bool
+	// reading is held during a read and the rest that follows it.
+	reading sync.Mutex
+	latest  atomic.Pointer[result]
+}
+
+type result struct {
+	count Count
+	err   error
+	at    time.Time
 }
 
 // Get returns a recent count. If it calls read for a new one, it waits a moment for that, which
 // then goes on in group until ctx ends.
 func (c *Counter) Get(ctx context.Context, group *sync.WaitGroup, read func(context.Context) (Count, error)) (Count, error) {
-	if c.claimRead() {
+	if c.reading.TryLock() {
 		done := make(chan struct{})
 		group.Go(func() {
 			defer close(done)
@@ -51,20 +56,10 @@ func (c *Counter) Get(ctx context.Context, group *sync.WaitGroup, read func(cont
 		case <-time.After(patience):
 		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.readAt) > maxAge {
-		return Count{}, errPending
+	if r := c.latest.Load(); r != nil && time.Since(r.at) <= maxAge {
+		return r.count, r.err
 	}
-	return c.latest, c.err
-}
-
-func (c *Counter) claimRead() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	due := !c.reading && !time.Now().Before(c.nextAt)
-	c.reading = c.reading || due
-	return due
+	return Count{}, errPending
 }
 
 func (c *Counter) refresh(ctx context.Context, read func(context.Context) (Count, error)) {
@@ -72,8 +67,6 @@ func (c *Counter) refresh(ctx context.Context, read func(context.Context) (Count
 	defer cancel()
 	began := time.Now()
 	count, err := read(ctx)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.latest, c.err, c.readAt, c.reading = count, err, time.Now(), false
-	c.nextAt = c.readAt.Add(max(minRest, restFactor*c.readAt.Sub(began)))
+	c.latest.Store(&result{count, err, time.Now()})
+	time.AfterFunc(max(minRest, restFactor*time.Since(began)), c.reading.Unlock)
 }

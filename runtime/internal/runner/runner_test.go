@@ -22,8 +22,7 @@ func TestAPoolOutlivesWhateverItsCodeDoes(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				var pool Pool
-				defer pool.Close()
+				pool := NewPool(t.Context())
 				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 				defer cancel()
 				if err := pool.Run(ctx, code); err == nil || !strings.Contains(err.Error(), want) {
@@ -38,11 +37,12 @@ func TestAPoolOutlivesWhateverItsCodeDoes(t *testing.T) {
 	}
 }
 
-func TestCloseEndsIdleAndBusyGoroutines(t *testing.T) {
+func TestIdleAndBusyGoroutinesEndWithThePool(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var pool Pool
+		life, end := context.WithCancel(t.Context())
+		pool := NewPool(life)
 		var runs sync.WaitGroup
-		for i := range 4 * maxIdle {
+		for i := range 256 {
 			runs.Go(func() {
 				if err := pool.Run(t.Context(), func() error { time.Sleep(time.Duration(1+2*(i%2)) * time.Second); return nil }); err != nil {
 					t.Error(err)
@@ -50,7 +50,7 @@ func TestCloseEndsIdleAndBusyGoroutines(t *testing.T) {
 			})
 		}
 		time.Sleep(2 * time.Second)
-		pool.Close()
+		end()
 		runs.Wait()
 	})
 }

@@ -37,9 +37,9 @@ type Recorder struct {
 	created time.Time
 
 	mu sync.Mutex
-	// began has a zero time at each index in free.
-	began  []time.Time
-	free   []int
+	// began holds the unfinished work, by its number.
+	began  map[int]time.Time
+	begun  int
 	usual  time.Duration
 	recent [buckets]bucket
 }
@@ -51,26 +51,22 @@ type bucket struct {
 }
 
 // New returns a recorder whose figures start now.
-func New(now time.Time) *Recorder { return &Recorder{created: now} }
+func New(now time.Time) *Recorder { return &Recorder{created: now, began: map[int]time.Time{}} }
 
 // Begin notes that a worker has taken up some work, and returns what to give to End.
 func (r *Recorder) Begin(now time.Time) (work int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last := len(r.free) - 1; last >= 0 {
-		work, r.free = r.free[last], r.free[:last]
-		r.began[work] = now
-		return work
-	}
-	r.began = append(r.began, now)
-	return len(r.began) - 1
+	r.begun++
+	r.began[r.begun] = now
+	return r.begun
 }
 
 // End notes that the worker is free again.
 func (r *Recorder) End(work int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.began[work], r.free = time.Time{}, append(r.free, work)
+	delete(r.began, work)
 }
 
 // Count adds runs that have just ended. took is zero unless they committed.
@@ -100,9 +96,7 @@ func (r *Recorder) Snapshot(now time.Time) Snapshot {
 		}
 	}
 	for _, began := range r.began {
-		if !began.IsZero() {
-			s.Longest = max(s.Longest, now.Sub(began))
-		}
+		s.Longest = max(s.Longest, now.Sub(began))
 	}
 	return s
 }

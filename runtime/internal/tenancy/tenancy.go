@@ -14,13 +14,13 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/settings"
 )
 
 const (
@@ -48,9 +48,6 @@ type record struct {
 	// Nodes counts those that have started and not stopped, killed ones included.
 	Nodes      int  `json:"nodes"`
 	Challenged bool `json:"challenged,omitempty"`
-
-	// stored is the text that the record was read from.
-	stored string
 }
 
 // A Tenant is one node's use of a prefix. Its methods are called one at a time.
@@ -65,61 +62,54 @@ type Tenant struct {
 	token string
 }
 
+func (t *Tenant) row() settings.Row[record] {
+	return settings.Row[record]{Store: t.Store, Prefix: t.Prefix, Name: setting}
+}
+
+var (
+	errMustChallenge = errors.New("nodes may be running on another broker")
+	errReplaced      = errors.New("another node has taken over")
+)
+
 // Join counts the node among those that use the prefix, or fails with [ErrTaken].
 func (t *Tenant) Join(ctx context.Context) error {
+	var afterChallenge record
 	for {
-		found, err := t.read(ctx)
-		if err != nil {
+		found, err := t.row().Update(ctx, func(r *record) error { return t.enter(ctx, r, afterChallenge) })
+		if err == nil {
+			t.token = found.Token
+		}
+		if !errors.Is(err, errMustChallenge) {
 			return err
 		}
-		next, err := t.recordToJoin(ctx, found)
-		if err != nil {
-			return err
-		}
-		if next == nil {
-			continue
-		}
-		next.Nodes++
-		if joined, err := t.write(ctx, *next); joined || err != nil {
-			if joined {
-				t.token = next.Token
-			}
+		if afterChallenge, err = t.challenge(ctx, found.Token); err != nil && !errors.Is(err, errReplaced) {
 			return err
 		}
 	}
 }
 
-// recordToJoin returns the record under which the node may run, or nil if the record has
-// changed meanwhile.
-func (t *Tenant) recordToJoin(ctx context.Context, found record) (*record, error) {
-	if found.Token == "" {
-		return t.takeOver(ctx, found)
+// enter adds the node to a record that is for its broker, and otherwise takes over if it may.
+func (t *Tenant) enter(ctx context.Context, r *record, afterChallenge record) error {
+	if r.Token == "" {
+		return t.takeOver(ctx, r)
 	}
-	if marked, err := t.Broker.Marked(ctx, found.Token); marked || err != nil {
-		return &found, err
-	}
-	if found.Nodes > 0 {
-		latest, err := t.challenge(ctx, found)
-		switch {
-		case err != nil || latest == nil:
-			return nil, err
-		case !latest.Challenged:
-			if marked, err := t.Broker.Marked(ctx, found.Token); marked || err != nil {
-				return latest, err
-			}
-			return nil, t.taken(found, "it is running")
-		}
-		found = *latest
-	}
-	if found.Namespace != t.Broker.Namespace() {
+	switch marked, err := t.Broker.Marked(ctx, r.Token); {
+	case marked || err != nil:
+		r.Nodes++
+		return err
+	case r.Token == afterChallenge.Token && !afterChallenge.Challenged:
+		return t.taken(*r, "it is running")
+	case r.Nodes > 0 && *r != afterChallenge:
+		return errMustChallenge
+	case r.Namespace != t.Broker.Namespace():
 		if due, err := t.Store.NextDue(ctx, t.Prefix); err != nil {
-			return nil, err
+			return err
 		} else if !due.IsZero() {
-			return nil, t.taken(found, "it has timers or unsent messages. If it has only moved here, run "+
+			return t.taken(*r, "it has timers or unsent messages. If it has only moved here, run "+
 				"DELETE FROM mats_settings WHERE name = '"+setting+"' AND fabric = '"+t.Prefix+"'")
 		}
 	}
-	return t.takeOver(ctx, found)
+	return t.takeOver(ctx, r)
 }
 
 func (t *Tenant) taken(by record, state string) error {
@@ -127,32 +117,39 @@ func (t *Tenant) taken(by record, state string) error {
 		ErrTaken, by.Namespace, t.Prefix, state)
 }
 
-// challenge returns the record once a running node has answered, or the time for
-// that is up. It returns nil if another node has taken over or come first.
-func (t *Tenant) challenge(ctx context.Context, found record) (*record, error) {
-	if !found.Challenged {
-		found.Challenged = true
-		if written, err := t.write(ctx, found); !written {
-			return nil, err
-		}
-	}
-	for deadline := time.Now().Add(answerTime); ; {
-		latest, err := t.read(ctx)
-		switch {
-		case err != nil || latest.Token != found.Token:
-			return nil, err
+// challenge returns the record once a running node has answered, or the time for that is up.
+func (t *Tenant) challenge(ctx context.Context, token string) (record, error) {
+	err := t.change(ctx, token, func(r *record) { r.Challenged = true })
+	for deadline := time.Now().Add(answerTime); err == nil; {
+		var latest record
+		switch latest, err = t.row().Get(ctx); {
+		case err != nil:
+		case latest.Token != token:
+			err = errReplaced
 		case !latest.Challenged || latest.Nodes == 0 || time.Now().After(deadline):
-			return &latest, nil
-		}
-		if !outage.Sleep(ctx, answerInterval) {
-			return nil, ctx.Err()
+			return latest, nil
+		case !outage.Sleep(ctx, answerInterval):
+			err = ctx.Err()
 		}
 	}
+	return record{}, err
 }
 
-func (t *Tenant) takeOver(ctx context.Context, found record) (*record, error) {
-	next := &record{Token: rand.Text(), Namespace: t.Broker.Namespace(), stored: found.stored}
-	return next, t.Broker.Mark(ctx, next.Token)
+func (t *Tenant) takeOver(ctx context.Context, r *record) error {
+	*r = record{Token: rand.Text(), Namespace: t.Broker.Namespace(), Nodes: 1}
+	return t.Broker.Mark(ctx, r.Token)
+}
+
+// change changes the record if it has the given token.
+func (t *Tenant) change(ctx context.Context, token string, change func(*record)) error {
+	_, err := t.row().Update(ctx, func(r *record) error {
+		if r.Token != token {
+			return errReplaced
+		}
+		change(r)
+		return nil
+	})
+	return err
 }
 
 // Watch answers challenges until ctx ends.
@@ -166,7 +163,7 @@ func (t *Tenant) Watch(ctx context.Context) {
 }
 
 func (t *Tenant) check(ctx context.Context) error {
-	found, err := t.read(ctx)
+	found, err := t.row().Get(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -178,51 +175,18 @@ func (t *Tenant) check(ctx context.Context) error {
 	if err := t.Broker.Mark(ctx, t.token); err != nil {
 		return err
 	}
-	found.Challenged = false
-	_, err = t.write(ctx, found)
-	return err
+	return t.change(ctx, t.token, func(r *record) { r.Challenged = false })
 }
 
 // Leave undoes Join. If it fails, a node on a new broker only takes longer to start.
 func (t *Tenant) Leave(ctx context.Context) {
-	for {
-		found, err := t.read(ctx)
-		if err != nil || found.Token != t.token {
-			return
-		}
-		found.Nodes--
-		if written, err := t.write(ctx, found); written || err != nil {
-			return
-		}
-	}
+	_ = t.change(ctx, t.token, func(r *record) { r.Nodes-- })
 }
 
 // DatabaseID returns a name that is the same for all nodes that share the rows of a
 // prefix, and for no others. One of them must have joined.
 func DatabaseID(ctx context.Context, store Store, prefix string) (string, error) {
-	r, err := (&Tenant{Store: store, Prefix: prefix}).read(ctx)
+	r, err := (&Tenant{Store: store, Prefix: prefix}).row().Get(ctx)
 	sum := sha256.Sum256([]byte(r.Token))
 	return hex.EncodeToString(sum[:8]), err
-}
-
-func (t *Tenant) read(ctx context.Context) (record, error) {
-	ctx, cancel := driver.WithTimeLimit(ctx, outage.StoreTimeout)
-	defer cancel()
-	settings, err := t.Store.Settings(ctx, t.Prefix, setting)
-	r := record{stored: settings[setting]}
-	if err != nil || r.stored == "" {
-		return r, err
-	}
-	if err := json.Unmarshal([]byte(r.stored), &r); err != nil {
-		return r, fmt.Errorf("the row %q of mats_settings is damaged; delete it: %w", setting, err)
-	}
-	return r, nil
-}
-
-// write reports false if the record has changed since it was read.
-func (t *Tenant) write(ctx context.Context, r record) (bool, error) {
-	ctx, cancel := driver.WithTimeLimit(ctx, outage.StoreTimeout)
-	defer cancel()
-	text, _ := json.Marshal(r) // it holds nothing that can fail
-	return t.Store.SwapSetting(ctx, t.Prefix, setting, r.stored, string(text))
 }
