@@ -1,6 +1,7 @@
 package matstest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/matsgen/matsgen/runtime/codegen"
-	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -17,18 +18,12 @@ import (
 // aloneID is the endpoint that RunStage hosts. What it sends is only recorded.
 const aloneID = "Matstest.stage"
 
-// isolation is what a stage under RunStage did. The broker's lock guards it.
-type isolation struct {
-	flowID string
-	err    error
-	state  json.RawMessage
-	// direct is the stage that it moved straight on to, with input.
-	direct string
-	input  json.RawMessage
-	rows   []driver.OutboxRow
-	waits  []driver.Wait
-	// left is the state before it was encoded, and is of the flow's type.
-	left any
+// A loneRun is what a stage under RunStage did. The broker's lock guards it.
+type loneRun[S any] struct {
+	flowID   string
+	decision flow.Decision
+	state    S
+	err      error
 }
 
 // RunStage runs one method of a generated stages interface, such as
@@ -40,80 +35,73 @@ type isolation struct {
 // and [Published].
 func RunStage[F codegen.Flow[S], S, In any](f *Fabric, node *mats.Node, stage func(context.Context, *F, In) (mats.Outcome, error), state S, input In, options ...mats.SendOption) Result[S] {
 	f.t.Helper()
-	b, run := f.broker, &isolation{}
-	var used bool
-	b.update(func() { used, b.alone = b.alone != nil, run })
-	if used || !slices.Contains(f.nodes[f.started:], node) {
+	if slices.Contains(f.hosted, aloneID) || !slices.Contains(f.nodes[f.started:], node) {
 		f.t.Fatalf("matstest: RunStage needs a fabric that has run no stage, and a node of it that has not been started")
 	}
+	f.hosted = append(f.hosted, aloneID)
 
 	type shape = struct {
 		*mats.Stage
 		State S
 	}
-	steps := []codegen.Step[*isolation, F]{codegen.StartStep(func(_ *isolation, ctx context.Context, fl *F, _ struct{}) (mats.Outcome, error) {
+	run := &loneRun[S]{}
+	steps := []codegen.Step[*Fabric, F]{codegen.StartStep(func(_ *Fabric, ctx context.Context, fl *F, _ struct{}) (mats.Outcome, error) {
 		id := shape(*fl).Info().FlowID
 		outcome, err := stage(ctx, fl, input)
-		left := shape(*fl).State
-		after, _ := jsonvalue.Marshal(&left) // the node reports a state that has to be sent, and cannot
-		b.update(func() { run.flowID, run.err, run.state, run.left = id, err, after, left })
+		f.broker.update(func() { *run = loneRun[S]{id, engine.Outcome(outcome).Decision(), shape(*fl).State, err} })
 		return outcome, err
 	})}
 	// A direct move needs its stage hosted. The flow type has a method for each.
-	terminator := false
 	for method := range reflect.TypeFor[*F]().Methods() {
-		terminator = terminator || method.Name == "End"
-		if !method.Type.IsVariadic() {
-			continue
+		if method.Type.IsVariadic() {
+			steps = append(steps, codegen.NextStep(method.Name, func(_ *Fabric, _ context.Context, fl *F, _ json.RawMessage) (mats.Outcome, error) {
+				return codegen.ReplyOutcome(shape(*fl).Stage, struct{}{})
+			}))
 		}
-		steps = append(steps, codegen.NextStep(method.Name, func(_ *isolation, _ context.Context, fl *F, next json.RawMessage) (mats.Outcome, error) {
-			b.update(func() { run.direct, run.input = method.Name, next })
-			return codegen.ReplyOutcome(shape(*fl).Stage, struct{}{})
-		}))
 	}
-	codegen.HostStages(node, aloneID, run, []mats.HostOption{mats.Concurrency(1), mats.Retry(mats.RetryPolicy{Attempts: 1})}, steps...)
+	codegen.HostStages(node, aloneID, f, []mats.HostOption{mats.Concurrency(1), mats.Retry(mats.RetryPolicy{Attempts: 1})}, steps...)
 
 	f.Start()
 	endpoint := codegen.NewEndpointWithState[struct{}, struct{}](node, aloneID, state)
-	if terminator {
+	if _, terminator := reflect.TypeFor[*F]().MethodByName("End"); terminator {
 		f.check(endpoint.Send(f.t.Context(), struct{}{}, options...))
 	} else {
 		Request(f, endpoint, struct{}{}, options...)
 	}
 	f.Settle()
-	return resultOf(f, state)
+	return run.result(f, state)
 }
 
-func resultOf[S any](f *Fabric, before S) Result[S] {
-	f.t.Helper()
+// result asks the journal whether the run went wrong, since that can happen after the stage has returned.
+func (run *loneRun[S]) result(f *Fabric, before S) Result[S] {
 	b := f.broker
-	var run isolation
-	var dead *DeadLetter
-	b.update(func() {
-		run = *b.alone
-		if i := slices.IndexFunc(b.dead, func(d DeadLetter) bool { return flow.EndpointOf(d.Stage) == aloneID }); i >= 0 {
-			dead = new(b.dead[i])
-			b.dead = slices.Delete(b.dead, i, i+1)
-		}
-	})
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	r := Result[S]{fabric: f, State: before}
-	switch {
-	case dead != nil && dead.Reason != string(flow.ReasonFailure):
-		if r.Outcome.Kind, r.Err = Errs, run.err; r.Err == nil {
-			r.Err = errors.New(dead.Error)
+	if i := slices.IndexFunc(b.dead, func(d DeadLetter) bool { return flow.EndpointOf(d.Stage) == aloneID }); i >= 0 {
+		dead := b.dead[i]
+		if b.dead = slices.Delete(b.dead, i, i+1); dead.Reason != string(flow.ReasonFailure) {
+			r.Outcome.Kind, r.Err = Errs, cmp.Or(run.err, errors.New(dead.Error))
+			return r
 		}
-		return r
-	case run.direct != "":
-		r.Outcome, r.data = Outcome{Kind: Moves, Stage: run.direct, Direct: true}, run.input
-	default:
-		r.read(&run)
 	}
-	if left, ok := run.left.(S); ok && run.err == nil && run.state == nil {
-		r.State = left
-	} else if run.err == nil {
-		var err error
-		r.State, err = jsonvalue.Unmarshal[S](run.state)
-		f.check(err)
+	if failure := b.failures[run.flowID]; failure != nil {
+		r.Outcome.Kind, r.Err = Fails, new(mats.Failure(*failure))
+	} else {
+		r.describe(run.decision)
+	}
+	if run.err == nil {
+		r.State = asReceived(run.state)
 	}
 	return r
+}
+
+// asReceived returns a state as the next stage would get it. One that cannot be sent
+// stays as it is: the node reports that, if it has to be sent.
+func asReceived[S any](state S) S {
+	data, _ := jsonvalue.Marshal(&state)
+	if received, err := jsonvalue.Unmarshal[S](data); err == nil {
+		return received
+	}
+	return state
 }

@@ -29,8 +29,6 @@ type broker struct {
 	topics   map[string][]driver.Queue
 	// held has an entry for each fake that is not answering.
 	held map[string][]driver.Message
-	// alone is set by RunStage.
-	alone *isolation
 	journal
 }
 
@@ -43,7 +41,7 @@ func newBroker(clock *clock) *broker {
 		fetching:      map[driver.Queue]int{},
 		topics:        map[string][]driver.Queue{},
 		held:          map[string][]driver.Message{},
-		journal:       journal{bodies: map[carriage]bool{}, known: map[messageKey]bool{}},
+		journal:       journal{bodies: map[carriage]bool{}, known: map[messageKey]bool{}, failures: map[string]*flow.Failure{}},
 	}
 }
 

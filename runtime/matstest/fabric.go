@@ -33,8 +33,8 @@ type Fabric struct {
 	stores    map[string]*store // by app
 	temporary []*sqlite.Store
 	nodes     []*mats.Node
-	started   int // how many of nodes
-	faked     []string
+	started   int      // how many of nodes
+	hosted    []string // the endpoints of fakes, and of RunStage
 	requests  int
 	closed    bool
 }

@@ -47,10 +47,10 @@ func FakeTerminator[Req any](f *Fabric, endpoint mats.Terminator[Req]) *FakeEndp
 func (f *Fabric) newFakeID(endpoint any) string {
 	f.t.Helper()
 	id := idOf(f, endpoint)
-	if slices.Contains(f.faked, id) {
+	if slices.Contains(f.hosted, id) {
 		f.t.Fatalf("matstest: %s has a fake already; change the answers of that one", id)
 	}
-	f.faked = append(f.faked, id)
+	f.hosted = append(f.hosted, id)
 	return id
 }
 

@@ -19,6 +19,8 @@ type journal struct {
 	known    map[messageKey]bool
 	bodies   map[carriage]bool
 	dead     []DeadLetter
+	// failures holds the latest of each flow, by its id.
+	failures map[string]*flow.Failure
 }
 
 type message struct {
@@ -36,6 +38,9 @@ type messageKey struct {
 
 func (j *journal) record(m driver.Message, e *flow.Envelope) {
 	j.bodies[carriage{m.To.Name, string(m.Body)}] = true
+	if e.Failure != nil {
+		j.failures[e.Flow.ID.String()] = e.Failure
+	}
 	if key := (messageKey{e.To, e.ID}); isDead(m) {
 		j.dead = append(j.dead, newDeadLetter(m, e))
 	} else if !j.known[key] && !isRetry(m) {

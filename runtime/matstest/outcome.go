@@ -4,10 +4,8 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
-	"github.com/matsgen/matsgen/runtime/mats"
 )
 
 // A Kind is a way for a stage to end.
@@ -52,7 +50,7 @@ type Result[S any] struct {
 
 	fabric *Fabric
 	data   json.RawMessage
-	wait   driver.Wait
+	key    string
 }
 
 // Value returns what an outcome carries: the request, the requests of a gather as
@@ -70,65 +68,27 @@ func Value[T, S any](r Result[S]) T {
 }
 
 // AwaitsKey reports whether the stage parked its flow under the given key.
-func (r Result[S]) AwaitsKey(key string) bool {
-	return r.wait.ID == flow.AwaitID(r.fabric.prefix, flow.StageID(aloneID, r.Outcome.Stage), key)
-}
+func (r Result[S]) AwaitsKey(key string) bool { return r.Outcome.Kind == Awaits && r.key == key }
 
-// read works out the outcome from what the stage committed.
-func (r *Result[S]) read(run *isolation) {
-	f := r.fabric
-	f.t.Helper()
-	r.Outcome.Kind = Ends
-	if len(run.waits) > 0 {
-		r.wait = run.waits[0]
-		_, name := flow.SplitStage(r.wait.Stage)
-		r.Outcome = Outcome{Kind: Awaits, Stage: name}
-	}
-	var requests []json.RawMessage
-	for _, row := range run.rows {
-		if row.Message.To.Name == flow.ReleasedBlobsQueue {
-			continue
+// describe fills in the outcome of a decision that is no failure.
+func (r *Result[S]) describe(decision flow.Decision) {
+	switch d := decision.(type) {
+	case flow.Call:
+		r.Outcome, r.data = Outcome{Kind: Calls, Stage: d.Stage, Endpoint: d.Callee}, d.Request
+	case flow.Gather:
+		if r.Outcome = (Outcome{Kind: Moves, Stage: d.Stage}); len(d.Requests) > 0 {
+			r.Outcome.Kind, r.Outcome.Endpoint = Gathers, d.Callee
+			r.data, _ = json.Marshal(d.Requests) // each is valid JSON
 		}
-		e, err := flow.Decode(row.Message.Body)
-		f.check(err)
-		if e.Flow.ID.String() != run.flowID { // a send
-			continue
-		}
-		r.Outcome, r.data = outcomeOf(e), e.Data
-		switch {
-		case e.Failure != nil:
-			r.Err, r.data = new(mats.Failure(*e.Failure)), nil
-		case r.Outcome.Kind == Gathers:
-			requests = append(requests, e.Data)
-		case !f.broker.hasCarried(row.Message):
-			r.Outcome.After = time.Duration(row.Due.UnixMilli()-e.SentAt) * time.Millisecond
-		}
-	}
-	if requests != nil {
-		var err error
-		r.data, err = json.Marshal(requests)
-		f.check(err)
-	}
-}
-
-func outcomeOf(e *flow.Envelope) Outcome {
-	var caller flow.Frame
-	if len(e.Stack) > 0 {
-		caller = e.Stack[len(e.Stack)-1]
-	}
-	_, returnsTo := flow.SplitStage(caller.To)
-	switch endpoint, name := flow.SplitStage(e.To); {
-	case e.Failure != nil:
-		return Outcome{Kind: Fails}
-	case endpoint == callerID:
-		return Outcome{Kind: Replies}
-	case endpoint == aloneID:
-		return Outcome{Kind: Moves, Stage: name}
-	case returnsTo == "":
-		return Outcome{Kind: GoesTo, Endpoint: endpoint}
-	case caller.Return.Branches > 0:
-		return Outcome{Kind: Gathers, Stage: returnsTo, Endpoint: endpoint}
+	case flow.Next:
+		r.Outcome, r.data = Outcome{Kind: Moves, Stage: d.Stage, Direct: d.Direct, After: time.Duration(max(d.After, 0)) * time.Millisecond}, d.Input
+	case flow.Await:
+		r.Outcome, r.key = Outcome{Kind: Awaits, Stage: d.Stage}, d.Key
+	case flow.Goto:
+		r.Outcome, r.data = Outcome{Kind: GoesTo, Endpoint: d.Target}, d.Request
+	case flow.Reply:
+		r.Outcome.Kind, r.data = Replies, d.Data
 	default:
-		return Outcome{Kind: Calls, Stage: returnsTo, Endpoint: endpoint}
+		r.Outcome.Kind = Ends
 	}
 }

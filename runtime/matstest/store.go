@@ -47,13 +47,3 @@ func (*store) NextDue(context.Context, string) (time.Time, error) { return time.
 
 // Prune does nothing: by the fabric's clock, it could take other tests' records.
 func (*store) Prune(context.Context, time.Time) (bool, error) { return false, nil }
-
-func (s *store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) error {
-	b := s.fabric.broker
-	b.update(func() {
-		if b.alone != nil {
-			b.alone.waits = append(b.alone.waits, wait)
-		}
-	})
-	return s.Store.Park(ctx, tx, wait)
-}

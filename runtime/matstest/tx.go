@@ -54,15 +54,7 @@ func (t *tx) Commit(ctx context.Context, changes driver.Changes, more bool) erro
 			defer func() { _ = s.outbox.Flush(ctx) }() // or else Settle does, and reports the error
 		}
 	}
-	if err := t.Tx.Commit(ctx, changes, more); err != nil {
-		return err
-	}
-	b.update(func() {
-		if b.alone != nil {
-			b.alone.rows = append(b.alone.rows, changes.Outbox...)
-		}
-	})
-	return nil
+	return t.Tx.Commit(ctx, changes, more)
 }
 
 // followsAnError reports whether a row is the retry or the dead letter of a run.

@@ -51,6 +51,14 @@ type Outcome struct {
 	decision *flow.Decision
 }
 
+// Decision returns that of an outcome which a stage has made, and otherwise nil.
+func (o Outcome) Decision() flow.Decision {
+	if o.decision == nil {
+		return nil
+	}
+	return *o.decision
+}
+
 // Context returns the one for the stage's function.
 func (s *Stage) Context() context.Context { return s.ctx }
 
