@@ -36,7 +36,7 @@ func Example() {
 	matstest.Fake(f, hotel.Reserve).Reply(hotelapi.Room{Number: 7})
 	release := matstest.FakeTerminator(f, hotel.Release)
 
-	booking := matstest.Request(f, trips.Book, oslo)
+	booking := matstest.Request(f, trips.Book, tripapi.Trip{City: "Oslo", Stays: []hotelapi.Stay{{Hotel: "Grand"}}})
 	f.Advance(30 * 24 * time.Hour)
 
 	_, err := booking.Reply()
@@ -50,6 +50,7 @@ func Example() {
 
 func ExampleRunStage() {
 	f := matstest.New(t)
+	oslo := tripapi.Trip{City: "Oslo", Stays: []hotelapi.Stay{{Hotel: "Grand"}}}
 	result := matstest.RunStage(f, f.Node("trips"), trip.Booking{}.Start, trip.BookState{}, oslo)
 
 	want := matstest.Outcome{Kind: matstest.Calls, Stage: "Reserve", Endpoint: "Hotel.reserve"}

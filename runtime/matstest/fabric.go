@@ -43,7 +43,7 @@ type Fabric struct {
 // the dead letters that were not collected, and stops.
 func New(t testing.TB, options ...Option) *Fabric {
 	t.Helper()
-	clock := newClock()
+	clock := &clock{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
 	f := &Fabric{
 		t:        t,
 		dir:      t.TempDir(),

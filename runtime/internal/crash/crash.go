@@ -18,7 +18,10 @@ package crash
 
 import (
 	"context"
+	"math"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
@@ -50,11 +53,12 @@ type Run struct {
 	Undecoded bool
 	// Ack takes the place of the delivery's own.
 	Ack func()
+	// End says that the message can no longer kill the process, and lets others run.
+	// It may be called any number of times, and Guard calls it at the latest.
+	End func()
 
 	isolation *Isolation
 	level     level
-	// end may be called any number of times.
-	end func()
 	// overran says that the run is to count against the message.
 	overran bool
 }
@@ -67,10 +71,6 @@ func (r *Run) Execute(run func()) {
 	}
 	r.isolation.Share(run)
 }
-
-// End says that the message can no longer kill the process, and lets others run.
-// Guard calls it at the latest.
-func (r *Run) End() { r.end() }
 
 // Overran says that the run has ended, but too late to acknowledge its message: the
 // broker has stopped waiting. Such runs would otherwise repeat without end.
@@ -98,5 +98,58 @@ func untilLost(ctx context.Context, d driver.Delivery) (context.Context, context
 func decline(d driver.Delivery) {
 	if !d.Lost() {
 		d.GiveBack()
+	}
+}
+
+// A level says what a run must be kept apart from.
+type level int
+
+const (
+	besideAll level = iota
+	apartFromSuspects
+	alone
+)
+
+// Isolation keeps the runs of one node apart, as far as their records require.
+type Isolation struct {
+	suspects *semaphore.Weighted
+	// Every run holds one unit of runs, and one that is alone holds them all.
+	runs *semaphore.Weighted
+}
+
+// NewIsolation returns the Isolation of a node on which nothing runs.
+func NewIsolation() *Isolation {
+	return &Isolation{suspects: semaphore.NewWeighted(1), runs: semaphore.NewWeighted(math.MaxInt32)}
+}
+
+// Share calls run once no other run needs to be alone.
+func (i *Isolation) Share(run func()) {
+	_ = i.runs.Acquire(context.Background(), 1) // fails only if the context ends
+	defer i.runs.Release(1)
+	run()
+}
+
+// raise waits until a run that holds one level holds a higher one. It returns the
+// level that is held afterwards, also with an error.
+func (i *Isolation) raise(ctx context.Context, from, to level) (level, error) {
+	if from < apartFromSuspects {
+		if err := i.suspects.Acquire(ctx, 1); err != nil {
+			return from, err
+		}
+	}
+	if to == alone {
+		if err := i.runs.Acquire(ctx, math.MaxInt32); err != nil {
+			return apartFromSuspects, err
+		}
+	}
+	return to, nil
+}
+
+func (i *Isolation) release(held level) {
+	if held == alone {
+		i.runs.Release(math.MaxInt32)
+	}
+	if held >= apartFromSuspects {
+		i.suspects.Release(1)
 	}
 }

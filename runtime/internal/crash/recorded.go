@@ -122,7 +122,7 @@ func (d *Recorded) begin(ctx context.Context, m Message, k keys) (*Run, error) {
 		return nil, err
 	}
 	run := &Run{Ack: m.Ack, isolation: d.Isolation, level: held}
-	run.end = sync.OnceFunc(func() {
+	run.End = sync.OnceFunc(func() {
 		_ = d.add(k.unfinished, -1) // at worst a later delivery runs apart from suspects
 		d.Isolation.release(held)
 	})

@@ -29,7 +29,7 @@ type Unrecorded struct {
 
 // Guard implements [Detector].
 func (u Unrecorded) Guard(ctx context.Context, m Message, handle func(*Run)) {
-	run := &Run{Ack: m.Ack, isolation: u.Isolation, end: func() {}}
+	run := &Run{Ack: m.Ack, isolation: u.Isolation, End: func() {}}
 	if m.Returns < suspectReturns {
 		handle(run)
 		return
@@ -44,7 +44,7 @@ func (u Unrecorded) Guard(ctx context.Context, m Message, handle func(*Run)) {
 		outage.Sleep(ctx, rand.N(maxJitter)) // if ctx ends, raise fails
 		var err error
 		run.level, err = u.Isolation.raise(ctx, besideAll, alone)
-		run.end = sync.OnceFunc(func() { u.Isolation.release(run.level) })
+		run.End = sync.OnceFunc(func() { u.Isolation.release(run.level) })
 		defer run.End()
 		if err != nil {
 			decline(m.Delivery)

@@ -104,20 +104,15 @@ func (s *scanner) scan(data []byte, info *typeInfo) error {
 
 // endOfString returns the index after the string that starts at data[start].
 func endOfString(data []byte, start int) int {
-	for end := start + 1; ; end++ {
-		n := bytes.IndexByte(data[end:], '"')
-		if n < 0 {
-			return len(data)
-		}
-		end += n
-		backslashes := 0
-		for data[end-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 {
-			return end + 1
+	for i := start + 1; i < len(data); i++ {
+		switch data[i] {
+		case '\\':
+			i++
+		case '"':
+			return i + 1
 		}
 	}
+	return len(data)
 }
 
 // within returns the type of the innermost container, if that is of the given sort.

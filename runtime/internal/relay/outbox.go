@@ -45,7 +45,7 @@ type Outbox struct {
 	confirmed []uuid.UUID
 }
 
-// StartOutbox starts the sweepers. Its Stop also stops the publisher.
+// StartOutbox starts the sweepers for a publisher that has not been used yet. Its Stop also stops the publisher.
 func StartOutbox(publisher *Publisher, config OutboxConfig) *Outbox {
 	o := &Outbox{
 		Publisher:    publisher,
@@ -53,7 +53,7 @@ func StartOutbox(publisher *Publisher, config OutboxConfig) *Outbox {
 		rowsExpected: make(chan struct{}, 1),
 		alarm:        alarm{rung: make(chan struct{}, 1)},
 	}
-	o.destinations.hasOutbox = true
+	o.store, o.destinations.hasOutbox = o.storeRow, true
 	o.loops.Go(o.sweepForever)
 	o.loops.Go(o.sweepOlderForever)
 	o.loops.Go(o.sweepQuarantinedForever)
@@ -141,30 +141,9 @@ func (o *Outbox) deleteConfirmed(ctx context.Context) error {
 	return nil
 }
 
-// Deliver is [Publisher.Deliver], except that a message for a stuck destination moves
-// to the outbox. It then no longer takes up its stage's prefetch.
-func (o *Outbox) Deliver(messages []driver.Message, delivered func()) {
-	o.deliver(messages, delivered, o.tryUnlessStuck, o.retryOrStore)
-}
-
-func (o *Outbox) tryUnlessStuck(m driver.Message, done func(error)) {
-	if o.destinations.stuck(&m) {
-		done(driver.ErrStuck)
-	} else {
-		o.tryOnce(m, done)
-	}
-}
-
-func (o *Outbox) retryOrStore(m driver.Message, failure error) error {
+func (o *Outbox) storeRow(m driver.Message) error {
 	row := driver.OutboxRow{ID: uuid.Must(uuid.NewV7()), Fabric: o.Prefix, Due: o.Clock.Now().Add(m.Delay), Message: m}
-	store := func(ctx context.Context) error {
+	return o.Database.Use(o.running, func(ctx context.Context) error {
 		return o.Store.Begin(time.Time{}).Commit(ctx, driver.Changes{Outbox: []driver.OutboxRow{row}}, false)
-	}
-	return outage.Retry(o.running, func() error {
-		if isStuck(failure) && o.Database.Use(o.running, store) == nil {
-			return nil
-		}
-		failure = o.publish(o.running, m)
-		return failure
 	})
 }

@@ -17,6 +17,8 @@ type Publisher struct {
 	// broker hears of the failures that are not one destination's own.
 	broker       *outage.Tracker
 	destinations *destinations
+	// store puts a message in the outbox, and is nil on a node without one.
+	store func(driver.Message) error
 
 	// running ends when Stop begins. After that, nothing is tried twice.
 	running     context.Context
@@ -57,15 +59,9 @@ func (p *Publisher) PublishAndForget(m driver.Message) { p.tryOnce(m, func(error
 
 // Deliver publishes messages that no outbox holds, without blocking. It retries
 // until Stop, even after a refusal, since an operator can fix that. It calls
-// delivered only if the broker has them all.
+// delivered only if the broker has them all. But if there is an outbox, a message for a
+// stuck destination moves there, and then no longer takes up its stage's prefetch.
 func (p *Publisher) Deliver(messages []driver.Message, delivered func()) {
-	p.deliver(messages, delivered, p.tryOnce, func(m driver.Message, _ error) error {
-		return outage.Retry(p.running, func() error { return p.publish(p.running, m) })
-	})
-}
-
-// deliver calls first for each message. If that fails, it calls retry on a new goroutine.
-func (p *Publisher) deliver(messages []driver.Message, delivered func(), first func(driver.Message, func(error)), retry func(m driver.Message, failure error) error) {
 	var lost atomic.Bool
 	p.inFlight.Add(1)
 	finishOne := countDown(len(messages), func() {
@@ -75,19 +71,34 @@ func (p *Publisher) deliver(messages []driver.Message, delivered func(), first f
 		p.inFlight.Done()
 	})
 	for _, m := range messages {
-		first(m, func(err error) {
+		tried := func(err error) {
 			if err == nil {
 				finishOne()
 				return
 			}
 			go func() {
-				if retry(m, err) != nil {
+				if p.retry(m, err) != nil {
 					lost.Store(true)
 				}
 				finishOne()
 			}()
-		})
+		}
+		if p.store != nil && p.destinations.stuck(&m) {
+			tried(driver.ErrStuck)
+		} else {
+			p.tryOnce(m, tried)
+		}
 	}
+}
+
+func (p *Publisher) retry(m driver.Message, failure error) error {
+	return outage.Retry(p.running, func() error {
+		if p.store != nil && isStuck(failure) && p.store(m) == nil {
+			return nil
+		}
+		failure = p.publish(p.running, m)
+		return failure
+	})
 }
 
 // Send publishes a message that no outbox holds, and waits for the broker's
