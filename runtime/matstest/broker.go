@@ -14,13 +14,13 @@ import (
 // passes, and goes by the fabric's clock.
 type broker struct {
 	memory driver.Broker
-	clock  *clock
+	// out carries every publish, so that delayed ones outlive their nodes.
+	out   driver.Conn
+	clock *clock
 	// promptRetries is bounded, so that mats.UntilSuccessful does not spin.
 	promptRetries int
 
 	mu sync.Mutex
-	// out carries every publish, so that delayed ones outlive their nodes.
-	out driver.Conn
 	// updates counts the signs of life.
 	updates int
 	unacked map[driver.Queue]int
@@ -32,9 +32,12 @@ type broker struct {
 	journal
 }
 
-func newBroker(clock *clock) *broker {
+func newBroker(clock *clock, prefix string) *broker {
+	inner := memory.New()
+	out, _ := inner.Connect(context.Background(), driver.Client{Prefix: prefix}) // fails only if the context ends
 	return &broker{
-		memory:        memory.New(),
+		memory:        inner,
+		out:           out,
 		clock:         clock,
 		promptRetries: 10,
 		unacked:       map[driver.Queue]int{},
@@ -53,15 +56,6 @@ func (b *broker) update(change func()) {
 }
 
 func (b *broker) Connect(ctx context.Context, client driver.Client) (driver.Conn, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.out == nil {
-		out, err := b.memory.Connect(ctx, client)
-		if err != nil {
-			return nil, err
-		}
-		b.out = out
-	}
 	inner, err := b.memory.Connect(ctx, client)
 	return conn{inner, b}, err
 }

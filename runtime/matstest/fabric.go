@@ -44,13 +44,14 @@ type Fabric struct {
 func New(t testing.TB, options ...Option) *Fabric {
 	t.Helper()
 	clock := &clock{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	prefix := "test" + rand.Text()[:10] + "."
 	f := &Fabric{
 		t:        t,
 		dir:      t.TempDir(),
-		prefix:   "test" + rand.Text()[:10] + ".",
+		prefix:   prefix,
 		patience: 30 * time.Second,
 		clock:    clock,
-		broker:   newBroker(clock),
+		broker:   newBroker(clock, prefix),
 		log:      &testLog{t: t},
 		stores:   map[string]*store{},
 	}

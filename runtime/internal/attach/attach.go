@@ -75,22 +75,17 @@ func (k *Keeper) Load(ctx context.Context, a flow.Attachment) (data []byte, err 
 	return data, nil
 }
 
-// wouldOffload reports whether there is anything to store for a message. An event has
-// no one receiver to release a blob, and a message that may be lost would leave it behind.
-func (k *Keeper) wouldOffload(out flow.Outgoing) bool {
-	return k.Blobs != nil && slices.ContainsFunc(out.Envelope.Attachments, needsBlob) && !out.Envelope.Event && !out.Dispensable()
-}
-
 // needsBlob is true also of an attachment that has one, since that is another message's.
 func needsBlob(a flow.Attachment) bool { return a.Blob != "" || a.Size >= offloadFrom }
 
 // Offload moves the large attachments of a message to the blob store. It returns the new
 // blobs, also after an error. They must go to Record, Keep or Discard.
 func (k *Keeper) Offload(ctx context.Context, out flow.Outgoing) (stored []driver.PendingBlob, err error) {
-	if !k.wouldOffload(out) {
+	e := out.Envelope
+	// An event has no one receiver to release a blob, and a message that may be lost would leave it behind.
+	if k.Blobs == nil || !slices.ContainsFunc(e.Attachments, needsBlob) || e.Event || out.Dispensable() {
 		return nil, nil
 	}
-	e := out.Envelope
 	e.Attachments = slices.Clone(e.Attachments)
 	for i, a := range e.Attachments {
 		if !needsBlob(a) {

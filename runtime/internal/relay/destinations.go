@@ -68,8 +68,9 @@ type destinationKey struct {
 // destinations holds those that have messages under way, or are quarantined or stuck.
 type destinations struct {
 	logger *slog.Logger
-	// ready has a token when a quarantined destination can take more rows.
-	ready chan struct{}
+	// ready has a token when a quarantined destination can take more rows, and wake when
+	// the main sweeper has some.
+	ready, wake chan struct{}
 
 	mu    sync.Mutex
 	known map[destinationKey]*destination
@@ -257,7 +258,7 @@ func (ds *destinations) passed(groups []driver.RowGroup, from time.Time) {
 }
 
 // release gives the groups back to the main sweeper, unless they are stuck or busy.
-func (ds *destinations) release(groups []driver.RowGroup) (released bool) {
+func (ds *destinations) release(groups []driver.RowGroup) {
 	ds.each(groups, func(d *destination) {
 		switch {
 		case !d.quarantined || d.swept > 0 || d.stuck():
@@ -265,12 +266,12 @@ func (ds *destinations) release(groups []driver.RowGroup) (released bool) {
 			d.from = time.Time{}
 			d.rechecks--
 		default:
-			d.quarantined, d.cause, released = false, nil, true
+			d.quarantined, d.cause = false, nil
 			ds.quarantined--
 			ds.forget(d)
+			signal(ds.wake)
 		}
 	})
-	return released
 }
 
 func (ds *destinations) each(groups []driver.RowGroup, change func(*destination)) {

@@ -47,12 +47,7 @@ type Outbox struct {
 
 // StartOutbox starts the sweepers for a publisher that has not been used yet. Its Stop also stops the publisher.
 func StartOutbox(publisher *Publisher, config OutboxConfig) *Outbox {
-	o := &Outbox{
-		Publisher:    publisher,
-		OutboxConfig: config,
-		rowsExpected: make(chan struct{}, 1),
-		alarm:        alarm{rung: make(chan struct{}, 1)},
-	}
+	o := &Outbox{Publisher: publisher, OutboxConfig: config, rowsExpected: make(chan struct{}, 1)}
 	o.store, o.destinations.hasOutbox = o.storeRow, true
 	o.loops.Go(o.sweepForever)
 	o.loops.Go(o.sweepOlderForever)

@@ -29,7 +29,8 @@ type Publisher struct {
 // NewPublisher returns a Publisher that is ready for use.
 func NewPublisher(conn driver.Conn, logger *slog.Logger) *Publisher {
 	p := &Publisher{conn: conn, broker: outage.NewTracker(logger, "publishing")}
-	p.destinations = &destinations{logger: logger, ready: make(chan struct{}, 1), known: map[destinationKey]*destination{}}
+	p.destinations = &destinations{logger: logger, known: map[destinationKey]*destination{}}
+	p.destinations.ready, p.destinations.wake = make(chan struct{}, 1), make(chan struct{}, 1)
 	p.running, p.stopRunning = context.WithCancel(context.Background())
 	return p
 }

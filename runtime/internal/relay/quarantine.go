@@ -42,7 +42,7 @@ func (o *Outbox) probe() {
 		rows, err := o.claim(o.running, selected, o.Clock.Now())
 		if len(rows) == 0 {
 			if err == nil {
-				o.release(selected.Only)
+				o.destinations.release(selected.Only)
 			}
 			return
 		}
@@ -80,16 +80,10 @@ func (o *Outbox) drain() {
 	case len(rows) > 0 && now.Sub(rows[0].Due) > recent:
 		o.destinations.passed(working, rows[0].Due)
 	case err == nil: // Recent rows are no backlog, and a busy destination always has some.
-		o.release(working)
+		o.destinations.release(working)
 	}
 	if len(rows) > 0 {
 		o.publishSwept(rows, func() {})
 		signal(o.destinations.ready) // for those that had no row in this batch
-	}
-}
-
-func (o *Outbox) release(groups []driver.RowGroup) {
-	if o.destinations.release(groups) {
-		signal(o.alarm.rung)
 	}
 }

@@ -37,8 +37,6 @@ func (o *Outbox) SweepSoon() { signal(o.rowsExpected) }
 // An alarm wakes the sweeper when the earliest row that it knows of is due, so
 // that timers are punctual without any polling.
 type alarm struct {
-	rung chan struct{}
-
 	mu     sync.Mutex
 	at     time.Time
 	cancel func() // nil while the alarm is not set
@@ -58,7 +56,7 @@ func (o *Outbox) WakeAt(due time.Time) {
 	a.at = due
 	a.cancel = o.Clock.At(due, func() {
 		a.clear()
-		signal(a.rung)
+		signal(o.destinations.wake)
 	})
 }
 
@@ -83,7 +81,7 @@ func (o *Outbox) sweepForever() {
 				interval = eagerInterval
 				next.Reset(interval)
 			}
-		case <-o.alarm.rung:
+		case <-o.destinations.wake:
 			_ = o.sweep(o.running) // o.Database has heard of the error
 		case <-next.C:
 			_ = o.sweep(o.running) // o.Database has heard of the error

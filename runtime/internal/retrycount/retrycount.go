@@ -49,7 +49,12 @@ func (c *Counter) Get(ctx context.Context, group *sync.WaitGroup, read func(cont
 		done := make(chan struct{})
 		group.Go(func() {
 			defer close(done)
-			c.refresh(ctx, read)
+			ctx, cancel := context.WithTimeout(ctx, readTime)
+			defer cancel()
+			began := time.Now()
+			count, err := read(ctx)
+			c.latest.Store(&result{count, err, time.Now()})
+			time.AfterFunc(max(minRest, restFactor*time.Since(began)), c.reading.Unlock)
 		})
 		select {
 		case <-done:
@@ -60,13 +65,4 @@ func (c *Counter) Get(ctx context.Context, group *sync.WaitGroup, read func(cont
 		return r.count, r.err
 	}
 	return Count{}, errPending
-}
-
-func (c *Counter) refresh(ctx context.Context, read func(context.Context) (Count, error)) {
-	ctx, cancel := context.WithTimeout(ctx, readTime)
-	defer cancel()
-	began := time.Now()
-	count, err := read(ctx)
-	c.latest.Store(&result{count, err, time.Now()})
-	time.AfterFunc(max(minRest, restFactor*time.Since(began)), c.reading.Unlock)
 }
