@@ -95,21 +95,7 @@ func (l *Life) BeginSend(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := l.awaitConnected(ctx); err != nil {
-		return err
-	}
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	if l.state >= Closing {
-		return ErrNotRunning
-	}
-	l.Senders.Add(1)
-	return nil
-}
-
-func (l *Life) awaitConnected(ctx context.Context) error {
-	connected := l.until[Connected]
-	for connected.Err() == nil {
+	for connected := l.until[Connected]; connected.Err() == nil; {
 		select {
 		case <-connected.Done():
 		case <-ctx.Done():
@@ -120,5 +106,11 @@ func (l *Life) awaitConnected(ctx context.Context) error {
 			}
 		}
 	}
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.state >= Closing {
+		return ErrNotRunning
+	}
+	l.Senders.Add(1)
 	return nil
 }
