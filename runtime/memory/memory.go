@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -23,21 +24,23 @@ var limits = driver.Limits{BodySize: 512 << 20, HeaderSize: 64 << 10, NameSize: 
 
 // Broker is an in-process [driver.Broker].
 type Broker struct {
-	mu     sync.Mutex
-	queues map[string]*queue // by prefixed name, like topics
-	topics map[string]map[*queue]bool
-	locks  locks
+	// mu also guards the broker's conns, queues, consumers and admins. Exported
+	// methods take it, and the others need it unless they say otherwise.
+	mu sync.Mutex
+	// These go by prefixed name.
+	queues  map[string]*queue
+	topics  map[string]map[*queue]bool
+	locks   map[string]*conn
+	markers map[string]bool
 	// delayed counts the messages that wait out a delay, by prefix.
 	delayed map[string]int
-
-	markers sync.Map // by prefixed name
 }
 
 // New returns an empty Broker.
 func New() *Broker {
 	return &Broker{
-		queues: map[string]*queue{}, topics: map[string]map[*queue]bool{}, locks: locks{held: map[string]*hold{}},
-		delayed: map[string]int{},
+		queues: map[string]*queue{}, topics: map[string]map[*queue]bool{}, locks: map[string]*conn{},
+		markers: map[string]bool{}, delayed: map[string]int{},
 	}
 }
 
@@ -46,58 +49,20 @@ func (b *Broker) Connect(ctx context.Context, client driver.Client) (driver.Conn
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return &conn{broker: b, prefix: client.Prefix, private: map[string]bool{}}, nil
-}
-
-// find returns the named queue, or nil if it is missing and not to be created.
-func (b *Broker) find(prefix string, id driver.Queue, create bool) (*queue, error) {
-	name := prefix + id.Name
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	q := b.queues[name]
-	if q == nil && create {
-		q = newQueue(id)
-		b.queues[name] = q
-	}
-	if q != nil && q.id.Kind != id.Kind {
-		return nil, fmt.Errorf("%w: queue %s exists as another kind", driver.ErrRefused, name)
-	}
-	return q, nil
+	return &conn{Broker: b, prefix: client.Prefix, private: map[string]bool{}}, nil
 }
 
 func (b *Broker) remove(name string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	for _, subscribers := range b.topics {
 		delete(subscribers, b.queues[name])
 	}
 	delete(b.queues, name)
 }
 
-func (b *Broker) subscribe(topic string, q *queue) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.topics[topic] == nil {
-		b.topics[topic] = map[*queue]bool{}
-	}
-	b.topics[topic][q] = true
-}
-
-// broadcast holds the lock throughout, so that all subscribers see one order.
-func (b *Broker) broadcast(topic string, m *driver.Message) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for q := range b.topics[topic] {
-		q.accept(m)
-	}
-}
-
 type conn struct {
-	broker *Broker
-	prefix string
-
-	mu        sync.RWMutex
-	closed    bool
+	*Broker
+	prefix    string
+	closed    error // nil until Close
 	consumers []*consumer
 	private   map[string]bool // prefixed names of the queues to remove on Close
 }
@@ -108,13 +73,35 @@ func (*conn) Capabilities() driver.Capabilities {
 	return driver.Capabilities{Delays: true, Locks: true}
 }
 
+// find returns the queue, or nil if it is missing and not to be created.
+func (c *conn) find(id driver.Queue, create bool) (*queue, error) {
+	name := c.prefix + id.Name
+	q := c.queues[name]
+	if q == nil && create {
+		q = newQueue(id, &c.mu)
+		c.queues[name] = q
+	}
+	if q != nil && q.id.Kind != id.Kind {
+		return nil, fmt.Errorf("%w: queue %s exists as another kind", driver.ErrRefused, name)
+	}
+	return q, nil
+}
+
+func (c *conn) declare(id driver.Queue) (*queue, error) {
+	if err := errors.Join(c.closed, limits.CheckQueue(c.prefix, id)); err != nil {
+		return nil, err
+	}
+	q, err := c.find(id, true)
+	if err == nil && id.Kind == driver.Private {
+		c.private[c.prefix+id.Name] = true
+	}
+	return q, err
+}
+
 func (c *conn) Declare(_ context.Context, queues []driver.Queue, _ []time.Duration) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, q := range queues {
-		if err := limits.CheckQueue(c.prefix, q); err != nil {
-			return err
-		}
 		if _, err := c.declare(q); err != nil {
 			return err
 		}
@@ -122,85 +109,90 @@ func (c *conn) Declare(_ context.Context, queues []driver.Queue, _ []time.Durati
 	return nil
 }
 
-// declare needs c.mu.
-func (c *conn) declare(q driver.Queue) (*queue, error) {
-	if c.closed {
-		return nil, errClosed
-	}
-	found, err := c.broker.find(c.prefix, q, true)
-	if err == nil && q.Kind == driver.Private {
-		c.private[c.prefix+q.Name] = true
-	}
-	return found, err
-}
-
 func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) {
-	done(c.publish(ctx, m))
+	err := errors.Join(ctx.Err(), limits.CheckMessage(c.prefix, &m))
+	if err == nil {
+		m.Headers = maps.Clone(m.Headers)
+		limits.TrimHeaders(&m)
+		c.mu.Lock()
+		err = c.route(m)
+		c.mu.Unlock()
+	}
+	done(err)
 }
 
-func (c *conn) publish(ctx context.Context, m driver.Message) error {
-	if err := errors.Join(ctx.Err(), c.Health(), limits.CheckMessage(c.prefix, &m)); err != nil {
-		return err
+// route adds m to the queues that it is for, after its delay.
+func (c *conn) route(m driver.Message) error {
+	if c.closed != nil {
+		return c.closed
 	}
 	if m.To.Kind == driver.Topic {
-		c.broker.broadcast(c.prefix+m.To.Name, &m)
+		for q := range c.topics[c.prefix+m.To.Name] {
+			q.add(m)
+		}
 		return nil
 	}
-	q, err := c.broker.find(c.prefix, m.To, m.To.Kind.Shared())
-	if q != nil {
-		q.accept(&m)
-		c.broker.countDelayed(c.prefix, m.Delay)
+	q, err := c.find(m.To, m.To.Kind.Shared())
+	if q == nil {
+		return err
 	}
-	return err
+	if m.Delay <= 0 {
+		q.add(m)
+		return nil
+	}
+	c.delayed[c.prefix]++
+	time.AfterFunc(m.Delay, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.delayed[c.prefix]--
+		q.add(m)
+	})
+	return nil
 }
 
-func (c *conn) Consume(_ context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
-	if err := limits.CheckSource(c.prefix, source); err != nil {
-		return nil, err
-	}
+func (c *conn) Mark(_ context.Context, name string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	q, err := c.declare(source.Queue)
-	if err != nil {
-		return nil, err
-	}
-	if source.Topic != "" {
-		c.broker.subscribe(c.prefix+source.Topic, q)
-	}
-	acquire := func() <-chan struct{} {
-		if source.Lock == "" {
-			return nil
-		}
-		return c.broker.locks.acquire(c.prefix+source.Lock, c)
-	}
-	started := startConsumer(q, source, acquire, deliveries)
-	c.consumers = append(c.consumers, started)
-	return started, nil
+	c.markers[c.prefix+name] = true
+	return nil
 }
 
+func (c *conn) Marked(_ context.Context, name string) (bool, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.markers[c.prefix+name], nil
+}
+
+func (*conn) Namespace() string { return "in memory" }
+
 func (c *conn) Health() error {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	if c.closed {
-		return errClosed
-	}
-	return nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closed
 }
 
 func (c *conn) Close(context.Context) error {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	consumers := c.consumers
+	c.closed = errClosed
+	c.mu.Unlock()
 	// All stop first, or one would be handed what another gives back.
-	for _, each := range c.consumers {
-		each.Cancel()
+	for _, k := range consumers {
+		k.Cancel()
 	}
-	for _, each := range c.consumers {
-		each.giveBack()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, k := range consumers {
+		k.giveBackAll()
 	}
 	for name := range c.private {
-		c.broker.remove(name)
+		c.remove(name)
 	}
-	c.broker.locks.release(c)
-	c.closed, c.consumers, c.private = true, nil, nil
+	c.consumers, c.private = nil, nil
+	maps.DeleteFunc(c.locks, func(_ string, holder *conn) bool { return holder == c })
+	for _, q := range c.queues {
+		q.changed.Broadcast() // for consumers that stand by
+	}
 	return nil
 }

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -12,281 +13,214 @@ import (
 )
 
 type entry struct {
-	message driver.Message
-	serial  uint64 // keeps returned messages in their order
+	message driver.Message // whose headers are shared with other queues
+	serial  int            // keeps returned messages in their order
 	returns int
 	expires time.Time // or zero
 }
 
+// copy returns the message with headers of its own. It needs no lock.
+func (e *entry) copy() driver.Message {
+	m := e.message
+	m.Headers = maps.Clone(m.Headers)
+	return m
+}
+
 type queue struct {
 	id driver.Queue
-	// wake holds a token whenever ready may have an entry that nobody is taking.
-	wake chan struct{}
-
-	mu     sync.Mutex
-	ready  []*entry
-	serial uint64
-	usage  usage
+	// changed wakes the consumers whenever one of them may have something to do.
+	changed *sync.Cond
+	ready   []*entry
+	added   int // counts all entries ever
+	unacked int
+	// consumers are those that are neither paused nor standing by, and any reader.
+	consumers map[any]bool
 }
 
-func newQueue(id driver.Queue) *queue {
-	return &queue{id: id, wake: make(chan struct{}, 1)}
+func newQueue(id driver.Queue, mu *sync.Mutex) *queue {
+	return &queue{id: id, changed: sync.NewCond(mu), consumers: map[any]bool{}}
 }
 
-// accept adds a copy of m, after its delay.
-func (q *queue) accept(m *driver.Message) {
-	e := &entry{message: driver.Message{To: q.id, ID: m.ID, Headers: maps.Clone(m.Headers), Body: m.Body}}
-	limits.TrimHeaders(&e.message)
+func (q *queue) add(m driver.Message) {
+	q.dropExpired()
+	q.added++
+	e := &entry{message: driver.Message{To: q.id, ID: m.ID, Headers: m.Headers, Body: m.Body}, serial: q.added}
 	if ttl := m.MaxWait(); ttl > 0 {
 		e.expires = time.Now().Add(ttl)
 	}
-	if m.Delay > 0 {
-		time.AfterFunc(m.Delay, func() { q.add(e) })
-	} else {
-		q.add(e)
-	}
-}
-
-func (q *queue) add(e *entry) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.dropExpired()
-	q.serial++
-	e.serial = q.serial
 	q.ready = append(q.ready, e)
-	q.signal()
+	q.changed.Broadcast()
 }
 
-// putBack returns entries to their places, ahead of those never delivered.
+// take returns the first entry, which now counts as unacknowledged, or nil.
+func (q *queue) take() *entry {
+	if q.dropExpired(); len(q.ready) == 0 {
+		return nil
+	}
+	e := q.ready[0]
+	q.ready[0], q.ready = nil, q.ready[1:]
+	q.unacked++
+	return e
+}
+
+// putBack returns entries that were taken to their places, ahead of those never delivered.
 func (q *queue) putBack(entries ...*entry) {
 	if len(entries) == 0 {
 		return
 	}
 	bySerial := func(a, b *entry) int { return cmp.Compare(a.serial, b.serial) }
-	q.mu.Lock()
-	defer q.mu.Unlock()
 	earlier, _ := slices.BinarySearchFunc(q.ready, slices.MaxFunc(entries, bySerial), bySerial)
 	q.ready = slices.Insert(q.ready, 0, entries...)
 	slices.SortFunc(q.ready[:len(entries)+earlier], bySerial)
-	q.signal()
-}
-
-// take returns the first entry, or nil.
-func (q *queue) take() *entry {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.dropExpired()
-	if len(q.ready) == 0 {
-		return nil
-	}
-	defer q.signal()
-	return q.pop()
-}
-
-func (q *queue) pop() *entry {
-	e := q.ready[0]
-	q.ready[0] = nil
-	q.ready = q.ready[1:]
-	return e
+	q.unacked -= len(entries)
+	q.changed.Broadcast()
 }
 
 // dropExpired looks only at the head, as RabbitMQ does.
 func (q *queue) dropExpired() {
 	for len(q.ready) > 0 && !q.ready[0].expires.IsZero() && time.Until(q.ready[0].expires) < 0 {
-		q.pop()
-	}
-}
-
-func (q *queue) signal() {
-	if len(q.ready) > 0 {
-		notify(q.wake)
-	}
-}
-
-// notify leaves a token in a channel with a buffer of one.
-func notify(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		q.ready[0], q.ready = nil, q.ready[1:]
 	}
 }
 
 type consumer struct {
-	queue        *queue
-	resetReturns bool
-	// changed gets a token when the window may have more room, or less.
-	changed  chan struct{}
-	stop     chan struct{}
-	stopped  chan struct{}
-	once     sync.Once
-	gaveBack atomic.Bool
-	counted  bool // among the consumers of the queue
+	conn    *conn
+	queue   *queue
+	source  driver.Source
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	lost    atomic.Bool
 
-	mu sync.Mutex
 	// window counts the calls of SetPrefetch, and held the unacknowledged deliveries
 	// since the latest.
 	window, prefetch, held int
 	unacked                map[*entry]int // with the window of each
 }
 
-// startConsumer stands by until acquire returns nil; see [locks.acquire].
-func startConsumer(q *queue, source driver.Source, acquire func() <-chan struct{}, deliveries chan<- driver.Delivery) *consumer {
-	c := &consumer{
-		queue:        q,
-		resetReturns: source.ResetReturns,
-		changed:      make(chan struct{}, 1),
-		stop:         make(chan struct{}),
-		stopped:      make(chan struct{}),
-		unacked:      map[*entry]int{},
+func (c *conn) Consume(_ context.Context, source driver.Source, deliveries chan<- driver.Delivery) (driver.Consumer, error) {
+	if err := limits.CheckSource(c.prefix, source); err != nil {
+		return nil, err
 	}
-	var freed <-chan struct{} = c.changed
-	if !source.Paused {
-		c.prefetch, freed = source.Prefetch, acquire()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	q, err := c.declare(source.Queue)
+	if err != nil {
+		return nil, err
 	}
-	go func() {
-		defer close(c.stopped)
-		for freed != nil {
-			select {
-			case <-freed:
-			case <-c.stop:
-				return
-			}
-			if freed = c.changed; c.hasRoom() {
-				freed = acquire()
-			}
+	if topic := c.prefix + source.Topic; source.Topic != "" {
+		if c.topics[topic] == nil {
+			c.topics[topic] = map[*queue]bool{}
 		}
-		c.run(deliveries)
-	}()
-	return c
+		c.topics[topic][q] = true
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	k := &consumer{conn: c, queue: q, source: source, stop: stop, unacked: map[*entry]int{}}
+	if !source.Paused {
+		k.prefetch = source.Prefetch
+	}
+	k.receiving() // so that a lock goes to the first who asks
+	k.running.Go(func() { k.run(ctx, deliveries) })
+	c.consumers = append(c.consumers, k)
+	return k, nil
 }
 
-func (c *consumer) run(deliveries chan<- driver.Delivery) {
-	defer c.count(false)
-	lost := c.gaveBack.Load
-	for e := c.next(); e != nil; e = c.next() {
-		d := driver.Delivery{Message: e.message, Returns: e.returns, Arrived: time.Now(), Ack: func() { c.release(e) }, Lost: lost}
-		d.Headers = maps.Clone(d.Headers)
-		d.GiveBack = func() {
-			if !c.release(e) {
-				return
-			}
-			switch {
-			case e.message.To.Kind == driver.Transient:
-			case e.returns > 0 && c.resetReturns:
-				e.returns = 0
-			default:
-				e.returns++
-			}
-			c.queue.putBack(e)
-		}
+// receiving reports whether the consumer is neither paused nor standing by, and tells
+// its queue. It takes the lock if that is free.
+func (k *consumer) receiving() bool {
+	c, receiving := k.conn, k.prefetch > 0
+	if receiving && k.source.Lock != "" {
+		lock := c.prefix + k.source.Lock
+		c.locks[lock] = cmp.Or(c.locks[lock], c)
+		receiving = c.locks[lock] == c
+	}
+	if receiving {
+		k.queue.consumers[k] = true
+	} else {
+		delete(k.queue.consumers, k)
+	}
+	return receiving
+}
+
+// run and the two methods below it are called without the broker's lock.
+func (k *consumer) run(ctx context.Context, deliveries chan<- driver.Delivery) {
+	lost := k.lost.Load
+	for e := k.next(ctx); e != nil; e = k.next(ctx) {
+		d := driver.Delivery{Message: e.copy(), Returns: e.returns, Arrived: time.Now(), Lost: lost}
+		d.Ack = func() { k.settle(e, func() { k.queue.unacked-- }) }
+		d.GiveBack = func() { k.settle(e, func() { k.giveBack(e) }) }
 		select {
 		case deliveries <- d:
-		case <-c.stop:
-			c.release(e)
-			c.queue.putBack(e)
-			return
+		case <-ctx.Done():
+			k.settle(e, func() { k.queue.putBack(e) })
 		}
 	}
 }
 
-// next waits for room in the window and then for an entry. It returns nil once
-// the consumer is cancelled.
-func (c *consumer) next() *entry {
-	for {
-		c.count(c.open())
-		var ready <-chan struct{}
-		if c.hasRoom() {
-			ready = c.queue.wake
+// next waits for room in the window and for an entry. It returns nil once ctx has ended.
+func (k *consumer) next(ctx context.Context) *entry {
+	k.conn.mu.Lock()
+	defer k.conn.mu.Unlock()
+	for ; ctx.Err() == nil; k.queue.changed.Wait() {
+		if !k.receiving() || k.held >= k.prefetch {
+			continue
 		}
-		select {
-		case <-ready:
-			if e := c.take(); e != nil {
-				return e
-			}
-		case <-c.changed:
-		case <-c.stop:
-			return nil
+		if e := k.queue.take(); e != nil {
+			k.unacked[e] = k.window
+			k.held++
+			return e
 		}
 	}
+	delete(k.queue.consumers, k)
+	return nil
 }
 
-// count keeps the queue's number of consumers, which leaves out those that are paused.
-func (c *consumer) count(open bool) {
-	switch {
-	case open && !c.counted:
-		c.queue.use(1, 0)
-	case !open && c.counted:
-		c.queue.use(-1, 0)
-	}
-	c.counted = open
-}
-
-func (c *consumer) open() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.prefetch > 0
-}
-
-func (c *consumer) hasRoom() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.held < c.prefetch
-}
-
-func (c *consumer) take() *entry {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.held >= c.prefetch {
-		notify(c.queue.wake) // for another consumer
-		return nil
-	}
-	e := c.queue.take()
-	if e != nil {
-		c.unacked[e] = c.window
-		c.held++
-		c.queue.use(0, 1)
-	}
-	return e
-}
-
-func (c *consumer) release(e *entry) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	window, held := c.unacked[e]
+// settle frees the entry's room in the window and calls then, unless the entry is lost.
+func (k *consumer) settle(e *entry, then func()) {
+	k.conn.mu.Lock()
+	defer k.conn.mu.Unlock()
+	window, held := k.unacked[e]
 	if !held {
-		return false
+		return
 	}
-	delete(c.unacked, e)
-	c.queue.use(0, -1)
-	if window == c.window {
-		c.held--
-		notify(c.changed)
+	delete(k.unacked, e)
+	if window == k.window {
+		if k.held--; k.held == k.prefetch-1 { // it was full
+			k.queue.changed.Broadcast()
+		}
 	}
-	return true
+	then()
 }
 
-func (c *consumer) SetPrefetch(n int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.window, c.prefetch, c.held = c.window+1, n, 0
-	notify(c.changed)
-}
-
-func (c *consumer) Cancel() {
-	c.once.Do(func() { close(c.stop) })
-	<-c.stopped
-}
-
-// giveBack returns to the queue what a cancelled consumer still holds.
-func (c *consumer) giveBack() {
-	c.gaveBack.Store(true)
-	c.mu.Lock()
-	held := slices.Collect(maps.Keys(c.unacked))
-	clear(c.unacked)
-	c.mu.Unlock()
-	for _, e := range held {
+func (k *consumer) giveBack(e *entry) {
+	switch {
+	case e.message.To.Kind == driver.Transient:
+	case e.returns > 0 && k.source.ResetReturns:
+		e.returns = 0
+	default:
 		e.returns++
 	}
-	c.queue.use(0, -len(held))
-	c.queue.putBack(held...)
+	k.queue.putBack(e)
+}
+
+// giveBackAll returns to the queue what a cancelled consumer still holds.
+func (k *consumer) giveBackAll() {
+	k.lost.Store(true)
+	for e := range k.unacked {
+		e.returns++
+	}
+	k.queue.putBack(slices.Collect(maps.Keys(k.unacked))...)
+	clear(k.unacked)
+}
+
+func (k *consumer) SetPrefetch(n int) {
+	k.conn.mu.Lock()
+	defer k.conn.mu.Unlock()
+	k.window, k.prefetch, k.held = k.window+1, n, 0
+	k.queue.changed.Broadcast()
+}
+
+func (k *consumer) Cancel() {
+	k.stop()
+	k.SetPrefetch(0) // which wakes it
+	k.running.Wait()
 }
