@@ -30,21 +30,7 @@ func Admin(t *testing.T, broker driver.Administrable, statsURL string, has Admin
 	// Each waits more for its new queue than it works, so -parallel would be too few.
 	var tests sync.WaitGroup
 	defer tests.Wait()
-	for name, test := range map[string]func(*testing.T, *adminRig){
-		"MessageIsReadIntact":        adminReadsIntact,
-		"MissingQueueStaysMissing":   adminCreatesNothing,
-		"ReadingKeepsTheOrder":       adminKeepsOrder,
-		"ManyLooksLoseNothing":       adminOutlastsDeliveryLimit,
-		"RemovesOnlyTheChosen":       adminRemoves,
-		"LaterMessagesAreNotRead":    adminStopsAtLen,
-		"SecondReaderIsTurnedAway":   adminIsExclusive,
-		"RacingReadersSeeEverything": adminRaces,
-		"LargeMessagesComeInFew":     adminBoundsBytes,
-		"QueuesHaveTheirFigures":     adminCounts,
-		"QueuesHaveTheirRates":       adminMeasuresRates,
-		"MissingCapabilityIsStated":  adminStatesUnsupported,
-		"DeletedQueueIsGone":         adminDeletes,
-	} {
+	for name, test := range subtests[*adminRig](adminSuite{}) {
 		tests.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				c := ConnectBroker(t, broker)
@@ -55,6 +41,9 @@ func Admin(t *testing.T, broker driver.Administrable, statsURL string, has Admin
 		})
 	}
 }
+
+// Each method of adminSuite is a subtest.
+type adminSuite struct{}
 
 var letters = driver.Queue{Name: "Order.place~dead"}
 
@@ -67,12 +56,16 @@ type adminRig struct {
 // fill sends n messages, and returns their ids.
 func (r *adminRig) fill(n int) []string {
 	r.t.Helper()
-	ids := make([]string, n)
-	for i := range ids {
-		ids[i] = strconv.Itoa(i)
-	}
+	ids := brokerIDs(n)
 	r.Send(letters, ids...)
 	return ids
+}
+
+func (r *adminRig) exists() bool {
+	r.t.Helper()
+	found, err := r.admin.Exists(r.patience(), letters.Name)
+	r.must("exists", err)
+	return found
 }
 
 func (r *adminRig) open() driver.Reader {
@@ -121,7 +114,7 @@ func (r *adminRig) expect(n int, want []string) {
 	}
 }
 
-func adminReadsIntact(t *testing.T, r *adminRig) {
+func (adminSuite) MessageIsReadIntact(t *testing.T, r *adminRig) {
 	sent := driver.Message{To: letters, ID: "\x1b[2J", Headers: map[string]string{"mats-error": "a\nb"}, Body: []byte{0, 0xff}}
 	r.must("publish", Await(t, r.Post(sent)))
 	for range 2 {
@@ -135,37 +128,30 @@ func adminReadsIntact(t *testing.T, r *adminRig) {
 	}
 }
 
-func adminDeletes(t *testing.T, r *adminRig) {
+func (adminSuite) DeletedQueueIsGone(t *testing.T, r *adminRig) {
 	r.fill(3)
 	for _, want := range []int{3, 0} {
 		messages, err := r.admin.Delete(r.patience(), letters.Name)
 		r.must("delete", err)
-		exists, err := r.admin.Exists(r.patience(), letters.Name)
-		r.must("exists", err)
-		if messages != want || exists {
+		if exists := r.exists(); messages != want || exists {
 			t.Fatalf("deleted %d messages, want %d; the queue exists: %t", messages, want, exists)
 		}
 	}
 }
 
-func adminCreatesNothing(t *testing.T, r *adminRig) {
-	exists := func() bool {
-		found, err := r.admin.Exists(r.patience(), letters.Name)
-		r.must("exists", err)
-		return found
-	}
+func (adminSuite) MissingQueueStaysMissing(t *testing.T, r *adminRig) {
 	r.expect(10, nil)
-	if exists() {
+	if r.exists() {
 		t.Fatal("reading created the queue")
 	}
 	r.must("declare", r.Declare(r.patience(), []driver.Queue{letters}, nil))
 	r.expect(10, nil)
-	if !exists() {
+	if !r.exists() {
 		t.Fatal("a declared queue does not exist")
 	}
 }
 
-func adminKeepsOrder(_ *testing.T, r *adminRig) {
+func (adminSuite) ReadingKeepsTheOrder(_ *testing.T, r *adminRig) {
 	ids := r.fill(4500) // more than a broker may hand one consumer
 	for range 3 {
 		r.expect(100, ids[:100])
@@ -175,14 +161,14 @@ func adminKeepsOrder(_ *testing.T, r *adminRig) {
 	}
 }
 
-func adminOutlastsDeliveryLimit(_ *testing.T, r *adminRig) {
+func (adminSuite) ManyLooksLoseNothing(_ *testing.T, r *adminRig) {
 	ids := r.fill(40)
 	for range 25 {
 		r.expect(50, ids)
 	}
 }
 
-func adminRemoves(_ *testing.T, r *adminRig) {
+func (adminSuite) RemovesOnlyTheChosen(_ *testing.T, r *adminRig) {
 	ids := r.fill(1500)
 	odd := func(id string) bool { return id[len(id)-1]%2 == 1 }
 	r.read(r.open(), len(ids), odd)
@@ -191,7 +177,7 @@ func adminRemoves(_ *testing.T, r *adminRig) {
 	r.expect(len(ids), []string{"1498"})
 }
 
-func adminStopsAtLen(t *testing.T, r *adminRig) {
+func (adminSuite) LaterMessagesAreNotRead(t *testing.T, r *adminRig) {
 	ids := r.fill(3)
 	reader := r.open()
 	r.Send(letters, "later")
@@ -201,7 +187,7 @@ func adminStopsAtLen(t *testing.T, r *adminRig) {
 	r.expect(10, append(ids, "later"))
 }
 
-func adminIsExclusive(t *testing.T, r *adminRig) {
+func (adminSuite) SecondReaderIsTurnedAway(t *testing.T, r *adminRig) {
 	ids := r.fill(5)
 	first := r.open()
 	for {
@@ -217,7 +203,7 @@ func adminIsExclusive(t *testing.T, r *adminRig) {
 	r.expect(10, ids)
 }
 
-func adminRaces(t *testing.T, r *adminRig) {
+func (adminSuite) RacingReadersSeeEverything(t *testing.T, r *adminRig) {
 	ids := r.fill(50)
 	slices.Sort(ids)
 	var readers sync.WaitGroup
@@ -238,7 +224,7 @@ func adminRaces(t *testing.T, r *adminRig) {
 	}
 }
 
-func adminBoundsBytes(t *testing.T, r *adminRig) {
+func (adminSuite) LargeMessagesComeInFew(t *testing.T, r *adminRig) {
 	const bound = 50 << 20
 	large := min(5<<20, r.Limits().BodySize)
 	ids := r.fill(1) // a small one first, to mislead
@@ -263,7 +249,7 @@ func adminBoundsBytes(t *testing.T, r *adminRig) {
 	}
 }
 
-func adminCounts(t *testing.T, r *adminRig) {
+func (adminSuite) QueuesHaveTheirFigures(t *testing.T, r *adminRig) {
 	skipUnless(t, r.has.Listing, "Listing")
 	other := ConnectBroker(t, r.broker)
 	other.Listen(driver.Queue{Name: "other", Kind: driver.Private}, 1)
@@ -276,7 +262,7 @@ func adminCounts(t *testing.T, r *adminRig) {
 	})
 }
 
-func adminMeasuresRates(t *testing.T, r *adminRig) {
+func (adminSuite) QueuesHaveTheirRates(t *testing.T, r *adminRig) {
 	skipUnless(t, r.has.Rates, "Rates")
 	deliveries, _ := r.Listen(letters, 1)
 	r.awaitFigures(func(s driver.QueueStats) bool {
@@ -286,7 +272,7 @@ func adminMeasuresRates(t *testing.T, r *adminRig) {
 	})
 }
 
-func adminStatesUnsupported(t *testing.T, r *adminRig) {
+func (adminSuite) MissingCapabilityIsStated(t *testing.T, r *adminRig) {
 	if !r.has.Listing {
 		if _, err := r.admin.Queues(r.patience()); !errors.Is(err, driver.ErrNoListing) {
 			t.Errorf("a broker without Listing gave %v, want ErrNoListing", err)

@@ -20,34 +20,7 @@ import (
 // The broker must state the given capabilities. The subtests of one that it lacks
 // are skipped, and the suite checks that it refuses to use that one.
 func Broker(t *testing.T, broker driver.Broker, has driver.Capabilities) {
-	for name, test := range map[string]func(*testing.T, *BrokerClient){
-		"MessageArrivesIntact":          brokerKeepsMessageIntact,
-		"DeliveryCanBePublishedAgain":   brokerTakesDeliveryBack,
-		"CloseReturnsOnlyTheUnacked":    brokerReturnsOnlyUnacked,
-		"ReturnsKeepRising":             brokerCountsReturns,
-		"PrefetchLimitsUnacked":         brokerHonoursPrefetch,
-		"ConsumersCompete":              brokerSharesAmongConsumers,
-		"CancelFreesThePrefetched":      brokerCancels,
-		"GivenBackGoesToAnother":        brokerGivesBack,
-		"PrefetchCanBeChanged":          brokerSetsPrefetch,
-		"GivingBackNeedNotCount":        brokerGivesBackUncounted,
-		"DelayHoldsOnlyItsMessage":      brokerDelays,
-		"PrefixesAreSeparate":           brokerSeparatesPrefixes,
-		"PrivateQueueEndsWithItsConn":   brokerEndsPrivateQueue,
-		"QueueOfAnotherKindIsRefused":   brokerRefusesOtherKind,
-		"BadInputHarmsNoOtherMessage":   brokerRefusesBadInput,
-		"EndedContextIsNotSent":         brokerSkipsEndedContext,
-		"CloseAnswersEveryPublish":      brokerCloses,
-		"TopicCopiesToEachSubscriber":   brokerCopiesTopic,
-		"SubscriptionLastsWithItsQueue": brokerKeepsSubscription,
-		"TransientQueueKeepsOrder":      brokerKeepsTransientOrder,
-		"TransientQueueTakesDelays":     brokerDelaysTransient,
-		"OnlyTransientMessagesExpire":   brokerExpires,
-		"LockPassesOnWhenItsConnCloses": brokerPassesLock,
-		"MarkerOutlastsItsConn":         brokerKeepsMarker,
-		"MissingCapabilityIsRefused":    brokerRefusesUnsupported,
-		"LocksAreSeparate":              brokerSeparatesLocks,
-	} {
+	for name, test := range subtests[*BrokerClient](brokerSuite{}) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := ConnectBroker(t, broker)
@@ -58,6 +31,9 @@ func Broker(t *testing.T, broker driver.Broker, has driver.Capabilities) {
 		})
 	}
 }
+
+// Each method of brokerSuite is a subtest.
+type brokerSuite struct{}
 
 // The tests show that a message is absent by receiving a later one in its place.
 var (
@@ -75,7 +51,7 @@ func brokerIDs(n int) []string {
 	return ids
 }
 
-func brokerKeepsMessageIntact(t *testing.T, c *BrokerClient) {
+func (brokerSuite) MessageArrivesIntact(t *testing.T, c *BrokerClient) {
 	sent := driver.Message{
 		To:      brokerWork,
 		ID:      strings.Repeat("i", c.Limits().NameSize),
@@ -83,15 +59,14 @@ func brokerKeepsMessageIntact(t *testing.T, c *BrokerClient) {
 		Body:    bytes.Repeat([]byte{0, 1, 0xfe, 0xce}, min(1<<20, c.Limits().BodySize)/4),
 	}
 	c.must("publish before any consumer", Await(t, c.Post(sent)))
-	deliveries, _ := c.Peer().Listen(brokerWork, 1)
-	got := c.Expect(deliveries, sent.ID)
+	got := c.Peer().first(brokerWork, sent.ID)
 	if got.To != sent.To || got.Returns != 0 || !maps.Equal(got.Headers, sent.Headers) || !bytes.Equal(got.Body, sent.Body) {
 		t.Errorf("got queue %v, %d returns, headers %v and %d bytes", got.To, got.Returns, got.Headers, len(got.Body))
 	}
 	c.must("health", c.Health())
 }
 
-func brokerTakesDeliveryBack(t *testing.T, c *BrokerClient) {
+func (brokerSuite) DeliveryCanBePublishedAgain(t *testing.T, c *BrokerClient) {
 	deliveries, _ := c.Listen(brokerWork, 2)
 	headers := map[string]string{"small": "kept", "large": strings.Repeat("h", c.Limits().HeaderSize*15/16)}
 	c.must("publish", Await(t, c.Post(driver.Message{To: brokerWork, ID: "m", Headers: headers})))
@@ -103,7 +78,7 @@ func brokerTakesDeliveryBack(t *testing.T, c *BrokerClient) {
 	}
 }
 
-func brokerReturnsOnlyUnacked(t *testing.T, c *BrokerClient) {
+func (brokerSuite) CloseReturnsOnlyTheUnacked(t *testing.T, c *BrokerClient) {
 	first := c.Peer()
 	deliveries, _ := first.Listen(brokerWork, 100)
 	var held []driver.Delivery
@@ -132,11 +107,10 @@ func brokerReturnsOnlyUnacked(t *testing.T, c *BrokerClient) {
 	if slices.Sort(got); !slices.Equal(got, []string{"2", "5", "7"}) {
 		t.Errorf("got back %v, want 2, 5 and 7", got)
 	}
-	c.Send(brokerWork, "last")
-	c.Expect(deliveries, "last")
+	c.roundTrip(brokerWork, deliveries, "last")
 }
 
-func brokerCountsReturns(t *testing.T, c *BrokerClient) {
+func (brokerSuite) ReturnsKeepRising(t *testing.T, c *BrokerClient) {
 	c.Send(brokerWork, "m", "keeps the queue in use")
 	for want := range 25 { // a broker must not drop it after some number of returns
 		peer := c.Peer()
@@ -152,20 +126,19 @@ func brokerCountsReturns(t *testing.T, c *BrokerClient) {
 	}
 }
 
-func brokerHonoursPrefetch(_ *testing.T, c *BrokerClient) {
+func (brokerSuite) PrefetchLimitsUnacked(_ *testing.T, c *BrokerClient) {
 	c.Send(brokerWork, "0", "1", "2")
 	full, _ := c.Listen(brokerWork, 2)
 	c.Expect(full, "0")
 	second := c.Expect(full, "1")
-	other, _ := c.Listen(brokerWork, 1)
-	c.Expect(other, "2")
+	c.first(brokerWork, "2")
 
 	c.Send(brokerWork, "3")
 	second.Ack()
 	c.Expect(full, "3")
 }
 
-func brokerSharesAmongConsumers(t *testing.T, c *BrokerClient) {
+func (brokerSuite) ConsumersCompete(t *testing.T, c *BrokerClient) {
 	one, _ := c.Listen(brokerWork, 16)
 	two, _ := c.Peer().Listen(brokerWork, 16)
 	ids := brokerIDs(1000)
@@ -188,7 +161,7 @@ func brokerSharesAmongConsumers(t *testing.T, c *BrokerClient) {
 	}
 }
 
-func brokerCancels(t *testing.T, c *BrokerClient) {
+func (brokerSuite) CancelFreesThePrefetched(t *testing.T, c *BrokerClient) {
 	c.Send(brokerWork, "0", "1", "2")
 	first := c.Peer()
 	cancelled, consumer := first.Listen(brokerWork, 10)
@@ -208,11 +181,10 @@ func brokerCancels(t *testing.T, c *BrokerClient) {
 	c.must("health", first.Health())
 	held.Ack()
 	c.must("close", first.Close(t.Context()))
-	c.Send(brokerWork, "last")
-	c.Expect(other, "last")
+	c.roundTrip(brokerWork, other, "last")
 }
 
-func brokerGivesBack(t *testing.T, c *BrokerClient) {
+func (brokerSuite) GivenBackGoesToAnother(t *testing.T, c *BrokerClient) {
 	c.Send(brokerWork, "0", "1", "2")
 	first := c.Peer()
 	deliveries, consumer := first.Listen(brokerWork, 10)
@@ -227,11 +199,10 @@ func brokerGivesBack(t *testing.T, c *BrokerClient) {
 		t.Errorf("it came back with %d returns, want 1", again.Returns)
 	}
 	c.must("close", first.Close(t.Context()))
-	c.Send(brokerWork, "last")
-	c.Expect(other, "last")
+	c.roundTrip(brokerWork, other, "last")
 }
 
-func brokerDelays(t *testing.T, c *BrokerClient) {
+func (brokerSuite) DelayHoldsOnlyItsMessage(t *testing.T, c *BrokerClient) {
 	skipUnless(t, c.Capabilities().Delays, "Delays")
 	const short = 300 * time.Millisecond
 	c.must("declare", c.Declare(c.patience(), []driver.Queue{brokerWork}, []time.Duration{short}))
@@ -253,18 +224,16 @@ func brokerDelays(t *testing.T, c *BrokerClient) {
 	}
 }
 
-func brokerSeparatesPrefixes(t *testing.T, c *BrokerClient) {
+func (brokerSuite) PrefixesAreSeparate(t *testing.T, c *BrokerClient) {
 	stranger := ConnectBroker(t, c.broker)
 	theirs := stranger.Post(driver.Message{To: brokerWork, ID: "theirs"})
 	deliveries, _ := c.Listen(brokerWork, 10)
 	c.must("publish", Await(t, theirs))
-	c.Send(brokerWork, "ours")
-	c.Expect(deliveries, "ours")
-	deliveries, _ = stranger.Listen(brokerWork, 10)
-	c.Expect(deliveries, "theirs")
+	c.roundTrip(brokerWork, deliveries, "ours")
+	stranger.first(brokerWork, "theirs")
 }
 
-func brokerEndsPrivateQueue(t *testing.T, c *BrokerClient) {
+func (brokerSuite) PrivateQueueEndsWithItsConn(t *testing.T, c *BrokerClient) {
 	c.Send(brokerReplies, "before it exists")
 	c.drain()
 	owner := c.Peer()
@@ -278,11 +247,10 @@ func brokerEndsPrivateQueue(t *testing.T, c *BrokerClient) {
 	c.drain()
 
 	deliveries, _ = c.Listen(brokerReplies, 10)
-	c.Send(brokerReplies, "fresh")
-	c.Expect(deliveries, "fresh")
+	c.roundTrip(brokerReplies, deliveries, "fresh")
 }
 
-func brokerRefusesOtherKind(t *testing.T, c *BrokerClient) {
+func (brokerSuite) QueueOfAnotherKindIsRefused(t *testing.T, c *BrokerClient) {
 	c.Send(brokerWork, "kept")
 	otherKind, peer, ctx := driver.Queue{Name: brokerWork.Name, Kind: driver.Private}, c.Peer(), c.patience()
 	_, consumeErr := peer.Consume(ctx, driver.Source{Queue: otherKind, Prefetch: 1}, make(chan driver.Delivery))
@@ -296,11 +264,10 @@ func brokerRefusesOtherKind(t *testing.T, c *BrokerClient) {
 		t.Errorf("publishing to a private queue as if it were durable gave %v", err)
 	}
 	c.must("close", peer.Close(t.Context()))
-	deliveries, _ := c.Listen(brokerWork, 1)
-	c.Expect(deliveries, "kept")
+	c.first(brokerWork, "kept")
 }
 
-func brokerRefusesBadInput(t *testing.T, c *BrokerClient) {
+func (brokerSuite) BadInputHarmsNoOtherMessage(t *testing.T, c *BrokerClient) {
 	limits := c.Limits()
 	long := strings.Repeat("n", limits.NameSize+1)
 	neighbour := c.Post(driver.Message{To: brokerWork, ID: "neighbour"})
@@ -336,11 +303,10 @@ func brokerRefusesBadInput(t *testing.T, c *BrokerClient) {
 		t.Errorf("a body over the limit gave %v, want a TooLargeError", tooLarge)
 	}
 	c.must("publish", Await(t, neighbour))
-	deliveries, _ := c.Listen(brokerWork, 1)
-	c.Expect(deliveries, "neighbour")
+	c.first(brokerWork, "neighbour")
 }
 
-func brokerSkipsEndedContext(t *testing.T, c *BrokerClient) {
+func (brokerSuite) EndedContextIsNotSent(t *testing.T, c *BrokerClient) {
 	deliveries, _ := c.Listen(brokerReplies, 1)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -349,11 +315,10 @@ func brokerSkipsEndedContext(t *testing.T, c *BrokerClient) {
 	if err := Await(t, result); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want context.Canceled", err)
 	}
-	c.Send(brokerReplies, "next")
-	c.Expect(deliveries, "next")
+	c.roundTrip(brokerReplies, deliveries, "next")
 }
 
-func brokerCloses(t *testing.T, c *BrokerClient) {
+func (brokerSuite) CloseAnswersEveryPublish(t *testing.T, c *BrokerClient) {
 	const count = 200
 	results := make(chan error, 2*count)
 	for i := range count {

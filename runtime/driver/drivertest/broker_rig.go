@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"reflect"
 	"testing"
 	"time"
 
@@ -114,6 +115,36 @@ func (c *BrokerClient) drain() {
 	c.t.Helper()
 	marker := driver.Queue{Name: rand.Text(), Kind: driver.Private}
 	deliveries, _ := c.Listen(marker, 1)
-	c.Send(marker, "marker")
-	c.Expect(deliveries, "marker")
+	c.roundTrip(marker, deliveries, "marker")
+}
+
+// roundTrip sends a message, which must be the next of the deliveries.
+func (c *BrokerClient) roundTrip(to driver.Queue, deliveries <-chan driver.Delivery, id string) {
+	c.t.Helper()
+	c.Send(to, id)
+	c.Expect(deliveries, id)
+}
+
+// first starts to consume q, and returns its first message, which must have the given id.
+func (c *BrokerClient) first(q driver.Queue, id string) driver.Delivery {
+	c.t.Helper()
+	deliveries, _ := c.Listen(q, 1)
+	return c.Expect(deliveries, id)
+}
+
+// subtests returns the methods of a suite by name.
+func subtests[Rig any](suite any) map[string]func(*testing.T, Rig) {
+	tests := map[string]func(*testing.T, Rig){}
+	for method, bound := range reflect.ValueOf(suite).Methods() {
+		tests[method.Name] = bound.Interface().(func(*testing.T, Rig))
+	}
+	return tests
+}
+
+// skipUnless skips a test of a capability that the broker lacks.
+func skipUnless(t *testing.T, has bool, capability string) {
+	t.Helper()
+	if !has {
+		t.Skipf("the broker lacks the capability %s", capability)
+	}
 }

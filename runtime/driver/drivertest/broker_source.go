@@ -9,7 +9,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
-func brokerCopiesTopic(t *testing.T, c *BrokerClient) {
+func (brokerSuite) TopicCopiesToEachSubscriber(t *testing.T, c *BrokerClient) {
 	c.Send(brokerNews, "before any subscriber")
 	namesake := driver.Queue{Name: brokerNews.Name}
 	subscribers := map[driver.Queue]<-chan driver.Delivery{}
@@ -31,7 +31,7 @@ func brokerCopiesTopic(t *testing.T, c *BrokerClient) {
 	}
 }
 
-func brokerKeepsSubscription(t *testing.T, c *BrokerClient) {
+func (brokerSuite) SubscriptionLastsWithItsQueue(t *testing.T, c *BrokerClient) {
 	first := c.Peer()
 	c.must("declare before subscribing", first.Declare(c.patience(), []driver.Queue{brokerWork, brokerReplies}, nil))
 	for _, q := range []driver.Queue{brokerWork, brokerWork, brokerReplies} {
@@ -43,13 +43,11 @@ func brokerKeepsSubscription(t *testing.T, c *BrokerClient) {
 
 	durable, _ := c.Listen(brokerWork, 10)
 	c.Expect(durable, "while away")
-	c.Send(brokerWork, "last")
-	c.Expect(durable, "last")
-	c.Send(brokerReplies, "last")
-	c.Expect(private, "last")
+	c.roundTrip(brokerWork, durable, "last")
+	c.roundTrip(brokerReplies, private, "last")
 }
 
-func brokerKeepsTransientOrder(t *testing.T, c *BrokerClient) {
+func (brokerSuite) TransientQueueKeepsOrder(t *testing.T, c *BrokerClient) {
 	c.Send(brokerQuick, "before any consumer")
 	deliveries, _ := c.Peer().Listen(brokerQuick, 64)
 	c.Expect(deliveries, "before any consumer").Ack()
@@ -68,19 +66,18 @@ func brokerKeepsTransientOrder(t *testing.T, c *BrokerClient) {
 	}
 }
 
-func brokerDelaysTransient(t *testing.T, c *BrokerClient) {
+func (brokerSuite) TransientQueueTakesDelays(t *testing.T, c *BrokerClient) {
 	skipUnless(t, c.Capabilities().Delays, "Delays")
 	const delay = 100 * time.Millisecond
 	c.must("declare", c.Declare(c.patience(), nil, []time.Duration{delay}))
 	start := time.Now()
 	c.must("publish", Await(t, c.Post(driver.Message{To: brokerQuick, ID: "m", Delay: delay, TimeToLive: time.Millisecond})))
-	deliveries, _ := c.Listen(brokerQuick, 1)
-	if d := c.Expect(deliveries, "m"); d.To != brokerQuick || time.Since(start) < delay-time.Millisecond {
+	if d := c.first(brokerQuick, "m"); d.To != brokerQuick || time.Since(start) < delay-time.Millisecond {
 		t.Errorf("arrived from %v after %s", d.To, time.Since(start))
 	}
 }
 
-func brokerExpires(t *testing.T, c *BrokerClient) {
+func (brokerSuite) OnlyTransientMessagesExpire(t *testing.T, c *BrokerClient) {
 	const short = time.Millisecond
 	for _, m := range []driver.Message{
 		{To: brokerQuick, ID: "expired", TimeToLive: short},
@@ -91,15 +88,13 @@ func brokerExpires(t *testing.T, c *BrokerClient) {
 	}
 	// The time to live runs on the broker's clock, and a look at the queue would take the message.
 	time.Sleep(200 * short)
-	deliveries, _ := c.Listen(brokerQuick, 1)
-	if d := c.Expect(deliveries, "lasting"); d.TimeToLive != 0 {
+	if d := c.first(brokerQuick, "lasting"); d.TimeToLive != 0 {
 		t.Errorf("the delivery has a time to live of %s", d.TimeToLive)
 	}
-	deliveries, _ = c.Listen(brokerWork, 1)
-	c.Expect(deliveries, "durable")
+	c.first(brokerWork, "durable")
 }
 
-func brokerPassesLock(t *testing.T, c *BrokerClient) {
+func (brokerSuite) LockPassesOnWhenItsConnCloses(t *testing.T, c *BrokerClient) {
 	skipUnless(t, c.Capabilities().Locks, "Locks")
 	work := driver.Source{Queue: brokerWork, Prefetch: 10, Lock: "stage"}
 	quick := driver.Source{Queue: brokerQuick, Prefetch: 10, Lock: "stage"}
@@ -117,30 +112,27 @@ func brokerPassesLock(t *testing.T, c *BrokerClient) {
 	for _, id := range brokerIDs(6) {
 		c.Expect(heldWork, id).Ack()
 	}
-	c.Send(brokerWork, "unacknowledged")
-	c.Expect(heldWork, "unacknowledged")
+	c.roundTrip(brokerWork, heldWork, "unacknowledged")
 	consumer.Cancel() // which keeps the lock
 	heldQuick, _ := holder.ListenTo(quick)
 	c.Expect(heldQuick, "waits for the holder").Ack()
 
 	c.must("close", holder.Close(t.Context()))
 	c.Expect(nextWork, "unacknowledged")
-	c.Send(brokerQuick, "last")
-	c.Expect(nextQuick, "last")
+	c.roundTrip(brokerQuick, nextQuick, "last")
 	c.must("health", c.Health())
 }
 
-func brokerSeparatesLocks(t *testing.T, c *BrokerClient) {
+func (brokerSuite) LocksAreSeparate(t *testing.T, c *BrokerClient) {
 	skipUnless(t, c.Capabilities().Locks, "Locks")
 	c.Peer().ListenTo(driver.Source{Queue: brokerReplies, Prefetch: 1, Lock: "taken"})
 	for lock, client := range map[string]*BrokerClient{"free": c, "taken": ConnectBroker(t, c.broker)} {
 		deliveries, _ := client.ListenTo(driver.Source{Queue: brokerQuick, Prefetch: 1, Lock: lock})
-		client.Send(brokerQuick, "m")
-		client.Expect(deliveries, "m")
+		client.roundTrip(brokerQuick, deliveries, "m")
 	}
 }
 
-func brokerSetsPrefetch(_ *testing.T, c *BrokerClient) {
+func (brokerSuite) PrefetchCanBeChanged(_ *testing.T, c *BrokerClient) {
 	deliveries, consumer := c.ListenTo(driver.Source{Queue: brokerWork, Prefetch: 10, Paused: true, Topic: brokerNews.Name})
 	c.Send(brokerNews, brokerIDs(5)...)
 	consumer.SetPrefetch(1)
@@ -149,9 +141,8 @@ func brokerSetsPrefetch(_ *testing.T, c *BrokerClient) {
 	c.Expect(deliveries, "1")
 	unwanted := c.Expect(deliveries, "2")
 	earlier.Ack() // which makes no room in the new window
-	other, _ := c.Listen(brokerWork, 1)
-	c.Expect(other, "3")
-	other, _ = c.Listen(brokerWork, 2)
+	c.first(brokerWork, "3")
+	other, _ := c.Listen(brokerWork, 2)
 	c.Expect(other, "4")
 
 	consumer.SetPrefetch(0)
@@ -160,7 +151,7 @@ func brokerSetsPrefetch(_ *testing.T, c *BrokerClient) {
 	c.must("health", c.Health())
 }
 
-func brokerGivesBackUncounted(t *testing.T, c *BrokerClient) {
+func (brokerSuite) GivingBackNeedNotCount(t *testing.T, c *BrokerClient) {
 	for _, test := range []struct {
 		source  driver.Source
 		returns []int
@@ -181,6 +172,44 @@ func brokerGivesBackUncounted(t *testing.T, c *BrokerClient) {
 			consumer.Cancel()
 			d.GiveBack()
 			c.must("close", peer.Close(t.Context()))
+		}
+	}
+}
+
+func (brokerSuite) MarkerOutlastsItsConn(t *testing.T, c *BrokerClient) {
+	wantMarked := func(c *BrokerClient, name string, want bool) {
+		t.Helper()
+		if got, err := c.Marked(c.patience(), name); got != want || err != nil {
+			t.Errorf("Marked(%q) = %v, %v; want %v", name, got, err, want)
+		}
+	}
+	peer := c.Peer()
+	wantMarked(c, "A1", false)
+	c.must("mark", c.Mark(c.patience(), "A1"))
+	c.must("mark again", c.Mark(c.patience(), "A1"))
+	c.must("close", c.Close(c.patience()))
+	wantMarked(peer, "A1", true)
+	wantMarked(peer, "B2", false)
+	wantMarked(ConnectBroker(t, c.broker), "A1", false)
+}
+
+// A broker that ignored a delay or a lock would break a guarantee in silence.
+func (brokerSuite) MissingCapabilityIsRefused(t *testing.T, c *BrokerClient) {
+	has := c.Capabilities()
+	_, lockErr := c.Consume(c.patience(), driver.Source{Queue: brokerReplies, Prefetch: 1, Lock: "stage"}, make(chan driver.Delivery))
+	for _, use := range []struct {
+		what      string
+		supported bool
+		err       error
+	}{
+		{"declaring a delay", has.Delays, c.Declare(c.patience(), nil, []time.Duration{time.Hour})},
+		{"publishing with a delay", has.Delays, Await(t, c.Post(driver.Message{To: brokerQuick, Delay: time.Hour}))},
+		{"consuming with a lock", has.Locks, lockErr},
+	} {
+		if use.supported {
+			c.must(use.what, use.err)
+		} else if !errors.Is(use.err, errors.ErrUnsupported) {
+			t.Errorf("%s gave %v, want errors.ErrUnsupported", use.what, use.err)
 		}
 	}
 }
