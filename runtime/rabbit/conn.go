@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
@@ -42,7 +40,7 @@ func newConn(b *Broker, client driver.Client, vhost string) *conn {
 	c := &conn{prefix: client.Prefix, vhost: vhost, timeout: b.timeout, clustered: len(b.urls) > 1, failures: newFailures(client.Logger, "rabbitmq queue")}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.publisher, c.receiver = newPublisher(c, b, client), newReceiver(c, b, client)
-	c.consuming = c.receiver.links.first
+	c.consuming = c.receiver.links[0]
 	c.topology = &topology{conn: c, declared: map[declarationKey]*declaration{}}
 	c.topology.bindings = &bindings{conn: c, boundAt: map[binding]time.Time{}}
 	return c
@@ -109,13 +107,7 @@ func (c *conn) Declare(ctx context.Context, queues []driver.Queue, delays []time
 		layouts = append(layouts, delayLayouts(c.prefix, delay)...)
 	}
 	since := time.Now().Add(-freshFor)
-	group, ctx := errgroup.WithContext(ctx)
-	for _, each := range layouts {
-		group.Go(func() error {
-			return c.withSession(ctx, func(ctx context.Context, _ *session) error { return c.topology.ensure(ctx, since, each) })
-		})
-	}
-	return group.Wait()
+	return c.withSession(ctx, func(ctx context.Context, _ *session) error { return c.topology.ensure(ctx, since, layouts...) })
 }
 
 func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) {
@@ -127,7 +119,7 @@ func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) 
 }
 
 func (c *conn) Health() error {
-	return cmp.Or(context.Cause(c.life), c.publisher.link.tracker.Err(), c.receiver.links.err(), c.failures.tracker.Err())
+	return cmp.Or(context.Cause(c.life), c.publisher.link.tracker.Err(), c.receiver.err(), c.failures.tracker.Err())
 }
 
 func (c *conn) Close(ctx context.Context) error {
@@ -140,15 +132,15 @@ func (c *conn) close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
 	publishing := c.publisher.link
-	if publishing.tracker.Err() == nil {
-		c.receiver.givingBack.wait(ctx)
+	for c.receiver.givingBack.Load() > 0 && publishing.tracker.Err() == nil && ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
 	}
 	c.ending.Lock()
 	c.end(errClosed)
 	c.ending.Unlock()
 	inTime := context.AfterFunc(ctx, func() {
 		publishing.ifUp((*session).abort)
-		c.receiver.abort()
+		c.receiver.each((*session).abort)
 	})
 	var closing sync.WaitGroup
 	closing.Go(func() { publishing.ifUp((*session).close) })
@@ -161,3 +153,22 @@ func (c *conn) close(ctx context.Context) error {
 	}
 	return nil
 }
+
+func (c *conn) Mark(ctx context.Context, name string) error {
+	return c.withSession(ctx, func(ctx context.Context, s *session) error {
+		return s.withChannel(ctx, markerLayout(c.prefix, name).declareExchange)
+	})
+}
+
+func (c *conn) Marked(ctx context.Context, name string) (marked bool, err error) {
+	err = c.withSession(ctx, func(ctx context.Context, s *session) error {
+		err := s.withChannel(ctx, markerLayout(c.prefix, name).findExchange)
+		if marked = err == nil; notFound(err) {
+			return nil
+		}
+		return err
+	})
+	return marked, err
+}
+
+func (c *conn) Namespace() string { return fmt.Sprintf("RabbitMQ virtual host %q", c.vhost) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,7 +49,7 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 		c.topology.bindings.start()
 	}
 	err := c.retry(ctx, func(ctx context.Context) (err error) {
-		k.link, err = c.receiver.links.place(ctx, source.Lock)
+		k.link, err = c.receiver.place(ctx, source.Lock)
 		return err
 	})
 	if err != nil {
@@ -68,7 +69,7 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 		return err
 	})
 	if err != nil {
-		c.receiver.links.leave(k.link, source.Lock)
+		c.receiver.leave(k.link, source.Lock)
 		return nil, k.explain(err)
 	}
 	if source.Topic != "" {
@@ -88,7 +89,7 @@ func (k *consumer) SetPrefetch(n int) {
 }
 
 func (k *consumer) Cancel() {
-	k.stopping.Do(func() { k.conn.receiver.givingBack.add(1) })
+	k.stopping.Do(func() { k.conn.receiver.givingBack.Add(1) })
 	k.cancel()
 	k.handing.Lock()
 	defer k.handing.Unlock()
@@ -97,8 +98,8 @@ func (k *consumer) Cancel() {
 
 // noteStopped tells Close that nothing more is in transit.
 func (k *consumer) noteStopped() {
-	k.stopping.Do(func() { k.conn.receiver.givingBack.add(1) })
-	k.stopped.Do(func() { k.conn.receiver.givingBack.add(-1) })
+	k.stopping.Do(func() { k.conn.receiver.givingBack.Add(1) })
+	k.stopped.Do(func() { k.conn.receiver.givingBack.Add(-1) })
 }
 
 // unreachable reports whether err is what a classic queue gives while its member of
@@ -114,7 +115,7 @@ func (k *consumer) explain(err error) error {
 
 // run serves one subscription after another, until ctx ends.
 func (k *consumer) run(ctx context.Context, sub *subscription) {
-	defer k.conn.receiver.links.leave(k.link, k.source.Lock)
+	defer k.conn.receiver.leave(k.link, k.source.Lock)
 	defer k.noteStopped()
 	defer k.report(nil)
 	for {
@@ -242,4 +243,42 @@ func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery
 	}
 	delivery.GiveBack()
 	return nil
+}
+
+// copyRetry is the pause after the copy of a transient message could not be sent.
+const copyRetry = 100 * time.Millisecond
+
+// giveBack returns a message that was not begun. The broker counts every requeue,
+// so where the count would do harm, a copy is published in its place.
+func (k *consumer) giveBack(sub *subscription, tag uint64, m driver.Message, returns int, expiration string) {
+	transient := m.To.Kind == driver.Transient && returns == 0
+	reset := m.To.Kind == driver.Durable && returns > 0 && k.source.ResetReturns
+	switch {
+	case sub.lost(): // the broker has it already
+	case transient || reset:
+		if millis, err := strconv.ParseInt(expiration, 10, 64); err == nil {
+			m.TimeToLive = time.Duration(millis) * time.Millisecond
+		}
+		k.conn.receiver.givingBack.Add(1)
+		k.replace(sub, tag, m)
+	default:
+		sub.requeue(tag)
+	}
+}
+
+// replace acknowledges a message once its copy has been published.
+func (k *consumer) replace(sub *subscription, tag uint64, m driver.Message) {
+	c := k.conn
+	c.Publish(c.life, m, func(err error) {
+		switch {
+		case err == nil:
+			sub.ack(tag)
+		case m.To.Kind != driver.Transient:
+			sub.requeue(tag)
+		case !sub.lost() && c.life.Err() == nil:
+			time.AfterFunc(copyRetry, func() { k.replace(sub, tag, m) })
+			return
+		}
+		c.receiver.givingBack.Add(-1)
+	})
 }

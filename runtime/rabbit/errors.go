@@ -3,13 +3,16 @@ package rabbit
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 // refusalPause spares the broker a doomed attempt for every message.
@@ -65,3 +68,31 @@ func noSuchQueue(err error) bool {
 
 // stuck marks a failure as the destination's own.
 func stuck(cause error) error { return fmt.Errorf("%w: %w", driver.ErrStuck, cause) }
+
+// failures records which parts of a conn are failing. They share a tracker,
+// so that an outage logs as little with 900 queues as with one.
+type failures struct {
+	tracker *outage.Tracker
+
+	mu     sync.Mutex
+	causes map[any]error // by who is failing
+}
+
+func newFailures(logger *slog.Logger, name string) *failures {
+	return &failures{tracker: outage.NewTracker(logger, name), causes: map[any]error{}}
+}
+
+// set records why who is failing or, with nil, that it no longer is.
+func (f *failures) set(who any, cause error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if cause != nil {
+		f.causes[who] = cause
+	} else {
+		delete(f.causes, who)
+		for _, cause = range f.causes {
+			break
+		}
+	}
+	_ = f.tracker.Report(cause)
+}

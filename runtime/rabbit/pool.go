@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/matsgen/matsgen/runtime/driver"
 )
 
 const (
@@ -49,7 +53,7 @@ type sendChannel struct {
 	*amqp.Channel
 	returns   chan amqp.Return
 	whyClosed func() error
-	raises    int // of the size limit, before it was opened
+	raises    int32 // of the size limit, before it was opened
 }
 
 // A lease is a sender's sole use of a channel in confirm mode. It ends with release
@@ -81,7 +85,7 @@ func (p *channelPool) contended() bool { return p.waiting.Load() > 0 }
 
 // usable reports whether c is open, and has the broker's current size limit.
 func (p *channelPool) usable(c *sendChannel) bool {
-	return c != nil && !c.IsClosed() && c.raises == p.sizes.raises()
+	return c != nil && !c.IsClosed() && c.raises == p.sizes.raises.Load()
 }
 
 // lease waits for a channel. With fresh it is a new one.
@@ -127,7 +131,7 @@ func (p *channelPool) acquire(ctx context.Context, slow bool) error {
 
 // open returns a new channel, after closing the one that it replaces, if any.
 func (p *channelPool) open(ctx context.Context, replaced *sendChannel, confirms bool) (*sendChannel, error) {
-	c := &sendChannel{raises: p.sizes.raises()}
+	c := &sendChannel{raises: p.sizes.raises.Load()}
 	err := p.call(ctx, p.session.timeout, func() (err error) {
 		if replaced != nil {
 			_ = replaced.Close()
@@ -222,4 +226,44 @@ func (p *channelPool) awaitClose(closed <-chan struct{}) {
 		p.session.socket.Abort(errChannelsHung)
 	}
 	<-closed
+}
+
+// A sharedChannel carries the messages of all senders that need no confirms.
+type sharedChannel struct {
+	pool *channelPool
+
+	mu      sync.Mutex // held while writing, since a close would split the frames
+	channel *sendChannel
+	refusal recentRefusal
+}
+
+// send writes o, on a new channel if need be.
+func (s *sharedChannel) send(ctx context.Context, from *sender, o *outgoing) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.refusal.err(); err != nil {
+		return err
+	}
+	if !s.pool.usable(s.channel) {
+		if s.channel, err = s.pool.open(ctx, s.channel, false); err != nil {
+			return err
+		}
+		go s.watch(s.channel)
+	}
+	return from.write(s.channel, o)
+}
+
+// watch tells senders of their missing queues, and learns from the channel's end.
+func (s *sharedChannel) watch(channel *sendChannel) {
+	c := s.pool.conn
+	for returned := range channel.returns {
+		to := driver.Queue{Name: strings.TrimPrefix(returned.RoutingKey, c.prefix), Kind: driver.Transient}
+		c.publisher.invalidate(route{to: to})
+	}
+	cause := channel.whyClosed()
+	if _, overLimit := s.pool.sizes.learn(cause); !overLimit && refused(cause) { // as when the user may not publish
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.refusal = newRefusal(cause)
+	}
 }

@@ -9,7 +9,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
-	"github.com/matsgen/matsgen/runtime/internal/outage"
 )
 
 const (
@@ -51,7 +50,7 @@ type publisher struct {
 
 func newPublisher(c *conn, b *Broker, client driver.Client) *publisher {
 	p := &publisher{conn: c, senders: map[route]*sender{}}
-	p.link = newLink(outage.NewTracker(client.Logger, "rabbitmq publishing"), func(ctx context.Context) (*session, error) {
+	p.link = newLink(client.Logger, "rabbitmq publishing", func(ctx context.Context) (*session, error) {
 		s, err := b.dial(ctx, client.Name+" (publishing)", p.busy)
 		if err == nil {
 			s.pool = newChannelPool(c, s)
@@ -65,42 +64,28 @@ func (p *publisher) busy() bool { return p.count.Load() >= backlog || p.batches.
 
 // publish sends o, and gives it its result.
 func (p *publisher) publish(o *outgoing) {
-	if err := p.link.tracker.Err(); err != nil {
-		o.done(err)
-		return
-	}
-	m := &o.message
-	o.size = int64(messageOverhead + m.Size())
-	r := routeOf(m)
-	if !r.confirmed {
-		if s := p.sender(r); s != nil && s.sendInline(o) {
-			o.done(nil)
-			return
-		}
-	}
-	if err := p.enqueue(r, o); err != nil {
+	if err := p.enqueue(o); err != nil {
 		o.done(err)
 	}
-}
-
-// sender returns nil if the route has none.
-func (p *publisher) sender(r route) *sender {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.senders[r]
 }
 
 // enqueue queues o on its sender, which then owes it a result, or says why not.
-func (p *publisher) enqueue(r route, o *outgoing) error {
+func (p *publisher) enqueue(o *outgoing) error {
+	if err := p.link.tracker.Err(); err != nil {
+		return err
+	}
+	r := routeOf(&o.message)
+	o.size = int64(messageOverhead + o.message.Size())
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.senders[r]
 	if s == nil {
 		s = newSender(p, r)
-		if !p.conn.spawn(s.run) {
-			return errClosed
-		}
 		p.senders[r] = s
+		p.conn.spawn(s.run)
+	}
+	if p.conn.life.Err() != nil { // its sender may have emptied the inbox for the last time
+		return errClosed
 	}
 	if held := s.bytes.Load(); held+o.size > senderAllowance && held > waitingLimit-p.bytes.Load() {
 		return errBacklog
@@ -111,6 +96,15 @@ func (p *publisher) enqueue(r route, o *outgoing) error {
 	s.inbox = append(s.inbox, o)
 	signal(s.wake)
 	return nil
+}
+
+// invalidate has the route's layouts declared again, if it has a sender.
+func (p *publisher) invalidate(r route) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s := p.senders[r]; s != nil {
+		s.invalidate()
+	}
 }
 
 // take empties the sender's inbox.

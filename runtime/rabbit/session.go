@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/matsgen/matsgen/runtime/internal/outage"
 	"github.com/matsgen/matsgen/runtime/rabbit/internal/socket"
 )
 
@@ -31,10 +34,6 @@ type session struct {
 	spare   chan *amqp.Channel
 	pool    *channelPool // nil unless it is for publishing
 	blocked atomic.Bool  // by a memory or disk alarm
-}
-
-func newSession(timeout time.Duration) *session {
-	return &session{timeout: timeout, slots: semaphore.NewWeighted(parallelSetups), spare: make(chan *amqp.Channel, spareChannels)}
 }
 
 // setupWeight is how many slots a setup takes, so that setups together use no more
@@ -122,5 +121,159 @@ func notifyClose(channel *amqp.Channel) func() error {
 			return fmt.Errorf("channel lost: %w", cause)
 		}
 		return amqp.ErrClosed
+	}
+}
+
+var errDisconnected = errors.New("rabbitmq: not connected")
+
+// A link keeps one connection alive. The library's own recovery stays off: it
+// reuses channels, so a late ack could settle another message.
+type link struct {
+	dial    func(context.Context) (*session, error)
+	tracker *outage.Tracker
+
+	mu      sync.Mutex
+	current *session      // nil while disconnected
+	up      chan struct{} // closed while connected
+}
+
+func newLink(logger *slog.Logger, name string, dial func(context.Context) (*session, error)) *link {
+	return &link{dial: dial, tracker: outage.NewTracker(logger, name), up: make(chan struct{})}
+}
+
+// connect makes one attempt.
+func (l *link) connect(ctx context.Context) error {
+	s, err := l.dial(ctx)
+	if err == nil {
+		l.mu.Lock()
+		l.current = s
+		close(l.up)
+		l.mu.Unlock()
+	}
+	return l.tracker.Report(err)
+}
+
+// supervise replaces each lost session until ctx ends. It outlasts refusals
+// too, since an operator can mend those while the node runs.
+func (l *link) supervise(ctx context.Context) {
+	for {
+		s, _ := l.state()
+		cause := l.watch(ctx, s)
+		if ctx.Err() != nil {
+			return
+		}
+		_ = l.tracker.Report(cause)
+		l.mu.Lock()
+		l.current, l.up = nil, make(chan struct{})
+		l.mu.Unlock()
+		s.socket.Abort(cause)
+		if outage.Retry(ctx, func() error { return l.connect(ctx) }) != nil {
+			return
+		}
+	}
+}
+
+// watch follows the broker's alarms, and returns why the session ended.
+func (l *link) watch(ctx context.Context, s *session) error {
+	closes := s.conn.NotifyClose(make(chan *amqp.Error, 1))
+	// The buffer keeps the library's reader going after watch has returned.
+	alarms := s.conn.NotifyBlocked(make(chan amqp.Blocking, 8))
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case cause := <-closes:
+			if cause == nil {
+				cause = amqp.ErrClosed
+			}
+			return fmt.Errorf("connection lost: %w", cause)
+		case alarm, open := <-alarms:
+			s.blocked.Store(alarm.Active)
+			switch {
+			case !open:
+				alarms = nil
+			case alarm.Active:
+				_ = l.tracker.Report(fmt.Errorf("blocked by the broker: %s", alarm.Reason))
+			default:
+				_ = l.tracker.Report(nil)
+			}
+		}
+	}
+}
+
+func (l *link) state() (current *session, up <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.current, l.up
+}
+
+// session returns the current session, or why there is none.
+func (l *link) session() (*session, error) {
+	if s, _ := l.state(); s != nil {
+		return s, nil
+	}
+	if err := l.tracker.Err(); err != nil {
+		return nil, err
+	}
+	return nil, errDisconnected
+}
+
+// await is like session, but waits for one until ctx ends.
+func (l *link) await(ctx context.Context) (*session, error) {
+	_, up := l.state()
+	select {
+	case <-up:
+	case <-ctx.Done():
+	}
+	return l.session()
+}
+
+// ifUp calls use with the current session, if there is one.
+func (l *link) ifUp(use func(*session)) {
+	if s, _ := l.state(); s != nil {
+		use(s)
+	}
+}
+
+// sleep waits for d, unless ctx ends first.
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// callWithin waits for a call that cannot be cancelled, as the library's cannot, until
+// ctx ends or the limit has passed. The call is then left to finish alone. If it
+// succeeds after all, undo follows it, unless that is nil.
+func callWithin(ctx context.Context, limit time.Duration, call func() error, undo func()) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, errNoAnswer)
+	defer cancel()
+	result := make(chan error)
+	go func() {
+		err := call()
+		select {
+		case result <- err:
+		case <-ctx.Done():
+			if err == nil && undo != nil {
+				undo()
+			}
+		}
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// signal leaves a token in a channel with a buffer of one.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
 	}
 }

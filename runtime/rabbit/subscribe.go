@@ -67,10 +67,10 @@ func (k *consumer) subscribe(ctx context.Context) (*subscription, error) {
 	}
 	if k.source.Queue.Kind == driver.Transient {
 		weight := min(s.setupWeight(), parallelSetups/2)
-		if err := k.conn.receiver.links.transientSetups.Acquire(ctx, weight); err != nil {
+		if err := k.conn.receiver.transientSetups.Acquire(ctx, weight); err != nil {
 			return nil, err
 		}
-		defer k.conn.receiver.links.transientSetups.Release(weight)
+		defer k.conn.receiver.transientSetups.Release(weight)
 	}
 	prefetch := int(k.prefetch.Load())
 	if prefetch == 0 {

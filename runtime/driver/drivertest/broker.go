@@ -346,36 +346,33 @@ func (brokerSuite) CloseAnswersEveryPublish(t *testing.T, c *BrokerClient) {
 // BrokerBenchmark times a 600-byte message from publish to ack on a durable
 // and a transient queue, one at a time and under backlog.
 func BrokerBenchmark(b *testing.B, broker driver.Broker) {
-	b.Run("durable", func(b *testing.B) { brokerTime(b, broker, brokerWork) })
-	b.Run("transient", func(b *testing.B) { brokerTime(b, broker, brokerQuick) })
-}
-
-func brokerTime(b *testing.B, broker driver.Broker, q driver.Queue) {
-	for _, inFlight := range []int{1, 16, 256} {
-		b.Run("inflight="+strconv.Itoa(inFlight), func(b *testing.B) {
-			c := ConnectBroker(b, broker)
-			deliveries, _ := c.Listen(q, max(inFlight, 32))
-			m := driver.Message{To: q, ID: strings.Repeat("i", 36), Body: make([]byte, 600)}
-			ctx, fail := context.WithCancelCause(b.Context())
-			defer fail(nil)
-			done := func(err error) {
-				if err != nil {
-					fail(err)
+	for _, q := range []driver.Queue{{Name: "durable"}, {Name: "transient", Kind: driver.Transient}} {
+		for _, inFlight := range []int{1, 16, 256} {
+			b.Run(q.Name+"/inflight="+strconv.Itoa(inFlight), func(b *testing.B) {
+				c := ConnectBroker(b, broker)
+				deliveries, _ := c.Listen(q, max(inFlight, 32))
+				m := driver.Message{To: q, ID: strings.Repeat("i", 36), Body: make([]byte, 600)}
+				ctx, fail := context.WithCancelCause(b.Context())
+				defer fail(nil)
+				done := func(err error) {
+					if err != nil {
+						fail(err)
+					}
 				}
-			}
-			for range inFlight - 1 {
-				c.Publish(ctx, m, done)
-			}
-			b.ReportAllocs()
-			for b.Loop() {
-				c.Publish(ctx, m, done)
-				select {
-				case d := <-deliveries:
-					d.Ack()
-				case <-ctx.Done():
-					b.Fatal(context.Cause(ctx))
+				for range inFlight - 1 {
+					c.Publish(ctx, m, done)
 				}
-			}
-		})
+				b.ReportAllocs()
+				for b.Loop() {
+					c.Publish(ctx, m, done)
+					select {
+					case d := <-deliveries:
+						d.Ack()
+					case <-ctx.Done():
+						b.Fatal(context.Cause(ctx))
+					}
+				}
+			})
+		}
 	}
 }
