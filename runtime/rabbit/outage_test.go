@@ -95,7 +95,7 @@ func TestConfirmsHaveADeadline(t *testing.T) {
 	wantError(t, c.Health(), "did not answer")
 	proxy.Stall(false)
 	c.Send(news, "gets its own confirm")
-	must(t, c.Health())
+	awaitHealthy(t, c) // the answer to the ping may be noted after the confirm
 	must(t, c.Close(t.Context()))
 }
 
