@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -212,10 +213,7 @@ func (l *link) session() (*session, error) {
 	if s, _ := l.state(); s != nil {
 		return s, nil
 	}
-	if err := l.tracker.Err(); err != nil {
-		return nil, err
-	}
-	return nil, errDisconnected
+	return nil, cmp.Or(l.tracker.Err(), errDisconnected)
 }
 
 // await is like session, but waits for one until ctx ends.
