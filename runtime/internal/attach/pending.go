@@ -113,8 +113,7 @@ func (k *Keeper) resolve(ctx context.Context, before time.Time) (more bool, err 
 	var recorded, unrecorded []driver.PendingBlob
 	var doubt error
 	for _, blob := range old {
-		err := k.tryToRecord(ctx, blob)
-		if errors.Is(err, driver.ErrDuplicate) || blob.Since.AddDate(recordYears, 0, 0).Before(k.Clock.Now()) {
+		if err := k.tryToRecord(ctx, blob); errors.Is(err, driver.ErrDuplicate) || blob.Since.AddDate(recordYears, 0, 0).Before(k.Clock.Now()) {
 			recorded = append(recorded, blob)
 		} else if err == nil {
 			unrecorded = append(unrecorded, blob)
