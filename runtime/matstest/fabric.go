@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"log/slog"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -31,8 +33,8 @@ type Fabric struct {
 	stores    map[string]*store // by app
 	temporary []*sqlite.Store
 	nodes     []*mats.Node
-	started   int // how many of nodes
-	faked     []string
+	started   int      // how many of nodes
+	hosted    []string // the endpoints of fakes, and of RunStage
 	requests  int
 	closed    bool
 }
@@ -41,14 +43,15 @@ type Fabric struct {
 // the dead letters that were not collected, and stops.
 func New(t testing.TB, options ...Option) *Fabric {
 	t.Helper()
-	clock := newClock()
+	clock := &clock{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	prefix := "test" + rand.Text()[:10] + "."
 	f := &Fabric{
 		t:        t,
 		dir:      t.TempDir(),
-		prefix:   "test" + rand.Text()[:10] + ".",
+		prefix:   prefix,
 		patience: 30 * time.Second,
 		clock:    clock,
-		broker:   newBroker(clock),
+		broker:   newBroker(clock, prefix),
 		log:      &testLog{t: t},
 		stores:   map[string]*store{},
 	}
@@ -166,3 +169,26 @@ func (f *Fabric) check(err error) {
 		f.t.Fatalf("matstest: %v", err)
 	}
 }
+
+// testLog writes to a test until it ends. An abandoned stage may log later.
+type testLog struct {
+	mu sync.Mutex
+	t  testing.TB
+}
+
+func (l *testLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.t == nil {
+		return len(line), nil
+	}
+	return l.t.Output().Write(line)
+}
+
+func (l *testLog) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.t = nil
+}
+
+func (f *Fabric) logger() *slog.Logger { return slog.New(slog.NewTextHandler(f.log, nil)) }

@@ -68,20 +68,19 @@ type destinationKey struct {
 // destinations holds those that have messages under way, or are quarantined or stuck.
 type destinations struct {
 	logger *slog.Logger
-	// ready has a token when a quarantined destination can take more rows.
-	ready chan struct{}
+	// ready has a token when a quarantined destination can take more rows, and wake when
+	// the main sweeper has some.
+	ready, wake chan struct{}
 
 	mu    sync.Mutex
 	known map[destinationKey]*destination
-	// quarantined counts up to quarantineLimit, which is zero on a node without an outbox.
-	quarantined, quarantineLimit int
+	// quarantined counts up to maxQuarantined.
+	quarantined int
+	// hasOutbox is set before the first message. Without an outbox, nothing would end a quarantine.
+	hasOutbox bool
 	// Lines in the log are counted from linesFrom.
 	lines     int
 	linesFrom time.Time
-}
-
-func newDestinations(logger *slog.Logger) *destinations {
-	return &destinations{logger: logger, ready: make(chan struct{}, 1), known: map[destinationKey]*destination{}}
 }
 
 // An attempt is one message between its publish and its result.
@@ -201,14 +200,8 @@ func (ds *destinations) recover(d *destination) {
 	d.cause, d.rechecks = nil, backlogRechecks
 }
 
-func (ds *destinations) enableQuarantine() {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	ds.quarantineLimit = maxQuarantined
-}
-
 func (ds *destinations) quarantine(d *destination) {
-	if !d.quarantined && ds.quarantined < ds.quarantineLimit {
+	if ds.hasOutbox && !d.quarantined && ds.quarantined < maxQuarantined {
 		d.quarantined, d.from = true, time.Time{}
 		ds.quarantined++
 	}
@@ -236,9 +229,6 @@ func (ds *destinations) quarantineSlow() {
 func (ds *destinations) quarantinedGroups() (groups []driver.RowGroup) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
-	if ds.quarantined == 0 {
-		return nil
-	}
 	for _, d := range ds.known {
 		if d.quarantined {
 			groups = append(groups, d.group)
@@ -268,7 +258,7 @@ func (ds *destinations) passed(groups []driver.RowGroup, from time.Time) {
 }
 
 // release gives the groups back to the main sweeper, unless they are stuck or busy.
-func (ds *destinations) release(groups []driver.RowGroup) (released bool) {
+func (ds *destinations) release(groups []driver.RowGroup) {
 	ds.each(groups, func(d *destination) {
 		switch {
 		case !d.quarantined || d.swept > 0 || d.stuck():
@@ -276,12 +266,12 @@ func (ds *destinations) release(groups []driver.RowGroup) (released bool) {
 			d.from = time.Time{}
 			d.rechecks--
 		default:
-			d.quarantined, d.cause, released = false, nil, true
+			d.quarantined, d.cause = false, nil
 			ds.quarantined--
 			ds.forget(d)
+			signal(ds.wake)
 		}
 	})
-	return released
 }
 
 func (ds *destinations) each(groups []driver.RowGroup, change func(*destination)) {

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,6 +10,11 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+)
+
+const (
+	deleteInterval = 100 * time.Millisecond
+	deleteBatch    = 1000
 )
 
 // OutboxConfig is what an Outbox works with.
@@ -31,19 +37,18 @@ type Outbox struct {
 	// rowsExpected has a token after SweepSoon.
 	rowsExpected chan struct{}
 	alarm        alarm
-	confirmed    confirmedRows
+
+	// deleting is held from taking the confirmed rows until they are deleted.
+	deleting sync.Mutex
+	mu       sync.Mutex
+	// confirmed are the rows that the broker has, and that await deletion.
+	confirmed []uuid.UUID
 }
 
-// StartOutbox starts the sweepers. Its Stop also stops the publisher.
+// StartOutbox starts the sweepers for a publisher that has not been used yet. Its Stop also stops the publisher.
 func StartOutbox(publisher *Publisher, config OutboxConfig) *Outbox {
-	o := &Outbox{
-		Publisher:    publisher,
-		OutboxConfig: config,
-		rowsExpected: make(chan struct{}, 1),
-		alarm:        alarm{rung: make(chan struct{}, 1)},
-		confirmed:    confirmedRows{waiting: make(chan struct{}, 1)},
-	}
-	o.destinations.enableQuarantine()
+	o := &Outbox{Publisher: publisher, OutboxConfig: config, rowsExpected: make(chan struct{}, 1)}
+	o.store, o.destinations.hasOutbox = o.storeRow, true
 	o.loops.Go(o.sweepForever)
 	o.loops.Go(o.sweepOlderForever)
 	o.loops.Go(o.sweepQuarantinedForever)
@@ -96,7 +101,9 @@ func (o *Outbox) publishRow(a attempt, row driver.OutboxRow, done func()) {
 	id := row.ID
 	o.start(context.Background(), a, row.Message, func(err error) {
 		if err == nil {
-			o.confirmed.add(id)
+			o.mu.Lock()
+			o.confirmed = append(o.confirmed, id)
+			o.mu.Unlock()
 		}
 		done()
 		if !a.stuck {
@@ -105,30 +112,33 @@ func (o *Outbox) publishRow(a attempt, row driver.OutboxRow, done func()) {
 	})
 }
 
-// Deliver is [Publisher.Deliver], except that a message for a stuck destination moves
-// to the outbox. It then no longer takes up its stage's prefetch.
-func (o *Outbox) Deliver(messages []driver.Message, delivered func()) {
-	o.deliver(messages, delivered, o.tryUnlessStuck, o.retryOrStore)
-}
-
-func (o *Outbox) tryUnlessStuck(m driver.Message, done func(error)) {
-	if o.destinations.stuck(&m) {
-		done(driver.ErrStuck)
-	} else {
-		o.tryOnce(m, done)
+func (o *Outbox) deleteForever() {
+	for outage.Sleep(o.running, deleteInterval) {
+		// Stop does not cut this short, which would leave these rows to be sent again.
+		_ = o.deleteConfirmed(context.WithoutCancel(o.running))
 	}
 }
 
-func (o *Outbox) retryOrStore(m driver.Message, failure error) error {
-	row := driver.OutboxRow{ID: uuid.Must(uuid.NewV7()), Fabric: o.Prefix, Due: o.Clock.Now().Add(m.Delay), Message: m}
-	store := func(ctx context.Context) error {
-		return o.Store.Begin(time.Time{}).Commit(ctx, driver.Changes{Outbox: []driver.OutboxRow{row}}, false)
-	}
-	return outage.Retry(o.running, func() error {
-		if isStuck(failure) && o.Database.Use(o.running, store) == nil {
-			return nil
+// deleteConfirmed gives up at the first error, which keeps memory bounded. The
+// sweeper sends such rows again, and their receivers' inboxes drop them.
+func (o *Outbox) deleteConfirmed(ctx context.Context) error {
+	o.deleting.Lock()
+	defer o.deleting.Unlock()
+	o.mu.Lock()
+	confirmed := o.confirmed
+	o.confirmed = nil
+	o.mu.Unlock()
+	for ids := range slices.Chunk(confirmed, deleteBatch) {
+		if err := o.Database.Use(ctx, func(ctx context.Context) error { return o.Store.Delete(ctx, ids) }); err != nil {
+			return err
 		}
-		failure = o.publish(o.running, m)
-		return failure
+	}
+	return nil
+}
+
+func (o *Outbox) storeRow(m driver.Message) error {
+	row := driver.OutboxRow{ID: uuid.Must(uuid.NewV7()), Fabric: o.Prefix, Due: o.Clock.Now().Add(m.Delay), Message: m}
+	return o.Database.Use(o.running, func(ctx context.Context) error {
+		return o.Store.Begin(time.Time{}).Commit(ctx, driver.Changes{Outbox: []driver.OutboxRow{row}}, false)
 	})
 }

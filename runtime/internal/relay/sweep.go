@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -33,6 +34,41 @@ const (
 // will not dispatch them.
 func (o *Outbox) SweepSoon() { signal(o.rowsExpected) }
 
+// An alarm wakes the sweeper when the earliest row that it knows of is due, so
+// that timers are punctual without any polling.
+type alarm struct {
+	mu     sync.Mutex
+	at     time.Time
+	cancel func() // nil while the alarm is not set
+}
+
+// WakeAt tells the sweeper that a committed row is due at the given time.
+func (o *Outbox) WakeAt(due time.Time) {
+	a := &o.alarm
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if o.running.Err() != nil || a.cancel != nil && !due.Before(a.at) {
+		return
+	}
+	if a.cancel != nil {
+		a.cancel()
+	}
+	a.at = due
+	a.cancel = o.Clock.At(due, func() {
+		a.clear()
+		signal(o.destinations.wake)
+	})
+}
+
+func (a *alarm) clear() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.cancel != nil {
+		a.cancel()
+		a.cancel = nil
+	}
+}
+
 func (o *Outbox) sweepForever() {
 	interval := sweepInterval
 	next := time.NewTimer(0)
@@ -45,7 +81,7 @@ func (o *Outbox) sweepForever() {
 				interval = eagerInterval
 				next.Reset(interval)
 			}
-		case <-o.alarm.rung:
+		case <-o.destinations.wake:
 			_ = o.sweep(o.running) // o.Database has heard of the error
 		case <-next.C:
 			_ = o.sweep(o.running) // o.Database has heard of the error

@@ -4,13 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
-// rerunTx fails the first commit of each run of a stage.
-type rerunTx struct {
+// tx makes retries prompt, and under [Rerun] fails the first commit of each run of a stage.
+type tx struct {
 	driver.Tx
 	store *store
 	// joins stand for the runs that end a wait. The inbox key does not, since any of a
@@ -18,24 +19,40 @@ type rerunTx struct {
 	joins []driver.InboxKey
 }
 
-type rerunLoan struct {
+type loan struct {
 	driver.Loan
-	tx *rerunTx
+	tx *tx
 }
 
-func (t *rerunTx) Lend(ctx context.Context) driver.Loan { return rerunLoan{t.Tx.Lend(ctx), t} }
+func (s *store) Begin(notBefore time.Time) driver.Tx {
+	return &tx{Tx: s.Store.Begin(notBefore), store: s}
+}
+
+func (t *tx) Lend(ctx context.Context) driver.Loan {
+	if t.store.rerun {
+		return loan{t.Tx.Lend(ctx), t}
+	}
+	return t.Tx.Lend(ctx)
+}
 
 func (s *store) DeleteWait(ctx context.Context, q driver.Querier, wait *driver.Wait) error {
-	if loan, ok := q.(rerunLoan); ok && len(wait.Parts) > 0 {
-		loan.tx.joins = append(loan.tx.joins, driver.InboxKey{MessageID: wait.ID})
+	if l, ok := q.(loan); ok && len(wait.Parts) > 0 {
+		l.tx.joins = append(l.tx.joins, driver.InboxKey{MessageID: wait.ID})
 	}
 	return s.Store.DeleteWait(ctx, q, wait)
 }
 
-func (t *rerunTx) Commit(ctx context.Context, changes driver.Changes, more bool) error {
-	if !slices.ContainsFunc(changes.Outbox, followsAnError) && t.store.isFirstRun(slices.Concat(changes.Inbox, t.joins)) {
+func (t *tx) Commit(ctx context.Context, changes driver.Changes, more bool) error {
+	s, b := t.store, t.store.fabric.broker
+	if s.rerun && !slices.ContainsFunc(changes.Outbox, followsAnError) && s.isFirstRun(slices.Concat(changes.Inbox, t.joins)) {
 		t.Rollback()
 		return fmt.Errorf("%w: forced by matstest.Rerun", driver.ErrConflict)
+	}
+	for i, row := range changes.Outbox {
+		if attempts := flow.Attempts(row.Message.Headers); attempts > 0 && attempts <= b.promptRetries {
+			changes.Outbox[i].Due = changes.At
+			defer func() { _ = s.outbox.Flush(ctx) }() // or else Settle does, and reports the error
+		}
 	}
 	return t.Tx.Commit(ctx, changes, more)
 }
