@@ -13,7 +13,8 @@ import (
 
 // Options adjust a commit.
 type Options struct {
-	// AtLeastOnce asks for no inbox keys, and leaves it to the broker to keep what is sent.
+	// AtLeastOnce leaves it to the broker to keep what is sent, and asks for no inbox keys. A
+	// message for a wait overrides it; see [flow.Plan].
 	AtLeastOnce bool
 	// More says that another transaction is about to begin.
 	More bool
@@ -22,8 +23,8 @@ type Options struct {
 	Ack func()
 }
 
-// Commit ends the transaction, and has its messages published. It is the runtime's only
-// commit, and never waits for the broker.
+// Commit ends the transaction, and has its messages published. Every stage, retry, dead
+// letter and Transact commits here. It never waits for the broker.
 func (t *Tx) Commit(options Options) error {
 	defer t.Rollback()
 	if err := t.recordBlobs(); err != nil {
