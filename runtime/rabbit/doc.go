@@ -26,12 +26,10 @@
 //
 // A message for a transient queue, or for a private one with a time to live, is
 // neither persistent nor, unless delayed, confirmed: a publish succeeds once it is
-// handed to the connection. A lone message is written by the goroutine that
-// publishes it, and those of a burst share packets.
-// Publish waits at most 20 milliseconds per write for room in the kernel's
-// buffer. Messages for a transient queue that was deleted are lost until the
-// first has come back, which has the queue declared again. Classic queues do not
-// count returns, so a delivery from one reports at most 1.
+// handed to the connection, and those of a burst share packets.
+// Messages for a transient queue that was deleted are lost until the first has
+// come back, which has the queue declared again. Classic queues do not count
+// returns, so a delivery from one reports at most 1.
 //
 // In a cluster, each of these queues lives on one member. While that is down, a
 // private queue counts as lost, and the consumer of a transient one stands by.

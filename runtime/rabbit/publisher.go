@@ -64,32 +64,18 @@ func (p *publisher) busy() bool { return p.count.Load() >= backlog || p.batches.
 
 // publish sends o, and gives it its result.
 func (p *publisher) publish(o *outgoing) {
-	if err := p.link.tracker.Err(); err != nil {
-		o.done(err)
-		return
-	}
-	o.size = int64(messageOverhead + o.message.Size())
-	r := routeOf(&o.message)
-	if !r.confirmed {
-		if s := p.sender(r); s != nil && s.sendInline(o) {
-			o.done(nil)
-			return
-		}
-	}
-	if err := p.enqueue(r, o); err != nil {
+	if err := p.enqueue(o); err != nil {
 		o.done(err)
 	}
-}
-
-// sender returns nil if the route has none.
-func (p *publisher) sender(r route) *sender {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.senders[r]
 }
 
 // enqueue queues o on its sender, which then owes it a result, or says why not.
-func (p *publisher) enqueue(r route, o *outgoing) error {
+func (p *publisher) enqueue(o *outgoing) error {
+	if err := p.link.tracker.Err(); err != nil {
+		return err
+	}
+	r := routeOf(&o.message)
+	o.size = int64(messageOverhead + o.message.Size())
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.senders[r]
@@ -110,6 +96,15 @@ func (p *publisher) enqueue(r route, o *outgoing) error {
 	s.inbox = append(s.inbox, o)
 	signal(s.wake)
 	return nil
+}
+
+// invalidate has the route's layouts declared again, if it has a sender.
+func (p *publisher) invalidate(r route) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s := p.senders[r]; s != nil {
+		s.invalidate()
+	}
 }
 
 // take empties the sender's inbox.

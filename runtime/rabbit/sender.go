@@ -42,7 +42,6 @@ type sender struct {
 	wake      chan struct{}
 	inbox     []*outgoing
 	bytes     atomic.Int64
-	used      atomic.Bool // since the last tick
 	// invalidAt is nil while the layouts are ready. Declarations from before it do not count.
 	invalidAt atomic.Pointer[time.Time]
 
@@ -63,7 +62,8 @@ func newSender(p *publisher, r route) *sender {
 func (s *sender) invalidate() { s.invalidAt.Store(new(time.Now())) }
 
 func (s *sender) run(ctx context.Context) {
-	ticker, busy := time.NewTicker(idleTick), false
+	var busy, used bool // whether it waits for confirms, and has had a message since the last idle tick
+	ticker := time.NewTicker(idleTick)
 	defer ticker.Stop()
 	for {
 		var confirmed <-chan struct{}
@@ -77,7 +77,7 @@ func (s *sender) run(ctx context.Context) {
 		}
 		select {
 		case <-s.wake:
-			s.used.Store(true)
+			used = true
 			s.unwritten = append(s.unwritten, s.publisher.take(s)...)
 		case <-confirmed:
 		case _, open := <-returns:
@@ -89,7 +89,9 @@ func (s *sender) run(ctx context.Context) {
 			case busy:
 				busy = false
 				ticker.Reset(idleTick)
-			case !s.used.Swap(false) && s.publisher.removeIfIdle(s):
+			case used:
+				used = false
+			case s.publisher.removeIfIdle(s):
 				return
 			}
 		case <-ctx.Done():

@@ -16,8 +16,8 @@ import (
 const (
 	// linger is the longest that a write waits for others to join it.
 	linger = 2 * time.Millisecond
-	// BufferSize is the most that is joined into one write.
-	BufferSize = 64 << 10
+	// bufferSize is the most that is joined into one write.
+	bufferSize = 64 << 10
 	// inlineWriteLimit is the longest that a write waits for room in the kernel's
 	// buffer before it leaves the rest to a goroutine.
 	inlineWriteLimit = 20 * time.Millisecond
@@ -48,7 +48,7 @@ type Conn struct {
 // New wraps raw. Writes linger while busy reports true. One that makes no progress
 // within the timeout aborts the Conn, unless blocked reports true.
 func New(raw net.Conn, timeout time.Duration, busy, blocked func() bool) *Conn {
-	s := &Conn{Conn: raw, reader: bufio.NewReaderSize(raw, BufferSize), timeout: timeout, busy: busy, blocked: blocked}
+	s := &Conn{Conn: raw, reader: bufio.NewReaderSize(raw, bufferSize), timeout: timeout, busy: busy, blocked: blocked}
 	s.open, s.cancel = context.WithCancelCause(context.Background())
 	s.timer = time.AfterFunc(time.Hour, s.Flush)
 	s.timer.Stop()
@@ -72,7 +72,7 @@ func (s *Conn) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch hold := s.busy(); {
-	case len(s.held)+len(p) > BufferSize || len(s.held) == 0 && !hold:
+	case len(s.held)+len(p) > bufferSize || len(s.held) == 0 && !hold:
 		s.sendHeld()
 		s.offer(p)
 	case hold:

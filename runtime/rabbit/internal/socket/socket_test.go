@@ -42,7 +42,7 @@ func TestSocketLingersOnlyUnderBacklog(t *testing.T) {
 		step("idle", []int{1, 2}, 0, 1, 2)
 		busy = true
 		step("busy", []int{1, 2}, linger, 3)
-		step("full", []int{1, BufferSize, 2}, 0, 1, BufferSize)
+		step("full", []int{1, bufferSize, 2}, 0, 1, bufferSize)
 		busy = false
 		step("idle again", []int{3}, 0, 5)
 	})
