@@ -140,3 +140,13 @@ func (n *Node) Resume(ctx context.Context, target string) error {
 func (n *Node) SetConcurrency(ctx context.Context, target string, concurrency int) error {
 	return n.engine().SetConcurrency(ctx, target, concurrency)
 }
+
+// realClock is the default of Config.Clock.
+type realClock struct{}
+
+func (realClock) Now() time.Time { return time.Now() }
+
+func (realClock) At(t time.Time, f func()) (cancel func()) {
+	timer := time.AfterFunc(time.Until(t), f)
+	return func() { timer.Stop() }
+}
