@@ -73,7 +73,7 @@ func (s *Stage) hung() *Alert {
 	severe, running := false, 0
 	for i, h := range s.Hosts {
 		running += h.Busy * h.Batch
-		if h.Runs == nil {
+		if h.Runs == nil || h.Runs.RateLimited {
 			continue
 		}
 		limit := max(hungAfter, hungFactor*h.Runs.Usual)
@@ -124,7 +124,7 @@ func (s *Stage) failing() *Alert {
 func (s *Stage) notMoving() *Alert {
 	depth, able := s.Total.Depth(), false
 	for _, h := range s.Hosts {
-		if r := h.Runs; r == nil && s.Total.RatesUnknown || r != nil && h.Busy+r.Succeeded+r.Failed+r.Retried+r.DeadLettered > 0 {
+		if r := h.Runs; r == nil && s.Total.RatesUnknown || r != nil && (r.RateLimited || h.Busy+r.Succeeded+r.Failed+r.Retried+r.DeadLettered > 0) {
 			return nil
 		}
 		able = able || !h.Paused && !NotReady(*h.Node)

@@ -48,6 +48,8 @@ func TestAlerts(t *testing.T) {
 		"idle":                       {queues: empty, replicas: replicas{idle}},
 		"standing by":                {queues: empty, replicas: replicas{idle, idle}},
 		"busy with a backlog":        {queues: queues{queue("A.b", 900, 30, 1)}, replicas: replicas{host(2, &mats.Runs{Succeeded: 500, Retried: 20})}},
+		"rate limit is used up":      {queues: queues{queue("A.b", 900, 0, 0)}, replicas: replicas{ran(mats.Runs{RateLimited: true})}},
+		"workers wait for permits":   {queues: queues{queue("A.b", 900, 2, 1)}, replicas: replicas{host(2, &mats.Runs{Longest: 25 * second, RateLimited: true})}},
 		"slow, without a consumer":   {queues: queues{queue("A.b", 98, 2, 0)}, replicas: replicas{host(2, &mats.Runs{Longest: 8 * second})}},
 		"as slow as usual":           {queues: queues{queue("A.b", 98, 2, 0)}, replicas: replicas{host(2, &mats.Runs{Longest: 70 * second, Usual: time.Minute})}},
 		"cancelled consumers linger": {queues: queues{queue("A.b", 0, 2, 3)}, replicas: replicas{host(2, &mats.Runs{})}},

@@ -59,7 +59,7 @@ func TestPageShowsWhatTheNodeHostsAndDoes(t *testing.T) {
 	if err := errors.Join(err, price.Send(t.Context(), request{"<script>alert(1)</script>"})); err != nil {
 		t.Fatal(err)
 	}
-	testserver.Eventually(t, "all is counted", func() bool { return strings.Contains(text(), "|0 of 3|600|0|0|1|0|") })
+	testserver.Eventually(t, "all is counted", func() bool { return strings.Contains(text(), "|0 of 3|600|0|0|0|1|0|") })
 	if err := node.Pause(t.Context(), "Shop.price"); err != nil {
 		t.Fatal(err)
 	}

@@ -54,7 +54,7 @@ func TestDeadIncludesReports(t *testing.T) {
 	var page http.Handler
 	_, send := failingNode(t, func(node *mats.Node) { page = inspect.New(node) })
 	send()
-	awaitText(t, page, "|0 of 3|0|1|0|1|0|")
+	awaitText(t, page, "|0 of 3|0|1|0|0|1|0|")
 }
 
 func TestAddOnsWorkAfterStart(t *testing.T) {

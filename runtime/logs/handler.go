@@ -9,7 +9,8 @@ import (
 )
 
 // NewHandler returns a handler that adds the trace id and the stage to each line
-// that is logged with a stage's context, and passes all lines on to inner.
+// that is logged with a stage's context, and passes all lines on to inner. A listener's
+// lines get its topic as their stage.
 func NewHandler(inner slog.Handler) slog.Handler { return &handler{Handler: inner} }
 
 type handler struct {

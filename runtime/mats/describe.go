@@ -91,6 +91,8 @@ type Runs struct {
 	// Usual is a moving average of the runs that committed.
 	Longest time.Duration `json:"longest,omitempty"`
 	Usual   time.Duration `json:"usual,omitempty"`
+	// RateLimited says that messages are waiting for the stage's [RateLimit].
+	RateLimited bool `json:"rateLimited,omitempty"`
 }
 
 // Retries are the messages that wait in a node's database for another attempt.
@@ -131,7 +133,7 @@ func newDescription(status engine.Status) Description {
 			Input: typeName(s.Handler.Input), State: typeName(s.Handler.State), Reply: typeName(s.Handler.Reply),
 			Batch: s.Hosting.Batch, AtLeastOnce: s.Hosting.AtLeastOnce, SingleActive: s.Hosting.SingleActive,
 			Concurrency: s.Pool.Concurrency, Paused: s.Pool.Paused, Busy: s.Pool.Busy, Waiting: s.Pool.Waiting,
-			Runs: &Runs{s.Runs.Succeeded, s.Runs.Failed, s.Runs.Retried, s.Runs.DeadLettered, s.Runs.Period, s.Runs.Longest, s.Runs.Usual},
+			Runs: &Runs{s.Runs.Succeeded, s.Runs.Failed, s.Runs.Retried, s.Runs.DeadLettered, s.Runs.Period, s.Runs.Longest, s.Runs.Usual, s.RateLimited},
 		})
 	}
 	return d

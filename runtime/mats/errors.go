@@ -79,7 +79,7 @@ func toStageError(err error) error {
 	cause := fault.From(err)
 	failure, failed := errors.AsType[*Failure](err)
 	switch {
-	case !failed || cause.Reason.Final():
+	case !failed || cause.Reason.Final() || cause.RetryAfter > 0:
 		return cause
 	case failure == nil:
 		return fault.Refusef("the stage returned a nil *mats.Failure as its error; return a plain nil")

@@ -13,10 +13,7 @@ import (
 // A HostOption says how the stages of an endpoint are run.
 type HostOption func(*engine.Hosting) error
 
-const (
-	maxBatch          = 1000
-	longestRetryDelay = 24 * time.Hour
-)
+const maxBatch = 1000
 
 // Concurrency sets how many messages each stage handles at once on this node,
 // from 1 to 4096. The default is 8, or one batch with [Batch].
@@ -93,6 +90,9 @@ func Batch(n int) HostOption {
 // RetryPolicy says how often, and how soon, a failed stage is run again. The
 // pause doubles after each attempt. A waiting message holds up no other.
 // Zero fields take their defaults.
+//
+// On a node with a database, each pause is up to a quarter longer at random, or up
+// to a fifth shorter near MaxDelay. It always lies between Delay and MaxDelay.
 type RetryPolicy struct {
 	// Attempts counts the first run too. The default is 6; see also
 	// [UntilSuccessful].
@@ -116,7 +116,7 @@ func Retry(policy RetryPolicy) HostOption {
 		p.Attempts = cmp.Or(p.Attempts, engine.DefaultRetry.Attempts)
 		p.Delay = cmp.Or(p.Delay, min(engine.DefaultRetry.Delay, cmp.Or(p.MaxDelay, engine.DefaultRetry.Delay)))
 		p.MaxDelay = cmp.Or(p.MaxDelay, max(engine.DefaultRetry.MaxDelay, p.Delay))
-		if p.Attempts < 1 || p.Delay < time.Millisecond || p.Delay > p.MaxDelay || p.MaxDelay > longestRetryDelay {
+		if p.Attempts < 1 || p.Delay < time.Millisecond || p.Delay > p.MaxDelay || p.MaxDelay > engine.LongestPause {
 			return fmt.Errorf("Retry(%+v) needs Attempts >= 1 and 1ms <= Delay <= MaxDelay <= 24h", policy)
 		}
 		h.Retry = engine.RetryPolicy(p)

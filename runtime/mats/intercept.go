@@ -79,10 +79,13 @@ const (
 	// Failed means that the answer was a *Failure.
 	Failed = Verdict(engine.Failed)
 	// Retried means that an attempt was used up, and another will follow.
-	Retried      = Verdict(engine.Retried)
+	Retried = Verdict(engine.Retried)
+	// Postponed means that the stage returned [RetryAfter]. No attempt was used up.
+	Postponed    = Verdict(engine.Postponed)
 	DeadLettered = Verdict(engine.DeadLettered)
 	// Aborted is an initiation that returned an error, or a run that does not count:
-	// it met an outage, a conflict or a bad neighbour in its batch, or was a repeat.
+	// it met an outage, a conflict or a bad neighbour in its batch, had to wait for a
+	// [RateLimit], or was a repeat.
 	Aborted = Verdict(engine.Aborted)
 )
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
 )
@@ -69,13 +70,14 @@ func (m *Message) Data() json.RawMessage { return slices.Clone(m.e.Data) }
 // that its sender is no part of.
 func (m *Message) Resumes() bool { return m.e.Resumed }
 
-// Running returns the stage that ctx belongs to and its flow's trace id. Outside
-// a stage, both are empty.
+// Running returns the stage that ctx belongs to and its flow's trace id. For a
+// listener, it returns the topic and the event's trace id. Elsewhere, both are empty.
 func Running(ctx context.Context) (stage, traceID string) {
 	if unit := txn.UnitOf(ctx); unit != nil && unit.Cause != nil {
 		return unit.Cause.To, unit.Cause.Flow.TraceID
 	}
-	return "", ""
+	heard := engine.HeardIn(ctx)
+	return heard.Topic, heard.TraceID
 }
 
 // Info describes a message and the flow that it belongs to.

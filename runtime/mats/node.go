@@ -40,6 +40,9 @@ type Config struct {
 	// Blobs, if set, keeps attachments of 256 KiB or more, so that messages carry
 	// only a reference. Those who receive them need the same; see package blobs.
 	Blobs driver.Blobs
+	// Trace is how much of their past the flows carry that this node or its stages
+	// start, unless they are sent with [KeepTrace]. The default is [TraceCompact].
+	Trace Trace
 	// Clock defaults to real time. Package matstest has one that can be advanced.
 	Clock driver.Clock
 	// Logger defaults to [slog.Default].
@@ -62,6 +65,9 @@ func New(config Config) (*Node, error) {
 	if len(config.Version) > maxVersion || !utf8.ValidString(config.Version) {
 		err = errors.Join(err, fmt.Errorf("Config.Version must be valid UTF-8 of at most %d bytes", maxVersion))
 	}
+	if !config.Trace.valid() {
+		err = errors.Join(err, fmt.Errorf("Config.Trace is %d, which is not a level", config.Trace))
+	}
 	if engine.IsNil(config.Broker) {
 		err = errors.Join(err, errors.New("Config.Broker is required"))
 	}
@@ -72,7 +78,7 @@ func New(config Config) (*Node, error) {
 		return nil, fmt.Errorf("mats: %w", err)
 	}
 	return (*Node)(engine.New(engine.Config{
-		App: config.App, Prefix: prefix, Version: config.Version,
+		App: config.App, Prefix: prefix, Version: config.Version, Trace: flow.Trace(config.Trace),
 		Broker: config.Broker, Store: driver.StoreOf(config.Store), Blobs: config.Blobs,
 		Clock:      cmp.Or[driver.Clock](config.Clock, realClock{}),
 		Logger:     cmp.Or(config.Logger, slog.Default()).With("app", config.App),

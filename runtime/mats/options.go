@@ -100,10 +100,12 @@ const (
 	TraceFull = Trace(flow.TraceFull)
 )
 
-// KeepTrace sets how much of its past the flow carries.
+func (t Trace) valid() bool { return t >= TraceCompact && t <= TraceFull }
+
+// KeepTrace sets how much of its past the flow carries, in place of Config.Trace.
 func KeepTrace(level Trace) SendOption {
 	return flowOption(func(s *engine.Send) error {
-		if s.Flow.Trace = flow.Trace(level); level < TraceCompact || level > TraceFull {
+		if s.Flow.Trace = flow.Trace(level); !level.valid() {
 			return fmt.Errorf("KeepTrace(%d) is not a level", level)
 		}
 		return nil
@@ -128,7 +130,8 @@ type NextOption interface {
 }
 
 // Direct runs the next stage at once, in the same transaction and with no
-// message. If it fails, both stages are rolled back and retried.
+// message. If it fails, both stages are rolled back and retried. Under a
+// [RateLimit] it has no effect.
 func Direct() NextOption { return engine.Direct{} }
 
 // A Timer is both a [SendOption] and a [NextOption].

@@ -11,6 +11,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/internal/engine"
+	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -86,7 +87,9 @@ func (run *loneRun[S]) result(f *Fabric, before S) Result[S] {
 			return r
 		}
 	}
-	if failure := b.failures[run.flowID]; failure != nil {
+	if run.err != nil && fault.From(run.err).RetryAfter > 0 {
+		r.Outcome.Kind, r.Err = Errs, run.err
+	} else if failure := b.failures[run.flowID]; failure != nil {
 		r.Outcome.Kind, r.Err = Fails, new(mats.Failure(*failure))
 	} else {
 		r.describe(run.decision)

@@ -13,6 +13,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/sqlite"
 )
@@ -76,6 +77,7 @@ func (f *Fabric) Node(app string, options ...NodeOption) *mats.Node {
 		App: app, Broker: f.broker, Store: driver.NewDatabase(s), Prefix: f.prefix, Blobs: settings.blobs, Clock: f.clock, Logger: f.logger(),
 	})
 	f.check(err)
+	(*engine.Node)(node).Config().Deterministic = true
 	for _, statement := range settings.schema {
 		if _, err := s.DB().ExecContext(f.t.Context(), statement); err != nil {
 			f.t.Fatalf("matstest: the schema of %s: %v", app, err)

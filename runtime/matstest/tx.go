@@ -49,7 +49,8 @@ func (t *tx) Commit(ctx context.Context, changes driver.Changes, more bool) erro
 		return fmt.Errorf("%w: forced by matstest.Rerun", driver.ErrConflict)
 	}
 	for i, row := range changes.Outbox {
-		if attempts := flow.Attempts(row.Message.Headers); attempts > 0 && attempts <= b.promptRetries {
+		headers := row.Message.Headers
+		if attempts := flow.Attempts(headers); attempts > 0 && attempts <= b.promptRetries && headers[flow.HeaderPostponed] == "" {
 			changes.Outbox[i].Due = changes.At
 			defer func() { _ = s.outbox.Flush(ctx) }() // or else Settle does, and reports the error
 		}

@@ -48,10 +48,23 @@ func (b *batcher) handleDeliveries(ctx context.Context, deliveries []driver.Deli
 	b.handleBatch(batch)
 }
 
+// handleBatch splits a batch where the rate limit does.
 func (b *batcher) handleBatch(batch []*message) {
+	for len(batch) > 0 {
+		n := b.stage.pacer.admitSome(batch)
+		b.handleAdmitted(batch[:n])
+		batch = batch[n:]
+	}
+}
+
+func (b *batcher) handleAdmitted(batch []*message) {
 	running := b.stage.node.life.Until(lifecycle.Draining).Err() == nil
-	if len(batch) > 1 && running && time.Now().UnixNano() >= b.pausedUntil.Load() && b.runTogether(batch) {
-		return
+	if len(batch) > 1 {
+		committed := running && time.Now().UnixNano() >= b.pausedUntil.Load() && b.runTogether(batch)
+		b.stage.pacer.release(batch...) // Or else the first could wait for the permits of the others.
+		if committed {
+			return
+		}
 	}
 	for _, m := range batch {
 		b.stage.handleMessage(m)

@@ -27,6 +27,7 @@ type hostedStage struct {
 	*connection
 
 	pool     *worker.Pool
+	pacer    *pacer
 	stats    *runstats.Recorder
 	observed ackQueue
 }
@@ -36,6 +37,7 @@ func newHostedStage(n *Node, id string, e *endpoint, handler *Handler) *hostedSt
 	if handler.Name == "" {
 		h.keyRule = e.Key
 	}
+	h.pacer = newPacer(h)
 	handle := func(ctx context.Context, deliveries []driver.Delivery) { h.handleDelivery(ctx, deliveries[0]) }
 	if e.Batch > 1 {
 		handle = (&batcher{stage: h}).handleDeliveries
@@ -81,6 +83,7 @@ type message struct {
 	maybeDone bool
 	// transientFailures counts the runs in a row that met a conflict or lost their connection.
 	transientFailures int
+	permit            permitState
 }
 
 func newMessage(d driver.Delivery) *message {
@@ -102,6 +105,7 @@ func (h *hostedStage) handleDelivery(ctx context.Context, d driver.Delivery) {
 }
 
 func (h *hostedStage) handleMessage(m *message) {
+	defer h.pacer.release(m)
 	if h.node.life.Until(lifecycle.Draining).Err() != nil {
 		m.GiveBack()
 		return
@@ -133,6 +137,10 @@ func (h *hostedStage) runOnce(m *message, isolate func(process func() error) err
 	if m.Lost() { // The broker has taken it back, and will deliver it again.
 		return nil
 	}
+	if !h.pacer.admit(m) {
+		return nil
+	}
+	defer h.pacer.release(m)
 	r := h.newRun(m)
 	var ack *pendingAck
 	err := isolate(func() (err error) {

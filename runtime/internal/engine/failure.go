@@ -27,7 +27,7 @@ func (h *hostedStage) handleError(r *run, err error) error {
 		return h.skip(r, err)
 	}
 	r.maybeDone = true
-	if h.isAbandoned() || fault.IsTransient(err) && !h.countTransientFailure(r.message, err) {
+	if h.isAbandoned() || errors.Is(err, errNoPermit) || fault.IsTransient(err) && !h.countTransientFailure(r.message, err) {
 		return err
 	}
 	if r.Lost() {
@@ -85,14 +85,17 @@ func (h *hostedStage) countTransientFailure(m *message, err error) (tooMany bool
 // retryOrDeadLetter counts a failed attempt.
 func (h *hostedStage) retryOrDeadLetter(r *run, cause *fault.Fault) error {
 	if r.tx.MetBlobOutage() { // It holds no worker meanwhile, since other messages need no blobs.
-		return h.postpone(r, r.attempts, attach.OutagePause)
+		return h.postpone(r, flow.WithAttempts(r.Headers, r.attempts), attach.OutagePause)
+	}
+	if cause.RetryAfter > 0 {
+		return h.retryAfter(r, cause)
 	}
 	attempts := r.attempts + 1
 	if attempts >= h.Retry.Attempts || cause.Reason.Final() {
 		return h.deadLetter(r, cause)
 	}
-	pause := h.Retry.pause(attempts)
-	if err := h.postpone(r, attempts, pause); err != nil {
+	pause := h.retryPause(attempts)
+	if err := h.postpone(r, flow.WithAttempts(r.Headers, attempts), pause); err != nil {
 		return err
 	}
 	h.node.config.Logger.Warn("stage failed; will retry", append(h.faultAttrs(r.message, cause), "delay", pause)...)
@@ -100,10 +103,10 @@ func (h *hostedStage) retryOrDeadLetter(r *run, cause *fault.Fault) error {
 	return nil
 }
 
-// postpone has the message come again after a pause, with so many attempts used up.
-func (h *hostedStage) postpone(r *run, attempts int, pause time.Duration) error {
+// postpone has the message come again after a pause, with headers that count its attempts.
+func (h *hostedStage) postpone(r *run, headers map[string]string, pause time.Duration) error {
 	retry := txn.Message{Message: r.Message, Retried: r.in}
-	retry.Headers = flow.WithAttempts(r.Headers, attempts)
+	retry.Headers = headers
 	retry.Due, retry.Delay = h.node.db.Delay(pause)
 	return h.replace(r, &retry, func(tx *txn.Tx, m waits.Message) error { return h.keys.KeepWon(tx, m, &retry) })
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/internal/keys"
+	"github.com/matsgen/matsgen/runtime/internal/ratelimit"
 )
 
 const (
@@ -25,6 +26,8 @@ type Hosting struct {
 	Retry        RetryPolicy
 	AtLeastOnce  bool
 	SingleActive bool
+	// RateLimit is zero for none.
+	RateLimit ratelimit.Limit
 	// Key comes from the directive, and is nil for an endpoint without one.
 	Key *keys.Rule
 }

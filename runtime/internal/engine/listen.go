@@ -16,17 +16,13 @@ import (
 // A listener hears a topic on one node alone, outside any transaction.
 type listener struct {
 	topic string
-	hear  func(ctx context.Context, body []byte) error
+	hear  func(ctx context.Context, data []byte) error
 }
 
 // Listen has a node hear a topic while it runs.
 func Listen[Event any](n *Node, topic string, handle func(context.Context, Event)) {
-	hear := func(ctx context.Context, body []byte) error {
-		e, err := flow.Decode(body)
-		if err != nil || e.Expired(n.now()) {
-			return err
-		}
-		event, err := jsonvalue.Unmarshal[Event](e.Data)
+	hear := func(ctx context.Context, data []byte) error {
+		event, err := jsonvalue.Unmarshal[Event](data)
 		if err == nil {
 			handle(ctx, event)
 		}
@@ -42,14 +38,36 @@ func Listen[Event any](n *Node, topic string, handle func(context.Context, Event
 func (n *Node) listen(ctx context.Context, conn driver.Conn, l listener) error {
 	events := mailbox.New(conn, flow.ListenerQueueStem(n.config.App), l.topic)
 	n.life.Workers.Go(func() {
-		events.Run(n.life.Until(lifecycle.Draining), func(body []byte) {
-			if err := fault.Recover(func() error { return l.hear(n.life.Until(lifecycle.Disconnecting), body) }); err != nil {
-				n.config.Logger.Error("listener failed; event dropped", "topic", l.topic, "error", err)
-			}
-		})
+		events.Run(n.life.Until(lifecycle.Draining), func(body []byte) { n.hear(l, body) })
 	})
 	if _, err := events.Address(ctx); err != nil {
 		return fmt.Errorf("listen to %s: %w", l.topic, errors.Join(err, conn.Health()))
 	}
 	return nil
+}
+
+// hear gives a listener one event.
+func (n *Node) hear(l listener, body []byte) {
+	heard := Heard{Topic: l.topic}
+	if err := fault.Recover(func() error {
+		e, err := flow.Decode(body)
+		if err != nil || e.Expired(n.now()) {
+			return err
+		}
+		heard.TraceID = e.Flow.TraceID
+		return l.hear(context.WithValue(n.life.Until(lifecycle.Disconnecting), heardKey{}, heard), e.Data)
+	}); err != nil {
+		n.config.Logger.Error("listener failed; event dropped", "traceId", heard.TraceID, "topic", l.topic, "error", err)
+	}
+}
+
+// Heard tells of the event that a listener has been called with.
+type Heard struct{ Topic, TraceID string }
+
+type heardKey struct{}
+
+// HeardIn returns the zero value for a context that is not a listener's.
+func HeardIn(ctx context.Context) Heard {
+	heard, _ := ctx.Value(heardKey{}).(Heard)
+	return heard
 }

@@ -27,6 +27,10 @@ type Config struct {
 	Blobs  driver.Blobs
 	Clock  driver.Clock
 	Logger *slog.Logger
+	Trace  flow.Trace
+	// Deterministic is for package matstest, which sets it before anything is hosted. The node
+	// then leaves nothing to chance, and no worker waits for the clock.
+	Deterministic bool
 
 	// The last two need types of package mats.
 

@@ -66,6 +66,7 @@ const (
 	Succeeded    Verdict = "succeeded"
 	Failed       Verdict = "failed"
 	Retried      Verdict = "retried"
+	Postponed    Verdict = "postponed"
 	DeadLettered Verdict = "dead-lettered"
 	Aborted      Verdict = "aborted"
 )

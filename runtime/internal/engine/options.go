@@ -38,7 +38,7 @@ func NewSend[T any, O SendOption](n *Node, kind InitiationKind, to string, value
 		return nil, err
 	}
 	s := &Send{Kind: kind, Initiation: flow.Initiation{
-		Flow: flow.Identity{ID: uuid.Must(uuid.NewV7()), App: n.config.App, AppVersion: n.config.Version},
+		Flow: flow.Identity{ID: uuid.Must(uuid.NewV7()), App: n.config.App, AppVersion: n.config.Version, Trace: n.config.Trace},
 		To:   to, Event: kind == ByPublish, Data: data,
 	}}
 	for _, option := range options {

@@ -13,10 +13,14 @@ import (
 // handleRedelivery sees a message through that may have killed an earlier process. Package
 // crash says whether it runs, and beside which others.
 func (h *hostedStage) handleRedelivery(ctx context.Context, d driver.Delivery) {
+	m := newMessage(d)
+	if !h.pacer.admit(m) { // This comes first, so that a crash during the wait is not held against it.
+		return
+	}
+	defer h.pacer.release(m)
 	suspect := crash.Message{Delivery: d, Stage: h.node.config.Prefix + h.id, Attempts: h.Retry.Attempts}
 	h.crashes.Guard(ctx, suspect, func(record *crash.Run) {
-		d.Ack = record.Ack
-		m := newMessage(d)
+		m.Ack = record.Ack
 		h.untilDone(m, func() error {
 			if record.Crashes > 0 {
 				return h.deadLetterCrasher(m, record)
@@ -34,7 +38,7 @@ func (h *hostedStage) isolateRecorded(m *message, record *crash.Run, process fun
 	}
 	// If the broker has stopped waiting, only the inbox can tell the next delivery that this
 	// one is done. Without a key there, the run counts against the message.
-	ownFault := err != nil && !fault.IsTransient(err) && !errors.Is(err, driver.ErrDuplicate) && !h.isAbandoned()
+	ownFault := err != nil && !fault.IsTransient(err) && !errors.Is(err, driver.ErrDuplicate) && !errors.Is(err, errNoPermit) && !h.isAbandoned()
 	if m.Lost() && (ownFault || err == nil && h.AtLeastOnce) {
 		record.Overran()
 	}

@@ -46,6 +46,8 @@ func Host[O HostOption](n *Node, id string, implementation any, options []O, han
 	err = errors.Join(flow.CheckEndpointID(id), err)
 	if _, noStore := n.db.Store(); noStore != nil && !hosting.AtLeastOnce {
 		err = fmt.Errorf("exactly-once %w, or host with mats.AtLeastOnce(), unless it has a schedule or a wait", noStore)
+	} else if noStore != nil && hosting.RateLimit.Runs > 0 {
+		err = fmt.Errorf("RateLimit counts the runs of all replicas, and so %w", noStore)
 	}
 	e := &endpoint{Hosting: hosting, handlers: map[string]*Handler{}, source: hostingSite()}
 	for _, h := range handlers {

@@ -33,6 +33,7 @@ type StageStatus struct {
 	Hosting        Hosting
 	Pool           worker.Status
 	Runs           runstats.Snapshot
+	RateLimited    bool
 }
 
 // Status does no I/O, unless it is to count retries.
@@ -44,6 +45,7 @@ func (n *Node) Status(countRetries bool) Status {
 	var longestPause time.Duration
 	for _, h := range n.hosted.all() {
 		stage := StageStatus{ID: h.id, Source: h.source, Handler: h.handler, Hosting: h.Hosting, Pool: h.pool.Status(), Runs: h.stats.Snapshot(time.Now())}
+		stage.RateLimited = h.pacer != nil && h.pacer.limiter.Waiting()
 		if s := h.handler.schedule; s != nil {
 			stage.Schedule, stage.Zone = s.expression, s.times.Zone().String()
 		}

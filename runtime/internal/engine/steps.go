@@ -69,11 +69,14 @@ func (h *hostedStage) handle(r *run, in *flow.Envelope) (result flow.Run, decisi
 		decision = flow.Fail{Failure: flow.Failure(*r.failure)}
 	}
 	if decision == nil {
+		if !h.pacer.use(r.message) {
+			return result, nil, errNoPermit
+		}
 		s, err := h.callStage(r, handler, result.In)
 		if err != nil {
 			return result, nil, err
 		}
-		result.State, result.Attachments, decision = s.state, s.attachments, *s.decisions[0]
+		result.State, result.Attachments, decision = s.state, s.attachments, h.pacer.adjust(*s.decisions[0])
 		r.afterCommit = append(r.afterCommit, s.afterCommit...)
 	}
 	if fail, failed := decision.(flow.Fail); failed {

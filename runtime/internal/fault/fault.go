@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -16,6 +17,8 @@ import (
 type Fault struct {
 	Reason flow.Reason
 	Err    error
+	// RetryAfter, if set, is when the stage has asked to run again. That uses no attempt.
+	RetryAfter time.Duration
 }
 
 func (f *Fault) Error() string { return f.Err.Error() }
@@ -23,7 +26,7 @@ func (f *Fault) Unwrap() error { return f.Err }
 
 // Errorf returns a Fault with a formatted error.
 func Errorf(reason flow.Reason, format string, args ...any) *Fault {
-	return &Fault{reason, fmt.Errorf(format, args...)}
+	return &Fault{Reason: reason, Err: fmt.Errorf(format, args...)}
 }
 
 // Refusef returns a Fault that no further attempt would mend.
@@ -32,13 +35,13 @@ func Refusef(format string, args ...any) *Fault { return Errorf(flow.ReasonRefus
 // From turns any error into a Fault. It keeps only the text, so that an error which the
 // application got from another database cannot pass for one of this node's store.
 func From(err error) *Fault {
-	reason := flow.ReasonError
+	f := Errorf(flow.ReasonError, "%v", err)
 	if inner, ok := errors.AsType[*Fault](err); ok {
-		reason = inner.Reason
+		f.Reason, f.RetryAfter = inner.Reason, inner.RetryAfter
 	} else if errors.Is(err, jsonvalue.ErrUnsendable) {
-		reason = flow.ReasonRefused
+		f.Reason = flow.ReasonRefused
 	}
-	return Errorf(reason, "%v", err)
+	return f
 }
 
 // A Failure is an endpoint's answer that it could not do what was asked, as an error.

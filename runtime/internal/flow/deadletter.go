@@ -36,6 +36,8 @@ const (
 	HeaderAt       = "mats-at"
 	// HeaderKey is set on the dead letter of a flow that holds a key, to that key.
 	HeaderKey = "mats-key"
+	// HeaderPostponed is set on a retry that its stage has asked for.
+	HeaderPostponed = "mats-postponed"
 )
 
 // Cause says why a message was dead-lettered.
@@ -75,7 +77,7 @@ func Attempts(headers map[string]string) int {
 func WithAttempts(original map[string]string, attempts int) map[string]string {
 	headers := make(map[string]string, len(original)+1)
 	maps.Copy(headers, original)
-	for _, name := range []string{HeaderStage, HeaderReason, HeaderError, HeaderTraceID, HeaderApp, HeaderAt, HeaderKey} {
+	for _, name := range []string{HeaderStage, HeaderReason, HeaderError, HeaderTraceID, HeaderApp, HeaderAt, HeaderKey, HeaderPostponed} {
 		delete(headers, name)
 	}
 	headers[HeaderAttempts] = strconv.Itoa(attempts)

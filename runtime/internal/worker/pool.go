@@ -71,7 +71,8 @@ type Pool struct {
 	load      load
 	scheduler scheduler
 	workers   int
-	// pausedAt is zero unless the pool is paused.
+	suspended Suspension
+	// pausedAt is zero unless the pool is suspended, for whatever reason.
 	pausedAt time.Time
 	// reviewing says that a call of review is on its way.
 	reviewing bool
@@ -156,24 +157,14 @@ func (p *Pool) Close() {
 func (p *Pool) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Status{Concurrency: p.load.concurrency, Paused: p.paused(), Busy: p.load.busy, Waiting: p.scheduler.waiting()}
+	return Status{Concurrency: p.load.concurrency, Paused: p.suspended&Paused != 0, Busy: p.load.busy, Waiting: p.scheduler.waiting()}
 }
 
 // Waiting counts the messages that have been fetched and not yet begun.
 func (p *Pool) Waiting() int { return p.Status().Waiting }
 
-// SetPaused pauses or resumes the pool. A paused one gives back what is waiting, and
-// fetches no more. Its workers finish what they have.
-func (p *Pool) SetPaused(paused bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !paused {
-		p.pausedAt = time.Time{}
-	} else if !p.paused() {
-		p.pausedAt = time.Now()
-	}
-	p.apply()
-}
+// SetPaused pauses or resumes the pool.
+func (p *Pool) SetPaused(paused bool) { p.SetSuspended(Paused, paused) }
 
 // Resize sets the number of workers. Those who are too many finish what they have.
 func (p *Pool) Resize(size int) {
