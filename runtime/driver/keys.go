@@ -22,7 +22,8 @@ type Keys interface {
 
 	// SwapLastSent records the latest request that was sent to an endpoint with a key, and
 	// returns the one before it, which is zero if there was none. It locks the record.
-	// [Inbox.Prune] removes a record by the time of its latest request.
+	// [Inbox.Prune] removes a record by the time of its latest request. The key of an await
+	// has such a record too, of what last happened to it.
 	SwapLastSent(ctx context.Context, tx Querier, key InboxKey, latest SentRequest) (SentRequest, error)
 }
 

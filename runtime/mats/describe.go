@@ -30,6 +30,8 @@ type Description struct {
 	LateSuccesses int64 `json:"lateSuccesses,omitempty"`
 	// Busy counts the requests that the node has refused, because their unique key was live.
 	Busy int64 `json:"busy,omitempty"`
+	// Unclaimed counts the resumes that the node has dropped, because their [Hold] ran out.
+	Unclaimed int64 `json:"unclaimed,omitempty"`
 	// Retries is set only in the answer to an operator's tool, by a node with a database.
 	Retries *Retries `json:"retries,omitempty"`
 	// Stages are in the order that they were hosted.
@@ -114,7 +116,7 @@ func describeAsJSON(status engine.Status) ([]byte, error) {
 func newDescription(status engine.Status) Description {
 	d := Description{
 		App: status.Config.App, Version: status.Config.Version, Prefix: status.Config.Prefix, Replica: status.Replica,
-		CreatedAt: status.CreatedAt, StuckCount: len(status.Stuck), LateSuccesses: status.LateSuccesses, Busy: status.Busy,
+		CreatedAt: status.CreatedAt, StuckCount: len(status.Stuck), LateSuccesses: status.LateSuccesses, Busy: status.Busy, Unclaimed: status.Unclaimed,
 	}
 	if status.Health != nil {
 		d.Trouble = status.Health.Error()

@@ -46,10 +46,16 @@ func (j *journal) record(m driver.Message, e *flow.Envelope) {
 	}
 	if key := (messageKey{e.To, e.ID}); isDead(m) {
 		j.dead = append(j.dead, newDeadLetter(m, e))
-	} else if !j.known[key] && !isRetry(m) {
+	} else if !j.known[key] && !isRetry(m) && !isBookkeeping(e) {
 		j.known[key] = true
 		j.messages = append(j.messages, message{e, m.To.Kind == driver.Private || e.To == callerID})
 	}
+}
+
+// isBookkeeping is true for the timer of a held resume, and for the messages that give a keyed
+// request its turn. That request is in the journal already.
+func isBookkeeping(e *flow.Envelope) bool {
+	return e.Return.Hold != nil || e.Return.Timer != uuid.Nil && e.To == flow.EndpointOf(e.To)
 }
 
 func isRetry(m driver.Message) bool { return m.Headers[flow.HeaderAttempts] != "" && !isDead(m) }

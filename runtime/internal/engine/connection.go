@@ -76,8 +76,8 @@ func (n *Node) connect(ctx context.Context) (_ *connection, err error) {
 		publisher.PruneBlobs(c.blobs.Prune, config.Clock)
 	}
 	c.crashes = n.db.CrashDetector(c.isolation, c.relay.Background)
-	c.waits = &waits.Table{Database: n.db, App: config.App, Prefix: config.Prefix, Clock: config.Clock, LateSuccess: n.reportLateSuccess}
-	c.keys = &keys.Table{Waits: c.waits, Busy: n.reportBusy}
+	c.waits = &waits.Table{Database: n.db, App: config.App, Prefix: config.Prefix, Clock: config.Clock, LateSuccess: n.reportLateSuccess, Unclaimed: n.reportUnclaimed}
+	c.keys = &keys.Table{Waits: c.waits, Busy: n.reportBusy, StillEarly: n.reportStillEarly}
 	c.calls = calls.Start(calls.Config{
 		App: config.App, Conn: c.conn, Blobs: c.blobs, Life: n.life, Logger: config.Logger, LateSuccess: n.reportLateSuccess,
 	})

@@ -143,7 +143,9 @@ func (h *hostedStage) replace(r *run, with *txn.Message, updateWait func(*txn.Tx
 	tx := h.txns.Begin(time.Time{})
 	defer tx.Rollback()
 	if r.wonWait {
-		if err := updateWait(tx, r.forWait(false)); err != nil {
+		if err := updateWait(tx, r.forWait(false)); errors.Is(err, waits.ErrOver) {
+			return err
+		} else if err != nil {
 			return h.node.dbTracker.Report(err)
 		}
 	}

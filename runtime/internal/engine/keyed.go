@@ -37,6 +37,10 @@ func (n *Node) FlowStatus(ctx context.Context, endpoint, key string) (status Flo
 		}
 	}
 	info, queued, err := n.connection.Load().keys.Status(ctx, q, endpoint, key)
+	// Where the default level is SERIALIZABLE, even a lone query can meet a conflict.
+	for i := 1; i < maxConflicts && unit == nil && errors.Is(err, driver.ErrConflict); i++ {
+		info, queued, err = n.connection.Load().keys.Status(ctx, q, endpoint, key)
+	}
 	if err != nil {
 		return status, err
 	}
@@ -67,8 +71,14 @@ func (n *Node) Cancel(ctx context.Context, s *Send, key, by string) error {
 
 // reportBusy tells of a request that was refused because its unique key is live.
 func (n *Node) reportBusy(request *flow.Envelope) {
-	if len(request.Stack) == 0 { // It has no caller to tell.
+	if stack := request.Stack; len(stack) == 0 || stack[len(stack)-1].Topic { // It has no caller to tell.
 		n.config.Logger.Warn("request dropped: its unique key has a live flow", append(logAttrs(request), "from", request.From)...)
 	}
 	n.counts.busy.Add(1)
+}
+
+// reportStillEarly tells of a key that is held up by a request which may be lost.
+func (n *Node) reportStillEarly(request *flow.Envelope) {
+	n.config.Logger.Warn("request waits for an earlier one with its key, which has not come",
+		append(logAttrs(request), "key", request.Key, "earlierMessageId", request.Turn.After)...)
 }

@@ -23,6 +23,11 @@ type Send struct {
 	NonPersistent    bool
 	// ShapesFlow says that an option is about a whole flow, and so cannot apply to a resume.
 	ShapesFlow bool
+	// Hold is for how many milliseconds a resume waits for its flow.
+	Hold int64
+
+	// encoded, if set, is called once interceptors have seen the messages, and their blobs are stored.
+	encoded func() error
 }
 
 // Attach sends data, which it takes over, beside the request.

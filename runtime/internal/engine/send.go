@@ -32,16 +32,15 @@ func (n *Node) firstMessage(s *Send) composer {
 // Resume continues the flow that awaits a key at the stage that s is addressed to.
 func (n *Node) Resume(ctx context.Context, s *Send, key string) error {
 	if s.ShapesFlow {
-		return errors.New("the flow has its settings already; the options here are InTx, After, Attach and properties")
+		return errors.New("the flow has its settings already; the options here are InTx, After, Hold, Attach and properties")
 	}
 	id := flow.AwaitID(n.config.Prefix, s.To, key)
 	return n.initiate(ctx, s, func(ctx context.Context, tx driver.Querier) ([]flow.Outgoing, error) {
-		c := n.connection.Load()
-		parked, err := c.waits.Take(ctx, tx, id)
-		if err != nil {
-			return nil, err
+		parked, held, err := n.takeOrHold(ctx, tx, s, id, key)
+		if parked == nil || err != nil {
+			return held, err
 		}
-		next, err := c.keys.Continue(ctx, tx, id, flow.Resume(parked, s.Initiation, n.now()))
+		next, err := n.connection.Load().keys.Continue(ctx, tx, id, flow.Resume(parked, s.Initiation, n.now()))
 		return []flow.Outgoing{next}, txn.HalfDone(err)
 	})
 }
@@ -167,5 +166,8 @@ func encode(ctx context.Context, txns *txn.Manager, tx driver.Querier, s *Send, 
 			return nil, err
 		}
 	}
-	return messages, nil
+	if s.encoded != nil {
+		err = txn.HalfDone(s.encoded())
+	}
+	return messages, err
 }

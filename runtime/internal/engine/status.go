@@ -19,6 +19,7 @@ type Status struct {
 	Health              error
 	Stuck               []relay.Stuck
 	LateSuccesses, Busy int64
+	Unclaimed           int64
 	// Retries is nil unless they were to be counted, and wait in a database.
 	Retries    *retrycount.Count
 	RetriesErr error
@@ -39,6 +40,7 @@ type StageStatus struct {
 // Status does no I/O, unless it is to count retries.
 func (n *Node) Status(countRetries bool) Status {
 	status := Status{Config: &n.config, Replica: n.replica, CreatedAt: n.createdAt, Health: n.Health(), LateSuccesses: n.counts.lateSuccesses.Load(), Busy: n.counts.busy.Load()}
+	status.Unclaimed = n.counts.unclaimed.Load()
 	if c := n.connection.Load(); c != nil {
 		status.Stuck = c.relay.Stuck()
 	}

@@ -157,8 +157,8 @@ func (e *Envelope) checkDecoded() error {
 		return fmt.Errorf("the envelope lists more than %d earlier stages", maxPath)
 	case max(len(e.To), len(e.From), len(e.Flow.TraceID), len(e.Flow.App), len(e.Flow.Initiator)) > maxText:
 		return fmt.Errorf("the envelope holds a name or an id of more than %d bytes", maxText)
-	case e.Return.Wait != uuid.Nil && e.Return.Unwinding == nil && len(e.Data) == 0 && e.Failure == nil:
-		// It must not end the wait, or take a branch's place. Only an undo may answer with nothing.
+	case e.Return.Wait != uuid.Nil && e.Return.Timer == uuid.Nil && e.Return.Unwinding == nil && len(e.Data) == 0 && e.Failure == nil:
+		// It must not end the wait, or take a branch's place. Only an undo or a wake-up may bring nothing.
 		return errors.New("the answer holds no value, and no failure")
 	}
 	err := e.check()

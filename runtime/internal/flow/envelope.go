@@ -105,6 +105,8 @@ type Return struct {
 	Tail bool `json:"tail,omitempty"`
 	// Aborted says that Unwinding is a [Payload.Abort].
 	Aborted bool `json:"aborted,omitempty"`
+	// Hold is set on a resume that waits for its flow.
+	Hold *Hold `json:"hold,omitempty"`
 }
 
 // Identity is what all the messages of a flow have in common.

@@ -107,10 +107,20 @@ func Wake(wait, timer uuid.UUID, e *Envelope) Outgoing {
 	})
 }
 
+// IsUndoneByCancel reports whether e is the success of a keyed flow's call that has an undo.
+func (e *Envelope) IsUndoneByCancel() bool {
+	return e.Key != "" && e.Return.Undo != "" && e.Return.Branches == 0 && e.Failure == nil
+}
+
 // Cancellation returns what takes the place of the answer that a parked flow is waiting for.
-func Cancellation(parked *Envelope, by string, now int64) *Envelope {
+// answers are those that its wait has kept. A call has one only if its stage has failed on it.
+func Cancellation(parked *Envelope, answers []*Envelope, by string, now int64) *Envelope {
 	failure := &Failure{Code: CodeCancelled, Message: EndpointOf(parked.To) + " was cancelled by " + by}
-	return &Envelope{From: by, SentAt: now, Trail: parked.Trail, Payload: Payload{Abort: failure, Failure: failure}}
+	e := &Envelope{From: by, SentAt: now, Trail: parked.Trail, Payload: Payload{Abort: failure, Failure: failure}}
+	if parked.Return.Branches == 0 && len(answers) > 0 {
+		e.Failure, e.Data, e.Attachments = nil, answers[0].Data, answers[0].Attachments
+	}
+	return e
 }
 
 // persistIf makes a flow persistent from here on. A request to a keyed endpoint may not be

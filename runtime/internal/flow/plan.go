@@ -35,6 +35,8 @@ type Sent struct {
 	NonPersistent bool
 	// PendingBlobs says that it has blobs, which are deleted unless the commit records them.
 	PendingBlobs bool
+	// Ordered says that the next request with its key will wait for it.
+	Ordered bool
 }
 
 // A Path is how a message gets from a commit to the broker.
@@ -70,10 +72,12 @@ type CommitPlan struct {
 //
 //   - The stage is hosted AtLeastOnce, and no message is for a wait. Another version of the
 //     endpoint may have parked a flow, and a gather would count a repeated answer twice.
+//     Nor may it send an ordered request, which must neither be lost nor sent anew.
 //   - Every message is non-persistent and comes only once, and the commit writes nothing
 //     else. Such a stage then needs no database at all.
 func Plan(t Transaction) CommitPlan {
-	exactlyOnce := !t.AtLeastOnce || slices.ContainsFunc(t.Received, func(r Received) bool { return r.ForWait })
+	exactlyOnce := !t.AtLeastOnce || slices.ContainsFunc(t.Received, func(r Received) bool { return r.ForWait }) ||
+		slices.ContainsFunc(t.Sent, func(s Sent) bool { return s.Ordered })
 	plan := CommitPlan{Paths: make([]Path, len(t.Sent)), AckAfter: UntilConfirmed}
 	writes := t.UsedSQL
 	for i, sent := range t.Sent {

@@ -110,3 +110,10 @@ func TestOnlyAFreshNonPersistentMessageComesOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestOrderedRequestMakesACommitExactlyOnce(t *testing.T) {
+	plan := Plan(Transaction{AtLeastOnce: true, Received: []Received{persistent}, Sent: []Sent{{}, {Ordered: true}}})
+	if !plan.Inbox || plan.AckAfter != ThroughOutbox || !slices.Equal(plan.Paths, []Path{ThroughOutbox, ThroughOutbox}) {
+		t.Errorf("the plan is %+v", plan)
+	}
+}

@@ -27,17 +27,19 @@ type admission int
 const (
 	parked admission = iota
 	live
+	// liveAlready is a request whose first stage has run before, and not committed.
+	liveAlready
 	busy
 )
 
 // admit decides on a request. own is the wait that it has while its first stage runs. The
 // error for a repeat is driver.ErrDuplicate.
 func (k *key) admit(request *flow.Envelope, own uuid.UUID, unique bool) (admission, error) {
-	if k.row.Wait == own { // An earlier run of its first stage has not committed.
-		return live, nil
-	}
 	if request.Turn != nil && request.Turn.After == request.ID {
 		return parked, driver.ErrDuplicate
+	}
+	if k.row.Wait == own {
+		return liveAlready, k.needLatest()
 	}
 	if early, err := k.parkIfEarly(request, false); early || err != nil {
 		return parked, err
@@ -55,7 +57,9 @@ func (k *key) admit(request *flow.Envelope, own uuid.UUID, unique bool) (admissi
 	switch free := k.row.Wait == uuid.Nil; {
 	case !free && unique:
 		verdict = busy
-	case free && !request.MayBeLost(): // A request that is lost must not take the key with it.
+	// A request that is lost must not take the key with it. And a snapshot may lack the work of
+	// the flow before. Both are woken by a message, as if they had waited.
+	case free && !request.MayBeLost() && k.seesLatest:
 		verdict, err = live, k.take(request, own)
 	default:
 		err = k.enqueue(request)
@@ -98,7 +102,10 @@ func (k *key) parkIfEarly(request *flow.Envelope, again bool) (early bool, err e
 	}
 	// Beyond the inbox's memory, a predecessor that has come cannot be told from one that is lost.
 	now, forgotten := k.now().UnixMilli(), turn.AfterAt+relay.Retention.Milliseconds()
-	if came, err := k.hasCome(turn.After, again); came || err != nil || now >= forgotten {
+	if missing, err := k.isMissing(turn.After, again, now >= forgotten); !missing || err != nil {
+		return false, err
+	}
+	if err := k.needLatest(); err != nil {
 		return false, err
 	}
 	// After a rollback to a savepoint, two requests can have one predecessor.
@@ -110,7 +117,10 @@ func (k *key) parkIfEarly(request *flow.Envelope, again bool) (early bool, err e
 	}
 	parked := *request
 	parked.Flow.ExpiresAt = 0
-	due := min(now+max(firstRecheck.Milliseconds(), now-request.SentAt), forgotten)
+	due := now + max(firstRecheck.Milliseconds(), now-request.SentAt)
+	if now < forgotten {
+		due = min(due, forgotten)
+	}
 	wait := &flow.Wait{ID: k.earlyID(turn.After), Timer: flow.WakeID(&parked, int(due)), Parked: &parked, Activity: flow.Queued, Due: due}
 	timer := flow.Wake(wait.ID, wait.Timer, &parked)
 	timer.Due, timer.Timer, timer.Envelope.Turn = due, wait.Timer, &flow.Turn{Key: request.Key}
@@ -119,20 +129,22 @@ func (k *key) parkIfEarly(request *flow.Envelope, again bool) (early bool, err e
 	return true, k.waits.Insert(k.ctx, k.q, wait)
 }
 
-// hasCome reports whether a request has been admitted. If thorough, it also finds one that
-// was handled by a replica that did not know of the key yet.
-func (k *key) hasCome(id uuid.UUID, thorough bool) (bool, error) {
-	if admitted, err := k.isMarked(admittedMark, id); admitted || err != nil || !thorough {
-		return admitted, err
+// isMissing reports whether a request is still to be admitted. If thorough, it does not miss one
+// that was handled by a replica that did not know of the key yet. One that is forgotten is
+// missing only if it is parked as early itself, and so is sure to be admitted.
+func (k *key) isMissing(id uuid.UUID, thorough, forgotten bool) (bool, error) {
+	if admitted, err := k.isMarked(admittedMark, id); admitted || err != nil || !thorough && !forgotten {
+		return !admitted, err
 	}
-	if early, err := k.isMarked(earlyMark, id); early || err != nil {
-		return false, err
+	if early, err := k.isMarked(earlyMark, id); early || err != nil || forgotten {
+		return early, err
 	}
-	return k.isMarked("", id)
+	handled, err := k.isMarked("", id)
+	return !handled, err
 }
 
-// recheck acts on the timer of an early request.
-func (k *key) recheck(timer *flow.Envelope) error {
+// recheck acts on the timer of an early request. It calls stillEarly if that has to wait on.
+func (k *key) recheck(timer *flow.Envelope, stillEarly func(*flow.Envelope)) error {
 	if k.row.Early == 0 {
 		return nil
 	}
@@ -144,8 +156,11 @@ func (k *key) recheck(timer *flow.Envelope) error {
 	if err := k.unparkEarly(row); err != nil {
 		return err
 	}
-	if early, err := k.parkIfEarly(request, true); early || err != nil {
+	if early, err := k.parkIfEarly(request, true); err != nil {
 		return err
+	} else if early {
+		stillEarly(request)
+		return nil
 	}
 	if err := k.admitParked(request); err != nil {
 		return err

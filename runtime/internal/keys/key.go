@@ -3,6 +3,7 @@ package keys
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"strconv"
 	"time"
 
@@ -27,6 +28,14 @@ type key struct {
 	row driver.Key
 	// sent are the messages that follow from the changes.
 	sent []flow.Outgoing
+}
+
+// needLatest fails a batch, whose messages then run one at a time.
+func (k *key) needLatest() error {
+	if k.seesLatest {
+		return nil
+	}
+	return errors.New("the request cannot be admitted from a snapshot")
 }
 
 // derive returns an id that is the same on every replica. Its version tells it from the id

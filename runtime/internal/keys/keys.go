@@ -31,6 +31,8 @@ type Table struct {
 	Waits *waits.Table
 	// Busy hears of each request that is refused because its key is live.
 	Busy func(*flow.Envelope)
+	// StillEarly hears, at growing intervals, of each request whose predecessor has not come.
+	StillEarly func(*flow.Envelope)
 }
 
 // Claim is [waits.Table.Claim], which also admits a request to a stage that has a rule. The
@@ -38,7 +40,9 @@ type Table struct {
 func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m waits.Message, rule *Rule) (waits.Claim, error) {
 	switch {
 	case m.IsForWait() && m.Turn != nil:
-		return waits.Claim{}, t.withKey(ctx, tx, use{m.To, m.Turn.Key, uuid.Nil, !m.InBatch}, func(k *key) error { return k.recheck(m.Envelope) })
+		return waits.Claim{}, t.withKey(ctx, tx, use{m.To, m.Turn.Key, uuid.Nil, !m.InBatch}, func(k *key) error {
+			return k.recheck(m.Envelope, func(request *flow.Envelope) { tx.OnCommit(func() { t.StillEarly(request) }) })
+		})
 	case m.IsForWait() || rule == nil:
 		return t.Waits.Claim(ctx, tx, m)
 	}
@@ -57,6 +61,14 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m waits.Message, rule *Ru
 	switch verdict {
 	case live: // That is committed before the stage runs, so no other request waits for a lock.
 		return t.Waits.Claim(ctx, tx, answer)
+	case liveAlready:
+		tx.Restart() // A cancel locks the wait and then the key, so the key must be let go.
+		tx.ReadCommitted()
+		claim, err := t.Waits.Claim(ctx, tx, answer)
+		if err == nil && !claim.Won {
+			err = driver.ErrDuplicate
+		}
+		return claim, err
 	case busy:
 		refused := *m.Envelope
 		refused.Abort = &flow.Failure{Code: flow.CodeBusy, Message: m.To + " already has a live flow for this key"}
@@ -108,9 +120,13 @@ func (t *Table) Unpark(tx *txn.Tx, m waits.Message, inbox driver.InboxKey, lette
 	return t.Waits.Unpark(tx, t.asAnswer(m), inbox, letter)
 }
 
-// Finish is [waits.Table.Finish]. It also moves a keyed flow's key to its next wait or, if
-// there is none, gives the key to the next request.
+// Finish is [waits.Table.ClaimHeld] and [waits.Table.Finish]. It also moves a keyed flow's key to
+// its next wait or, if there is none, gives the key to the next request.
 func (t *Table) Finish(ctx context.Context, tx *txn.Tx, claim waits.Claim, next *flow.Wait) error {
+	next, err := t.Waits.ClaimHeld(ctx, tx, next)
+	if err != nil {
+		return err
+	}
 	if err := t.Waits.Finish(tx, claim, next); err != nil || !claim.Won || claim.Input.Key == "" {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
-	"github.com/matsgen/matsgen/runtime/internal/waits"
 )
 
 // ErrNotLive is the error for a key that has no live flow.
@@ -81,15 +80,21 @@ func (t *Table) Cancel(ctx context.Context, q driver.Querier, endpoint, name, by
 	if err != nil || parked.Return.Unwinding != nil {
 		return c, err
 	}
-	now := k.now().UnixMilli()
-	input, err := waits.Rejoin(row, flow.Cancellation(parked, by, now))
-	if err != nil {
-		return c, err
+	answers := make([]*flow.Envelope, len(row.Parts))
+	for i, body := range row.Parts {
+		if answers[i], err = flow.Decode(body); err != nil {
+			return c, err
+		}
 	}
+	now := k.now().UnixMilli()
+	input := flow.Rejoin(parked, flow.Cancellation(parked, answers, by, now), answers)
 	in, decision := flow.Receive(input, false)
 	changes, err := flow.Apply(flow.Run{In: in, State: in.State, App: t.Waits.App, Now: now}, decision)
 	if err != nil {
 		return c, err
+	}
+	if err := k.markHandled(parked, answers); err != nil {
+		return c, txn.HalfDone(err)
 	}
 	if err := k.replace(name, row, parked, changes.Wait); err != nil {
 		return c, txn.HalfDone(err)
@@ -124,23 +129,29 @@ func (k *key) lockLive(name string) (row *driver.Wait, parked *flow.Envelope, er
 	return row, parked, err
 }
 
-// replace moves a cancelled flow from its wait to that of its first undo, if it has one.
-func (k *key) replace(name string, row *driver.Wait, parked *flow.Envelope, next *flow.Wait) error {
-	// The last answer of a gather is kept before its stage runs, and gets its inbox key only
-	// with that. It is undone here with the others, so it must not come again and be late.
-	if len(row.Parts) == parked.Return.Branches {
-		for _, body := range row.Parts {
-			part, err := flow.Decode(body)
-			if err == nil {
-				_, err = k.store.Remember(k.ctx, k.q, driver.InboxKey{Stage: k.waits.Prefix + parked.To, MessageID: part.ID}, k.now())
-			}
-			if err != nil {
-				return err
-			}
+// markHandled is for the answer that completes a wait, which gets its inbox key only with its
+// stage. A cancel undoes it with the others, so it must not come again and be late.
+func (k *key) markHandled(parked *flow.Envelope, answers []*flow.Envelope) error {
+	if len(answers) < parked.Return.Branches {
+		return nil
+	}
+	for _, answer := range answers {
+		if _, err := k.store.Remember(k.ctx, k.q, driver.InboxKey{Stage: k.waits.Prefix + parked.To, MessageID: answer.ID}, k.now()); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// replace moves a cancelled flow from its wait to that of its first undo, if it has one.
+func (k *key) replace(name string, row *driver.Wait, parked *flow.Envelope, next *flow.Wait) error {
 	if err := k.store.DeleteWait(k.ctx, k.q, row); err != nil {
 		return err
+	}
+	if flow.IsAwait(row.ID, parked) {
+		if err := k.waits.RecordCancel(k.ctx, k.q, row.ID); err != nil {
+			return err
+		}
 	}
 	if next != nil {
 		if err := k.waits.Insert(k.ctx, k.q, next); err != nil {

@@ -63,7 +63,7 @@ func (t *Tx) plan(options Options) flow.CommitPlan {
 	for i, m := range t.sent {
 		sent[i] = flow.Sent{
 			Enqueued: m.enqueued, Timer: !m.Due.IsZero(), NonPersistent: m.nonPersistent,
-			PendingBlobs: len(m.blobs) > 0 && t.manager.Blobs.NeedsRecord(m.blobs),
+			PendingBlobs: len(m.blobs) > 0 && t.manager.Blobs.NeedsRecord(m.blobs), Ordered: m.ordered,
 		}
 	}
 	return flow.Plan(flow.Transaction{AtLeastOnce: options.AtLeastOnce, UsedSQL: t.used, Received: t.received, Sent: sent})

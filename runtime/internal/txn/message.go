@@ -31,6 +31,8 @@ type Message struct {
 	Observed any
 
 	nonPersistent bool
+	// ordered says that it has been recorded as the latest request with its key.
+	ordered bool
 	// enqueued says that it is in the outbox already.
 	enqueued    bool
 	attachments []flow.Attachment
@@ -71,7 +73,7 @@ func (m *Manager) Encode(ctx context.Context, tx driver.Querier, outgoing flow.O
 		out.blobs, err = m.Blobs.Offload(ctx, outgoing)
 		out.attachments = e.Attachments
 	}
-	if err == nil && m.IsOrdered(e.Turn) {
+	if out.ordered = m.IsOrdered(e.Turn); err == nil && out.ordered {
 		out.Body, err = m.encodeInOrder(ctx, tx, e)
 	} else if err == nil {
 		out.Body, err = flow.Encode(e)
@@ -95,11 +97,15 @@ func (m *Manager) Enqueue(ctx context.Context, tx driver.Querier, outgoing flow.
 		return Message{}, err
 	}
 	out.enqueued = true
-	if err := m.Blobs.Record(ctx, tx, out.blobs); err != nil {
+	if err = m.Blobs.Record(ctx, tx, out.blobs); err != nil {
 		m.discard(out)
-		return Message{}, err
+	} else {
+		err = store.Enqueue(ctx, tx, []driver.OutboxRow{m.outboxRow(out, out.Due)})
 	}
-	return out, store.Enqueue(ctx, tx, []driver.OutboxRow{m.outboxRow(out, out.Due)})
+	if out.ordered { // The next request would wait for this one.
+		err = HalfDone(err)
+	}
+	return out, err
 }
 
 // Release has the blobs of attachments released if tx commits.

@@ -14,7 +14,7 @@ import (
 
 // ErrHalfDone is wrapped by the error of a send that had written in its transaction already.
 // That transaction must not commit.
-var ErrHalfDone = errors.New("it failed half way")
+var ErrHalfDone = errors.New("a send, a Cancel or a Resume failed half way")
 
 // HalfDone wraps an error, unless it is nil, in ErrHalfDone.
 func HalfDone(err error) error {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/attach"
 	"github.com/matsgen/matsgen/runtime/internal/database"
@@ -113,6 +115,11 @@ func (t *Tx) Send(ctx context.Context, outgoing flow.Outgoing) (size int, err er
 
 // Add is Send for a message that is encoded already.
 func (t *Tx) Add(m Message) { t.sent = append(t.sent, m) }
+
+// CancelTimer takes back the timer with the given id, if the transaction has sent one.
+func (t *Tx) CancelTimer(id uuid.UUID) {
+	t.sent = slices.DeleteFunc(t.sent, func(m Message) bool { return id != uuid.Nil && m.Outgoing.Timer == id })
+}
 
 // Sent returns the messages that the commit will publish.
 func (t *Tx) Sent() []Message { return t.sent }

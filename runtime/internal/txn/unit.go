@@ -95,7 +95,7 @@ func (u *Unit) Send(ctx context.Context, attachments []flow.Attachment, encode E
 	u.sending--
 	switch {
 	case errors.Is(err, ErrHalfDone):
-		u.spoiled = cmp.Or[error](u.spoiled, fault.Errorf(flow.ReasonError, "a send, a Resume or a Cancel: %v", err))
+		u.spoiled = cmp.Or[error](u.spoiled, fault.Errorf(flow.ReasonError, "%v", err))
 		return err
 	case err != nil:
 		return err

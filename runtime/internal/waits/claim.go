@@ -38,6 +38,12 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m Message) (Claim, error)
 	if !m.IsForWait() {
 		return Claim{Input: m.Envelope}, nil
 	}
+	if m.Return.Hold != nil {
+		if !m.InBatch {
+			tx.ReadCommitted()
+		}
+		return Claim{}, t.expire(tx, m.Envelope)
+	}
 	arrival, w, err := t.arrive(tx, m)
 	switch {
 	case err != nil:
@@ -51,7 +57,9 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m Message) (Claim, error)
 
 	claim := Claim{Input: w.input, Won: true, Wait: w.row.ID}
 	if win := (flow.Win{InBatch: m.InBatch, MayBeLost: m.MayBeLost(), Await: flow.IsAwait(w.row.ID, w.input)}); win.CommitsFirst() {
-		claim.ended = w.row
+		if claim.ended = w.row; w.input.IsUndoneByCancel() {
+			w.row.Parts = [][]byte{nil} // Another copy of the message may fail meanwhile, and be kept as a part.
+		}
 		if err = t.recordWinner(tx, w); err == nil {
 			err = tx.Commit(txn.Options{More: true})
 		}
@@ -145,7 +153,7 @@ func (t *Table) lock(tx *txn.Tx, m Message) (arrival flow.Arrival, _ *winner, er
 		// The timer's own row is the sweeper's to delete. MySQL would lock the gap that it leaves.
 		row.Timer, row.TimedOut = uuid.Nil, true
 	}
-	if w.input, err = Rejoin(row, m.Envelope); err != nil {
+	if w.input, err = rejoin(row, m.Envelope); err != nil {
 		return arrival, nil, err
 	}
 	return arrival, w, nil
@@ -158,8 +166,8 @@ func stateOf(row *driver.Wait) flow.WaitState {
 	return flow.WaitState{Exists: true, Timer: row.Timer, TimedOut: row.TimedOut}
 }
 
-// Rejoin returns the flow in a row as the message that has ended its wait continues it.
-func Rejoin(row *driver.Wait, last *flow.Envelope) (*flow.Envelope, error) {
+// rejoin returns the flow in a row as the message that has ended its wait continues it.
+func rejoin(row *driver.Wait, last *flow.Envelope) (*flow.Envelope, error) {
 	parked, err := flow.Decode(row.Body)
 	parts := make([]*flow.Envelope, len(row.Parts))
 	for i := 0; i < len(parts) && err == nil; i++ {

@@ -34,6 +34,8 @@ type Table struct {
 	Clock       driver.Clock
 	// LateSuccess hears of each successful answer that came after its timeout and has no undo.
 	LateSuccess func(*flow.Envelope)
+	// Unclaimed hears of each held resume that no flow has come for in time.
+	Unclaimed func(resume *flow.Envelope, key string)
 }
 
 // use runs statements on the rows, in tx.
@@ -92,24 +94,39 @@ func (t *Table) delete(tx *txn.Tx, row *driver.Wait) error {
 // Take deletes the wait of an await, and returns the flow that was parked in it. If q must not
 // commit after an error, that wraps [txn.ErrHalfDone].
 func (t *Table) Take(ctx context.Context, q driver.Querier, id uuid.UUID) (*flow.Envelope, error) {
-	rows, err := t.Database.Store()
-	if err != nil {
-		return nil, fmt.Errorf("%w: Resume %w", jsonvalue.ErrUnsendable, err)
-	}
-	row, err := rows.LockWait(ctx, q, id)
-	if row == nil && err == nil {
-		// The lock may have waited for a stage that then parked under the same key again.
-		row, err = rows.LockWait(ctx, q, id)
-	}
+	row, err := t.lockAwait(ctx, q, id)
 	if err != nil {
 		return nil, err
 	}
 	if flow.Arrive(flow.Return{}, stateOf(row)) != flow.Won {
 		return nil, ErrNotWaiting
 	}
+	return t.take(ctx, q, row)
+}
+
+func (t *Table) lockAwait(ctx context.Context, q driver.Querier, id uuid.UUID) (*driver.Wait, error) {
+	rows, err := t.Database.Store()
+	if err != nil {
+		return nil, fmt.Errorf("%w: Resume %w", jsonvalue.ErrUnsendable, err)
+	}
+	if row, err := rows.LockWait(ctx, q, id); row != nil || err != nil {
+		return row, err
+	}
+	// The lock may have waited for a stage that then parked under the same key again.
+	return rows.LockWait(ctx, q, id)
+}
+
+func (t *Table) take(ctx context.Context, q driver.Querier, row *driver.Wait) (*flow.Envelope, error) {
+	rows, err := t.Database.Store()
+	if err != nil {
+		return nil, err
+	}
 	parked, err := flow.Decode(row.Body)
 	if err != nil {
 		return nil, err
 	}
-	return parked, txn.HalfDone(rows.DeleteWait(ctx, q, row))
+	if err = rows.DeleteWait(ctx, q, row); err == nil {
+		err = t.recordUsed(ctx, q, row.ID)
+	}
+	return parked, txn.HalfDone(err)
 }
