@@ -78,7 +78,7 @@ var dlqUnmuteCommand = command{
 var dlqDeleteCommand = command{
 	name: "dlq delete", args: letterArgs, minArgs: 1, maxArgs: many,
 	summary: "delete dead letters, after asking",
-	help:    "Deletes dead letters for good, which ends their flows. It asks first.\n" + choosingHelp,
+	help:    "Deletes dead letters for good, which ends their flows and frees their keys. It asks first.\n" + choosingHelp,
 	setup: func(flags *flag.FlagSet) action {
 		box, a := boxFlag(flags), actionFlags(flags)
 		yes := flags.Bool("yes", false, "do not ask")
@@ -165,14 +165,15 @@ func (s *session) deleteAfterAsking(client *admin.Client, ctx context.Context, b
 	if more := found.Count - len(found.Sample); more > 0 {
 		fmt.Fprintf(s.stderr, "and %d more\n", more)
 	}
-	if err := s.confirm(ctx, fmt.Sprintf("Delete %s of %s for good?", plural(found.Count, letterNoun(box)), line(box.Endpoint))); err != nil {
+	if err := s.confirm(ctx, fmt.Sprintf("Delete %s of %s for good?", plural(found.Count, letterNoun(box)), line(box.Endpoint)), "deleted"); err != nil {
 		return admin.Result{}, err
 	}
 	a.Within = found
 	return client.Delete(ctx, box, a)
 }
 
-func (s *session) confirm(ctx context.Context, question string) error {
+// confirm says that nothing was done, in that word, unless the answer is yes.
+func (s *session) confirm(ctx context.Context, question, done string) error {
 	fmt.Fprint(s.stderr, question, " [y/N] ")
 	answers := make(chan string, 1)
 	go func() {
@@ -184,7 +185,7 @@ func (s *session) confirm(ctx context.Context, question string) error {
 		return ctx.Err()
 	case answer := <-answers:
 		if answer != "y" && answer != "yes" {
-			return nof("nothing was deleted")
+			return nof("nothing was %s", done)
 		}
 		return nil
 	}

@@ -14,7 +14,7 @@ var dlqFindCommand = command{
 	summary: "search the dead and muted letters of all endpoints, or of one",
 	help: `
 Lists the letters that have TEXT, in any case, in their trace id, error, stage,
-reason or ids, or in who muted them and why. It reads each queue to its end, and
+reason, key or ids, or in who muted them and why. It reads each queue to its end, and
 lists up to 1,000 letters of each.
 
   matsctl dlq find order-4711

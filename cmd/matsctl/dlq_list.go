@@ -48,6 +48,7 @@ management API, whose counts lag by about 5 seconds.
 			if err != nil {
 				return err
 			}
+			s.readKeys(ctx, from.Endpoint, listing.Letters)
 			return s.printListing(from, listing, *all || *group != "")
 		}
 	},
@@ -150,7 +151,12 @@ func (s *session) printLetters(letters []admin.Letter) {
 	t := s.table("ID", "DIED", "TRACE", "ERROR")
 	for _, l := range letters {
 		text := brief(l.Error, 100)
-		if l.Obstacle != "" {
+		if l.Key != "" {
+			text += " (key " + describeKey(l, 40) + ")"
+		}
+		if hasEnded(l) {
+			text = "[ended] " + text
+		} else if l.Obstacle != "" {
 			text = fmt.Sprintf("[%s] %s", l.Obstacle, text)
 		}
 		if l.Muting != nil {
@@ -162,9 +168,16 @@ func (s *session) printLetters(letters []admin.Letter) {
 }
 
 func (s *session) explainMarks(letters []admin.Letter) {
-	counts := map[admin.Obstacle]int{}
+	counts, ended := map[admin.Obstacle]int{}, 0
 	for _, l := range letters {
-		counts[l.Obstacle]++
+		if hasEnded(l) {
+			ended++
+		} else {
+			counts[l.Obstacle]++
+		}
+	}
+	if ended > 0 {
+		s.printf("\n[ended] marks %s. For each, %s.\n", plural(ended, "letter"), endedText)
 	}
 	delete(counts, "")
 	for _, obstacle := range slices.Sorted(maps.Keys(counts)) {

@@ -41,6 +41,9 @@ shows the first. Values are cut at 16 KiB, except with -json.
 			} else if err != nil {
 				return err
 			}
+			letters := []admin.Letter{d.Letter}
+			s.readKeys(ctx, from.Endpoint, letters)
+			d.Letter = letters[0]
 			return s.show(d, func() { s.printDetail(d) })
 		}
 	},
@@ -62,7 +65,12 @@ func (s *session) printDetail(d *admin.Detail) {
 	if m := d.Muting; m != nil {
 		t.row("Muted", clock(m.At)+" by "+byAndWhy(m.By, m.Why))
 	}
-	if d.Obstacle != "" {
+	if d.Key != "" {
+		t.row("Key", describeKey(d.Letter, longestValue))
+	}
+	if hasEnded(d.Letter) {
+		t.row("Reissue", "pointless: "+endedText)
+	} else if d.Obstacle != "" {
 		t.row("Reissue", hindrance(d.Obstacle))
 	}
 	t.Flush()

@@ -1,5 +1,5 @@
-// Matsctl shows and steers a running system: its dead letters, queues, replicas
-// and traffic.
+// Matsctl shows and steers a running system: its dead letters, waiting flows,
+// schedules, queues, replicas and traffic.
 //
 // Usage:
 //
@@ -31,6 +31,7 @@ const (
 // commands are in the order that -h lists them.
 var commands = []command{
 	dlqListCommand, dlqShowCommand, dlqFindCommand, dlqReissueCommand, dlqMuteCommand, dlqUnmuteCommand, dlqDeleteCommand,
+	flowsListCommand, flowsShowCommand, flowsCancelCommand, flowsResumeCommand, schedulesListCommand, schedulesRunCommand,
 	queuesCommand, queuesRetireCommand, statusCommand, nodesCommand, pauseCommand, resumeCommand, concurrencyCommand, callCommand, traceCommand,
 	monitorCommand,
 }
@@ -56,7 +57,7 @@ func (s *session) main(ctx context.Context, args []string) int {
 		text = strings.Replace(text, context.Canceled.Error(), "interrupted", 1)
 	}
 	fmt.Fprintln(s.stderr, "matsctl:", block(text))
-	if errors.As(err, new(no)) || errors.Is(err, admin.ErrNotFound) {
+	if errors.As(err, new(no)) || errors.Is(err, admin.ErrNotFound) || errors.Is(err, admin.ErrNoHost) {
 		return exitNo
 	}
 	return exitTrouble

@@ -40,7 +40,7 @@ Each stage's ordinary queue is always listed, and the others when they are in us
 			if len(queues) == 0 {
 				return noQueues(client.Prefix() + only)
 			}
-			alerts := findAlerts(ctx, client, overview, time.Second)
+			alerts := findAlerts(ctx, client, admin.Survey{Overview: overview}, time.Second)
 			rows := queueRows(queues, alerts)
 			return s.show(rows, func() {
 				s.printQueues(rows, *all)

@@ -52,7 +52,7 @@ func (s *session) retire(ctx context.Context, id string, ask bool) error {
 		}
 		question := fmt.Sprintf("Delete %s of %s for good, with %s and any that arrive meanwhile?%s",
 			plural(len(plan.Queues), "queue"), line(id), plural(plan.Messages, "message"), lettersKept(plan))
-		if err := s.confirm(ctx, question); err != nil {
+		if err := s.confirm(ctx, question, "deleted"); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,9 @@ var statusCommand = command{
 	summary: "say what needs attention, as the monitor's overview does",
 	help: `
 Asks the broker and the replicas, and lists what needs attention: stages that are hung,
-failing or not running, retries, dead letters, and whatever could not be found out.
-The exit code is 0 only if there is nothing. A service that is restarting is listed too.
+failing or not running, retries, dead letters, blocked keys, and whatever could not be
+found out. The exit code is 0 only if there is nothing. A service that is restarting
+is listed too.
 `,
 	setup: func(flags *flag.FlagSet) action {
 		wait := flags.Duration("wait", time.Second, "how long to listen for the replicas' answers")
@@ -29,7 +30,7 @@ The exit code is 0 only if there is nothing. A service that is restarting is lis
 			if err != nil {
 				return err
 			}
-			alerts := findAlerts(ctx, client, overview, *wait)
+			alerts := findAlerts(ctx, client, admin.Survey{Overview: overview, KeyAlerts: client.KeyAlerts(ctx, overview)}, *wait)
 			if len(alerts) == 0 {
 				return s.show([]admin.Alert{}, func() { s.printf("Nothing needs attention.\n") })
 			}
@@ -40,14 +41,13 @@ The exit code is 0 only if there is nothing. A service that is restarting is lis
 
 // findAlerts makes do without the replicas for a user who may only list, and says so.
 // wait is the client's patience.
-func findAlerts(ctx context.Context, client *admin.Client, overview admin.Overview, wait time.Duration) []admin.Alert {
+func findAlerts(ctx context.Context, client *admin.Client, survey admin.Survey, wait time.Duration) []admin.Alert {
 	ctx, cancel := context.WithTimeout(ctx, wait+10*time.Second)
 	defer cancel()
-	survey := admin.Survey{Overview: overview}
 	if replicas, err := client.Replicas(ctx, admin.Audience{}); err == nil {
 		survey.Replicas, survey.ReplicasAt = replicas, time.Now()
 	}
-	return survey.Alerts(overview.At) // the figures are as fresh as can be had, however long the wait
+	return survey.Alerts(survey.At) // the figures are as fresh as can be had, however long the wait
 }
 
 func (s *session) printAlerts(alerts []admin.Alert) {

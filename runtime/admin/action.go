@@ -121,11 +121,11 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 }
 
 // moveBatch returns the indexes of the letters that may now be removed: those that have
-// a successor, and those that are to have none.
+// a successor with their attachments, and the others.
 func (c *Client) moveBatch(ctx context.Context, chosen []*entry, move mover, callers *callerCheck, result *Result) (moved, deleted []int, err error) {
 	type confirm struct {
-		index int
-		err   error
+		*entry
+		err error
 	}
 	confirms, awaited := make(chan confirm, len(chosen)), 0
 	var undecided []*entry
@@ -142,7 +142,7 @@ func (c *Client) moveBatch(ctx context.Context, chosen []*entry, move mover, cal
 			deleted = append(deleted, p.index)
 		default:
 			awaited++
-			c.conn.Publish(ctx, *successor, func(err error) { confirms <- confirm{p.index, err} })
+			c.conn.Publish(ctx, *successor, func(err error) { confirms <- confirm{p, err} })
 		}
 	}
 	for _, p := range chosen {
@@ -159,7 +159,9 @@ func (c *Client) moveBatch(ctx context.Context, chosen []*entry, move mover, cal
 	for range awaited {
 		select {
 		case answer := <-confirms:
-			if err = cmp.Or(err, answer.err); answer.err == nil {
+			if err = cmp.Or(err, answer.err); answer.err == nil && answer.dropsBlobs {
+				deleted = append(deleted, answer.index)
+			} else if answer.err == nil {
 				moved = append(moved, answer.index)
 			}
 		case <-ctx.Done():
@@ -231,10 +233,12 @@ func (c *Client) Unmute(ctx context.Context, box Box, a Action) (Result, error) 
 	})
 }
 
-// Delete removes letters for good, which ends their flows. Nodes that have a blob store
+// Delete removes letters for good, which ends their flows. If a flow holds a key, or a caller
+// is parked for it without a timeout, it first sends the message that cancels that flow, which
+// waits in a queue while the service is down. Nodes that have a blob store
 // then remove the blobs of their attachments, unless another letter needs them.
 func (c *Client) Delete(ctx context.Context, box Box, a Action) (Result, error) {
-	return c.act(ctx, "delete", box, a, func(*entry) (*driver.Message, Obstacle, error) { return nil, "", nil })
+	return c.act(ctx, "delete", box, a, abandon)
 }
 
 // addressedTo returns a copy of the message for a durable queue, not muted.

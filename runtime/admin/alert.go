@@ -29,6 +29,7 @@ const (
 	AlertOrphans      AlertKind = "orphaned retries"
 	AlertUnhealthy    AlertKind = "unhealthy"
 	AlertStuck        AlertKind = "stuck destination"
+	AlertBlockedKeys  AlertKind = "blocked keys"
 	AlertDeadLetters  AlertKind = "dead letters"
 	AlertNotMoving    AlertKind = "not moving"
 	AlertRetrying     AlertKind = "retrying"
@@ -39,7 +40,7 @@ const (
 
 var alertOrder = []AlertKind{
 	AlertNoConsumer, AlertNotRunning, AlertNotAnswering, AlertHung, AlertFailing, AlertOrphans, AlertUnhealthy,
-	AlertStuck, AlertDeadLetters, AlertNotMoving, AlertRetrying, AlertPaused, AlertNotReady, AlertUnknown,
+	AlertStuck, AlertBlockedKeys, AlertDeadLetters, AlertNotMoving, AlertRetrying, AlertPaused, AlertNotReady, AlertUnknown,
 }
 
 // SeenInRestarts reports whether an ordinary restart raises such alerts for a moment.
@@ -70,7 +71,7 @@ type Alert struct {
 func (s Survey) Alerts(now time.Time) []Alert {
 	alerts := slices.Concat(
 		sourceAlerts("The broker's queues", s.At, now), sourceAlerts("The replicas", s.ReplicasAt, now),
-		queueAlerts(s.Queues), replicaAlerts(s.Replicas), retryAlerts(s.Replicas), s.stageAlerts())
+		queueAlerts(s.Queues), replicaAlerts(s.Replicas), retryAlerts(s.Replicas), s.stageAlerts(), s.KeyAlerts)
 	slices.SortStableFunc(alerts, func(a, b Alert) int {
 		return cmp.Or(cmp.Compare(slices.Index(alertOrder, a.Kind), slices.Index(alertOrder, b.Kind)),
 			cmp.Compare(b.Messages, a.Messages), cmp.Compare(a.Subject, b.Subject))

@@ -64,7 +64,7 @@ func (c *Client) changeFlow(ctx context.Context, ref FlowRef, command control.Co
 	command.Change.Key, command.Change.Place = ref.Key, place
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
-	r, err := c.callRoll(ctx)
+	r, err := c.callRoll(ctx, flow.EndpointOf(command.Target))
 	if err != nil {
 		return err
 	}

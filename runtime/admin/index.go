@@ -47,7 +47,7 @@ func (q Query) matcher() func(*Letter) bool {
 	}
 	return func(l *Letter) bool {
 		matches := (q.Group == "" || l.Group == q.Group) && (len(q.IDs) == 0 || wanted[l.ID] > 0) &&
-			(phrase == "" || holds(l.TraceID, l.Error, l.Stage, l.Reason, l.MessageID, l.ID) || l.Muting != nil && holds(l.Muting.By, l.Muting.Why))
+			(phrase == "" || holds(l.TraceID, l.Error, l.Stage, l.Reason, l.MessageID, l.ID, l.Key) || l.Muting != nil && holds(l.Muting.By, l.Muting.Why))
 		if matches && len(q.IDs) > 0 {
 			wanted[l.ID]--
 		}
@@ -109,7 +109,7 @@ func (x *Index) makeRoom(l *Letter) bool {
 	if line, _, more := strings.Cut(l.Error, "\n"); more && x.bytes > indexBytes/2 {
 		l.Error, x.cut = strings.Clone(line), true
 	}
-	x.bytes += letterOverhead + len(l.MessageID) + len(l.Stage) + len(l.Reason) + len(l.Error) + len(l.TraceID) + len(l.App)
+	x.bytes += letterOverhead + len(l.MessageID) + len(l.Stage) + len(l.Reason) + len(l.Error) + len(l.TraceID) + len(l.App) + len(l.Key)
 	if l.Muting != nil {
 		x.bytes += len(l.Muting.By) + len(l.Muting.Why)
 	}

@@ -74,6 +74,10 @@ type Letter struct {
 	Muting *Muting `json:"muting,omitempty"`
 	// Obstacle is empty if the letter can be reissued as it is.
 	Obstacle Obstacle `json:"obstacle,omitempty"`
+
+	// Key is set if the letter's flow held one when it died. Only [Client.ReadKeys] sets KeyState.
+	Key      string    `json:"key,omitempty"`
+	KeyState *KeyState `json:"keyState,omitempty"`
 }
 
 // Compare puts newer letters first. It does not depend on the order of the queue, which
@@ -142,6 +146,8 @@ type entry struct {
 	caller  string
 	flowID  uuid.UUID
 	awaited bool
+	// dropsBlobs says that its successor does not take over its attachments.
+	dropsBlobs bool
 }
 
 // newEntry reads only what it takes to choose a letter by.
@@ -156,6 +162,7 @@ func newEntry(box Box, m driver.Message) *entry {
 		Error:     h[flow.HeaderError],
 		TraceID:   traceID(m),
 		App:       h[flow.HeaderApp],
+		Key:       h[flow.HeaderKey],
 		At:        headerTime(h[flow.HeaderAt]),
 	}}
 	l.Attempts, _ = strconv.Atoi(h[flow.HeaderAttempts]) // absent or garbled: none

@@ -132,6 +132,8 @@ type Survey struct {
 	Replicas []mats.Description
 	// ReplicasAt is when they were asked, and zero if they could not be.
 	ReplicasAt time.Time
+	// KeyAlerts are those of [Client.KeyAlerts], which costs more than the rest.
+	KeyAlerts []Alert
 }
 
 // An Endpoint joins what a survey says of one endpoint, subscription or schedule.

@@ -78,7 +78,8 @@ func (c *Client) PlanRetirement(ctx context.Context, endpoint string) (Retiremen
 // Retire deletes the queues of an endpoint, a subscription or a schedule that has been
 // removed for good, with the messages in them. Dead and muted letters are kept. It gives
 // [ErrInUse] while a replica hosts the endpoint, even paused, or a queue has a consumer.
-// It needs the listing of [Client.Queues]. by goes to the log.
+// It needs the listing of [Client.Queues]. by goes to the log. A flow that is parked for the
+// reply to a deleted request, and has no timeout, gets a failure.
 //
 // The result is valid along with an error too. A later message that is sent to the
 // endpoint creates its queue anew; an event does not.
@@ -159,6 +160,9 @@ func (c *Client) drain(ctx context.Context, queue string, done *Retirement, blob
 				all := make([]int, len(batch))
 				for i := range all {
 					all[i] = i
+				}
+				if err := c.failCallers(p.lingering, done.Endpoint, batch); err != nil {
+					return err
 				}
 				if err := p.Remove(p.lingering, all); err != nil {
 					return err

@@ -19,6 +19,8 @@ import (
 const (
 	// transitTime is added to a replica's own time limit, for the ways there and back.
 	transitTime = 2 * time.Second
+	// stragglerTime is for the other hosts of an endpoint, once one has answered.
+	stragglerTime = 200 * time.Millisecond
 	// maxAsked is how many of a database's replicas are given a query before it counts as failed.
 	maxAsked = 2
 )
@@ -44,13 +46,23 @@ type roster struct {
 	outdated []control.Answer
 }
 
-// callRoll listens for [Config.Patience]. ctx must end.
-func (c *Client) callRoll(ctx context.Context) (r roster, _ error) {
+// callRoll listens for [Config.Patience]. If only the hosts of an endpoint are wanted, it listens
+// for up to rollCallTime, and ends soon after the first sound one has answered. ctx must end.
+func (c *Client) callRoll(ctx context.Context, endpoint string) (r roster, _ error) {
 	p, err := c.startPoll(ctx, control.Command{Action: control.TakeInventory})
 	if err != nil {
 		return r, err
 	}
-	p.await(ctx, c.patience, never)
+	if endpoint == "" {
+		p.await(ctx, c.patience, never)
+	} else {
+		p.await(ctx, rollCallTime, func() bool {
+			return slices.ContainsFunc(slices.Collect(maps.Values(p.byReplica)), func(a control.Answer) bool {
+				return a.Inventory != nil && !a.Inventory.Troubled && slices.Contains(a.Inventory.Stages, endpoint)
+			})
+		})
+		p.await(ctx, stragglerTime, never)
+	}
 	var troubled []control.Answer
 	for _, a := range p.answers() {
 		switch {
@@ -124,7 +136,7 @@ func (c *Client) takeCensus(ctx context.Context) (s census, err error) {
 		defer cancel()
 		overview, unlisted = c.Queues(ctx)
 	})
-	s.roster, err = c.callRoll(ctx)
+	s.roster, err = c.callRoll(ctx, "")
 	listing.Wait()
 
 	for _, app := range apps(s.outdated) {

@@ -65,7 +65,7 @@ func (c *Client) RunSchedule(ctx context.Context, id, by string) (traceID string
 	}
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
-	r, err := c.callRoll(ctx)
+	r, err := c.callRoll(ctx, id)
 	if err != nil {
 		return "", err
 	}

@@ -16,6 +16,7 @@ var (
 	busy        = prometheus.NewDesc("mats_stage_busy", "Workers that have a message.", []string{"stage"}, nil)
 	paused      = prometheus.NewDesc("mats_stage_paused", "Whether a stage is paused.", []string{"stage"}, nil)
 	late        = prometheus.NewDesc("mats_late_successes_total", "Successful replies that were dropped, since their callers had stopped waiting.", nil, nil)
+	refused     = prometheus.NewDesc("mats_busy_refusals_total", "Requests that were refused, since their unique key had a live flow.", nil, nil)
 	stuckCount  = prometheus.NewDesc("mats_stuck_destinations", "Queues and topics that do not take the node's messages.", nil, nil)
 	stuck       = prometheus.NewDesc("mats_destination_stuck", "Present for each of the destinations that have been stuck longest.", []string{"to"}, nil)
 	unsent      = prometheus.NewDesc("mats_outbox_unsent_messages", "Overdue rows in the outbox, which replicas share.", nil, nil)
@@ -23,7 +24,7 @@ var (
 )
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{healthy, stuckCount, stuck, concurrency, busy, paused, late, unsent, oldest} {
+	for _, desc := range []*prometheus.Desc{healthy, stuckCount, stuck, concurrency, busy, paused, late, refused, unsent, oldest, parked, oldestParked} {
 		descs <- desc
 	}
 	for _, vector := range c.vectors() {
@@ -38,6 +39,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	d := c.node.Describe()
 	gauge(healthy, number(d.Trouble == ""))
 	metrics <- prometheus.MustNewConstMetric(late, prometheus.CounterValue, float64(d.LateSuccesses))
+	metrics <- prometheus.MustNewConstMetric(refused, prometheus.CounterValue, float64(d.Busy))
 	gauge(stuckCount, float64(d.StuckCount))
 	labels := map[string]bool{} // several may count as one
 	for _, destination := range d.Stuck {
@@ -60,6 +62,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 		gauge(unsent, float64(outbox.Messages))
 		gauge(oldest, outbox.Oldest.Seconds())
 	}
+	c.collectParked(ctx, metrics)
 	for _, vector := range c.vectors() {
 		vector.Collect(metrics)
 	}

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/matsgen/matsgen/runtime/admin"
+)
+
+// readKeys finds out what waits behind letters. They are worth showing even if that fails.
+func (s *session) readKeys(ctx context.Context, endpoint string, letters []admin.Letter) {
+	if err := s.client.ReadKeys(ctx, endpoint, letters); err != nil {
+		s.logger().Warn("cannot tell how many requests wait behind the keys", "error", err)
+	}
+}
+
+// describeKey is for a letter that has a key.
+func describeKey(l admin.Letter, width int) string {
+	switch key := brief(l.Key, width); {
+	case l.KeyState == nil:
+		return key
+	case l.KeyState.Held:
+		return fmt.Sprintf("%s, with %s behind it", key, plural(l.KeyState.Queued, "request"))
+	default:
+		return key + ", no longer held"
+	}
+}
+
+// hasEnded reports whether the letter is known to be all that is left of a keyed flow.
+func hasEnded(l admin.Letter) bool { return l.KeyState != nil && !l.KeyState.Held }
+
+const endedText = "its flow has been cancelled or has gone on, so a reissue would run no stage; delete it"
