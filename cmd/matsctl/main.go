@@ -31,8 +31,9 @@ const (
 // commands are in the order that -h lists them.
 var commands = []command{
 	dlqListCommand, dlqShowCommand, dlqFindCommand, dlqReissueCommand, dlqMuteCommand, dlqUnmuteCommand, dlqDeleteCommand,
+	queuesCommand, queuesRetireCommand,
 	flowsListCommand, flowsShowCommand, flowsCancelCommand, flowsResumeCommand, schedulesListCommand, schedulesRunCommand,
-	queuesCommand, queuesRetireCommand, statusCommand, nodesCommand, pauseCommand, resumeCommand, concurrencyCommand, callCommand, traceCommand,
+	statusCommand, nodesCommand, pauseCommand, resumeCommand, concurrencyCommand, callCommand, traceCommand,
 	monitorCommand,
 }
 

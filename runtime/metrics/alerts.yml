@@ -12,6 +12,25 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Work took effect after {{ $labels.app }} had given up on it. Its log has the trace id."
+      - alert: MatsManyBusyRefusals
+        expr: sum by (app) (rate(mats_busy_refusals_total[15m])) > 0.1
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.app }} keeps refusing requests whose unique key is live. See matsctl flows list."
+      - alert: MatsFlowParkedLong
+        expr: max by (app, stage) (mats_parked_oldest_seconds) > 35 * 86400
+        labels: {severity: ticket}
+        annotations:
+          summary: "A flow has waited over 35 days for {{ $labels.stage }}. See matsctl flows list."
+      - alert: MatsParkedFlowsPileUp
+        expr: >-
+          max by (app, stage) (mats_parked_flows) > 1000
+          and max by (app, stage) (mats_parked_flows) > 2 * max by (app, stage) (mats_parked_flows offset 1h)
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The flows that wait for {{ $labels.stage }} have doubled within an hour. See matsctl flows list."
       - alert: MatsNodeUnhealthy
         expr: mats_healthy == 0
         for: 2m

@@ -34,7 +34,7 @@ const (
 	HeaderTraceID  = "mats-trace-id"
 	HeaderApp      = "mats-app"
 	HeaderAt       = "mats-at"
-	// HeaderKey is set on the dead letter of a flow that holds a key, to that key.
+	// HeaderKey is set on the retry or the dead letter of a flow that holds a key, to that key.
 	HeaderKey = "mats-key"
 	// HeaderPostponed is set on a retry that its stage has asked for.
 	HeaderPostponed = "mats-postponed"

@@ -18,7 +18,7 @@ const commitLag = 5 * time.Minute
 // DescribeTimer returns how a message that is held back is listed for operators. It returns
 // nil for one that belongs to a wait, since that wait is listed.
 func DescribeTimer(prefix string, m driver.Message, e *flow.Envelope, since time.Time) *driver.WaitInfo {
-	if e == nil || e.IsForWait() {
+	if e == nil || e.IsForWait() || m.Headers[flow.HeaderKey] != "" {
 		return nil
 	}
 	// The retry of an event is for a subscriber, which only its queue names.

@@ -24,6 +24,9 @@ func (t *Table) KeepWon(tx *txn.Tx, m Message, retry *txn.Message) error {
 	} else if w == nil || m.MayBeLost() {
 		return err
 	}
+	if w.input.Key != "" { // The retry of a first stage names no wait, and would be listed beside it.
+		retry.Headers[flow.HeaderKey] = w.input.Key
+	}
 	return t.keep(tx, m, w, flow.Retrying, retry.Due)
 }
 

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/codegen"
+	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/sqlite"
+)
+
+type (
+	plan struct {
+		Customer, Invoice string
+	}
+	planFlow struct {
+		*mats.Stage
+		State struct{}
+	}
+	planStages struct{}
+	payment    struct{ Amount int }
+)
+
+// A billing is a second service beside the shop. Its flows await their invoice, or die without one.
+type billing struct {
+	*shop
+	node  *mats.Node
+	plans mats.Endpoint[plan, int]
+	// ran gets each payment and tick that has committed.
+	ran chan string
+}
+
+func openBilling(t *testing.T) *billing {
+	b := &billing{shop: memoryShop(t), ran: make(chan string, 10)}
+	store, err := sqlite.Open(filepath.Join(t.TempDir(), "db"))
+	b.check(err)
+	t.Cleanup(func() { _ = store.Close() })
+	b.node, err = mats.New(mats.Config{App: "billing", Broker: b.broker, Store: store, Logger: slog.New(slog.DiscardHandler)})
+	b.check(err)
+	note := func(s *mats.Stage, text string) {
+		s.AfterCommit(func(context.Context) error { b.ran <- text; return nil })
+	}
+	key := codegen.KeyOf(func(p plan) string { return p.Customer })
+	codegen.HostStages(b.node, "Bill.plan", planStages{}, codegen.Keyed(nil, key),
+		codegen.StartStep(func(_ planStages, _ context.Context, f *planFlow, p plan) (mats.Outcome, error) {
+			if p.Invoice == "" {
+				return mats.Outcome{}, mats.Refuse(errors.New("no invoice"))
+			}
+			return codegen.AwaitOutcome(f.Stage, "Paid", p.Invoice)
+		}),
+		codegen.AwaitStep("Paid", func(_ planStages, _ context.Context, f *planFlow, p payment) (mats.Outcome, error) {
+			note(f.Stage, fmt.Sprint("paid ", p.Amount))
+			return codegen.ReplyOutcome(f.Stage, p.Amount)
+		}))
+	mats.Schedule(b.node, "Bill.leap", "0 3 29 2 *", "Europe/Oslo", func(_ context.Context, s *mats.Stage, _ time.Time) error {
+		note(s, s.TraceID())
+		return nil
+	})
+	b.plans = codegen.NewEndpoint[plan, int](b.node, "Bill.plan", key)
+	b.check(b.node.Start(t.Context()))
+	t.Cleanup(func() { _ = b.node.Stop(context.Background()) })
+	return b
+}
+
+func (b *billing) send(customer, invoice string) {
+	b.Helper()
+	b.check(b.plans.Send(b.Context(), plan{customer, invoice}, mats.TraceID("t-"+invoice)))
+}
+
+func (b *billing) await(customer, traceID string, activity mats.Activity, queued int) {
+	b.Helper()
+	testserver.Eventually(b, traceID+" is "+string(activity), func() bool {
+		s, _ := codegen.Status(b.Context(), b.node, "Bill.plan", customer)
+		return s.TraceID == traceID && s.Activity == activity && s.Queued == queued
+	})
+}
+
+func TestFlowsAreListedShownAndResumed(t *testing.T) {
+	b := openBilling(t)
+	b.expect("flows list", 0, `^Nothing waits`)
+	b.send("42", "inv1")
+	b.send("42", "inv2")
+	b.await("42", "t-inv1", mats.Awaiting, 1)
+	b.expect("flows list Bill.plan", 0, `^Bill.plan:Paid +awaiting +42 +inv1 +\S+Z +- +t-inv1 +cancel, resume$`, `^Bill.plan +queued +42 .* t-inv2 +-$`)
+	after := regexp.MustCompile(`-after \S+`).FindString(b.expect("flows list -limit 1", 0, `There is more`))
+	if rest := b.expect("flows list "+after, 0); strings.Count(rest, "t-inv") != 1 {
+		t.Errorf("the second page is:\n%s", rest)
+	}
+	b.expect("flows list -trace-id t-inv2 -json", 0, `"activity": "queued"`)
+	b.expect("flows list Bill.plam", 1, `did you mean "Bill.plan"`)
+	b.expect("flows list -limit 501", 2, `1 to 500`)
+	b.expect("flows show Bill.plan 42", 0, `^Activity +awaiting$`, `^Behind it +1 request$`, `queued .* t-inv2`)
+	b.expect("flows show Bill.plan 43", 1, `nothing of Bill.plan has or awaits the key "43"`)
+
+	b.expect(`flows resume Bill.plan:Paid inv1 {"Amuont":7}`, 2, `unknown field "Amuont"`)
+	b.expect(`flows resume Bill.plan:Paid inv9 {}`, 1, `no flow is waiting`)
+	b.expect(`flows resume Bill.plan:Paid inv1 {"Amount":7}`, 0, `^The flow is resumed`, `by=`)
+	if ran := <-b.ran; ran != "paid 7" {
+		t.Errorf("the stage noted %q", ran)
+	}
+
+	b.check(b.node.Stop(t.Context()))
+	if output := b.expect("flows list", 1, `this may not be all`, `Bill: No replica answers for Bill.leap, Bill.plan`); strings.Contains(output, "Nothing waits") {
+		t.Errorf("a stopped service has nothing:\n%s", output)
+	}
+}
+
+func TestCancellingAsksAboutOneFlow(t *testing.T) {
+	b := openBilling(t)
+	b.send("42", "inv1")
+	b.send("42", "inv2")
+	b.await("42", "t-inv1", mats.Awaiting, 1)
+	b.expect("flows cancel Bill.plan 42", 2, `no terminal`)
+	b.attended, b.typed = true, "n\n"
+	b.expect("flows cancel Bill.plan 42", 1, `t-inv1 has been awaiting at Bill.plan:Paid`, `nothing was cancelled`)
+
+	b.typed, b.meanwhile = "y\n", func() {
+		_ = codegen.Cancel(t.Context(), b.node, "Bill.plan", "42", nil)
+	}
+	b.expect("flows cancel Bill.plan 42", 1, `moved on`)
+	b.meanwhile = nil
+	b.await("42", "t-inv2", mats.Awaiting, 0)
+	b.expect("flows cancel Bill.plan 42", 0, `The flow is cancelled`)
+	b.expect("flows cancel Bill.plan 42 -yes", 1, `no flow is live`)
+}
+
+func TestLettersShowTheKeysThatTheyHold(t *testing.T) {
+	b := openBilling(t)
+	const customer = "\x1b[2Jann"
+	b.send(customer, "")
+	b.send(customer, "inv1")
+	b.await(customer, "t-", mats.Dead, 1)
+	testserver.Eventually(t, "the letter has come", func() bool {
+		_, stdout, _ := b.run("dlq", "find", "ann")
+		return stdout != ""
+	})
+	output := b.expect("dlq list Bill.plan", 0, `no invoice \(key \\x1b\[2Jann, with 1 request behind it\)`) +
+		b.expect("dlq show Bill.plan t-", 0, `^Key +\S+ann, with 1 request behind it`) +
+		b.expect("status", 1, `^blocked keys +Bill.plan +1 request waits behind 1 dead letter`) +
+		b.expect("flows list", 0, `dead \(1 behind\)`) + b.expect("flows show Bill.plan "+customer, 0, `^Activity +dead`)
+	if strings.Contains(output, "\x1b") {
+		t.Errorf("a key reached the terminal as it is:\n%q", output)
+	}
+	b.expect("flows cancel Bill.plan -yes "+customer, 0)
+	b.expect("dlq list Bill.plan", 0, `\[ended\] no invoice`, `^\[ended\] marks 1 letter`)
+	b.expect("dlq show Bill.plan t-", 0, `^Reissue +pointless`)
+}
+
+func TestSchedulesAreListedAndRun(t *testing.T) {
+	b := openBilling(t)
+	b.expect("schedules list", 0, `^Bill.leap +billing +0 3 29 2 \* +Europe/Oslo +\d+-02-29T02:00:00Z +1$`)
+	b.expect("schedules run Bill.leap", 2, `no terminal`)
+	b.expect("schedules run Bill.leep -yes", 1, `did you mean "Bill.leap"`)
+	if output := b.expect("schedules run Bill.leap -yes", 0); !strings.Contains(output, "trace id "+<-b.ran) {
+		t.Errorf("the run has another trace id than:\n%s", output)
+	}
+}
