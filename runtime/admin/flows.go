@@ -30,7 +30,7 @@ const (
 	// Queued is a request that waits for its turn at a key.
 	Queued = mats.Activity(flow.Queued)
 	// Held is a resume that waits for its flow.
-	Held mats.Activity = "held"
+	Held = mats.Activity(flow.Held)
 )
 
 // A FlowQuery selects the entries that match all of its fields that are set, each exactly.

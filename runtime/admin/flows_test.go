@@ -350,6 +350,23 @@ func TestAResumeIsCheckedBeforeAnythingChanges(t *testing.T) {
 	bill.wantNotes("paid 7", "a ends", "paid 8")
 }
 
+func TestAHeldResumeIsListedAndTakesNoAction(t *testing.T) {
+	r := withFlows(t)
+	bill := r.service("Bill")
+	r.check(codegen.Resume(r.ctx, bill.nodes[0], "Bill.plain", "Paid", "inv1", payment{7}, []mats.SendOption{mats.Hold(time.Hour)}))
+	var flows []admin.WaitingFlow
+	testserver.Eventually(t, "the resume is listed", func() bool {
+		flows = must(r.Flows(r.ctx, admin.FlowQuery{})).Flows
+		return len(flows) > 0
+	})
+	if held := flows[0]; len(flows) != 1 || held.Activity != admin.Held || held.AwaitKey != "inv1" || held.Due.IsZero() || held.CanCancel || held.CanResume {
+		t.Errorf("the list is %+v", flows)
+	}
+	r.wantError(r.ResumeFlow(r.ctx, refTo(flows[0]), []byte(`{}`), "ann"), admin.ErrInvalid, "does not await")
+	bill.send("plain", "a awaits inv1")
+	bill.wantNotes("paid 7")
+}
+
 func TestAnAwaitOfTheFirstReleaseIsListedAndResumed(t *testing.T) {
 	r := withFlows(t)
 	bill := r.service("Bill")

@@ -12,6 +12,11 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Work took effect after {{ $labels.app }} had given up on it. Its log has the trace id."
+      - alert: MatsUnclaimedResume
+        expr: sum by (app) (increase(mats_unclaimed_resumes_total[15m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.app }} dropped a held resume that no flow came for. Its log has the key."
       - alert: MatsManyBusyRefusals
         expr: sum by (app) (rate(mats_busy_refusals_total[15m])) > 0.1
         for: 30m

@@ -17,6 +17,7 @@ var (
 	paused      = prometheus.NewDesc("mats_stage_paused", "Whether a stage is paused.", []string{"stage"}, nil)
 	late        = prometheus.NewDesc("mats_late_successes_total", "Successful replies that were dropped, since their callers had stopped waiting.", nil, nil)
 	refused     = prometheus.NewDesc("mats_busy_refusals_total", "Requests that were refused, since their unique key had a live flow.", nil, nil)
+	unclaimed   = prometheus.NewDesc("mats_unclaimed_resumes_total", "Held resumes that were dropped, since no flow awaited their key in time.", nil, nil)
 	stuckCount  = prometheus.NewDesc("mats_stuck_destinations", "Queues and topics that do not take the node's messages.", nil, nil)
 	stuck       = prometheus.NewDesc("mats_destination_stuck", "Present for each of the destinations that have been stuck longest.", []string{"to"}, nil)
 	unsent      = prometheus.NewDesc("mats_outbox_unsent_messages", "Overdue rows in the outbox, which replicas share.", nil, nil)
@@ -24,7 +25,7 @@ var (
 )
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{healthy, stuckCount, stuck, concurrency, busy, paused, late, refused, unsent, oldest, parked, oldestParked} {
+	for _, desc := range []*prometheus.Desc{healthy, stuckCount, stuck, concurrency, busy, paused, late, refused, unclaimed, unsent, oldest, parked, oldestParked} {
 		descs <- desc
 	}
 	for _, vector := range c.vectors() {
@@ -40,6 +41,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	gauge(healthy, number(d.Trouble == ""))
 	metrics <- prometheus.MustNewConstMetric(late, prometheus.CounterValue, float64(d.LateSuccesses))
 	metrics <- prometheus.MustNewConstMetric(refused, prometheus.CounterValue, float64(d.Busy))
+	metrics <- prometheus.MustNewConstMetric(unclaimed, prometheus.CounterValue, float64(d.Unclaimed))
 	gauge(stuckCount, float64(d.StuckCount))
 	labels := map[string]bool{} // several may count as one
 	for _, destination := range d.Stuck {

@@ -35,6 +35,7 @@ func TestParkedFlowsAndRefusalsAreCounted(t *testing.T) {
 		check(t, join.Send(t.Context(), customer))
 	}
 	awaitSeries(t, registry, `mats_parked_flows{stage="Shop.join:Paid"} 2`, `mats_parked_flows{stage="Shop.join"} 0`, "mats_busy_refusals_total 1")
+	check(t, codegen.Resume(t.Context(), node, "Shop.join", "Paid", "c", "early", []mats.SendOption{mats.Hold(time.Second)}))
 	f.Advance(time.Minute)
-	awaitSeries(t, registry, `mats_parked_oldest_seconds{stage="Shop.join:Paid"} 60`)
+	awaitSeries(t, registry, `mats_parked_oldest_seconds{stage="Shop.join:Paid"} 60`, "mats_unclaimed_resumes_total 1")
 }
