@@ -50,6 +50,9 @@ func (n *Node) listen(ctx context.Context, conn driver.Conn, l listener) error {
 func (n *Node) hear(l listener, body []byte) {
 	heard := Heard{Topic: l.topic}
 	if err := fault.Recover(func() error {
+		if l.topic == flow.ControlTopic { // A command has no envelope.
+			return l.hear(n.life.Until(lifecycle.Disconnecting), body)
+		}
 		e, err := flow.Decode(body)
 		if err != nil || e.Expired(n.now()) {
 			return err
