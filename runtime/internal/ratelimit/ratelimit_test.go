@@ -108,6 +108,8 @@ func TestNoWindowHoldsMoreThanTheLimit(t *testing.T) {
 						t.Fatalf("%d runs began within %v", c.Runs+1, span)
 					}
 				}
+				s.mu.Lock()
+				defer s.mu.Unlock()
 				if took := began[c.runs-1].Sub(began[0]); took > c.within || s.writes > c.maxWrites || s.longest > 3000 {
 					t.Errorf("it took %v by the fake clock, and %d writes of up to %d bytes", took, s.writes, s.longest)
 				}
