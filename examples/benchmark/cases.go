@@ -47,6 +47,9 @@ var cases = []benchCase{
 	{"observed-batch", observedCase("batch")},
 	{"timers-1M", pendingTimersCase(1_000_000)},
 	{"inbox-5M", fullInboxCase(5_000_000)},
+	{"keyed-rate", keyedRateCase(4000)},
+	{"keyed-blocked", blockedKeyCase(1000, 10_000)},
+	{"keyed-parked", parkedCase(1000, 1_000_000)},
 }
 
 func matchCases(pattern string) ([]benchCase, error) {

@@ -27,6 +27,7 @@ type job struct {
 	Settings settings
 	Solo     bool // also time one flow at a time
 	Case     string
+	Shrink   int // if set, divides the sizes of the keyed cases
 
 	Run              string // starts the name of each queue and database
 	Rabbit, Postgres string
@@ -35,6 +36,8 @@ type job struct {
 }
 
 func (j job) timeLimit() time.Duration { return 3*time.Minute + 5*j.Window }
+
+func (j job) size(full int) int { return full / max(j.Shrink, 1) }
 
 type result struct {
 	Loaded, Solo sample // of a variant

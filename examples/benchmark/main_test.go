@@ -49,6 +49,22 @@ func TestEveryVariantCompletesFlows(t *testing.T) {
 	}
 }
 
+func TestKeyedCasesComplete(t *testing.T) {
+	l, err := startLab(t.Context(), options{window: 50 * time.Millisecond})
+	testserver.Require(t, err)
+	defer l.close()
+	chosen, err := matchCases("keyed")
+	testserver.Require(t, err)
+	for _, c := range chosen {
+		// The child fails unless each flow took its step once, and each lookup found its flow.
+		r, err := l.spawn(t.Context(), job{Case: c.name, Shrink: 50})
+		if err != nil {
+			t.Error(err)
+		}
+		t.Log(r.Text)
+	}
+}
+
 func TestCheckRows(t *testing.T) {
 	const (
 		remove = `DELETE FROM effects WHERE flow = 2 AND step = 5;`

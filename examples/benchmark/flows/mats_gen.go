@@ -103,6 +103,18 @@ type ProbeClient struct {
 	//
 	// An Order is the body of every message, so that each hop carries the same load.
 	Note mats.Terminator[Order]
+
+	// Park is the terminator Probe.park, which does not reply. Requests with the
+	// same Customer take turns.
+	//
+	// An Order is the body of every message, so that each hop carries the same load.
+	Park mats.Terminator[Order]
+
+	// Turn is the terminator Probe.turn, which does not reply. Requests with the
+	// same Customer take turns.
+	//
+	// An Order is the body of every message, so that each hop carries the same load.
+	Turn mats.Terminator[Order]
 }
 
 // NewProbeClient returns a client that sends through node.
@@ -111,6 +123,8 @@ func NewProbeClient(node *mats.Node) *ProbeClient {
 		Dive: codegen.NewEndpoint[Dive, Dive](node, "Probe.dive"),
 		Echo: codegen.NewEndpoint[Order, Order](node, "Probe.echo"),
 		Note: codegen.NewTerminator[Order](node, "Probe.note"),
+		Park: codegen.NewTerminator[Order](node, "Probe.park", keyOfProbePark),
+		Turn: codegen.NewTerminator[Order](node, "Probe.turn", keyOfProbeTurn),
 	}
 }
 
@@ -170,6 +184,34 @@ func HostEcho(node *mats.Node, handle func(context.Context, *mats.Stage, Order) 
 // An Order is the body of every message, so that each hop carries the same load.
 func HostNote(node *mats.Node, handle func(context.Context, *mats.Stage, Order) error, options ...mats.HostOption) {
 	codegen.HostTerminator(node, "Probe.note", handle, options)
+}
+
+// HostTurn hosts Probe.turn on node as a single stage, which runs handle for
+// each message. Requests with the same Customer take turns.
+//
+// An Order is the body of every message, so that each hop carries the same load.
+func HostTurn(node *mats.Node, handle func(context.Context, *mats.Stage, Order) error, options ...mats.HostOption) {
+	codegen.HostTerminator(node, "Probe.turn", handle, codegen.Keyed(options, keyOfProbeTurn))
+}
+
+// StatusTurn describes the live flow of Probe.turn whose Customer is key, or
+// returns mats.ErrNotLive. A flow is live from its first stage until it has
+// replied, ended or failed, undos included. A dead-lettered flow stays live.
+//
+// The node needs the database of the service that hosts Probe.turn.
+func StatusTurn(ctx context.Context, node *mats.Node, key string) (mats.Status, error) {
+	return codegen.Status(ctx, node, "Probe.turn", key)
+}
+
+// CancelTurn cancels the live flow of Probe.turn whose Customer is key, or
+// returns mats.ErrNotLive. It joins the transaction of ctx, if there is one.
+// Once it commits, no further stage of that flow takes effect, and its timers
+// and waits are gone. Its undos run, and its caller gets mats.CodeCancelled.
+// The flow's own catch cannot prevent that.
+//
+// The node needs the database of the service that hosts Probe.turn.
+func CancelTurn(ctx context.Context, node *mats.Node, key string, options ...mats.SendOption) error {
+	return codegen.Cancel(ctx, node, "Probe.turn", key, options)
 }
 
 // HostReserve hosts Stock.reserve on node as a single stage, which runs handle
@@ -509,6 +551,91 @@ func (f *DiveFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
 	return codegen.FailOutcome(f.Stage, failure)
 }
 
+// ParkStages is the stages of Probe.park. Each runs in its own transaction and
+// returns one outcome, made by a method of [ParkFlow].
+type ParkStages interface {
+	// Start receives the message that begins the flow.
+	//
+	// An Order is the body of every message, so that each hop carries the same load.
+	Start(ctx context.Context, f *ParkFlow, request Order) (mats.Outcome, error)
+
+	// OnWoken receives the input that resumes a flow parked by Woken.
+	//
+	// An Order is the body of every message, so that each hop carries the same load.
+	OnWoken(ctx context.Context, f *ParkFlow, input Order) (mats.Outcome, error)
+}
+
+// HostPark hosts the stages of Probe.park on node. Requests with the same
+// Customer take turns.
+//
+// An Order is the body of every message, so that each hop carries the same load.
+func HostPark(node *mats.Node, stages ParkStages, options ...mats.HostOption) {
+	codegen.HostStages(node, "Probe.park", stages, codegen.Keyed(options, keyOfProbePark),
+		codegen.StartStep(ParkStages.Start),
+		codegen.AwaitStep("Woken", ParkStages.OnWoken),
+	)
+}
+
+// StatusPark describes the live flow of Probe.park whose Customer is key, or
+// returns mats.ErrNotLive. A flow is live from its first stage until it has
+// replied, ended or failed, undos included. A dead-lettered flow stays live.
+//
+// The node needs the database of the service that hosts Probe.park.
+func StatusPark(ctx context.Context, node *mats.Node, key string) (mats.Status, error) {
+	return codegen.Status(ctx, node, "Probe.park", key)
+}
+
+// CancelPark cancels the live flow of Probe.park whose Customer is key, or
+// returns mats.ErrNotLive. It joins the transaction of ctx, if there is one.
+// Once it commits, no further stage of that flow takes effect, and its timers
+// and waits are gone. Its undos run, and its caller gets mats.CodeCancelled.
+// The flow's own catch cannot prevent that.
+//
+// The node needs the database of the service that hosts Probe.park.
+func CancelPark(ctx context.Context, node *mats.Node, key string, options ...mats.SendOption) error {
+	return codegen.Cancel(ctx, node, "Probe.park", key, options)
+}
+
+// ParkWithState returns Probe.park as a client would, except that the flows it
+// starts begin with the given state.
+func ParkWithState(node *mats.Node, state parkState) mats.Terminator[Order] {
+	return codegen.NewTerminatorWithState[Order](node, "Probe.park", state, keyOfProbePark)
+}
+
+// ResumeParkWoken continues, at OnWoken, the flow of Probe.park that Woken
+// parked under key. An unknown, used or timed-out key gives mats.ErrNotWaiting.
+//
+// An Order is the body of every message, so that each hop carries the same load.
+func ResumeParkWoken(ctx context.Context, node *mats.Node, key string, input Order, options ...mats.SendOption) error {
+	return codegen.Resume(ctx, node, "Probe.park", "Woken", key, input, options)
+}
+
+// ParkFlow is what a stage of Probe.park works with: the running stage, the
+// state, and a method for each outcome.
+type ParkFlow struct {
+	*mats.Stage
+
+	// State travels with the flow, so the next stage sees changes to it.
+	State parkState
+}
+
+// Woken parks the flow under key, until [ResumeParkWoken] continues it at
+// OnWoken.
+func (f *ParkFlow) Woken(key string) (mats.Outcome, error) {
+	return codegen.AwaitOutcome(f.Stage, "Woken", key)
+}
+
+// End finishes Probe.park.
+func (f *ParkFlow) End() (mats.Outcome, error) {
+	return codegen.EndOutcome(f.Stage)
+}
+
+// Fail finishes Probe.park with a failure. The stage's transaction commits; to
+// roll it back, return the failure as the error.
+func (f *ParkFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
+	return codegen.FailOutcome(f.Stage, failure)
+}
+
 // DoneStages is the stages of Shop.done. Each runs in its own transaction and
 // returns one outcome, made by a method of [DoneFlow].
 type DoneStages interface {
@@ -555,3 +682,11 @@ func (f *DoneFlow) End() (mats.Outcome, error) {
 func (f *DoneFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
 	return codegen.FailOutcome(f.Stage, failure)
 }
+
+var keyOfProbePark = codegen.KeyOf(func(request Order) string {
+	return request.Customer
+})
+
+var keyOfProbeTurn = codegen.KeyOf(func(request Order) string {
+	return request.Customer
+})

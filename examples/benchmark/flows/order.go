@@ -23,6 +23,8 @@ type Work func(ctx context.Context, s *mats.Stage, step int, o Order) error
 //mats:request Probe.echo
 //mats:reply Probe.echo
 //mats:request Probe.note
+//mats:request Probe.turn key=Customer
+//mats:request Probe.park key=Customer
 type Order struct {
 	ID       int64  `json:"id"`
 	Customer string `json:"customer"`
