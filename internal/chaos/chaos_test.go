@@ -76,6 +76,9 @@ func TestShortRun(t *testing.T) {
 	if r.seen.joins == 0 || r.seen.undos == 0 || r.seen.events == 0 {
 		t.Errorf("the sagas were not put to the test: %+v", r.seen)
 	}
+	if seen := r.keyed.Seen; seen.Busy == 0 || seen.Cancelled == 0 || seen.Undone == 0 || seen.Held == 0 {
+		t.Errorf("the keyed flows were not put to the test: %+v", seen)
+	}
 	if r.seen.slow == 0 || r.seen.large == 0 || len(r.operations) != len(usualOperations) {
 		t.Errorf("the backlog was not put to the test: %+v, with %v", r.seen, r.operations)
 	}
@@ -201,6 +204,8 @@ func TestAuditOfTables(t *testing.T) {
 	for script, problem := range map[string]string{
 		flow + `UPDATE accounts SET balance = id * 10 - 15 WHERE id <= 2`: "",
 		flow + `UPDATE accounts SET balance = -5 WHERE id = 1`:            "off by -5",
+		flow + `UPDATE accounts SET balance = id * 10 - 15 WHERE id <= 2;
+			INSERT INTO events (key, flow, kind, detail) VALUES ('k', 'f', 'sent', '')`: "misanswered=1",
 		flow:     "2 accounts disagree",
 		`SELECT`: "no flow",
 	} {
@@ -215,6 +220,36 @@ func TestAuditOfTables(t *testing.T) {
 		if r.passed() != (problem == "") || !strings.Contains(r.String(), problem) {
 			t.Errorf("after %s, want the problem %q in:\n%s", script, problem, &r)
 		}
+	}
+}
+
+func TestEventsAreInOrderOfCommit(t *testing.T) {
+	db := sqlx.MustOpen("pgx", testserver.Postgres(t))
+	defer db.Close()
+	must(t, workload.CreateTables(t.Context(), db))
+	const insert = `INSERT INTO events (key, flow, kind, detail) VALUES ('k', 'f', $1, '')`
+	stage := db.MustBegin()
+	stage.MustExec(insert, checker.Started)
+	db.MustExec(insert, checker.Cancelled)
+	must(t, stage.Commit())
+	var books checker.Books
+	must(t, books.Add(t.Context(), db))
+	if r := checker.CheckKeyed(books.Events); r.Broken[checker.CancelIsFinal] != 1 {
+		t.Errorf("a stage that wrote before a cancel and committed after it gave %v", r.Broken)
+	}
+}
+
+func TestLeftovers(t *testing.T) {
+	db := sqlx.MustOpen("pgx", testserver.Postgres(t))
+	defer db.Close()
+	db.MustExec(`CREATE TABLE mats_keys (); CREATE TABLE mats_waits (); CREATE TABLE mats_wait_parts ()`)
+	must(t, leftovers(t.Context(), "bank", db))
+	for table, want := range map[string]string{"mats_keys": "1 keys", "mats_waits": "1 waits", "mats_wait_parts": "1 answers"} {
+		db.MustExec(`INSERT INTO ` + table + ` DEFAULT VALUES`)
+		if err := leftovers(t.Context(), "bank", db); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+		db.MustExec(`DELETE FROM ` + table)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/matsgen/matsgen/internal/chaos/workload"
 )
 
@@ -71,4 +73,17 @@ func (w *world) atRest(ctx context.Context) (unfinished int, err error) {
 		err = fmt.Errorf("messages are in %v", live)
 	}
 	return unfinished, err
+}
+
+// leftovers fails if a database that is at rest still has a key or a wait. Only the runtime's
+// own tables can show one that no flow has run into.
+func leftovers(ctx context.Context, service string, db *sqlx.DB) error {
+	var keys, waits, parts int
+	err := db.QueryRowContext(ctx, `
+		SELECT (SELECT count(*) FROM mats_keys), (SELECT count(*) FROM mats_waits), (SELECT count(*) FROM mats_wait_parts)`,
+	).Scan(&keys, &waits, &parts)
+	if err == nil && keys+waits+parts > 0 {
+		err = fmt.Errorf("%s is left with %d keys, %d waits and %d answers to gathers", service, keys, waits, parts)
+	}
+	return err
 }

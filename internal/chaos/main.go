@@ -6,8 +6,9 @@
 //
 //	go run ./internal/chaos -duration 20s
 //
-// Its last line is the verdict:
+// Its last two lines are the verdict, on the flows with a key and on the others:
 //
+//	keyed=N overlapped=0 reordered=0 uncancelled=0 misundone=0 misresumed=0 misanswered=0
 //	flows=N faults=N lost=0 duplicated=0 forked=0 dead=0 charged=0 stalled=0 operations=N watched=Ns
 //
 // If anything is wrong it exits with 1, and keeps the services' logs.

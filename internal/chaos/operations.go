@@ -92,7 +92,7 @@ func (w *world) deploy(ctx context.Context, _ *rand.Rand) error {
 
 // someEndpoint favours the slow one, which has the longest backlog.
 func someEndpoint(random *rand.Rand) string {
-	others := []string{"Bank.transfer", "Bank.split", "Clearing.clear", "Teller.done"}
+	others := []string{"Bank.transfer", "Bank.split", "Bank.ordered", "Clearing.clear", "Teller.done"}
 	if random.IntN(2) == 0 {
 		return others[random.IntN(len(others))]
 	}

@@ -13,6 +13,7 @@ import (
 // A report is the result of a run.
 type report struct {
 	checker.Result
+	keyed      checker.KeyedResult
 	dead       int            // dead letters and orphans
 	faults     map[string]int // by kind
 	operations map[string]int
@@ -33,7 +34,7 @@ func (r *report) note(err error) {
 }
 
 func (r *report) audit(books checker.Books) {
-	r.Result = checker.Check(books.Entries)
+	r.Result, r.keyed = checker.Check(books.Entries), checker.CheckKeyed(books.Events)
 	counters := map[string]*int{
 		"Bank.split:Holds": &r.seen.joins, "Clearing.release": &r.seen.undos, "Bank.split:Finish": &r.seen.timers, "Clearing.auditor": &r.seen.events,
 		slowEndpoint: &r.seen.slow, "large review": &r.seen.large,
@@ -58,7 +59,7 @@ func (r *report) audit(books checker.Books) {
 }
 
 func (r *report) passed() bool {
-	return r.Lost+r.Duplicated+r.Forked+r.dead+len(r.charged)+len(r.problems) == 0
+	return r.Lost+r.Duplicated+r.Forked+r.dead+len(r.keyed.Broken)+len(r.charged)+len(r.problems) == 0
 }
 
 func (r *report) String() string {
@@ -74,18 +75,23 @@ func (r *report) String() string {
 	fmt.Fprintf(&b, "%.0f s of load and %.0f s to drain: %.0f flows a second, %.1f stages a flow\n",
 		r.load.Seconds(), r.drain.Seconds(), float64(r.Flows)/r.load.Seconds(), float64(r.Runs)/float64(max(r.Flows, 1)))
 	fmt.Fprintf(&b, "among them %+v\n", r.seen)
+	fmt.Fprintf(&b, "among the keyed flows %+v\n", r.keyed.Seen)
 	fmt.Fprintf(&b, "the probe was watched for %.0f s of those %.0f: %d calls, and the slowest answer took %.2f s\n",
 		r.probe.watched.Seconds(), r.load.Seconds(), r.probe.calls, r.probe.slowest.Seconds())
 	for _, line := range r.charged[:min(len(r.charged), 5)] {
 		fmt.Fprint(&b, "a healthy message at ", line)
 	}
-	for _, example := range r.Examples {
+	for _, example := range slices.Concat(r.Examples, r.keyed.Examples) {
 		fmt.Fprintln(&b, example)
 	}
 	for _, problem := range r.problems {
 		fmt.Fprintln(&b, "FAILED:", problem)
 	}
-	fmt.Fprintf(&b, "flows=%d faults=%d lost=%d duplicated=%d forked=%d dead=%d charged=%d stalled=%d operations=%d watched=%.0fs\n",
+	fmt.Fprintf(&b, "keyed=%d", r.keyed.Flows)
+	for _, rule := range checker.Rules {
+		fmt.Fprintf(&b, " %s=%d", rule, r.keyed.Broken[rule])
+	}
+	fmt.Fprintf(&b, "\nflows=%d faults=%d lost=%d duplicated=%d forked=%d dead=%d charged=%d stalled=%d operations=%d watched=%.0fs\n",
 		r.Flows, faults, r.Lost, r.Duplicated, r.Forked, r.dead, len(r.charged), r.probe.stalls, operations, r.probe.watched.Seconds())
 	return b.String()
 }

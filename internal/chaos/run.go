@@ -38,7 +38,8 @@ func run(ctx context.Context, o options, logs string, out io.Writer) (*report, e
 	}
 
 	var books checker.Books
-	for _, db := range w.databases {
+	for service, db := range w.databases {
+		r.note(leftovers(ctx, service, db))
 		if err := books.Add(ctx, db); err != nil {
 			return nil, fmt.Errorf("read the business tables: %w; other problems: %q", err, r.problems)
 		}

@@ -39,7 +39,7 @@ type replicaConfig struct {
 // A status is what a replica writes to its standard output, again and again.
 type status struct {
 	Trouble    string // from Node.Health
-	Loading    bool   // still starting flows
+	Loading    bool   // still starting or cancelling flows
 	Heap       uint64 // bytes that were live at the last collection
 	RSS        int    // bytes, or 0 if unknown
 	Goroutines int
@@ -102,21 +102,7 @@ func serve(config replicaConfig) error {
 		return err
 	}
 
-	var loading atomic.Bool
-	if config.Service == workload.Teller {
-		load := workload.NewLoad(node, store.DB())
-		loading.Store(true)
-		go load.Resend(ctx)
-		go func() {
-			var backlog sync.WaitGroup
-			if config.Backlog {
-				backlog.Go(func() { load.KeepBacklog(loadCtx) })
-			}
-			load.Run(loadCtx)
-			backlog.Wait()
-			loading.Store(false)
-		}()
-	}
+	loading := startLoad(ctx, loadCtx, config, workload.NewLoad(node, store.DB()))
 	for ctx.Err() == nil {
 		if err := json.NewEncoder(os.Stdout).Encode(measure(node, loading.Load())); err != nil {
 			return err
@@ -131,6 +117,30 @@ func serve(config replicaConfig) error {
 		return err
 	}
 	return nil
+}
+
+// startLoad starts a replica's share of the load, which lasts as long as loadCtx.
+func startLoad(ctx, loadCtx context.Context, config replicaConfig, load *workload.Load) (loading *atomic.Bool) {
+	var parts sync.WaitGroup
+	switch config.Service {
+	case workload.Bank:
+		parts.Go(func() { load.Cancel(loadCtx) })
+	case workload.Teller:
+		go load.Resend(ctx)
+		go load.ResendKeyed(ctx)
+		parts.Go(func() { load.Run(loadCtx) })
+		parts.Go(func() { load.RunKeyed(loadCtx) })
+		if config.Backlog {
+			parts.Go(func() { load.KeepBacklog(loadCtx) })
+		}
+	}
+	loading = new(atomic.Bool)
+	loading.Store(true)
+	go func() {
+		parts.Wait()
+		loading.Store(false)
+	}()
+	return loading
 }
 
 // followParent ends the load at the first byte of standard input, and the

@@ -1,6 +1,7 @@
 // Package checker judges a chaos run by its business tables. It shares no code
-// with the runtime or the workload, and knows one rule: in each flow, every
-// ticket that a run gave is taken by exactly one run, and no other is taken.
+// with the runtime or the workload, and knows one rule for flows without a key: in
+// each, every ticket that a run gave is taken by exactly one run, and no other is
+// taken. It judges keyed flows by the order in which their events were committed.
 package checker
 
 import (

@@ -42,6 +42,7 @@ type transfer struct{ teller *TellerClient }
 
 func hostBank(node *mats.Node, with Settings) {
 	hostSplit(node, with.Batch)
+	hostKeyed(node, with.Batch)
 	options := append([]mats.HostOption{with.Batch}, with.Options...)
 	HostTransfer(node, transfer{NewTellerClient(node)}, options...)
 	HostCredit(node, credit, options...)

@@ -27,18 +27,19 @@ const (
 // Backlog counts the flows that have not finished, and those of them that a
 // teller has still to send. db is the teller's.
 func Backlog(ctx context.Context, db *sqlx.DB) (unfinished, unsent int, err error) {
-	err = db.QueryRowContext(ctx, `SELECT count(*), count(resend_at) FROM pending`).Scan(&unfinished, &unsent)
+	err = db.QueryRowContext(ctx, `
+		SELECT count(*), count(resend_at) FROM (SELECT resend_at FROM pending UNION ALL SELECT due FROM errands) flows`).Scan(&unfinished, &unsent)
 	return unfinished, unsent, err
 }
 
-// A Load starts flows from one replica of the teller.
+// A Load starts flows from one replica of the teller, or cancels them from one of the bank.
 type Load struct {
 	node *mats.Node
 	db   *sqlx.DB
 	bank *BankClient
 }
 
-// NewLoad returns the load for a teller's node and its database.
+// NewLoad returns the load for a node and its database.
 func NewLoad(node *mats.Node, db *sqlx.DB) *Load {
 	return &Load{node: node, db: db, bank: NewBankClient(node)}
 }
@@ -89,7 +90,7 @@ func repeat(ctx context.Context, pause time.Duration, work func() (more bool, er
 	for ctx.Err() == nil {
 		more, err := work()
 		if err != nil {
-			slog.Info("could not start a flow", "error", err)
+			slog.Info("could not start or cancel a flow", "error", err)
 			time.Sleep(4 * pause)
 		} else if !more {
 			time.Sleep(pause)
@@ -97,10 +98,10 @@ func repeat(ctx context.Context, pause time.Duration, work func() (more bool, er
 	}
 }
 
-func attempt(ctx context.Context, start func(context.Context, Payment) error, p Payment) error {
+func attempt[T any](ctx context.Context, try func(context.Context, T) error, input T) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := start(ctx, p); !errors.Is(err, ErrOnPurpose) {
+	if err := try(ctx, input); !errors.Is(err, ErrOnPurpose) {
 		return err
 	}
 	return nil

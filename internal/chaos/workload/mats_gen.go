@@ -18,12 +18,29 @@ const _ = codegen.SupportsGeneratedCodeV2
 // BankClient sends to the endpoints and topics of the Bank service. Its fields
 // are interfaces, so a test can replace them.
 type BankClient struct {
+	// Confirm is the terminator Bank.confirm, which does not reply.
+	//
+	// Errand names a keyed flow.
+	Confirm mats.Terminator[Errand]
+
 	// Credit is the endpoint Bank.credit.
 	//
 	// Payment is money on its way.
 	//
 	// Receipt says that the money has arrived.
 	Credit mats.Endpoint[Payment, Receipt]
+
+	// Ordered is the endpoint Bank.ordered. Requests with the same Key take turns.
+	//
+	// Errand names a keyed flow.
+	Ordered mats.Endpoint[Errand, Errand]
+
+	// Reserve is the endpoint Bank.reserve.
+	//
+	// Errand names a keyed flow.
+	//
+	// Reservation is a success that must be undone unless its flow keeps it and succeeds.
+	Reserve mats.Endpoint[Errand, Reservation]
 
 	// Split is the endpoint Bank.split.
 	//
@@ -39,6 +56,17 @@ type BankClient struct {
 	// Receipt says that the money has arrived.
 	Transfer mats.Endpoint[Payment, Receipt]
 
+	// Unique is the endpoint Bank.unique. A request fails with mats.CodeBusy while
+	// a flow with the same Key is live.
+	//
+	// Errand names a keyed flow.
+	Unique mats.Endpoint[Errand, Errand]
+
+	// Unreserve is the terminator Bank.unreserve, which does not reply.
+	//
+	// Reservation is a success that must be undone unless its flow keeps it and succeeds.
+	Unreserve mats.Terminator[Reservation]
+
 	// Asked is the topic Bank.asked.
 	//
 	// Asked tells that a saga awaits its verdict, with a ticket for each subscription.
@@ -48,10 +76,15 @@ type BankClient struct {
 // NewBankClient returns a client that sends through node.
 func NewBankClient(node *mats.Node) *BankClient {
 	return &BankClient{
-		Credit:   codegen.NewEndpoint[Payment, Receipt](node, "Bank.credit"),
-		Split:    codegen.NewEndpoint[Payment, Receipt](node, "Bank.split"),
-		Transfer: codegen.NewEndpoint[Payment, Receipt](node, "Bank.transfer"),
-		Asked:    codegen.NewTopic[Asked](node, "Bank.asked"),
+		Confirm:   codegen.NewTerminator[Errand](node, "Bank.confirm"),
+		Credit:    codegen.NewEndpoint[Payment, Receipt](node, "Bank.credit"),
+		Ordered:   codegen.NewEndpoint[Errand, Errand](node, "Bank.ordered", keyOfBankOrdered),
+		Reserve:   codegen.NewEndpoint[Errand, Reservation](node, "Bank.reserve"),
+		Split:     codegen.NewEndpoint[Payment, Receipt](node, "Bank.split"),
+		Transfer:  codegen.NewEndpoint[Payment, Receipt](node, "Bank.transfer"),
+		Unique:    codegen.NewEndpoint[Errand, Errand](node, "Bank.unique", keyOfBankUnique),
+		Unreserve: codegen.NewTerminator[Reservation](node, "Bank.unreserve"),
+		Asked:     codegen.NewTopic[Asked](node, "Bank.asked"),
 	}
 }
 
@@ -117,6 +150,14 @@ func NewTellerClient(node *mats.Node) *TellerClient {
 	}
 }
 
+// HostConfirm hosts Bank.confirm on node as a single stage, which runs handle
+// for each message.
+//
+// Errand names a keyed flow.
+func HostConfirm(node *mats.Node, handle func(context.Context, *mats.Stage, Errand) error, options ...mats.HostOption) {
+	codegen.HostTerminator(node, "Bank.confirm", handle, options)
+}
+
 // HostCredit hosts Bank.credit on node as a single stage, which runs handle for
 // each request and replies with its result.
 //
@@ -125,6 +166,24 @@ func NewTellerClient(node *mats.Node) *TellerClient {
 // Receipt says that the money has arrived.
 func HostCredit(node *mats.Node, handle func(context.Context, *mats.Stage, Payment) (Receipt, error), options ...mats.HostOption) {
 	codegen.HostFunc(node, "Bank.credit", handle, options)
+}
+
+// HostReserve hosts Bank.reserve on node as a single stage, which runs handle
+// for each request and replies with its result.
+//
+// Errand names a keyed flow.
+//
+// Reservation is a success that must be undone unless its flow keeps it and succeeds.
+func HostReserve(node *mats.Node, handle func(context.Context, *mats.Stage, Errand) (Reservation, error), options ...mats.HostOption) {
+	codegen.HostFunc(node, "Bank.reserve", handle, options)
+}
+
+// HostUnreserve hosts Bank.unreserve on node as a single stage, which runs
+// handle for each message.
+//
+// Reservation is a success that must be undone unless its flow keeps it and succeeds.
+func HostUnreserve(node *mats.Node, handle func(context.Context, *mats.Stage, Reservation) error, options ...mats.HostOption) {
+	codegen.HostTerminator(node, "Bank.unreserve", handle, options)
 }
 
 // HostProbe hosts Clearing.probe on node as a single stage, which runs handle
@@ -175,6 +234,144 @@ func SubscribeAsked(node *mats.Node, id string, handle func(context.Context, *ma
 // Asked tells that a saga awaits its verdict, with a ticket for each subscription.
 func ListenAsked(node *mats.Node, handle func(context.Context, Asked)) {
 	codegen.Listen(node, "Bank.asked", handle)
+}
+
+// OrderedStages is the stages of Bank.ordered. Each runs in its own transaction
+// and returns one outcome, made by a method of [OrderedFlow].
+type OrderedStages interface {
+	// Start receives the request that begins the flow.
+	//
+	// Errand names a keyed flow.
+	Start(ctx context.Context, f *OrderedFlow, request Errand) (mats.Outcome, error)
+
+	// OnMany receives the reply or failure of each call to Bank.reserve, in the
+	// order of the requests.
+	//
+	// Reservation is a success that must be undone unless its flow keeps it and succeeds.
+	OnMany(ctx context.Context, f *OrderedFlow, results []mats.Result[Reservation]) (mats.Outcome, error)
+
+	// OnOne receives the reply of Bank.reserve.
+	//
+	// Reservation is a success that must be undone unless its flow keeps it and succeeds.
+	OnOne(ctx context.Context, f *OrderedFlow, reply Reservation) (mats.Outcome, error)
+
+	// OnConfirmed receives the input that resumes a flow parked by Confirmed.
+	//
+	// Confirmation is what a resume brings.
+	OnConfirmed(ctx context.Context, f *OrderedFlow, input Confirmation) (mats.Outcome, error)
+
+	// OnConfirmedFailed runs in place of OnConfirmed when the wait times out.
+	OnConfirmedFailed(ctx context.Context, f *OrderedFlow, failure *mats.Failure) (mats.Outcome, error)
+
+	// OnFinish receives what an earlier stage passed to Finish.
+	//
+	// Errand names a keyed flow.
+	OnFinish(ctx context.Context, f *OrderedFlow, input Errand) (mats.Outcome, error)
+}
+
+// HostOrdered hosts the stages of Bank.ordered on node. Requests with the same
+// Key take turns.
+//
+// Errand names a keyed flow.
+func HostOrdered(node *mats.Node, stages OrderedStages, options ...mats.HostOption) {
+	codegen.HostStages(node, "Bank.ordered", stages, codegen.Keyed(options, keyOfBankOrdered),
+		codegen.StartStep(OrderedStages.Start),
+		codegen.GatherResultsStep("Many", OrderedStages.OnMany).Timeout(2*time.Second).Undo("Bank.unreserve"),
+		codegen.NextStep("One", OrderedStages.OnOne).Undo("Bank.unreserve"),
+		codegen.AwaitStep("Confirmed", OrderedStages.OnConfirmed).Catch(OrderedStages.OnConfirmedFailed).Timeout(time.Second),
+		codegen.NextStep("Finish", OrderedStages.OnFinish),
+	)
+}
+
+// StatusOrdered describes the live flow of Bank.ordered whose Key is key, or
+// returns mats.ErrNotLive. A flow is live from its first stage until it has
+// replied, ended or failed, undos included. A dead-lettered flow stays live.
+//
+// The node needs the database of the service that hosts Bank.ordered.
+func StatusOrdered(ctx context.Context, node *mats.Node, key string) (mats.Status, error) {
+	return codegen.Status(ctx, node, "Bank.ordered", key)
+}
+
+// CancelOrdered cancels the live flow of Bank.ordered whose Key is key, or
+// returns mats.ErrNotLive. It joins the transaction of ctx, if there is one.
+// Once it commits, no further stage of that flow takes effect, and its timers
+// and waits are gone. Its undos run, and its caller gets mats.CodeCancelled.
+// The flow's own catch cannot prevent that.
+//
+// The node needs the database of the service that hosts Bank.ordered.
+func CancelOrdered(ctx context.Context, node *mats.Node, key string, options ...mats.SendOption) error {
+	return codegen.Cancel(ctx, node, "Bank.ordered", key, options)
+}
+
+// OrderedWithState returns Bank.ordered as a client would, except that the
+// flows it starts begin with the given state.
+//
+// Bank.ordered goes through every kind of wait, so that a cancel may find it in any.
+func OrderedWithState(node *mats.Node, state orderedState) mats.Endpoint[Errand, Errand] {
+	return codegen.NewEndpointWithState[Errand, Errand](node, "Bank.ordered", state, keyOfBankOrdered)
+}
+
+// ResumeOrderedConfirmed continues, at OnConfirmed, the flow of Bank.ordered
+// that Confirmed parked under key. An unknown, used or timed-out key gives
+// mats.ErrNotWaiting.
+//
+// Confirmation is what a resume brings.
+func ResumeOrderedConfirmed(ctx context.Context, node *mats.Node, key string, input Confirmation, options ...mats.SendOption) error {
+	return codegen.Resume(ctx, node, "Bank.ordered", "Confirmed", key, input, options)
+}
+
+// OrderedFlow is what a stage of Bank.ordered works with: the running stage,
+// the state, and a method for each outcome.
+type OrderedFlow struct {
+	*mats.Stage
+
+	// State travels with the flow, so the next stage sees changes to it.
+	//
+	// Bank.ordered goes through every kind of wait, so that a cancel may find it in any.
+	State orderedState
+}
+
+// Many calls Bank.reserve with each request, in parallel. The flow continues
+// once, at OnMany, with all the results. A call fails after 2s without a reply.
+// If the flow fails, Bank.unreserve undoes each call that succeeded.
+//
+// Errand names a keyed flow.
+func (f *OrderedFlow) Many(requests []Errand) (mats.Outcome, error) {
+	return codegen.GatherOutcome(f.Stage, "Many", "Bank.reserve", requests)
+}
+
+// One calls Bank.reserve. The flow continues at OnOne with the reply. If the
+// flow fails, Bank.unreserve undoes each call that succeeded.
+//
+// Errand names a keyed flow.
+func (f *OrderedFlow) One(request Errand) (mats.Outcome, error) {
+	return codegen.CallOutcome(f.Stage, "One", "Bank.reserve", request)
+}
+
+// Confirmed parks the flow under key, until [ResumeOrderedConfirmed] continues
+// it at OnConfirmed. The wait fails after 1s.
+func (f *OrderedFlow) Confirmed(key string) (mats.Outcome, error) {
+	return codegen.AwaitOutcome(f.Stage, "Confirmed", key)
+}
+
+// Finish continues the flow at OnFinish with input.
+//
+// Errand names a keyed flow.
+func (f *OrderedFlow) Finish(input Errand, options ...mats.NextOption) (mats.Outcome, error) {
+	return codegen.NextOutcome(f.Stage, "Finish", input, options...)
+}
+
+// Reply finishes Bank.ordered and answers its caller.
+//
+// Errand names a keyed flow.
+func (f *OrderedFlow) Reply(reply Errand) (mats.Outcome, error) {
+	return codegen.ReplyOutcome(f.Stage, reply)
+}
+
+// Fail finishes Bank.ordered with a failure. The stage's transaction commits;
+// to roll it back, return the failure as the error.
+func (f *OrderedFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
+	return codegen.FailOutcome(f.Stage, failure)
 }
 
 // SplitStages is the stages of Bank.split. Each runs in its own transaction and
@@ -373,6 +570,100 @@ func (f *TransferFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
 	return codegen.FailOutcome(f.Stage, failure)
 }
 
+// UniqueStages is the stages of Bank.unique. Each runs in its own transaction
+// and returns one outcome, made by a method of [UniqueFlow].
+type UniqueStages interface {
+	// Start receives the request that begins the flow.
+	//
+	// Errand names a keyed flow.
+	Start(ctx context.Context, f *UniqueFlow, request Errand) (mats.Outcome, error)
+
+	// OnOne receives the reply of Bank.reserve.
+	//
+	// Reservation is a success that must be undone unless its flow keeps it and succeeds.
+	OnOne(ctx context.Context, f *UniqueFlow, reply Reservation) (mats.Outcome, error)
+
+	// OnFinish receives what an earlier stage passed to Finish.
+	//
+	// Errand names a keyed flow.
+	OnFinish(ctx context.Context, f *UniqueFlow, input Errand) (mats.Outcome, error)
+}
+
+// HostUnique hosts the stages of Bank.unique on node. A request fails with
+// mats.CodeBusy while a flow with the same Key is live.
+//
+// Errand names a keyed flow.
+func HostUnique(node *mats.Node, stages UniqueStages, options ...mats.HostOption) {
+	codegen.HostStages(node, "Bank.unique", stages, codegen.Keyed(options, keyOfBankUnique),
+		codegen.StartStep(UniqueStages.Start),
+		codegen.NextStep("One", UniqueStages.OnOne).Undo("Bank.unreserve"),
+		codegen.NextStep("Finish", UniqueStages.OnFinish),
+	)
+}
+
+// StatusUnique describes the live flow of Bank.unique whose Key is key, or
+// returns mats.ErrNotLive. A flow is live from its first stage until it has
+// replied, ended or failed, undos included. A dead-lettered flow stays live.
+//
+// The node needs the database of the service that hosts Bank.unique.
+func StatusUnique(ctx context.Context, node *mats.Node, key string) (mats.Status, error) {
+	return codegen.Status(ctx, node, "Bank.unique", key)
+}
+
+// CancelUnique cancels the live flow of Bank.unique whose Key is key, or
+// returns mats.ErrNotLive. It joins the transaction of ctx, if there is one.
+// Once it commits, no further stage of that flow takes effect, and its timers
+// and waits are gone. Its undos run, and its caller gets mats.CodeCancelled.
+// The flow's own catch cannot prevent that.
+//
+// The node needs the database of the service that hosts Bank.unique.
+func CancelUnique(ctx context.Context, node *mats.Node, key string, options ...mats.SendOption) error {
+	return codegen.Cancel(ctx, node, "Bank.unique", key, options)
+}
+
+// UniqueWithState returns Bank.unique as a client would, except that the flows
+// it starts begin with the given state.
+func UniqueWithState(node *mats.Node, state uniqueState) mats.Endpoint[Errand, Errand] {
+	return codegen.NewEndpointWithState[Errand, Errand](node, "Bank.unique", state, keyOfBankUnique)
+}
+
+// UniqueFlow is what a stage of Bank.unique works with: the running stage, the
+// state, and a method for each outcome.
+type UniqueFlow struct {
+	*mats.Stage
+
+	// State travels with the flow, so the next stage sees changes to it.
+	State uniqueState
+}
+
+// One calls Bank.reserve. The flow continues at OnOne with the reply. If the
+// flow fails, Bank.unreserve undoes each call that succeeded.
+//
+// Errand names a keyed flow.
+func (f *UniqueFlow) One(request Errand) (mats.Outcome, error) {
+	return codegen.CallOutcome(f.Stage, "One", "Bank.reserve", request)
+}
+
+// Finish continues the flow at OnFinish with input.
+//
+// Errand names a keyed flow.
+func (f *UniqueFlow) Finish(input Errand, options ...mats.NextOption) (mats.Outcome, error) {
+	return codegen.NextOutcome(f.Stage, "Finish", input, options...)
+}
+
+// Reply finishes Bank.unique and answers its caller.
+//
+// Errand names a keyed flow.
+func (f *UniqueFlow) Reply(reply Errand) (mats.Outcome, error) {
+	return codegen.ReplyOutcome(f.Stage, reply)
+}
+
+// Fail finishes Bank.unique with a failure. The stage's transaction commits; to
+// roll it back, return the failure as the error.
+func (f *UniqueFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
+	return codegen.FailOutcome(f.Stage, failure)
+}
+
 // ClearStages is the stages of Clearing.clear. Each runs in its own transaction
 // and returns one outcome, made by a method of [ClearFlow].
 type ClearStages interface {
@@ -512,6 +803,53 @@ func (f *HoldFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
 	return codegen.FailOutcome(f.Stage, failure)
 }
 
+// AnswerStages is the stages of Teller.answer. Each runs in its own transaction
+// and returns one outcome, made by a method of [AnswerFlow].
+type AnswerStages interface {
+	// OnReply receives the reply of Bank.ordered.
+	//
+	// Errand names a keyed flow.
+	OnReply(ctx context.Context, f *AnswerFlow, reply Errand) (mats.Outcome, error)
+
+	// OnFailed runs in place of OnReply when Bank.ordered fails.
+	OnFailed(ctx context.Context, f *AnswerFlow, failure *mats.Failure) (mats.Outcome, error)
+}
+
+// HostAnswer hosts the stages of Teller.answer on node.
+//
+// Errand names a keyed flow.
+func HostAnswer(node *mats.Node, stages AnswerStages, options ...mats.HostOption) {
+	codegen.HostStages(node, "Teller.answer", stages, options,
+		codegen.StartStep(AnswerStages.OnReply).Catch(AnswerStages.OnFailed),
+	)
+}
+
+// ReplyToAnswer directs the reply of a request to Bank.ordered to
+// Teller.answer, which starts with the given state.
+func ReplyToAnswer(state answerState) mats.ReplyTo[Errand] {
+	return codegen.NewReplyTo[Errand]("Teller.answer", state)
+}
+
+// AnswerFlow is what a stage of Teller.answer works with: the running stage,
+// the state, and a method for each outcome.
+type AnswerFlow struct {
+	*mats.Stage
+
+	// State travels with the flow, so the next stage sees changes to it.
+	State answerState
+}
+
+// End finishes Teller.answer.
+func (f *AnswerFlow) End() (mats.Outcome, error) {
+	return codegen.EndOutcome(f.Stage)
+}
+
+// Fail finishes Teller.answer with a failure. The stage's transaction commits;
+// to roll it back, return the failure as the error.
+func (f *AnswerFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
+	return codegen.FailOutcome(f.Stage, failure)
+}
+
 // DoneStages is the stages of Teller.done. Each runs in its own transaction and
 // returns one outcome, made by a method of [DoneFlow].
 type DoneStages interface {
@@ -558,3 +896,11 @@ func (f *DoneFlow) End() (mats.Outcome, error) {
 func (f *DoneFlow) Fail(failure *mats.Failure) (mats.Outcome, error) {
 	return codegen.FailOutcome(f.Stage, failure)
 }
+
+var keyOfBankOrdered = codegen.KeyOf(func(request Errand) string {
+	return request.Key
+})
+
+var keyOfBankUnique = codegen.KeyOf(func(request Errand) string {
+	return request.Key
+}).Unique()

@@ -27,6 +27,7 @@ type done struct{}
 func hostTeller(node *mats.Node, with Settings) {
 	options := append([]mats.HostOption{with.Batch}, with.Options...)
 	HostDone(node, done{}, options...)
+	HostAnswer(node, answer{}, with.Batch)
 	HostNote(node, func(ctx context.Context, s *mats.Stage, n Note) error {
 		return finish(ctx, s, take(n.Flow, n.Ticket))
 	}, options...)

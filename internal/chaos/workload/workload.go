@@ -14,6 +14,9 @@
 // run writes an entry with the tickets that it took and gave. That is all that
 // the checker knows of flows, so a new kind of step needs only to give a ticket
 // for each run that must follow it, and to record those that it takes.
+//
+// Beside these, the teller starts the keyed flows Bank.ordered and Bank.unique, which
+// the bank cancels at random. They move no money, and write events instead of entries.
 package workload
 
 import (
@@ -62,6 +65,7 @@ func CreateTables(ctx context.Context, db *sqlx.DB) error {
 		CREATE INDEX ON accounts (id);
 		CREATE TABLE pending (flow text, ticket text, cents bigint, await boolean, resend_at timestamptz);
 		CREATE INDEX ON pending (flow);
-		ANALYZE accounts`, accounts))
+		CREATE TABLE errands (key text, flow text PRIMARY KEY, due timestamptz, repeatable boolean);
+		ANALYZE accounts;`, accounts)+eventTables)
 	return err
 }
