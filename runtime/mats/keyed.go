@@ -21,14 +21,15 @@ var ErrNotLive = keys.ErrNotLive
 // A Status says what the live flow for a key is doing.
 type Status struct {
 	// Stage is the one that runs now or next, as for [Info].
-	Stage    string
-	TraceID  string
-	Activity Activity
+	Stage    string   `json:"stage"`
+	TraceID  string   `json:"traceId"`
+	Activity Activity `json:"activity"`
 	// Since is when the activity began. Due is when it ends at the latest: the time of a
 	// timeout, a timer or a retry. It is zero if there is none.
-	Since, Due time.Time
+	Since time.Time `json:"since"`
+	Due   time.Time `json:"due,omitzero"`
 	// Queued counts the requests with the same key that wait for their turn.
-	Queued int
+	Queued int `json:"queued"`
 }
 
 // An Activity is what a live flow is doing. The one before a stage lasts until that commits.

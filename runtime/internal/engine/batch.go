@@ -28,30 +28,30 @@ type batcher struct {
 	pausedUntil atomic.Int64
 }
 
-// handleDeliveries runs the fresh messages together. Those with a past, which are likely to
+// receive runs the fresh messages together. Those with a past, which are likely to
 // spoil a batch, run first and one at a time.
-func (b *batcher) handleDeliveries(ctx context.Context, deliveries []driver.Delivery) {
+func (b *batcher) receive(ctx context.Context, deliveries []driver.Delivery) {
 	h := b.stage
 	var batch []*message
 	size := 0
 	for _, d := range deliveries {
 		m := newMessage(d)
 		if m.maybeDone || m.Lost() {
-			h.handleDelivery(ctx, d)
+			h.receive(ctx, d)
 		} else if h.decode(m) != nil {
-			h.handleMessage(m)
+			h.runUntilDone(m)
 		} else if batch, size = append(batch, m), size+m.in.ValueBytes(); size >= batchBytes {
-			b.handleBatch(batch)
+			b.runBatch(batch)
 			batch, size = nil, 0
 		}
 	}
-	b.handleBatch(batch)
+	b.runBatch(batch)
 }
 
-// handleBatch splits a batch where the rate limit does.
-func (b *batcher) handleBatch(batch []*message) {
+// runBatch splits a batch where the rate limit does.
+func (b *batcher) runBatch(batch []*message) {
 	for len(batch) > 0 {
-		n := b.stage.pacer.admitSome(batch)
+		n := b.stage.pacer.awaitPermits(batch)
 		b.handleAdmitted(batch[:n])
 		batch = batch[n:]
 	}
@@ -67,7 +67,7 @@ func (b *batcher) handleAdmitted(batch []*message) {
 		}
 	}
 	for _, m := range batch {
-		b.stage.handleMessage(m)
+		b.stage.runUntilDone(m)
 	}
 }
 

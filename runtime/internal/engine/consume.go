@@ -38,9 +38,9 @@ func newHostedStage(n *Node, id string, e *endpoint, handler *Handler) *hostedSt
 		h.keyRule = e.Key
 	}
 	h.pacer = newPacer(h)
-	handle := func(ctx context.Context, deliveries []driver.Delivery) { h.handleDelivery(ctx, deliveries[0]) }
+	handle := func(ctx context.Context, deliveries []driver.Delivery) { h.receive(ctx, deliveries[0]) }
 	if e.Batch > 1 {
-		handle = (&batcher{stage: h}).handleDeliveries
+		handle = (&batcher{stage: h}).receive
 	}
 	h.pool = worker.New(worker.Config{
 		Stage: id, Queues: h.queues(), Concurrency: e.Concurrency, Batch: e.Batch, Budget: &n.hosted.budget,
@@ -95,16 +95,16 @@ func newMessage(d driver.Delivery) *message {
 // retried reports whether the message has waited for another attempt, or been reissued.
 func (m *message) retried() bool { return m.Headers[flow.HeaderAttempts] != "" }
 
-// handleDelivery is what a worker does with one message. ctx ends when the worker is told to stop.
-func (h *hostedStage) handleDelivery(ctx context.Context, d driver.Delivery) {
+// receive is what a worker does with one message. ctx ends when the worker is told to stop.
+func (h *hostedStage) receive(ctx context.Context, d driver.Delivery) {
 	if d.Returns > 0 && d.To.Kind != driver.Transient { // A non-persistent message never runs twice.
-		h.handleRedelivery(ctx, d)
+		h.receiveAgain(ctx, d)
 	} else {
-		h.handleMessage(newMessage(d))
+		h.runUntilDone(newMessage(d))
 	}
 }
 
-func (h *hostedStage) handleMessage(m *message) {
+func (h *hostedStage) runUntilDone(m *message) {
 	defer h.pacer.release(m)
 	if h.node.life.Until(lifecycle.Draining).Err() != nil {
 		m.GiveBack()
@@ -125,19 +125,19 @@ func (h *hostedStage) untilDone(m *message, try func() error) {
 	}
 }
 
-// shareNode calls process unless a message that may kill the process has the node to itself.
-func (h *hostedStage) shareNode(process func() error) (err error) {
-	h.isolation.Share(func() { err = process() })
+// shareNode calls work unless a message that may kill the process has the node to itself.
+func (h *hostedStage) shareNode(work func() error) (err error) {
+	h.isolation.Share(func() { err = work() })
 	return err
 }
 
 // runOnce takes a message through the loop, inside isolate, and acts on the result. An
 // error means that the message is not at fault, and must be run again.
-func (h *hostedStage) runOnce(m *message, isolate func(process func() error) error) error {
+func (h *hostedStage) runOnce(m *message, isolate func(work func() error) error) error {
 	if m.Lost() { // The broker has taken it back, and will deliver it again.
 		return nil
 	}
-	if !h.pacer.admit(m) {
+	if !h.pacer.awaitPermit(m) {
 		return nil
 	}
 	defer h.pacer.release(m)

@@ -28,16 +28,17 @@ func (h *hostedStage) process(runs ...*run) (*pendingAck, error) {
 			return nil, err
 		}
 
-		// Claim the wait or the key, if the message has one. That gives the stage's input.
+		// Claim the wait or the key, if the message has one. That gives the stage's input. A claim
+		// usually commits what it has won, and the transaction then begins anew.
 		claim, err := h.keys.Claim(r.ctx, tx, r.forWait(len(runs) > 1), h.keyRule)
 		if r.wonWait = claim.Won; err != nil {
 			return nil, err
 		}
 
 		// Handle the input, and apply the stage's decision to the flow. A Direct move goes round again.
-		next := flow.Changes{Direct: claim.Input}
-		for next.Direct != nil {
-			result, decision, err := h.handle(r, next.Direct)
+		var next flow.Changes
+		for in := claim.Input; in != nil; in = next.Direct {
+			result, decision, err := h.handle(r, in)
 			if err != nil {
 				return nil, err
 			}

@@ -40,9 +40,9 @@ func newPacer(h *hostedStage) *pacer {
 	})}
 }
 
-// admit waits until a message may run. It gives the message back instead, and reports false,
+// awaitPermit waits until a message may run. It gives the message back instead, and reports false,
 // if the stage is suspended, paused or stopped first.
-func (p *pacer) admit(m *message) bool {
+func (p *pacer) awaitPermit(m *message) bool {
 	if p == nil || m.permit == permitReserved || m.permit == permitUnasked && p.mayCallNothing(m) || p.reserve(m) > 0 {
 		return true
 	}
@@ -67,9 +67,9 @@ func (p *pacer) mayCallNothing(m *message) bool {
 		in.Abort != nil || in.Failure != nil && !h.handler.Catches
 }
 
-// admitSome waits until the first messages of a batch may run, and returns how many. It leaves
-// a single one to admit.
-func (p *pacer) admitSome(batch []*message) int {
+// awaitPermits waits until the first messages of a batch may run, and returns how many. It leaves
+// a single one to awaitPermit.
+func (p *pacer) awaitPermits(batch []*message) int {
 	if p == nil || len(batch) == 1 {
 		return len(batch)
 	}

@@ -10,11 +10,11 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 )
 
-// handleRedelivery sees a message through that may have killed an earlier process. Package
+// receiveAgain sees a message through that may have killed an earlier process. Package
 // crash says whether it runs, and beside which others.
-func (h *hostedStage) handleRedelivery(ctx context.Context, d driver.Delivery) {
+func (h *hostedStage) receiveAgain(ctx context.Context, d driver.Delivery) {
 	m := newMessage(d)
-	if !h.pacer.admit(m) { // This comes first, so that a crash during the wait is not held against it.
+	if !h.pacer.awaitPermit(m) { // This comes first, so that a crash during the wait is not held against it.
 		return
 	}
 	defer h.pacer.release(m)
@@ -25,14 +25,14 @@ func (h *hostedStage) handleRedelivery(ctx context.Context, d driver.Delivery) {
 			if record.Crashes > 0 {
 				return h.deadLetterCrasher(m, record)
 			}
-			return h.runOnce(m, func(process func() error) error { return h.isolateRecorded(m, record, process) })
+			return h.runOnce(m, func(work func() error) error { return h.isolateRecorded(m, record, work) })
 		})
 	})
 }
 
-// isolateRecorded calls process in the isolation that the message's record asks for.
-func (h *hostedStage) isolateRecorded(m *message, record *crash.Run, process func() error) (err error) {
-	record.Execute(func() { err = process() })
+// isolateRecorded calls work in the isolation that the message's record asks for.
+func (h *hostedStage) isolateRecorded(m *message, record *crash.Run, work func() error) (err error) {
+	record.Execute(func() { err = work() })
 	if err == nil {
 		record.End() // Its AfterCommit functions may wait for other stages.
 	}

@@ -60,7 +60,7 @@ func (h *hostedStage) checkInbox(m *message) error {
 // handle returns what a stage decides about its input. The stage's function is not called if
 // the flow decides by itself, as when a failure passes through a stage that does not catch it.
 func (h *hostedStage) handle(r *run, in *flow.Envelope) (result flow.Run, decision flow.Decision, err error) {
-	r.tx.Consume(in.Attachments)
+	r.tx.ReleaseBlobs(in.Attachments)
 	_, name := flow.SplitStage(in.To)
 	handler := h.handlers[name]
 	result.State = in.State

@@ -75,7 +75,7 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m waits.Message, rule *Ru
 		tx.OnCommit(func() { t.Busy(request) })
 		return waits.Claim{Input: &refused}, nil
 	}
-	tx.PassOn(m.Attachments)
+	tx.PassOnBlobs(m.Attachments)
 	return waits.Claim{}, nil
 }
 

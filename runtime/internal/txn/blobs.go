@@ -20,20 +20,20 @@ type blobChanges struct {
 
 func (b *blobChanges) isEmpty() bool { return len(b.Consumed)+len(b.Sent)+len(b.Replies) == 0 }
 
-// Consume notes that the commit disposes of the message that has these attachments.
-func (t *Tx) Consume(attachments []flow.Attachment) {
+// ReleaseBlobs notes that the commit disposes of the message that has these attachments.
+func (t *Tx) ReleaseBlobs(attachments []flow.Attachment) {
 	t.blobs.Consumed = append(t.blobs.Consumed, attachments...)
 }
 
-// PassOn notes that a message's attachments live on in a wait, so that a repeat of the
+// PassOnBlobs notes that a message's attachments live on in a wait, so that a repeat of the
 // message does not release their blobs.
-func (t *Tx) PassOn(attachments []flow.Attachment) {
-	t.Consume(attachments)
+func (t *Tx) PassOnBlobs(attachments []flow.Attachment) {
+	t.ReleaseBlobs(attachments)
 	t.blobs.Sent = append(t.blobs.Sent, attachments...)
 }
 
-// Keep notes which attachments outlast the commit of a message for a wait.
-func (t *Tx) Keep(reply *flow.Envelope, kept []flow.Attachment) {
+// KeepBlobs notes which attachments outlast the commit of a message for a wait.
+func (t *Tx) KeepBlobs(reply *flow.Envelope, kept []flow.Attachment) {
 	if len(reply.Attachments) > 0 {
 		t.blobs.Replies = append(t.blobs.Replies, attach.Reply{Envelope: reply, Kept: kept})
 	}

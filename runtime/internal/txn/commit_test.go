@@ -118,10 +118,10 @@ func TestRestartForgetsAllThatCameBefore(t *testing.T) {
 func TestAConsumedBlobIsReleasedOnlyByACommit(t *testing.T) {
 	withRig(t, func(r *rig) {
 		tx, attachments := r.Begin(time.Time{}), []flow.Attachment{{Name: "large", Blob: "key"}}
-		tx.Consume(attachments)
+		tx.ReleaseBlobs(attachments)
 		tx.Restart()
 		r.want(time.Minute, effects{})
-		tx.Consume(attachments)
+		tx.ReleaseBlobs(attachments)
 		tx.Handled(key, flow.Received{})
 		r.check(tx.Commit(txn.Options{}))
 		r.want(time.Minute, effects{inbox: 1, released: 1})

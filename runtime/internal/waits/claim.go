@@ -49,7 +49,7 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m Message) (Claim, error)
 	case err != nil:
 		return Claim{}, err
 	case arrival == flow.Collected:
-		tx.Keep(m.Envelope, m.Attachments)
+		tx.KeepBlobs(m.Envelope, m.Attachments)
 		return Claim{}, nil
 	case arrival == flow.TooLate:
 		return Claim{}, t.dropLate(ctx, tx, m.Envelope)
@@ -67,15 +67,15 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m Message) (Claim, error)
 	} else {
 		err = t.delete(tx, w.row)
 	}
-	tx.Keep(m.Envelope, nil)
+	tx.KeepBlobs(m.Envelope, nil)
 	return claim, err
 }
 
 // dropLate disposes of a message whose wait is over. A success that nobody will hear of is
 // undone, if it has an undo.
 func (t *Table) dropLate(ctx context.Context, tx *txn.Tx, e *flow.Envelope) error {
-	tx.Keep(e, nil)
-	tx.Consume(e.Attachments)
+	tx.KeepBlobs(e, nil)
+	tx.ReleaseBlobs(e.Attachments)
 	if (flow.Late{}).DropsSuccess(e) { // A repeat gets this far too, but does not commit.
 		tx.OnCommit(func() { t.LateSuccess(e) })
 	}

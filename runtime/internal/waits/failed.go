@@ -50,7 +50,7 @@ func (t *Table) Unpark(tx *txn.Tx, m Message, key driver.InboxKey, letter *drive
 	}
 	letter.Body = body
 	tx.Handled(key, m.Received(true))
-	tx.Keep(m.Envelope, w.input.Attachments)
+	tx.KeepBlobs(m.Envelope, w.input.Attachments)
 	return t.delete(tx, w.row)
 }
 

@@ -125,7 +125,7 @@ func (t *Table) ClaimHeld(ctx context.Context, tx *txn.Tx, next *flow.Wait) (*fl
 		return nil, fault.Errorf(flow.ReasonUndecodable, "the held resume: %w", err)
 	}
 	tx.CancelTimer(next.Timer)
-	tx.Consume(resume.Attachments)
+	tx.ReleaseBlobs(resume.Attachments)
 	own, wait := flow.ResumeHeld(next.Parked, resume, now)
 	if _, err := tx.Send(ctx, own); err != nil {
 		return nil, fault.From(err)
@@ -153,7 +153,7 @@ func (t *Table) expire(tx *txn.Tx, timer *flow.Envelope) error {
 		if !unclaimed || err != nil {
 			return err
 		}
-		tx.Consume(timer.Attachments)
+		tx.ReleaseBlobs(timer.Attachments)
 		tx.OnCommit(func() { t.Unclaimed(timer, row.AwaitKey) })
 		row.Timer = uuid.Nil // Its own row is the sweeper's to delete.
 		return rows.DeleteWait(ctx, q, row)
