@@ -13,21 +13,24 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/mailbox"
 )
 
+const listenerFailed = "listener failed; event dropped"
+
 // A listener hears a topic on one node alone, outside any transaction.
 type listener struct {
 	topic string
-	hear  func(ctx context.Context, data []byte) error
+	hear  func(ctx context.Context, body []byte) error
 }
 
 // Listen has a node hear a topic while it runs.
 func Listen[Event any](n *Node, topic string, handle func(context.Context, Event)) {
-	hear := func(ctx context.Context, data []byte) error {
+	handleData := func(ctx context.Context, data []byte) error {
 		event, err := jsonvalue.Unmarshal[Event](data)
 		if err == nil {
 			handle(ctx, event)
 		}
 		return err
 	}
+	hear := func(ctx context.Context, body []byte) error { return n.hearEvent(ctx, topic, body, handleData) }
 	n.register("listen to "+topic, handle, func(r *registry) error {
 		r.listeners = append(r.listeners, listener{topic, hear})
 		return flow.CheckEndpointID(topic)
@@ -38,7 +41,11 @@ func Listen[Event any](n *Node, topic string, handle func(context.Context, Event
 func (n *Node) listen(ctx context.Context, conn driver.Conn, l listener) error {
 	events := mailbox.New(conn, flow.ListenerQueueStem(n.config.App), l.topic)
 	n.life.Workers.Go(func() {
-		events.Run(n.life.Until(lifecycle.Draining), func(body []byte) { n.hear(l, body) })
+		events.Run(n.life.Until(lifecycle.Draining), func(body []byte) {
+			if err := fault.Recover(func() error { return l.hear(n.life.Until(lifecycle.Disconnecting), body) }); err != nil {
+				n.config.Logger.Error(listenerFailed, "topic", l.topic, "error", err)
+			}
+		})
 	})
 	if _, err := events.Address(ctx); err != nil {
 		return fmt.Errorf("listen to %s: %w", l.topic, errors.Join(err, conn.Health()))
@@ -46,22 +53,18 @@ func (n *Node) listen(ctx context.Context, conn driver.Conn, l listener) error {
 	return nil
 }
 
-// hear gives a listener one event.
-func (n *Node) hear(l listener, body []byte) {
-	heard := Heard{Topic: l.topic}
-	if err := fault.Recover(func() error {
-		if l.topic == flow.ControlTopic { // A command has no envelope.
-			return l.hear(n.life.Until(lifecycle.Disconnecting), body)
-		}
-		e, err := flow.Decode(body)
-		if err != nil || e.Expired(n.now()) {
-			return err
-		}
-		heard.TraceID = e.Flow.TraceID
-		return l.hear(context.WithValue(n.life.Until(lifecycle.Disconnecting), heardKey{}, heard), e.Data)
-	}); err != nil {
-		n.config.Logger.Error("listener failed; event dropped", "traceId", heard.TraceID, "topic", l.topic, "error", err)
+// hearEvent gives the data of an event to handle. It logs that function's failure itself, since
+// only here is the trace id known.
+func (n *Node) hearEvent(ctx context.Context, topic string, body []byte, handle func(context.Context, []byte) error) error {
+	e, err := flow.Decode(body)
+	if err != nil || e.Expired(n.now()) {
+		return err
 	}
+	ctx = context.WithValue(ctx, heardKey{}, Heard{topic, e.Flow.TraceID})
+	if err := fault.Recover(func() error { return handle(ctx, e.Data) }); err != nil {
+		n.config.Logger.Error(listenerFailed, "traceId", e.Flow.TraceID, "topic", topic, "error", err)
+	}
+	return nil
 }
 
 // Heard tells of the event that a listener has been called with.
