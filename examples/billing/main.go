@@ -75,7 +75,7 @@ func run(ctx context.Context, port int, visit func(ctx context.Context, url stri
 
 	url := "http://" + listener.Addr().String()
 	provider := newProvider(url+"/webhook", time.Now)
-	provider.decline("bob", true)
+	provider.decline("garage", true)
 	server := &http.Server{Handler: host(node, provider, time.Now), ReadHeaderTimeout: 10 * time.Second}
 	if err := node.Start(ctx); err != nil {
 		return err
@@ -91,7 +91,7 @@ func run(ctx context.Context, port int, visit func(ctx context.Context, url stri
 }
 
 func keepServing(ctx context.Context, url string, _ *provider) error {
-	fmt.Printf("Try: curl -X POST '%s/subscriptions/cleo?plan=basic'\nThen GET, PUT or DELETE the same address. The card of bob is declined. Ctrl-C stops.\n", url)
+	fmt.Printf("Try: curl -X POST '%s/subscriptions/cleo?plan=basic'\nThen GET, PUT or DELETE the same address. The card of garage is declined. Ctrl-C stops.\n", url)
 	<-ctx.Done()
 	return nil
 }

@@ -25,17 +25,17 @@ func Example() {
 		log.Fatal(err)
 	}
 	// Output:
-	// ada signs up: 202
+	// bakery signs up: 202
 	//     sleeping, with Billing.subscribe:Renew due on day 30; cents paid: [500]
-	// ada signs up again: 409 already subscribed
+	// bakery signs up again: 409 already subscribed
 	//     sleeping, with Billing.subscribe:Renew due on day 30; cents paid: [500]
-	// ada changes her plan: 202
+	// bakery changes its plan: 202
 	//     sleeping, with Billing.subscribe:Renew due on day 30; cents paid: [500]
-	// ada cancels: 202
+	// bakery cancels: 202
 	//     not subscribed; cents paid: [500]
-	// ada rejoins: 202
+	// bakery rejoins: 202
 	//     sleeping, with Billing.subscribe:Renew due on day 30; cents paid: [500]
-	// bob signs up with a bad card: 202
+	// garage signs up with a bad card: 202
 	//     sleeping, with Billing.subscribe:Retry due on day 1; cents paid: []
 }
 
@@ -99,51 +99,51 @@ func (w *world) wantSleeping(customer, stage string, d time.Duration) {
 
 func TestRenewsMonthlyAndSaysWhen(t *testing.T) {
 	w := newWorld(t, matstest.Rerun())
-	w.request("GET", "ada", http.StatusNotFound)
-	w.do("POST", "ada?plan=basic")
+	w.request("GET", "bakery", http.StatusNotFound)
+	w.do("POST", "bakery?plan=basic")
 	w.Advance(month + 10*day)
-	w.wantSleeping("ada", "Renew", 20*day)
-	w.do("PUT", "ada?plan=pro")
+	w.wantSleeping("bakery", "Renew", 20*day)
+	w.do("PUT", "bakery?plan=pro")
 	w.Advance(2 * month)
-	w.wantPaid("ada", 500, 500, 1500, 1500)
+	w.wantPaid("bakery", 500, 500, 1500, 1500)
 }
 
 func TestDunningGivesUpUnlessTheCardRecovers(t *testing.T) {
 	w := newWorld(t)
-	for _, customer := range []string{"ada", "bob"} {
+	for _, customer := range []string{"bakery", "garage"} {
 		w.provider.decline(customer, true)
 		w.do("POST", customer+"?plan=basic")
 	}
 	for _, pause := range []time.Duration{day, 3 * day} {
-		w.wantSleeping("bob", "Retry", pause)
+		w.wantSleeping("garage", "Retry", pause)
 		w.Advance(pause)
 	}
-	w.provider.decline("ada", false)
+	w.provider.decline("bakery", false)
 	w.Advance(7 * day)
-	w.wantSleeping("ada", "Renew", month)
-	w.wantPaid("ada", 500)
-	w.request("GET", "bob", http.StatusNotFound)
-	w.wantPaid("bob")
+	w.wantSleeping("bakery", "Renew", month)
+	w.wantPaid("bakery", 500)
+	w.request("GET", "garage", http.StatusNotFound)
+	w.wantPaid("garage")
 }
 
 func TestCancelStopsTheCharges(t *testing.T) {
 	w := newWorld(t)
-	w.do("POST", "ada?plan=basic")
-	w.do("DELETE", "ada")
+	w.do("POST", "bakery?plan=basic")
+	w.do("DELETE", "bakery")
 	w.Advance(12 * month)
-	w.wantPaid("ada", 500)
-	w.request("DELETE", "ada", http.StatusNotFound)
+	w.wantPaid("bakery", 500)
+	w.request("DELETE", "bakery", http.StatusNotFound)
 }
 
 func TestCustomerWhoCancelsAndRejoinsIsChargedOnce(t *testing.T) {
 	w := newWorld(t)
-	w.do("POST", "ada?plan=basic")
+	w.do("POST", "bakery?plan=basic")
 	w.Advance(10 * day)
-	w.do("DELETE", "ada")
-	w.do("POST", "ada?plan=basic")
-	w.wantPaid("ada", 500)
+	w.do("DELETE", "bakery")
+	w.do("POST", "bakery?plan=basic")
+	w.wantPaid("bakery", 500)
 	w.Advance(20 * day)
-	w.wantPaid("ada", 500, 500)
+	w.wantPaid("bakery", 500, 500)
 	if got := len(matstest.Sent(w.Fabric, NewBillingClient(w.node).Collect)); got != 3 {
 		t.Errorf("payment was asked for %d times, want 3: at each sign-up, and by one timer", got)
 	}
@@ -154,28 +154,29 @@ func TestRejoiningDuringAPaymentIsChargedOnce(t *testing.T) {
 	if err := w.node.Pause(t.Context(), "Provider.charge"); err != nil {
 		t.Fatal(err)
 	}
-	w.do("POST", "ada?plan=basic")
-	w.do("DELETE", "ada")
-	w.do("POST", "ada?plan=basic")
+	w.do("POST", "bakery?plan=basic")
+	w.do("DELETE", "bakery")
+	w.do("POST", "bakery?plan=basic")
 	if err := w.node.Resume(t.Context(), "Provider.charge"); err != nil {
 		t.Fatal(err)
 	}
 	w.Settle()
-	w.wantPaid("ada", 500)
-	w.wantSleeping("ada", "Renew", month)
+	w.wantPaid("bakery", 500)
+	w.wantSleeping("bakery", "Renew", month)
 }
 
 func TestSecondSubscriptionIsRefused(t *testing.T) {
 	w := newWorld(t)
-	w.do("POST", "ada?plan=basic")
-	w.request("POST", "ada?plan=pro", http.StatusConflict)
+	w.do("POST", "bakery?plan=basic")
+	w.request("POST", "bakery?plan=pro", http.StatusConflict)
 	// This is a sign-up that has passed the handler's look at the status.
-	if err := NewBillingClient(w.node).Subscribe.Send(t.Context(), Account{Customer: "ada"}); err != nil {
+	if err := NewBillingClient(w.node).Subscribe.Send(t.Context(), Account{Customer: "bakery"}); err != nil {
 		t.Fatal(err)
 	}
-	w.do("DELETE", "ada")
+	w.Settle()
+	w.do("DELETE", "bakery")
 	w.Advance(month)
-	w.wantPaid("ada", 500)
+	w.wantPaid("bakery", 500)
 }
 
 func TestPlanChangesKeepTheirOrder(t *testing.T) {
@@ -201,15 +202,15 @@ func TestPlanChangesKeepTheirOrder(t *testing.T) {
 
 func TestWebhookMayBeEarlyAndRepeated(t *testing.T) {
 	w := newWorld(t)
-	w.do("POST", "ada?plan=basic") // The provider always sends it twice before the flow has parked.
-	w.wantPaid("ada", 500)
+	w.do("POST", "bakery?plan=basic") // The provider always sends it twice before the flow has parked.
+	w.wantPaid("bakery", 500)
 	for _, payment := range w.provider.payments {
 		if err := w.provider.notify(t.Context(), payment); err != nil {
 			t.Errorf("a late repeat: %v", err)
 		}
 	}
 	w.Advance(month - day)
-	w.wantPaid("ada", 500)
+	w.wantPaid("bakery", 500)
 	if unclaimed := w.node.Describe().Unclaimed; unclaimed != 0 {
 		t.Errorf("%d repeats were taken for early webhooks", unclaimed)
 	}
@@ -232,18 +233,18 @@ func TestRushOfSignUpsKeepsToTheProvidersLimit(t *testing.T) {
 func TestRefusedChargeWaitsAsLongAsItIsTold(t *testing.T) {
 	w := newWorld(t, matstest.RetryDelays())
 	w.provider.recent = slices.Repeat([]time.Time{w.Now().Add(-time.Second / 2)}, 5) // by another user of the account
-	w.do("POST", "ada?plan=basic")
-	w.wantPaid("ada")
+	w.do("POST", "bakery?plan=basic")
+	w.wantPaid("bakery")
 	w.Advance(time.Second / 2)
-	w.wantPaid("ada", 500)
+	w.wantPaid("bakery", 500)
 }
 
 func TestBadRequestsAreRefused(t *testing.T) {
 	w := newWorld(t)
-	w.request("POST", "ada?plan=gold", http.StatusBadRequest)
+	w.request("POST", "bakery?plan=gold", http.StatusBadRequest)
 	w.request("POST", "%FF?plan=basic", http.StatusBadRequest)
 	w.request("POST", strings.Repeat("a", 257)+"?plan=basic", http.StatusBadRequest)
-	w.request("PUT", "ada?plan=pro", http.StatusNotFound)
+	w.request("PUT", "bakery?plan=pro", http.StatusNotFound)
 	stranger := newProvider(w.provider.webhookURL, w.Now)
 	if err := stranger.notify(t.Context(), Payment{Charge: "ch_1", Paid: true}); err == nil || !strings.Contains(err.Error(), "403") {
 		t.Errorf("a webhook without the secret gave %v", err)

@@ -16,12 +16,12 @@ func tellStory(ctx context.Context, url string, p *provider) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	for _, step := range []struct{ customer, does, method, query string }{
-		{"ada", "signs up", http.MethodPost, "?plan=basic"},
-		{"ada", "signs up again", http.MethodPost, "?plan=basic"},
-		{"ada", "changes her plan", http.MethodPut, "?plan=pro"},
-		{"ada", "cancels", http.MethodDelete, ""},
-		{"ada", "rejoins", http.MethodPost, "?plan=pro"},
-		{"bob", "signs up with a bad card", http.MethodPost, "?plan=team"},
+		{"bakery", "signs up", http.MethodPost, "?plan=basic"},
+		{"bakery", "signs up again", http.MethodPost, "?plan=basic"},
+		{"bakery", "changes its plan", http.MethodPut, "?plan=pro"},
+		{"bakery", "cancels", http.MethodDelete, ""},
+		{"bakery", "rejoins", http.MethodPost, "?plan=pro"},
+		{"garage", "signs up with a bad card", http.MethodPost, "?plan=team"},
 	} {
 		address := url + "/subscriptions/" + step.customer
 		code, answer, err := fetch(ctx, step.method, address+step.query)
