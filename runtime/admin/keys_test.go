@@ -8,6 +8,7 @@ import (
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/codegen"
+	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -94,4 +95,14 @@ func TestRetiringACalleeEndsItsCallersWait(t *testing.T) {
 	})
 	must(r.Retire(r.ctx, "Gone.charge", "ann"))
 	bill.wantNotes("an operator retired Gone.charge", "a ends")
+}
+
+func TestABlobIsReleasedUnlessTheCancellingMessageCarriesIt(t *testing.T) {
+	r := inMemory(t)
+	keyed := letter(1, withBlob("carried"))
+	keyed.Headers[flow.HeaderKey] = "a"
+	r.bury(keyed, letter(2, withBlob("dropped"), func(e *flow.Envelope, _ *flow.Cause) { e.Turn = &flow.Turn{Key: "b"} }))
+	released, _ := r.raw.Listen(releasedQueue, 10)
+	r.equal(must(r.Delete(r.ctx, dead, all)).Done, 2)
+	r.equal(r.nextReleased(released), []string{"dropped"})
 }
