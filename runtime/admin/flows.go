@@ -97,7 +97,7 @@ func (c *Client) Flows(ctx context.Context, q FlowQuery) (FlowPage, error) {
 	}
 	pages, gaps := c.queryAll(ctx, census.roster, control.Command{Action: control.ListFlows, Query: query})
 	page := mergePages(pages, query.Limit)
-	page.Gaps = append(gaps, census.gaps...)
+	page.Gaps = slices.Concat(gaps, census.gaps)
 	if q.Endpoint != "" && q.After == "" && page.Next == "" && len(page.Flows)+len(gaps) == 0 && census.endpoints != nil && !slices.Contains(census.endpoints, q.Endpoint) {
 		return page, fmt.Errorf("endpoint %s %w%s", q.Endpoint, ErrNotFound, suggestion(q.Endpoint, census.endpoints))
 	}

@@ -277,7 +277,7 @@ func TestServicesThatCannotAnswerAreNamed(t *testing.T) {
 			var c control.Command
 			if json.Unmarshal(body, &c) == nil && c.Node == "" {
 				answer := must(json.Marshal(control.Answer{Command: c.ID, App: "old", Replica: "old-1", Error: "unknown"}))
-				r.raw.Conn.Publish(r.ctx, driver.Message{To: driver.Queue{Name: c.ReplyTo, Kind: driver.Private}, Body: answer}, func(error) {})
+				r.raw.Publish(r.ctx, driver.Message{To: driver.Queue{Name: c.ReplyTo, Kind: driver.Private}, Body: answer}, func(error) {})
 			}
 		})
 	})
