@@ -40,10 +40,14 @@ func (w *world) drain(ctx context.Context) error {
 			_ = sleep(ctx, 500*time.Millisecond) // looking is costly
 			return err
 		}
-		if unfinished > 0 && time.Since(lastBusy) < giveUpAfter {
+		if time.Since(lastBusy) >= giveUpAfter {
+			return nil
+		}
+		if unfinished > 0 {
 			return fmt.Errorf("%d flows have not finished", unfinished)
 		}
-		return nil
+		// A held resume may outlast every flow, with a timer that the broker has yet to count.
+		return leftovers(ctx, workload.Bank, w.databases[workload.Bank])
 	})
 }
 
