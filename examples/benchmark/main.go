@@ -5,6 +5,7 @@
 //	go run . -only default,watermill    some of them
 //	go run . -sweep [-only NAMES]       look for the peers' best settings
 //	go run . -cases [REGEXP]            what the headline leaves out
+//	go run . -window 2s -cases keyed    only the cases for endpoints with a key
 //
 // MATSGEN_RABBITMQ_SERVER names another rabbitmq-server to run.
 package main
