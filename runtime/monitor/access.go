@@ -67,8 +67,8 @@ func isCrossSiteFetch(r *http.Request) bool {
 // An Action is something that a person does to an endpoint.
 type Action string
 
-// Read shows an endpoint's dead letters, and so what its messages hold. The next
-// four move them, and three control its stages. Retire deletes its queues with their
+// Read shows an endpoint's flows and dead letters, and so what its messages hold. The next
+// four move the letters, and three control its stages. Retire deletes its queues with their
 // messages, and so needs Delete as well.
 const (
 	Read           Action = "read"
@@ -81,6 +81,17 @@ const (
 	SetConcurrency Action = "concurrency"
 	Retire         Action = "retire"
 )
+
+// Each of these needs other permissions as well, so that an Authorizer which lists what it
+// refuses grants none of them by omission. CancelFlow needs Read and Delete, ResumeFlow
+// needs Read and Reissue, and RunSchedule needs Reissue.
+const (
+	CancelFlow  Action = "cancel-flow"
+	ResumeFlow  Action = "resume-flow"
+	RunSchedule Action = "run-schedule"
+)
+
+var alsoNeeded = map[Action][]Action{CancelFlow: {Read, Delete}, ResumeFlow: {Read, Reissue}, RunSchedule: {Reissue}}
 
 // An Authorizer says who made a request, for the logs, and whether they may take an
 // action on an endpoint. It is also asked which buttons to show, so it should be
@@ -116,6 +127,25 @@ func (a access) permit(r *http.Request, action Action, endpoint string) (who str
 		return "", refusal{http.StatusForbidden, "This monitor is read-only. To make changes, give it a Config.Authorize, or run matsctl monitor without -read-only."}
 	}
 	return "", refusal{http.StatusForbidden, fmt.Sprintf("You lack the permission %q for %s. Ask whoever runs this monitor.", action, endpoint)}
+}
+
+// permitAll is permit for an action and for those that it needs as well.
+func (a access) permitAll(r *http.Request, action Action, endpoint string) (who string, err error) {
+	who, err = a.permit(r, action, endpoint)
+	for _, other := range alsoNeeded[action] {
+		if err == nil {
+			_, err = a.permit(r, other, endpoint)
+		}
+	}
+	return who, err
+}
+
+// mayAll reports whether permitAll would agree.
+func (a access) mayAll(r *http.Request, action Action, endpoint string) bool {
+	return !slices.ContainsFunc(append([]Action{action}, alsoNeeded[action]...), func(each Action) bool {
+		_, ok := a.ask(r, each, endpoint)
+		return !ok
+	})
 }
 
 // permissions say which buttons a page shows.

@@ -27,8 +27,10 @@ type reading[T any] struct {
 
 // cached shares a slow question among all who are looking, and asks it only then.
 type cached[T any] struct {
-	life     context.Context
-	fetch    func(context.Context) (T, error)
+	life  context.Context
+	fetch func(context.Context) (T, error)
+	// minRest is for a question that costs too much to be asked every second.
+	minRest  time.Duration
 	latest   atomic.Pointer[reading[T]]
 	renewals singleflight.Group
 }
@@ -68,7 +70,7 @@ func (c *cached[T]) renew() (any, error) {
 	before, began := c.load(), time.Now()
 	value, err := c.fetch(ctx)
 	// A broker that is slow to answer gets to rest for longer.
-	rest := max(renewAfter, min(2*time.Since(began), staleAfter))
+	rest := max(renewAfter, c.minRest, min(2*time.Since(began), staleAfter))
 	c.latest.CompareAndSwap(before, &reading[T]{value, err, began, time.Now().Add(rest)})
 	return nil, nil
 }

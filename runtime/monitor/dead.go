@@ -40,6 +40,8 @@ type boxPage struct {
 	// Again is the link that has the box read anew, if it is not for each page.
 	Again string
 	May   permissions
+	// KeysErr is why the letters do not say what waits behind their keys.
+	KeysErr error
 }
 
 type cause struct {
@@ -97,6 +99,7 @@ func (m *Monitor) dead(r *http.Request) (page, error) {
 	}
 	p := newBoxPage(l, r.Form)
 	p.May = m.access.permissions(r, box)
+	m.readKeys(r.Context(), &p)
 	return page{Template: "box", Title: "Dead letters of " + box.Endpoint, Tab: "dead", Body: p}, nil
 }
 

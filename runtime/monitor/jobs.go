@@ -45,7 +45,7 @@ func (j job) Participle() string { return string(j.Action) + "d" }
 
 // An outcome is what has become of an action so far.
 type outcome struct {
-	// Flows are the trace ids of the letters that have gone.
+	// Flows are the trace ids of the letters that have gone, or that of the flow that was changed.
 	Flows display.Part[string]
 
 	// Result is set for dead letters, Report once replicas have answered a command, and
@@ -55,6 +55,10 @@ type outcome struct {
 	Report           *admin.Report
 	Running, Stopped bool
 	Error            string
+
+	// Changed says that a change has been made. Draft is the form of a resume that has not.
+	Changed bool
+	Draft   *change
 }
 
 // Level is the CSS class that says how it went.
@@ -154,12 +158,21 @@ func (m *Monitor) findJob(r *http.Request, id string) *job {
 	return nil
 }
 
-// redact leaves out what tells of the letters, unless the reader may see them.
+// redact leaves out what tells of the letters or the flow, unless the reader may see them.
 func (m *Monitor) redact(r *http.Request, j job) *job {
 	if !m.access.mayRead(r, j.Endpoint) {
-		j.Cause, j.Why, j.Flows = "", "", display.Part[string]{}
+		j.Cause, j.Why, j.Flows, j.Draft = "", "", display.Part[string]{}, nil
+		if j.Error != "" && (j.Action == CancelFlow || j.Action == ResumeFlow) { // It may quote a key or the input.
+			j.Error = "It failed."
+		}
 	}
 	return &j
+}
+
+// took reports whether a request comes from the person who took an action.
+func (a access) took(r *http.Request, j *job) bool {
+	who, ok := a.ask(r, j.Action, j.Endpoint)
+	return ok && who == j.By
 }
 
 // progress shows an action while it runs, and then leads back to where it was taken.
@@ -174,6 +187,8 @@ func (m *Monitor) progress(r *http.Request) (page, error) {
 	}
 	if now := m.findJob(r, j.ID); now != nil && now.Running {
 		return page{Template: "progress", Title: j.Title, Tab: "actions", Live: true, Body: now}, nil
+	} else if now != nil && now.Draft != nil && m.access.took(r, now) {
+		j.Back = now.Draft.Link()
 	}
 	return page{redirect: j.Back + "&did=" + j.ID}, nil
 }
@@ -183,7 +198,7 @@ func (m *Monitor) stop(r *http.Request) (page, error) {
 	if j == nil {
 		return page{}, errNoSuchJob
 	}
-	who, err := m.access.permit(r, j.Action, j.Endpoint)
+	who, err := m.access.permitAll(r, j.Action, j.Endpoint)
 	if err == nil && j.Running {
 		m.access.logger.Info("action stopped", "action", string(j.Action), "endpoint", j.Endpoint, "by", who)
 		j.stop()

@@ -24,6 +24,8 @@ type letterPage struct {
 	*admin.Detail
 	Box admin.Box
 	May permissions
+	// KeysErr is why the letter does not say what waits behind its key.
+	KeysErr error
 }
 
 // Details is what follows the error's first line, such as a panic's stack.
@@ -92,7 +94,10 @@ func (m *Monitor) letter(r *http.Request) (page, error) {
 		return page{}, err
 	}
 	box := namedBox(r)
-	body := letterPage{detail, box, m.access.permissions(r, box)}
+	letters, keysErr := m.withKeys(r.Context(), box.Endpoint, []admin.Letter{detail.Letter})
+	own := *detail // Other requests may share it.
+	own.Letter = letters[0]
+	body := letterPage{&own, box, m.access.permissions(r, box), keysErr}
 	return page{Template: "letter", Title: "Dead letter of " + box.Endpoint, Tab: "dead", Body: body}, nil
 }
 

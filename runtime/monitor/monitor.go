@@ -1,6 +1,7 @@
 // Package monitor is a web app for whoever is on call. It shows the queues by
-// service, the dead letters by cause and the live traffic as a graph, and it can
-// reissue dead letters and pause stages. `matsctl monitor` serves the same.
+// service, the dead letters by cause, the flows that wait and the live traffic as a
+// graph. It can reissue dead letters, pause stages, cancel and resume flows, and run
+// schedules. `matsctl monitor` serves the same.
 //
 // It asks for no password, and it shows what messages hold: mount it behind your
 // own login.
@@ -31,8 +32,9 @@ type Config struct {
 	// "ops.example.com". Ports do not matter. Refusing all others keeps out a site
 	// that points its own name at the monitor's address.
 	Hosts []string
-	// Logger gets a line for each action that is refused or stopped. Those that are
-	// taken go to the admin client's. It defaults to [slog.Default].
+	// Logger gets a line for each action that is refused or stopped, and the reason given
+	// for one on a flow or a schedule. Those that are taken go to the admin client's. It
+	// defaults to [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -43,27 +45,29 @@ type Monitor struct {
 	access  access
 	handler http.Handler
 
-	surveyor *surveyor
-	boxes    *cached[admin.BoxList]
-	indexes  *indexes
-	lookups  *lookups
-	jobs     *jobs
-	watch    *trafficWatch
-	close    func()
+	surveyor  *surveyor
+	boxes     *cached[admin.BoxList]
+	scheduled *cached[admin.ScheduleList]
+	indexes   *indexes
+	lookups   *lookups
+	jobs      *jobs
+	watch     *trafficWatch
+	close     func()
 }
 
 // New returns a monitor of the client's system. Close it before the client.
 func New(client *admin.Client, config Config) *Monitor {
 	life, end := context.WithCancelCause(context.Background())
 	m := &Monitor{
-		client:   client,
-		access:   access{config.Authorize, cmp.Or(config.Logger, slog.Default())},
-		surveyor: newSurveyor(life, client),
-		boxes:    &cached[admin.BoxList]{life: life, fetch: client.Boxes},
-		indexes:  &indexes{client: client},
-		lookups:  &lookups{pool: pool{life, make(chan struct{}, maxLookups)}},
-		jobs:     &jobs{pool: pool{life, make(chan struct{}, maxRunning)}},
-		watch:    &trafficWatch{life: life, client: client},
+		client:    client,
+		access:    access{config.Authorize, cmp.Or(config.Logger, slog.Default())},
+		surveyor:  newSurveyor(life, client),
+		boxes:     &cached[admin.BoxList]{life: life, fetch: client.Boxes},
+		scheduled: &cached[admin.ScheduleList]{life: life, fetch: client.Schedules},
+		indexes:   &indexes{client: client},
+		lookups:   &lookups{pool: pool{life, make(chan struct{}, maxLookups)}},
+		jobs:      &jobs{pool: pool{life, make(chan struct{}, maxRunning)}},
+		watch:     &trafficWatch{life: life, client: client},
 	}
 	m.close = sync.OnceFunc(func() {
 		end(errClosed)
@@ -78,6 +82,10 @@ func New(client *admin.Client, config Config) *Monitor {
 	mux.Handle("GET /search", m.serve(m.search))
 	mux.Handle("GET /letter", m.serve(m.letter))
 	mux.HandleFunc("GET /letter.json", m.download)
+	mux.Handle("GET /flows", m.serve(m.flows))
+	mux.Handle("GET /schedules", m.serve(m.schedules))
+	mux.Handle("GET /change", m.serve(m.confirmChange))
+	mux.Handle("POST /change", m.serveForm(maxChangeForm, m.startChange))
 	mux.Handle("GET /traffic", m.serve(m.traffic))
 	mux.Handle("GET /actions", m.serve(m.actions))
 	mux.Handle("GET /progress", m.serve(m.progress))

@@ -123,6 +123,7 @@ func (m *Monitor) actOnLetters(r *http.Request) (page, error) {
 	}
 	return m.jobs.start(r, planned, func(ctx context.Context, update updater) error {
 		defer m.surveyor.queues.expire()
+		defer m.surveyor.blocked.expire()
 		defer m.boxes.expire()
 		defer m.indexes.outdate(mv.Box.Endpoint)
 		mv.Choice.Done = func(l admin.Letter) {
@@ -154,6 +155,9 @@ type question struct {
 	List    string
 	// Unlisted letters match too, but the index had no room for them.
 	Unlisted int
+	// Keyed counts the letters whose flows held a key, and KeysErr is why Letters say no more of that.
+	Keyed   int
+	KeysErr error
 }
 
 // pick returns some fields of a form.
@@ -191,9 +195,10 @@ func (m *Monitor) confirm(r *http.Request) (page, error) {
 	// The token is that of the page that led here, so a yes after Back is a repeat too,
 	// and a yes from another person's page is not.
 	form.Set("once", cmp.Or(form.Get("once"), l.ID))
-	q := question{move: mv, Form: form, Unlisted: l.Count - len(l.Letters)}
+	q := question{move: mv, Form: form, Unlisted: l.Count - len(l.Letters), Keyed: countKeyed(l.Letters)}
 	if m.access.mayRead(r, mv.Box.Endpoint) {
-		sample := mv.Choice.Within.Sample
+		var sample []admin.Letter
+		sample, q.KeysErr = m.withKeys(r.Context(), mv.Box.Endpoint, mv.Choice.Within.Sample)
 		q.Causes, q.Letters = display.FirstOf(l.Causes, causesPerQuestion), display.Part[admin.Letter]{Items: sample, Omitted: len(l.Letters) - len(sample)}
 		q.List = "dead?" + pick(form, "endpoint", "muted", "index", "id", "group", "q").Encode()
 	}

@@ -113,13 +113,17 @@ func errorPage(r *http.Request, err error) page {
 	return page{Template: "error", Title: http.StatusText(statusOf(err)), Body: err.Error(), status: statusOf(err)}
 }
 
-// serve gives the handler a request whose context ends when the page is due.
 func (m *Monitor) serve(handle func(*http.Request) (page, error)) http.Handler {
+	return m.serveForm(maxForm, handle)
+}
+
+// serveForm gives the handler a request whose context ends when the page is due.
+func (m *Monitor) serveForm(maxBytes int64, handle func(*http.Request) (page, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), pageTime)
 		defer cancel()
 		r = r.WithContext(ctx)
-		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+		r.Body = http.MaxBytesReader(w, r.Body, maxBytes)
 		var p page
 		err := r.ParseForm()
 		if err != nil {

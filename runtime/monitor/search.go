@@ -32,6 +32,9 @@ type searchPage struct {
 	// Oldest is when the stalest of the boxes was read, and Ended when the search did.
 	Oldest, Ended  time.Time
 	Hits, Failures display.Part[hit]
+	// Flows is the part of the matches in waiting that the reader may see.
+	Flows   flowHits
+	waiting flowMatches
 }
 
 // A hit is what a search made of one box.
@@ -43,22 +46,32 @@ type hit struct {
 	Err     error
 }
 
-// search looks for a text among the dead and muted letters of all endpoints.
+// search looks for a text among the dead and muted letters of all endpoints, and among
+// the flows and schedules.
 func (m *Monitor) search(r *http.Request) (page, error) {
 	text, since := strings.TrimSpace(r.Form.Get("q")), sinceOf(r)
 	if text == "" {
 		return page{redirect: "dead"}, nil
 	}
-	answer := page{Template: "search", Title: "Letters that match “" + display.Shorten(text, 100) + "”", Tab: "dead"}
+	answer := page{Template: "search", Title: "Search for “" + display.Shorten(text, 100) + "”"}
+	m.scheduled.peek() // so that these are asked for meanwhile
+	m.surveyor.replicas.peek()
 	list, err := m.boxes.get(r.Context(), pageTime/2), error(progress{})
 	if list.Err != nil {
 		return page{}, list.Err
 	} else if !list.At.IsZero() {
 		allowed := slices.DeleteFunc(list.Value.Sorted(), func(box admin.Box) bool { return !m.access.mayRead(r, box.Endpoint) })
 		key := fmt.Sprint(r.URL.RequestURI(), " ", allowed) // only those who may read the same boxes share a search
-		answer.Body, err = lookUp(r.Context(), m.lookups, key, func(ctx context.Context, report reporter) (*searchPage, error) {
-			return m.indexes.search(ctx, list.Value, allowed, text, since, report), nil
+		var found searchPage
+		found, err = lookUp(r.Context(), m.lookups, key, func(ctx context.Context, report reporter) (searchPage, error) {
+			waiting := make(chan flowMatches)
+			go func() { waiting <- searchFlows(ctx, m.client, text) }()
+			p := m.indexes.search(ctx, list.Value, allowed, text, since, report)
+			p.waiting = <-waiting
+			return *p, nil
 		})
+		found.Flows = m.flowHits(r, text, found.waiting)
+		answer.Body = found
 	}
 	if pending, ok := errors.AsType[progress](err); ok {
 		answer.Body, answer.status, err = &searchPage{Text: text, Pending: &pending}, http.StatusAccepted, nil

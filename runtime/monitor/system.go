@@ -74,16 +74,19 @@ type surveyor struct {
 	client   *admin.Client
 	queues   cached[admin.Overview]
 	replicas cached[[]mats.Description]
+	blocked  cached[[]admin.Alert]
 	absences absences
 }
 
 func newSurveyor(life context.Context, client *admin.Client) *surveyor {
 	replicas := func(ctx context.Context) ([]mats.Description, error) { return client.Replicas(ctx, admin.Audience{}) }
-	return &surveyor{
+	s := &surveyor{
 		client:   client,
 		queues:   cached[admin.Overview]{life: life, fetch: client.Queues},
 		replicas: cached[[]mats.Description]{life: life, fetch: replicas},
 	}
+	s.blocked = cached[[]admin.Alert]{life: life, fetch: s.blockedKeys, minRest: keyAlertTime}
+	return s
 }
 
 func (s *surveyor) survey(ctx context.Context) system {
@@ -96,6 +99,7 @@ func (s *surveyor) survey(ctx context.Context) system {
 	if replicas.Err == nil {
 		survey.Replicas, survey.ReplicasAt = replicas.Value, replicas.At
 	}
+	survey.KeyAlerts = s.blocked.peek().Value
 	now := time.Now()
 	alerts := survey.Alerts(now)
 	s.absences.downgrade(alerts, now)
