@@ -40,6 +40,7 @@ var dialect = sqlstore.Dialect{
 		AnyID:  func(ids []uuid.UUID) (string, []any) { return "id = ANY (?)", []any{column(ids, pgUUID)} },
 		Replan: []any{pgx.QueryExecModeExec},
 	},
+	Keys: keySQL,
 	SQL: sqlstore.SQL{
 		Commit: []string{commit},
 		// The outbox swings between empty and huge faster than its statistics follow,

@@ -70,7 +70,7 @@ func (k *key) admit(request *flow.Envelope, own uuid.UUID, unique bool) (admissi
 	return verdict, k.admitFollowers(request.ID)
 }
 
-// take makes a request the live flow. Its wait lacks the input, which stays in the message.
+// take makes a request the live flow.
 func (k *key) take(request *flow.Envelope, own uuid.UUID) error {
 	// The stage's commit would find this too, but could not give the key back.
 	if handled, err := k.isMarked("", request.ID); err != nil {
@@ -78,9 +78,15 @@ func (k *key) take(request *flow.Envelope, own uuid.UUID) error {
 	} else if handled {
 		return driver.ErrDuplicate
 	}
+	k.row.Wait = own
+	return k.waits.Insert(k.ctx, k.q, firstWait(request, own))
+}
+
+// firstWait lacks the request's input, which stays in the message.
+func firstWait(request *flow.Envelope, id uuid.UUID) *flow.Wait {
 	parked := *request
-	parked.Payload, k.row.Wait = flow.Payload{}, own
-	return k.waits.Insert(k.ctx, k.q, &flow.Wait{ID: own, Parked: &parked, Activity: flow.Ready})
+	parked.Payload = flow.Payload{}
+	return &flow.Wait{ID: id, Parked: &parked, Activity: flow.Ready}
 }
 
 // freeIfFlowIsGone is for a flow that a replica without keys has continued, and so left its key behind.

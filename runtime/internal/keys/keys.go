@@ -52,6 +52,9 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m waits.Message, rule *Ru
 	}
 	var verdict admission
 	answer := t.asAnswer(m)
+	if !m.InBatch && t.takeFree(ctx, request, answer.Return.Wait) {
+		return waits.Claim{Input: request, Won: true, Wait: answer.Return.Wait, Ended: &driver.Wait{ID: answer.Return.Wait}}, nil
+	}
 	if err := t.withKey(ctx, tx, use{m.To, request.Key, answer.Return.Wait, !m.InBatch}, func(k *key) (err error) {
 		verdict, err = k.admit(request, answer.Return.Wait, rule.Unique)
 		return err
@@ -127,7 +130,12 @@ func (t *Table) Finish(ctx context.Context, tx *txn.Tx, claim waits.Claim, next 
 	if err != nil {
 		return err
 	}
-	if err := t.Waits.Finish(tx, claim, next); err != nil || !claim.Won || claim.Input.Key == "" {
+	keyed := claim.Won && claim.Input.Key != ""
+	if keyed && next == nil && claim.Ended != nil {
+		if freed, err := t.end(tx, claim); freed || err != nil {
+			return err
+		}
+	} else if err := t.Waits.Finish(tx, claim, next); err != nil || !keyed {
 		return err
 	}
 	return t.withKey(ctx, tx, use{stage: claim.Input.To, key: claim.Input.Key}, func(k *key) error { return k.move(claim.Wait, next) })

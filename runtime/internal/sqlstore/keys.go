@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
@@ -24,6 +25,10 @@ type KeySQL struct {
 	Returning [2]string
 	// Remember, if set, inserts an inbox key, and counts no row for one that is there.
 	Remember string
+	// TakeFree, if set, is TakeFreeKey as one statement, which follows BeforeTake in its transaction.
+	TakeFree, BeforeTake string
+	// EndFlow, if set, deletes a wait and then an idle key by their ids, and selects both counts.
+	EndFlow string
 }
 
 func keyTargets(key *driver.Key) []any {
@@ -46,6 +51,44 @@ func (s *Store) LockKey(ctx context.Context, tx driver.Querier, initial driver.K
 		_, err = s.queryRow(ctx, tx, selectKey+s.dialect.SQL.ForUpdate, []any{s.id(key.ID)}, keyTargets(&key)...)
 	}
 	return key, s.pool.Failed("lock a key", err)
+}
+
+// TakeFreeKey implements driver.Keys.
+func (s *Store) TakeFreeKey(ctx context.Context, r driver.FreeKey) (taken bool, err error) {
+	keys := &s.dialect.Keys
+	if keys.TakeFree == "" {
+		return false, nil
+	}
+	w := &r.Wait
+	args := []any{
+		s.id(r.Key.ID), s.id(w.ID), s.id(r.Key.Queue), s.id(r.Admitted.MessageID), r.Admitted.Stage, r.Handled.Stage, s.id(r.After),
+		millis(w.Since), w.Stage, w.Body, w.Activity, w.Key, w.TraceID, traceHash(w.TraceID), s.id(uuid.Nil),
+	}
+	err = s.pool.Read(ctx, func(ctx context.Context, conn *sqlx.Conn) error {
+		result, err := s.dialect.Tx.ExecAfter(ctx, conn.Conn, []string{keys.BeforeTake}, s.site.Load().Qualify(keys.TakeFree), args)
+		if err == nil {
+			n, _ := result.RowsAffected()
+			taken = n > 0
+		}
+		return err
+	})
+	return taken, s.pool.Failed("take a key", err)
+}
+
+// EndFlow implements driver.Keys.
+func (s *Store) EndFlow(ctx context.Context, tx driver.Querier, wait *driver.Wait, key uuid.UUID) (freed bool, err error) {
+	ids := s.replanned(s.id(wait.ID), s.id(key))
+	if both := s.dialect.Keys.EndFlow; both != "" && len(wait.Parts) == 0 && wait.Timer == uuid.Nil {
+		var ended bool
+		if _, err = s.queryRow(ctx, tx, both, ids, &ended, &freed); err == nil && !ended {
+			err = errWaitEnded
+		}
+	} else if err = s.DeleteWait(ctx, tx, wait); err != nil {
+		return false, err
+	} else {
+		freed, err = s.execRow(ctx, tx, "DELETE FROM mats_keys WHERE wait_id = ? AND id = ? AND head = tail AND early = 0", ids)
+	}
+	return freed, s.pool.Failed("end a keyed flow", err)
 }
 
 // ReadKey implements driver.Keys.

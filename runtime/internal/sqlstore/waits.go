@@ -17,6 +17,8 @@ const lookTimeout = time.Second
 // timedOut stands in the column "timer" once the timer has won. All zeros mean that none can.
 var timedOut = uuid.Max
 
+var errWaitEnded = fmt.Errorf("%w: another has ended it", driver.ErrConflict)
+
 // Park implements driver.Waits.
 func (s *Store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) error {
 	const statement = "INSERT INTO mats_waits (id, timer, stage, parts, size, body, activity, flow_key, await_key, trace_id, trace_hash, since, due_at)" +
@@ -105,7 +107,7 @@ func (s *Store) DecideWait(ctx context.Context, tx driver.Querier, wait *driver.
 func (s *Store) DeleteWait(ctx context.Context, tx driver.Querier, wait *driver.Wait) error {
 	deleted, err := s.deleteBy(ctx, tx, "mats_waits WHERE id", wait.ID)
 	if err == nil && deleted == 0 {
-		err = fmt.Errorf("%w: another has ended it", driver.ErrConflict)
+		err = errWaitEnded
 	}
 	if err == nil && len(wait.Parts) > 0 {
 		_, err = s.deleteBy(ctx, tx, "mats_wait_parts WHERE wait_id", wait.ID)

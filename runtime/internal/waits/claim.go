@@ -28,8 +28,8 @@ type Claim struct {
 	Won bool
 	// Wait is the id of that wait.
 	Wait uuid.UUID
-	// ended is the row that [Table.Finish] has to delete.
-	ended *driver.Wait
+	// Ended is its row, if that is still to be deleted, which [Table.Finish] does.
+	Ended *driver.Wait
 }
 
 // Claim brings an answer or a timer to its wait. Any other message is its own input. It
@@ -57,7 +57,7 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m Message) (Claim, error)
 
 	claim := Claim{Input: w.input, Won: true, Wait: w.row.ID}
 	if win := (flow.Win{InBatch: m.InBatch, MayBeLost: m.MayBeLost(), Await: flow.IsAwait(w.row.ID, w.input)}); win.CommitsFirst() {
-		if claim.ended = w.row; w.input.IsUndoneByCancel() {
+		if claim.Ended = w.row; w.input.IsUndoneByCancel() {
 			w.row.Parts = [][]byte{nil} // Another copy of the message may fail meanwhile, and be kept as a part.
 		}
 		if err = t.recordWinner(tx, w); err == nil {

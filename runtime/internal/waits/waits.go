@@ -51,8 +51,8 @@ func (t *Table) use(tx *txn.Tx, work func(context.Context, driver.Waits, driver.
 // if that is still to do, and parks the flow in next, unless that is nil. It comes last so
 // that its locks are brief.
 func (t *Table) Finish(tx *txn.Tx, claim Claim, next *flow.Wait) error {
-	if claim.ended != nil {
-		if err := t.delete(tx, claim.ended); err != nil {
+	if claim.Ended != nil {
+		if err := t.delete(tx, claim.Ended); err != nil {
 			return err
 		}
 	}
@@ -68,8 +68,20 @@ func (t *Table) Insert(ctx context.Context, q driver.Querier, wait *flow.Wait) e
 	if err != nil {
 		return err
 	}
+	row, err := t.Row(wait)
+	if err != nil {
+		return err
+	}
+	if err = rows.Park(ctx, q, row); errors.Is(err, driver.ErrWaitExists) {
+		return fault.Errorf(flow.ReasonError, "another flow is already waiting at %s for the same key", wait.Parked.To)
+	}
+	return err
+}
+
+// Row returns a wait as it is stored.
+func (t *Table) Row(wait *flow.Wait) (row driver.Wait, err error) {
 	e := wait.Parked
-	row := driver.Wait{ID: wait.ID, Timer: wait.Timer, WaitInfo: driver.WaitInfo{
+	row = driver.Wait{ID: wait.ID, Timer: wait.Timer, WaitInfo: driver.WaitInfo{
 		Stage: t.Prefix + e.To, Activity: string(wait.Activity), Since: t.Clock.Now(),
 		Key: e.Key, AwaitKey: flow.Searchable(wait.AwaitKey, flow.MaxKey), TraceID: flow.Searchable(e.Flow.TraceID, flow.MaxTraceID),
 	}}
@@ -77,12 +89,9 @@ func (t *Table) Insert(ctx context.Context, q driver.Querier, wait *flow.Wait) e
 		row.Due = time.UnixMilli(wait.Due)
 	}
 	if row.Body, err = flow.Encode(e); err != nil {
-		return fault.From(err)
+		return row, fault.From(err)
 	}
-	if err = rows.Park(ctx, q, row); errors.Is(err, driver.ErrWaitExists) {
-		return fault.Errorf(flow.ReasonError, "another flow is already waiting at %s for the same key", e.To)
-	}
-	return err
+	return row, nil
 }
 
 func (t *Table) delete(tx *txn.Tx, row *driver.Wait) error {
