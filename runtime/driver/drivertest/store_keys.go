@@ -144,3 +144,51 @@ func storeParkAsFirstRelease(c *StoreClient, tx driver.Querier, stage string, ti
 	c.Exec(tx, "INSERT INTO mats_waits (id, timer, stage, parts, size, body) VALUES (?, ?, ?, 0, 0, ?)", id[:], timer[:], stage, []byte("old"))
 	return id
 }
+
+func (storeSuite) TakesOnlyAFreeKey(t *testing.T, c *StoreClient) {
+	request := func(key, after uuid.UUID) driver.FreeKey {
+		id, wait := uuid.New(), uuid.New()
+		info := driver.WaitInfo{Stage: "p.A.b", Activity: "ready", Key: "k", TraceID: "t", Since: time.UnixMilli(5)}
+		return driver.FreeKey{
+			Key: driver.Key{ID: key, Wait: wait, Queue: uuid.New()}, Wait: driver.Wait{ID: wait, WaitInfo: info, Body: []byte{0, 0xff}},
+			Admitted: driver.InboxKey{Stage: "p.A.b~admitted", MessageID: id}, Handled: driver.InboxKey{Stage: "p.A.b", MessageID: id}, After: after,
+		}
+	}
+	first := request(uuid.New(), uuid.Nil)
+	taken, err := c.TakeFreeKey(c.Ctx, first)
+	if c.Must(err); !taken {
+		t.Skip("the store has no short cut for a free key")
+	}
+	storeWant(t, first.Key)(c.ReadKey(c.Ctx, c.DB(), first.Key.ID))
+	storeWant(t, true)(c.take(first.Wait))
+	c.WantSeen(first.Admitted, true)
+
+	handled, repeat := request(uuid.New(), uuid.Nil), request(uuid.New(), uuid.Nil)
+	repeat.Admitted = first.Admitted
+	c.Must(c.Write(driver.Changes{Inbox: []driver.InboxKey{handled.Handled}}))
+	for _, refused := range []driver.FreeKey{request(first.Key.ID, uuid.Nil), request(uuid.New(), uuid.New()), handled, repeat} {
+		storeWant(t, false)(c.TakeFreeKey(c.Ctx, refused))
+		storeWant(t, false)(c.take(refused.Wait))
+	}
+	storeWant(t, true)(c.TakeFreeKey(c.Ctx, request(uuid.New(), first.Admitted.MessageID)))
+}
+
+func (storeSuite) FreesAKeyOnlyIfNothingWaits(t *testing.T, c *StoreClient) {
+	for _, key := range []driver.Key{{}, {Head: 2, Tail: 2}, {Tail: 1}, {Early: 1}} {
+		wait := driver.Wait{ID: uuid.New(), Body: []byte{1}}
+		key.ID, key.Wait = uuid.New(), wait.ID
+		c.Must(c.park(wait))
+		idle := key.Head == key.Tail && key.Early == 0
+		c.Must(c.transact(func(tx driver.Querier) error {
+			storeWant(t, key)(c.LockKey(c.Ctx, tx, key))
+			storeWant(t, idle)(c.EndFlow(c.Ctx, tx, &wait, key.ID))
+			left, err := c.ReadKey(c.Ctx, tx, key.ID)
+			c.wantEqual("whether the key is left", left == key, !idle)
+			return err
+		}))
+		WantFailure(t, c.transact(func(tx driver.Querier) error {
+			_, err := c.EndFlow(c.Ctx, tx, &wait, key.ID)
+			return err
+		}), driver.ErrConflict)
+	}
+}
