@@ -1,5 +1,4 @@
-// Package codegen is what the code that matsgen generates calls. Applications have no use
-// for it, and it may change whenever the generator does.
+// Package codegen is what generated code calls. Applications have no use for it, and it may change.
 package codegen
 
 // SupportsGeneratedCodeV2 is named by generated code, so that a runtime too old for that
