@@ -2,7 +2,6 @@ package driver
 
 import (
 	"context"
-	"time"
 
 	"github.com/google/uuid"
 )
@@ -28,12 +27,6 @@ type Keys interface {
 
 	// SaveKey replaces a row that the transaction has locked. It deletes one that is idle.
 	SaveKey(ctx context.Context, tx Querier, key Key) error
-
-	// SwapLastSent records the latest request that was sent to an endpoint with a key, and
-	// returns the one before it, which is zero if there was none. It locks the record.
-	// [Inbox.Prune] removes a record by the time of its latest request. The key of an await
-	// has such a record too, of what last happened to it.
-	SwapLastSent(ctx context.Context, tx Querier, key InboxKey, latest SentRequest) (SentRequest, error)
 }
 
 // A Key is the row of a key that has a live flow, or requests that wait.
@@ -62,10 +55,4 @@ type FreeKey struct {
 	// the id After, unless that is zero.
 	Handled InboxKey
 	After   uuid.UUID
-}
-
-// A SentRequest is the id of a message, and when it was sent.
-type SentRequest struct {
-	ID uuid.UUID
-	At time.Time
 }

@@ -41,6 +41,7 @@ type Store interface {
 	Runs
 	Waits
 	Keys
+	Latest
 	Waiting
 	Settings
 	SentBlobs

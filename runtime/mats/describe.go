@@ -28,8 +28,8 @@ type Description struct {
 	// LateSuccesses counts the successful replies that the node has dropped, because a
 	// Call had given up or a timeout without an undo had run out.
 	LateSuccesses int64 `json:"lateSuccesses,omitempty"`
-	// Busy counts the requests that the node has refused, because their unique key was live.
-	Busy int64 `json:"busy,omitempty"`
+	// BusyRefusals counts the requests that the node has failed with [CodeBusy].
+	BusyRefusals int64 `json:"busyRefusals,omitempty"`
 	// Unclaimed counts the resumes that the node has dropped, because their [Hold] ran out.
 	Unclaimed int64 `json:"unclaimed,omitempty"`
 	// Retries is set only in the answer to an operator's tool, by a node with a database.
@@ -116,7 +116,8 @@ func describeAsJSON(status engine.Status) ([]byte, error) {
 func newDescription(status engine.Status) Description {
 	d := Description{
 		App: status.Config.App, Version: status.Config.Version, Prefix: status.Config.Prefix, Replica: status.Replica,
-		CreatedAt: status.CreatedAt, StuckCount: len(status.Stuck), LateSuccesses: status.LateSuccesses, Busy: status.Busy, Unclaimed: status.Unclaimed,
+		CreatedAt: status.CreatedAt, StuckCount: len(status.Stuck),
+		LateSuccesses: status.LateSuccesses, BusyRefusals: status.BusyRefusals, Unclaimed: status.Unclaimed,
 	}
 	if status.Health != nil {
 		d.Trouble = status.Health.Error()

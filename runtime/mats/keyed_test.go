@@ -258,7 +258,7 @@ func TestUniqueKeyRefusesWhileItsFlowIsLive(t *testing.T) {
 		f.awaitStatus(node, "T.trip", "a", mats.Awaiting, 0)
 		f.wantReply(trip, "a again", "failed: busy: T.trip already has a live flow for this key")
 		f.check(trip.Send(f.ctx, "a again"))
-		f.eventually("both are counted", func() bool { return node.Describe().Busy == 2 })
+		f.eventually("both are counted", func() bool { return node.Describe().BusyRefusals == 2 })
 		if strings.Count(f.logs.String(), "its unique key has a live flow") != 1 {
 			f.Error("the Send alone should be logged")
 		}

@@ -40,7 +40,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	d := c.node.Describe()
 	gauge(healthy, number(d.Trouble == ""))
 	metrics <- prometheus.MustNewConstMetric(late, prometheus.CounterValue, float64(d.LateSuccesses))
-	metrics <- prometheus.MustNewConstMetric(refused, prometheus.CounterValue, float64(d.Busy))
+	metrics <- prometheus.MustNewConstMetric(refused, prometheus.CounterValue, float64(d.BusyRefusals))
 	metrics <- prometheus.MustNewConstMetric(unclaimed, prometheus.CounterValue, float64(d.Unclaimed))
 	gauge(stuckCount, float64(d.StuckCount))
 	labels := map[string]bool{} // several may count as one

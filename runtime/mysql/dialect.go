@@ -61,7 +61,7 @@ var dialect = sqlstore.Dialect{
 	},
 	Keys: sqlstore.KeySQL{
 		KeepKey: "ON DUPLICATE KEY UPDATE id = id",
-		ShiftLastSent: `ON DUPLICATE KEY UPDATE previous = latest, previous_at = recorded_at,
+		ShiftLatest: `ON DUPLICATE KEY UPDATE previous = latest, previous_at = recorded_at,
 			latest = VALUES(latest), recorded_at = VALUES(recorded_at)`,
 		Returning: [2]string{" /*M!", " */"}, // only MariaDB has it
 		// With clientFoundRows, ON DUPLICATE KEY would count a row that was there as one that is new.

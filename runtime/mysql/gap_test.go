@@ -43,7 +43,7 @@ func TestKeysDoNotBlockTheirNeighbours(t *testing.T) {
 			_, seen := c.SeenIn(c.Ctx, loan, key)
 			_, lock := c.LockKey(c.Ctx, loan, driver.Key{ID: id})
 			_, remember := c.Remember(c.Ctx, loan, key, drivertest.StoreEpoch)
-			_, swap := c.SwapLastSent(c.Ctx, loan, key, driver.SentRequest{ID: id, At: drivertest.StoreEpoch})
+			_, swap := c.SwapLatest(c.Ctx, loan, key, driver.DatedID{ID: id, At: drivertest.StoreEpoch})
 			c.Must(errors.Join(readKey, readWait, seen, lock, remember, swap, c.SaveKey(c.Ctx, loan, driver.Key{ID: id, Tail: 1})))
 		}
 		c.Must(c.SaveKey(c.Ctx, loan, driver.Key{ID: id}))

@@ -37,7 +37,7 @@ const findSchema = `SELECT coalesce((
 // findStrays selects the later tables that are in the first schema of the search
 // path, apart from the others. A migration tool puts them there, as did the first release.
 const findStrays = `SELECT json_object_agg(tablename, quote_ident(schemaname)) FROM pg_catalog.pg_tables
-	WHERE schemaname = current_schema() AND tablename IN ('mats_waits', 'mats_wait_parts', 'mats_settings', 'mats_keys', 'mats_last_sent', 'mats_timers')
+	WHERE schemaname = current_schema() AND tablename IN ('mats_waits', 'mats_wait_parts', 'mats_settings', 'mats_keys', 'mats_latest', 'mats_timers')
 		AND tablename NOT IN (SELECT tablename FROM pg_catalog.pg_tables WHERE schemaname = $1)`
 
 // locate prepares no statement, as it has yet to learn whether that would work.

@@ -79,34 +79,36 @@ func (storeSuite) LocksAKeyForOne(t *testing.T, c *StoreClient) {
 	storeWant(t, driver.Key{ID: id, Tail: rivals})(c.ReadKey(c.Ctx, c.DB(), id))
 }
 
-func (storeSuite) ChainsSentRequests(t *testing.T, c *StoreClient) {
+func (storeSuite) SwapsTheLatest(t *testing.T, c *StoreClient) {
 	const rivals = 12
 	key := StoreChanges(1, 0).Inbox[0]
-	links := make(chan [2]driver.SentRequest, rivals)
+	links := make(chan [2]driver.DatedID, rivals)
 	storeRivals(c, rivals, func(ctx context.Context, tx driver.Querier) error {
-		latest := driver.SentRequest{ID: uuid.New(), At: StoreEpoch}
-		previous, err := c.SwapLastSent(ctx, tx, key, latest)
-		links <- [2]driver.SentRequest{previous, latest}
+		latest := driver.DatedID{ID: uuid.New(), At: StoreEpoch}
+		previous, err := c.SwapLatest(ctx, tx, key, latest)
+		links <- [2]driver.DatedID{previous, latest}
 		return err
 	})
 	close(links)
-	next := map[driver.SentRequest]driver.SentRequest{}
+	next := map[driver.DatedID]driver.DatedID{}
 	for link := range links {
 		next[link[0]] = link[1]
 	}
-	var last driver.SentRequest
+	var last driver.DatedID
 	for i := range rivals {
 		if last = next[last]; last.ID == uuid.Nil || len(next) != rivals {
 			t.Fatalf("the chain ends after %d requests, and has %d links", i, len(next))
 		}
 	}
 
-	later := driver.SentRequest{ID: uuid.New(), At: StoreEpoch.Add(time.Hour)}
-	storeWant(t, last)(c.SwapLastSent(c.Ctx, c.DB(), key, later))
+	later := driver.DatedID{ID: uuid.New(), At: StoreEpoch.Add(time.Hour)}
+	storeWant(t, last)(c.SwapLatest(c.Ctx, c.DB(), key, later))
 	storeWant(t, false)(c.Prune(c.Ctx, later.At))
-	storeWant(t, later)(c.SwapLastSent(c.Ctx, c.DB(), key, later))
+	storeWant(t, later.ID)(c.ReadLatest(c.Ctx, c.DB(), key))
+	storeWant(t, later)(c.SwapLatest(c.Ctx, c.DB(), key, later))
 	storeWant(t, false)(c.Prune(c.Ctx, later.At.Add(time.Millisecond)))
-	storeWant(t, driver.SentRequest{})(c.SwapLastSent(c.Ctx, c.DB(), key, later))
+	storeWant(t, uuid.Nil)(c.ReadLatest(c.Ctx, c.DB(), key))
+	storeWant(t, driver.DatedID{})(c.SwapLatest(c.Ctx, c.DB(), key, later))
 }
 
 func (storeSuite) Remembers(t *testing.T, c *StoreClient) {

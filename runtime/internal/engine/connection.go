@@ -77,7 +77,7 @@ func (n *Node) connect(ctx context.Context) (_ *connection, err error) {
 	}
 	c.crashes = n.db.CrashDetector(c.isolation, c.relay.Background)
 	c.waits = &waits.Table{Database: n.db, App: config.App, Prefix: config.Prefix, Clock: config.Clock, LateSuccess: n.reportLateSuccess, Unclaimed: n.reportUnclaimed}
-	c.keys = &keys.Table{Waits: c.waits, Busy: n.reportBusy, StillEarly: n.reportStillEarly}
+	c.keys = &keys.Table{Waits: c.waits, BusyRefusal: n.reportBusyRefusal, StillEarly: n.reportStillEarly}
 	c.calls = calls.Start(calls.Config{
 		App: config.App, Conn: c.conn, Blobs: c.blobs, Life: n.life, Logger: config.Logger, LateSuccess: n.reportLateSuccess,
 	})

@@ -69,12 +69,12 @@ func (n *Node) Cancel(ctx context.Context, s *Send, key, by string) error {
 	})
 }
 
-// reportBusy tells of a request that was refused because its unique key is live.
-func (n *Node) reportBusy(request *flow.Envelope) {
+// reportBusyRefusal tells of a request that was refused because its unique key is live.
+func (n *Node) reportBusyRefusal(request *flow.Envelope) {
 	if stack := request.Stack; len(stack) == 0 || stack[len(stack)-1].Topic { // It has no caller to tell.
 		n.config.Logger.Warn("request dropped: its unique key has a live flow", append(logAttrs(request), "from", request.From)...)
 	}
-	n.counts.busy.Add(1)
+	n.counts.busyRefusals.Add(1)
 }
 
 // reportStillEarly tells of a key that is held up by a request which may be lost.

@@ -64,7 +64,7 @@ type Node struct {
 }
 
 // counts are the events that no dead letter tells of.
-type counts struct{ lateSuccesses, unclaimed, busy atomic.Int64 }
+type counts struct{ lateSuccesses, unclaimed, busyRefusals atomic.Int64 }
 
 // New returns a node in the state Created.
 func New(config Config) *Node {

@@ -13,13 +13,12 @@ import (
 
 // A Status is what a mats.Description is made from.
 type Status struct {
-	Config              *Config
-	Replica             string
-	CreatedAt           time.Time
-	Health              error
-	Stuck               []relay.Stuck
-	LateSuccesses, Busy int64
-	Unclaimed           int64
+	Config                                 *Config
+	Replica                                string
+	CreatedAt                              time.Time
+	Health                                 error
+	Stuck                                  []relay.Stuck
+	LateSuccesses, BusyRefusals, Unclaimed int64
 	// Retries is nil unless they were to be counted, and wait in a database.
 	Retries    *retrycount.Count
 	RetriesErr error
@@ -39,8 +38,8 @@ type StageStatus struct {
 
 // Status does no I/O, unless it is to count retries.
 func (n *Node) Status(countRetries bool) Status {
-	status := Status{Config: &n.config, Replica: n.replica, CreatedAt: n.createdAt, Health: n.Health(), LateSuccesses: n.counts.lateSuccesses.Load(), Busy: n.counts.busy.Load()}
-	status.Unclaimed = n.counts.unclaimed.Load()
+	status := Status{Config: &n.config, Replica: n.replica, CreatedAt: n.createdAt, Health: n.Health()}
+	status.LateSuccesses, status.BusyRefusals, status.Unclaimed = n.counts.lateSuccesses.Load(), n.counts.busyRefusals.Load(), n.counts.unclaimed.Load()
 	if c := n.connection.Load(); c != nil {
 		status.Stuck = c.relay.Stuck()
 	}

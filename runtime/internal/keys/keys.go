@@ -29,8 +29,8 @@ type Rule struct {
 // on all that has no key.
 type Table struct {
 	Waits *waits.Table
-	// Busy hears of each request that is refused because its key is live.
-	Busy func(*flow.Envelope)
+	// BusyRefusal hears of each request that is refused because its key is live.
+	BusyRefusal func(*flow.Envelope)
 	// StillEarly hears, at growing intervals, of each request whose predecessor has not come.
 	StillEarly func(*flow.Envelope)
 }
@@ -75,7 +75,7 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m waits.Message, rule *Ru
 	case busy:
 		refused := *m.Envelope
 		refused.Abort = &flow.Failure{Code: flow.CodeBusy, Message: m.To + " already has a live flow for this key"}
-		tx.OnCommit(func() { t.Busy(request) })
+		tx.OnCommit(func() { t.BusyRefusal(request) })
 		return waits.Claim{Input: &refused}, nil
 	}
 	tx.PassOnBlobs(m.Attachments)

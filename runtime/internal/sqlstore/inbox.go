@@ -46,14 +46,20 @@ func (s *Store) Seen(ctx context.Context, key driver.InboxKey) (seen bool, err e
 	return seen, s.pool.Failed("read the inbox", err)
 }
 
+// ReadLatest implements driver.Latest.
+func (s *Store) ReadLatest(ctx context.Context, tx driver.Querier, name driver.InboxKey) (id uuid.UUID, err error) {
+	_, err = s.queryRow(ctx, tx, "SELECT latest FROM mats_latest"+whereKey, s.keyArgs(name), &id)
+	return id, s.pool.Failed("read the latest id", err)
+}
+
 // Prune implements driver.Inbox.
 func (s *Store) Prune(ctx context.Context, before time.Time) (more bool, err error) {
 	const needed = `SELECT EXISTS (SELECT 1 FROM mats_inbox WHERE recorded_at < ?)
 		OR EXISTS (SELECT 1 FROM mats_runs WHERE recorded_at < ?)
-		OR EXISTS (SELECT 1 FROM mats_last_sent WHERE recorded_at < ?)`
+		OR EXISTS (SELECT 1 FROM mats_latest WHERE recorded_at < ?)`
 	limit := before.UnixMilli()
 	err = s.chore(ctx, needed, []any{limit, limit, limit}, func(ctx context.Context, conn *sqlx.Conn) error {
-		for _, table := range []string{"mats_inbox", "mats_runs", "mats_last_sent"} {
+		for _, table := range []string{"mats_inbox", "mats_runs", "mats_latest"} {
 			n, err := s.exec(ctx, conn, fmt.Sprintf(s.dialect.SQL.Prune, table), limit, pruneRows)
 			if err != nil {
 				return err

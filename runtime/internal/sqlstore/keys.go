@@ -18,9 +18,9 @@ const (
 
 // KeySQL holds what is not standard in the statements for keyed flows.
 type KeySQL struct {
-	// KeepKey and ShiftLastSent, if set, replace the ON CONFLICT clauses that lock a key's
+	// KeepKey and ShiftLatest, if set, replace the ON CONFLICT clauses that lock a key's
 	// row as it is, and that make the latest request the previous one.
-	KeepKey, ShiftLastSent string
+	KeepKey, ShiftLatest string
 	// Returning, if set, goes around a RETURNING clause that some servers are to ignore.
 	Returning [2]string
 	// Remember, if set, inserts an inbox key, and counts no row for one that is there.
@@ -108,18 +108,18 @@ func (s *Store) SaveKey(ctx context.Context, tx driver.Querier, key driver.Key) 
 	return s.pool.Failed("save a key", err)
 }
 
-// SwapLastSent implements driver.Keys.
-func (s *Store) SwapLastSent(ctx context.Context, tx driver.Querier, key driver.InboxKey, latest driver.SentRequest) (driver.SentRequest, error) {
+// SwapLatest implements driver.Latest.
+func (s *Store) SwapLatest(ctx context.Context, tx driver.Querier, key driver.InboxKey, latest driver.DatedID) (driver.DatedID, error) {
 	const columns = "previous, previous_at"
-	upsert := "INSERT INTO mats_last_sent (message_id, stage, latest, recorded_at, " + columns + ") VALUES (?, ?, ?, ?, ?, 0) " +
-		cmp.Or(s.dialect.Keys.ShiftLastSent, `ON CONFLICT (message_id, stage) DO UPDATE SET previous = mats_last_sent.latest,
-			previous_at = mats_last_sent.recorded_at, latest = excluded.latest, recorded_at = excluded.recorded_at`)
+	upsert := "INSERT INTO mats_latest (message_id, stage, latest, recorded_at, " + columns + ") VALUES (?, ?, ?, ?, ?, 0) " +
+		cmp.Or(s.dialect.Keys.ShiftLatest, `ON CONFLICT (message_id, stage) DO UPDATE SET previous = mats_latest.latest,
+			previous_at = mats_latest.recorded_at, latest = excluded.latest, recorded_at = excluded.recorded_at`)
 	args := []any{s.id(key.MessageID), key.Stage, s.id(latest.ID), millis(latest.At), s.id(uuid.Nil)}
-	var previous driver.SentRequest
+	var previous driver.DatedID
 	targets := []any{&previous.ID, (*instant)(&previous.At)}
 	found, err := s.queryRow(ctx, tx, upsert+s.returning(columns), args, targets...)
 	if err == nil && !found {
-		_, err = s.queryRow(ctx, tx, "SELECT "+columns+" FROM mats_last_sent"+whereKey+" "+s.dialect.SQL.ForUpdate, s.keyArgs(key), targets...)
+		_, err = s.queryRow(ctx, tx, "SELECT "+columns+" FROM mats_latest"+whereKey+" "+s.dialect.SQL.ForUpdate, s.keyArgs(key), targets...)
 	}
 	return previous, s.pool.Failed("record a request", err)
 }

@@ -57,7 +57,7 @@ func (m *Manager) order(ctx context.Context, tx driver.Querier, e *flow.Envelope
 		}
 	}
 	record := driver.InboxKey{Stage: stage, MessageID: uuid.NewSHA1(uuid.Nil, []byte(turn.Key))}
-	earlier, err := store.SwapLastSent(ctx, tx, record, driver.SentRequest{ID: e.ID, At: now})
+	earlier, err := store.SwapLatest(ctx, tx, record, driver.DatedID{ID: e.ID, At: now})
 	if earlier.ID != uuid.Nil {
 		turn.After, turn.AfterAt = earlier.ID, earlier.At.UnixMilli()
 	}

@@ -27,19 +27,19 @@ var (
 
 // record replaces the record of an await. It returns the earlier one, which is zero if that is
 // too old to count.
-func (t *Table) record(ctx context.Context, q driver.Querier, await uuid.UUID, latest driver.SentRequest) (driver.SentRequest, error) {
+func (t *Table) record(ctx context.Context, q driver.Querier, await uuid.UUID, latest driver.DatedID) (driver.DatedID, error) {
 	store, err := t.Database.Store()
 	if err != nil {
-		return driver.SentRequest{}, err
+		return driver.DatedID{}, err
 	}
-	earlier, err := store.SwapLastSent(ctx, q, driver.InboxKey{Stage: t.Prefix + "~await", MessageID: await}, latest)
+	earlier, err := store.SwapLatest(ctx, q, driver.InboxKey{Stage: t.Prefix + "~await", MessageID: await}, latest)
 	if t.Clock.Now().Sub(earlier.At) >= relay.Retention {
-		return driver.SentRequest{}, err
+		return driver.DatedID{}, err
 	}
 	return earlier, err
 }
 
-func (t *Table) setRecord(ctx context.Context, q driver.Querier, await uuid.UUID, latest driver.SentRequest) error {
+func (t *Table) setRecord(ctx context.Context, q driver.Querier, await uuid.UUID, latest driver.DatedID) error {
 	_, err := t.record(ctx, q, await, latest)
 	return err
 }
@@ -47,7 +47,7 @@ func (t *Table) setRecord(ctx context.Context, q driver.Querier, await uuid.UUID
 // recordAwaited notes that a key is awaited until the given time, and reports whether a resume
 // is held for it. A key that is used stays so.
 func (t *Table) recordAwaited(ctx context.Context, q driver.Querier, await uuid.UUID, until time.Time) (isHeld bool, err error) {
-	earlier, err := t.record(ctx, q, await, driver.SentRequest{ID: awaited, At: until})
+	earlier, err := t.record(ctx, q, await, driver.DatedID{ID: awaited, At: until})
 	if err == nil && earlier.ID == used {
 		err = t.setRecord(ctx, q, await, earlier)
 	}
@@ -55,7 +55,7 @@ func (t *Table) recordAwaited(ctx context.Context, q driver.Querier, await uuid.
 }
 
 func (t *Table) recordUsed(ctx context.Context, q driver.Querier, await uuid.UUID) error {
-	return t.setRecord(ctx, q, await, driver.SentRequest{ID: used, At: t.Clock.Now()})
+	return t.setRecord(ctx, q, await, driver.DatedID{ID: used, At: t.Clock.Now()})
 }
 
 // RecordCancel notes that an await has ended without a resume, so that none is held for it.
@@ -71,7 +71,7 @@ func (t *Table) TakeOrReserve(ctx context.Context, q driver.Querier, await uuid.
 	if err != nil {
 		return nil, err
 	}
-	earlier, err := t.record(ctx, q, await, driver.SentRequest{ID: held, At: until})
+	earlier, err := t.record(ctx, q, await, driver.DatedID{ID: held, At: until})
 	if err == nil && row == nil { // The record may have waited for a flow that was parking.
 		row, err = t.lockAwait(ctx, q, await)
 	}
@@ -138,7 +138,7 @@ func (t *Table) ClaimHeld(ctx context.Context, tx *txn.Tx, next *flow.Wait) (*fl
 func (t *Table) expire(tx *txn.Tx, timer *flow.Envelope) error {
 	await := timer.Return.Hold.Await
 	return t.use(tx, func(ctx context.Context, rows driver.Waits, q driver.Querier) error {
-		earlier, err := t.record(ctx, q, await, driver.SentRequest{})
+		earlier, err := t.record(ctx, q, await, driver.DatedID{})
 		if err != nil {
 			return err
 		}

@@ -8,9 +8,9 @@ CREATE TABLE IF NOT EXISTS mats_keys (
     early   BIGINT     NOT NULL
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
--- The latest request that was sent with each key, and the one before it. The columns
+-- The latest id under each name, such as the last request that was sent with a key. The columns
 -- that identify and date a row are named as in the inbox, with which it is pruned.
-CREATE TABLE IF NOT EXISTS mats_last_sent (
+CREATE TABLE IF NOT EXISTS mats_latest (
     message_id  BINARY(16)      NOT NULL,
     stage       VARBINARY(1024) NOT NULL,
     latest      BINARY(16)      NOT NULL,

@@ -9,9 +9,9 @@ CREATE TABLE mats_keys (
     early   bigint NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
 
--- The latest request that was sent with each key, and the one before it. The columns
+-- The latest id under each name, such as the last request that was sent with a key. The columns
 -- that identify and date a row are named as in the inbox, with which it is pruned.
-CREATE TABLE mats_last_sent (
+CREATE TABLE mats_latest (
     message_id  uuid   NOT NULL,
     stage       text   COLLATE "C" NOT NULL,
     latest      uuid   NOT NULL,
@@ -20,7 +20,7 @@ CREATE TABLE mats_last_sent (
     previous_at bigint NOT NULL,
     PRIMARY KEY (message_id, stage)
 );
-CREATE INDEX mats_last_sent_recorded_at ON mats_last_sent (recorded_at);
+CREATE INDEX mats_latest_recorded_at ON mats_latest (recorded_at);
 
 -- What operators see of the timers and retries in the outbox, by the id of their row. It is
 -- a table of its own so that other messages pay nothing. A row is pruned once it is due.

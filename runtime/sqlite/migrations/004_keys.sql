@@ -8,9 +8,9 @@ CREATE TABLE mats_keys (
     early   INTEGER NOT NULL
 ) WITHOUT ROWID;
 
--- The latest request that was sent with each key, and the one before it. The columns
+-- The latest id under each name, such as the last request that was sent with a key. The columns
 -- that identify and date a row are named as in the inbox, with which it is pruned.
-CREATE TABLE mats_last_sent (
+CREATE TABLE mats_latest (
     message_id  BLOB    NOT NULL,
     stage       TEXT    NOT NULL,
     latest      BLOB    NOT NULL,
@@ -19,7 +19,7 @@ CREATE TABLE mats_last_sent (
     previous_at INTEGER NOT NULL,
     PRIMARY KEY (message_id, stage)
 ) WITHOUT ROWID;
-CREATE INDEX mats_last_sent_recorded_at ON mats_last_sent (recorded_at);
+CREATE INDEX mats_latest_recorded_at ON mats_latest (recorded_at);
 
 -- What operators see of the timers and retries in the outbox, by the id of their row. It is
 -- a table of its own so that other messages pay nothing. A row is pruned once it is due.
