@@ -60,7 +60,9 @@ func (k *Keeper) ReleaseRepeat(repeat *flow.Envelope, acknowledge func()) {
 	}
 	k.relay.Background(func() {
 		mayBeNeeded := func(key string) bool {
-			return k.seen(k.passedOnKey(key), true) || repeat.Return.Wait != uuid.Nil && k.mayBeKept(repeat.ID, key)
+			// The first release has kept the blobs of replies without a record.
+			return k.seen(k.passedOnKey(key), true) || k.seen(k.keptKey(repeat.ID, key), true) ||
+				repeat.IsForWait() && !k.seen(k.keptKey(repeat.ID, anyBlob), false)
 		}
 		k.releaseOrQueue(slices.DeleteFunc(keys, mayBeNeeded), acknowledge)
 	})
@@ -156,7 +158,7 @@ func (k *Keeper) Finish(c Commit, then func()) {
 	})
 }
 
-// A Reply is a message to a wait. Its blobs can outlast its commit, and a callee that
+// A Reply is a message to a wait, or a request that is parked. Its blobs can outlast its commit, and a callee that
 // keeps no record may repeat it with others, so the commit records which are kept.
 type Reply struct {
 	*flow.Envelope
@@ -193,10 +195,6 @@ func (k *Keeper) keptKeys(reply Reply) (keys []driver.InboxKey) {
 		keys = append(keys, k.keptKey(reply.ID, blob))
 	}
 	return keys
-}
-
-func (k *Keeper) mayBeKept(reply uuid.UUID, blob string) bool {
-	return !k.seen(k.keptKey(reply, anyBlob), false) || k.seen(k.keptKey(reply, blob), true)
 }
 
 func withTimeLimit(work func(context.Context) error) error {

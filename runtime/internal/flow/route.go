@@ -23,6 +23,8 @@ type Outgoing struct {
 	Due int64
 	// Timer names the outbox row of a message that a wait's end cancels.
 	Timer uuid.UUID
+	// Unrelated says that it belongs to another flow than the work that sends it.
+	Unrelated bool
 }
 
 // Dispensable reports whether the message may be lost.

@@ -202,11 +202,14 @@ type Late struct{}
 // DropsSuccess reports whether e, being late, tells of work that stands although
 // nobody will hear of it.
 func (Late) DropsSuccess(e *Envelope) bool {
-	return e.Failure == nil && e.Return.Undo == "" && e.Return.Timer == uuid.Nil
+	return e.isSuccess() && e.Return.Undo == "" && e.Return.Timer == uuid.Nil
 }
 
+// isSuccess is false for a deleted letter, whose success has been undone or used if it is late.
+func (e *Envelope) isSuccess() bool { return e.Failure == nil && e.Abort == nil }
+
 func (Late) apply(run Run) (Changes, error) {
-	if run.In.Failure != nil || run.In.Return.Undo == "" {
+	if !run.In.isSuccess() || run.In.Return.Undo == "" {
 		return Changes{}, nil
 	}
 	e := run.In.successor(run.Now)

@@ -100,7 +100,9 @@ func (k *key) advance() error {
 		} else if row == nil {
 			continue
 		}
-		k.row.Wait, k.sent = row.ID, append(k.sent, flow.Wake(row.ID, row.Timer, request))
+		wake := flow.Wake(row.ID, row.Timer, request)
+		wake.Unrelated = true
+		k.row.Wait, k.sent = row.ID, append(k.sent, wake)
 		if err := k.store.MarkWait(k.ctx, k.q, row.ID, driver.WaitInfo{Activity: string(flow.Ready), Since: k.now()}); err != nil {
 			return err
 		}

@@ -25,14 +25,8 @@ func (t *Tx) ReleaseBlobs(attachments []flow.Attachment) {
 	t.blobs.Consumed = append(t.blobs.Consumed, attachments...)
 }
 
-// PassOnBlobs notes that a message's attachments live on in a wait, so that a repeat of the
-// message does not release their blobs.
-func (t *Tx) PassOnBlobs(attachments []flow.Attachment) {
-	t.ReleaseBlobs(attachments)
-	t.blobs.Sent = append(t.blobs.Sent, attachments...)
-}
-
-// KeepBlobs notes which attachments outlast the commit of a message for a wait.
+// KeepBlobs notes which attachments outlast the commit of a message for a wait, or of a
+// request that is parked.
 func (t *Tx) KeepBlobs(reply *flow.Envelope, kept []flow.Attachment) {
 	if len(reply.Attachments) > 0 {
 		t.blobs.Replies = append(t.blobs.Replies, attach.Reply{Envelope: reply, Kept: kept})

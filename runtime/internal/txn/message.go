@@ -63,8 +63,10 @@ func (m *Manager) Encode(ctx context.Context, tx driver.Querier, outgoing flow.O
 		// The sweeper may publish it twice.
 		out.Due, e.DueAt, e.Repeats = time.UnixMilli(outgoing.Due), outgoing.Due, e.Flow.ExpiresAt != 0
 	}
-	if out.Observed, err = m.BeforeSend(ctx, outgoing); err != nil {
-		return Message{}, err
+	if !outgoing.Unrelated { // Otherwise that flow would get this one's tenant, or fail it with a refusal.
+		if out.Observed, err = m.BeforeSend(ctx, outgoing); err != nil {
+			return Message{}, err
+		}
 	}
 	if out.nonPersistent {
 		out.TimeToLive = time.Duration(max(1, e.Flow.ExpiresAt-e.SentAt)) * time.Millisecond
