@@ -90,3 +90,46 @@ waiting. The exit code is 1 if no flow awaits the key.
 		}
 	},
 }
+
+var flowsUnblockCommand = command{
+	name: "flows unblock", args: "ENDPOINT KEY", minArgs: 2, maxArgs: 2,
+	summary: "let a key's requests go on without an earlier one that is lost, after asking",
+	help: `
+A request that is listed as "early" awaits one that was sent before it. If that is lost,
+as when its queue was purged, this gives up on it, and the requests that have waited run
+in their order. Should it come after all, it runs after them. If several were lost, run
+this again for as long as "flows show" lists an early request.
+
+  matsctl flows unblock Billing.changePlan 42
+`,
+	setup: func(flags *flag.FlagSet) action {
+		wait, yes := waitFlag(flags), flags.Bool("yes", false, "do not ask")
+		return func(ctx context.Context, s *session, args []string) error {
+			if !*yes && !s.attended {
+				return errors.New("unblocking asks first, and there is no terminal to ask on; -yes unblocks without asking")
+			}
+			client, err := s.connect(ctx, admin.Config{Patience: *wait, Logger: s.logger()})
+			if err != nil {
+				return err
+			}
+			endpoint, key := endpointOf(args[0]), args[1]
+			page, err := findByKey(ctx, client, endpoint, key, func(f admin.WaitingFlow) bool { return f.CanUnblock && f.Key == key })
+			if err != nil {
+				return err
+			} else if len(page.Flows) == 0 {
+				return cmp.Or(incomplete(page.Gaps), nof("no request of %s with the key %q waits for an earlier one that has not come", endpoint, key))
+			}
+			f := page.Flows[0]
+			if !*yes {
+				fmt.Fprintf(s.stderr, "%s is %s, and waits for %s.\n", line(f.TraceID), line(string(f.Activity)), line(cmp.Or(f.AwaitKey, "a flow that is gone")))
+				if err := s.confirm(ctx, "Give up on that, and let the requests go on?", "unblocked"); err != nil {
+					return err
+				}
+			}
+			if err := client.UnblockKey(ctx, admin.FlowRef{Stage: endpoint, ID: f.ID, Key: key}, operator()); err != nil {
+				return err
+			}
+			return s.show(map[string]string{"endpoint": endpoint, "key": key}, func() { s.printf("The key is unblocked.\n") })
+		}
+	},
+}

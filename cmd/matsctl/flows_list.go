@@ -180,6 +180,8 @@ func actions(f admin.WaitingFlow) string {
 		return "cancel"
 	case f.CanResume:
 		return "resume"
+	case f.CanUnblock:
+		return "unblock"
 	}
 	return "-"
 }

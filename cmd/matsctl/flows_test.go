@@ -33,6 +33,7 @@ type (
 type billing struct {
 	*shop
 	node  *mats.Node
+	store *sqlite.Store
 	plans mats.Endpoint[plan, int]
 	// ran gets each payment and tick that has committed.
 	ran chan string
@@ -42,6 +43,7 @@ func openBilling(t *testing.T) *billing {
 	b := &billing{shop: memoryShop(t), ran: make(chan string, 10)}
 	store, err := sqlite.Open(filepath.Join(t.TempDir(), "db"))
 	b.check(err)
+	b.store = store
 	t.Cleanup(func() { _ = store.Close() })
 	b.node, err = mats.New(mats.Config{App: "billing", Broker: b.broker, Store: store, Logger: slog.New(slog.DiscardHandler)})
 	b.check(err)
@@ -130,6 +132,22 @@ func TestCancellingAsksAboutOneFlow(t *testing.T) {
 	b.await("42", "t-inv2", mats.Awaiting, 0)
 	b.expect("flows cancel Bill.plan 42", 0, `The flow is cancelled`)
 	b.expect("flows cancel Bill.plan 42 -yes", 1, `no flow is live`)
+}
+
+func TestUnblockingLetsAnEarlyRequestGoOn(t *testing.T) {
+	b := openBilling(t)
+	tx := b.store.DB().MustBegin()
+	b.check(b.plans.Send(t.Context(), plan{"42", "lost"}, mats.InTx(tx)))
+	tx.MustExec("DELETE FROM mats_outbox")
+	b.check(tx.Commit())
+	b.send("42", "inv2")
+	b.shop.await("flows list", 0, "early")
+	b.expect("flows show Bill.plan 42", 0, `^Bill.plan +early +42 +[0-9a-f-]{36} .* t-inv2 +unblock$`)
+	b.expect("flows unblock Bill.plan 42", 2, `no terminal`)
+	b.attended, b.typed = true, "y\n"
+	b.expect("flows unblock Bill.plan 42", 0, `t-inv2 is early, and waits for`, `The key is unblocked`)
+	b.await("42", "t-inv2", mats.Awaiting, 0)
+	b.expect("flows unblock Bill.plan 42 -yes", 1, `no request of Bill.plan`)
 }
 
 func TestLettersShowTheKeysThatTheyHold(t *testing.T) {

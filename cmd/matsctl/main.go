@@ -32,7 +32,8 @@ const (
 var commands = []command{
 	dlqListCommand, dlqShowCommand, dlqFindCommand, dlqReissueCommand, dlqMuteCommand, dlqUnmuteCommand, dlqDeleteCommand,
 	queuesCommand, queuesRetireCommand,
-	flowsListCommand, flowsShowCommand, flowsCancelCommand, flowsResumeCommand, schedulesListCommand, schedulesRunCommand,
+	flowsListCommand, flowsShowCommand, flowsCancelCommand, flowsResumeCommand, flowsUnblockCommand,
+	schedulesListCommand, schedulesRunCommand,
 	statusCommand, nodesCommand, pauseCommand, resumeCommand, concurrencyCommand, callCommand, traceCommand,
 	monitorCommand,
 }

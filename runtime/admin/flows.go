@@ -29,6 +29,8 @@ const (
 const (
 	// Queued is a request that waits for its turn at a key.
 	Queued = mats.Activity(flow.Queued)
+	// Early is a request that has overtaken one sent before it, and waits for that.
+	Early = mats.Activity(flow.Early)
 	// Held is a resume that waits for its flow.
 	Held = mats.Activity(flow.Held)
 )
@@ -61,12 +63,13 @@ type WaitingFlow struct {
 	// Stage is where the flow will go on. For a delayed event, it and Endpoint are the topic.
 	Stage    string `json:"stage"`
 	Endpoint string `json:"endpoint"`
-	// Activity is one of package mats, or else Queued or Held.
+	// Activity is one of package mats, or else Queued, Early or Held.
 	Activity mats.Activity `json:"activity"`
 	// Timer says that this is a message which is due later, and no parked flow: a delayed send, or
 	// the pause or the retry of a flow without a key. It is mats.Sleeping or mats.Retrying.
 	Timer bool `json:"timer,omitempty"`
-	// Key is that of a keyed flow. AwaitKey is what it awaits, cut to 256 bytes.
+	// Key is that of a keyed flow. AwaitKey is what it awaits, cut to 256 bytes. An Early
+	// request awaits the message id of its predecessor.
 	Key      string `json:"key,omitempty"`
 	AwaitKey string `json:"awaitKey,omitempty"`
 	TraceID  string `json:"traceId"`
@@ -79,6 +82,9 @@ type WaitingFlow struct {
 	// CanCancel and CanResume say whether [Client.CancelFlow] and [Client.ResumeFlow] apply.
 	CanCancel bool `json:"canCancel,omitempty"`
 	CanResume bool `json:"canResume,omitempty"`
+	// CanUnblock says that [Client.UnblockKey] applies. It is set for an Early request and, in a
+	// query by key, for a Queued one whose key has no live flow.
+	CanUnblock bool `json:"canUnblock,omitempty"`
 }
 
 // Flows asks the running services what waits in their databases. One replica answers for each
@@ -176,7 +182,7 @@ func mergePages(pages map[string]control.Page, limit int) FlowPage {
 		merged.Flows = append(merged.Flows, WaitingFlow{
 			ID: e.database + "_" + formatPlace(e.Place), Stage: e.Stage, Endpoint: flow.EndpointOf(e.Stage), Activity: mats.Activity(e.Activity),
 			Timer: e.Place.Timer, Key: e.Key, AwaitKey: e.AwaitKey, TraceID: e.TraceID, Since: e.Since, Due: e.Due, Queued: e.Queued,
-			CanCancel: e.IsLive(), CanResume: e.Activity == flow.Awaiting,
+			CanCancel: e.IsLive(), CanResume: e.Activity == flow.Awaiting, CanUnblock: e.Blocked,
 		})
 	}
 	if end != (control.Place{}) {

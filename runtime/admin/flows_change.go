@@ -55,6 +55,18 @@ func (c *Client) ResumeFlow(ctx context.Context, ref FlowRef, input json.RawMess
 	return c.changeFlow(ctx, ref, command, "stage that awaits", func(i *control.Inventory) []string { return i.Awaits })
 }
 
+// UnblockKey gives up on what holds up a request that CanUnblock, such as an earlier request that
+// was lost with its queue. The requests that have waited then run in their order. Should the
+// earlier one come after all, it runs after them. ref needs both an ID and a Key. The rest is
+// as for [Client.CancelFlow].
+func (c *Client) UnblockKey(ctx context.Context, ref FlowRef, by string) error {
+	if ref.ID == "" || ref.Key == "" {
+		return invalid("name the request by its id and its key")
+	}
+	command := control.Command{Action: control.UnblockKey, Target: flow.EndpointOf(ref.Stage), By: by}
+	return c.changeFlow(ctx, ref, command, "keyed endpoint", func(i *control.Inventory) []string { return i.Keyed })
+}
+
 // changeFlow gives a command to a replica that has its target among the targets of a kind.
 func (c *Client) changeFlow(ctx context.Context, ref FlowRef, command control.Command, kind string, targets func(*control.Inventory) []string) error {
 	database, place, err := ref.check()

@@ -8,6 +8,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
+	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
 
@@ -40,7 +41,7 @@ func NextStep[H, F, In any](name string, handle func(H, context.Context, *F, In)
 
 // AwaitStep is a stage that a Resume continues at.
 func AwaitStep[H, F, In any](name string, handle func(H, context.Context, *F, In) (mats.Outcome, error)) Step[H, F] {
-	return newStep(engine.Handler{Name: name, NeedsInbox: true, CheckResume: engine.CheckInput[In]}, engine.DecodeInput[In], handle)
+	return newStep(engine.Handler{Name: name, NeedsInbox: true, CheckResume: jsonvalue.CheckStrictly[In]}, engine.DecodeInput[In], handle)
 }
 
 // GatherStep is a stage that receives the replies of a gather.

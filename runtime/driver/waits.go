@@ -62,7 +62,8 @@ type WaitInfo struct {
 	// Activity says what the flow is doing, in a word of up to 16 bytes.
 	Activity string
 	// Key, of up to 256 bytes, is that of a keyed flow, and AwaitKey, of as many, the start of
-	// the key that it awaits. They and TraceID are UTF-8 without NUL.
+	// the key that it awaits, or the id of the request that it waits for. They and TraceID are
+	// UTF-8 without NUL.
 	Key, AwaitKey, TraceID string
 	// Due is zero if nothing is set to end the wait.
 	Since, Due time.Time

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -113,4 +114,23 @@ func TestFailureReachesAKeyedEndpointThatIsRepliedTo(t *testing.T) {
 	f.start(node)
 	f.check(failing.Request(f.ctx, "a", codegen.NewReplyTo[string]("T.done", "")))
 	f.wantNotes("no")
+}
+
+func TestRequestGoesOnAfterAnEarlyOneThatAReplicaWithoutKeysHasRun(t *testing.T) {
+	f, clock := localFabric(t), newSetClock(time.Now())
+	node := f.node(clock.use)
+	sequence := hostSequence(node)
+	f.start(node)
+	tx := f.store.DB().MustBegin()
+	f.check(sequence.Send(f.ctx, "a lost", mats.InTx(tx)))
+	tx.MustExec("DELETE FROM mats_outbox")
+	f.check(tx.Commit())
+	f.check(sequence.Send(f.ctx, "a early"))
+	f.eventually("it is parked", func() bool { return f.count("mats_waits") == 1 })
+	f.store.DB().MustExec("DELETE FROM mats_waits") // The first release lets the timer end that wait.
+
+	f.check(sequence.Send(f.ctx, "a 0"))
+	f.eventually("the next is parked", func() bool { return f.count("mats_waits") == 1 })
+	clock.set(clock.Now().Add(10 * time.Second))
+	f.wantNotes("a 0 is 0")
 }

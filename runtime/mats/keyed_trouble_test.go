@@ -86,7 +86,7 @@ func TestRequestsGoOnWithoutAPredecessorThatWasNotAdmitted(t *testing.T) {
 			for _, request := range []string{"a 0", "a 1", "a 2"} {
 				f.check(client.Send(f.ctx, request))
 			}
-			f.awaitWaits("queued", 3)
+			f.awaitWaits("early", 3)
 			clock.set(clock.Now().Add(10 * time.Second))
 			if lost {
 				f.eventually("each is logged", func() bool { return strings.Count(f.logs.String(), "waits for an earlier one") == 3 })

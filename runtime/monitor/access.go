@@ -84,14 +84,15 @@ const (
 
 // Each of these needs other permissions as well, so that an Authorizer which lists what it
 // refuses grants none of them by omission. CancelFlow needs Read and Delete, ResumeFlow
-// needs Read and Reissue, and RunSchedule needs Reissue.
+// and UnblockKey need Read and Reissue, and RunSchedule needs Reissue.
 const (
 	CancelFlow  Action = "cancel-flow"
 	ResumeFlow  Action = "resume-flow"
+	UnblockKey  Action = "unblock-key"
 	RunSchedule Action = "run-schedule"
 )
 
-var alsoNeeded = map[Action][]Action{CancelFlow: {Read, Delete}, ResumeFlow: {Read, Reissue}, RunSchedule: {Reissue}}
+var alsoNeeded = map[Action][]Action{CancelFlow: {Read, Delete}, ResumeFlow: {Read, Reissue}, UnblockKey: {Read, Reissue}, RunSchedule: {Reissue}}
 
 // An Authorizer says who made a request, for the logs, and whether they may take an
 // action on an endpoint. It is also asked which buttons to show, so it should be

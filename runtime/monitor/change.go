@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
@@ -15,8 +16,9 @@ import (
 // maxChangeForm has room for the largest input, which a form's encoding may triple.
 const maxChangeForm = 3*admin.MaxInput + maxForm
 
-// A change is a cancel or a resume of one flow, or a run of a schedule. Its link names only the
-// entry. What a page or the log says about that comes from its service, so no link can mislead.
+// A change is a cancel, a resume or an unblocking of one flow, or a run of a schedule. Its link
+// names only the entry. What a page or the log says about that comes from its service, so no
+// link can mislead.
 type change struct {
 	Action Action
 	// Flow has the Stage and the ID until it has been looked up. A schedule's id is the Stage.
@@ -59,6 +61,8 @@ func (c change) Title() string {
 	switch c.Action {
 	case CancelFlow:
 		return "Cancel a flow of " + c.Flow.Endpoint
+	case UnblockKey:
+		return "Unblock a key of " + c.Flow.Endpoint
 	case ResumeFlow:
 		return "Resume a flow at " + display.Shorten(c.Flow.Stage, 300)
 	}
@@ -72,7 +76,7 @@ func (c change) question(status int) page {
 // changeOf returns the change that a request describes, if it is permitted.
 func (m *Monitor) changeOf(r *http.Request) (c change, who string, err error) {
 	c = newChange(Action(r.Form.Get("action")), r.Form.Get("stage"), r.Form.Get("id"), flowFilter(r.Form))
-	if c.Action != CancelFlow && c.Action != ResumeFlow && c.Action != RunSchedule {
+	if !slices.Contains([]Action{CancelFlow, ResumeFlow, UnblockKey, RunSchedule}, c.Action) {
 		return c, "", errNoSuchAction
 	}
 	if err := checkEndpoint(c.Flow.Endpoint); err != nil {
@@ -160,8 +164,11 @@ func (c *change) apply(ctx context.Context, client *admin.Client, who string) (e
 	if err != nil {
 		return err
 	}
-	if c.Flow.WaitingFlow = f; c.Action == CancelFlow {
+	switch c.Flow.WaitingFlow = f; c.Action {
+	case CancelFlow:
 		return client.CancelFlow(ctx, admin.FlowRef{Stage: f.Stage, ID: f.ID, Key: f.Key}, who)
+	case UnblockKey:
+		return client.UnblockKey(ctx, admin.FlowRef{Stage: f.Stage, ID: f.ID, Key: f.Key}, who)
 	}
 	return client.ResumeFlow(ctx, admin.FlowRef{Stage: f.Stage, ID: f.ID, Key: f.AwaitKey}, []byte(c.Input), who)
 }

@@ -23,12 +23,12 @@ const (
 // A flowRow is an entry of a list, with the links to the questions that its reader may answer.
 type flowRow struct {
 	admin.WaitingFlow
-	Cancel, Resume string
+	Cancel, Resume, Unblock string
 }
 
 // Level is the CSS class of its activity.
 func (f flowRow) Level() string {
-	return map[mats.Activity]string{mats.Dead: "bad", mats.Retrying: "warn"}[f.Activity]
+	return map[mats.Activity]string{mats.Dead: "bad", mats.Retrying: "warn", admin.Early: "warn"}[f.Activity]
 }
 
 // Explain says what its activity means.
@@ -41,6 +41,7 @@ func (f flowRow) Explain() string {
 		mats.Retrying: "Its stage has failed, and will be tried again.",
 		mats.Dead:     "It is a dead letter, and still holds its key.",
 		admin.Queued:  "This request waits for its turn at its key.",
+		admin.Early:   "This request has overtaken an earlier one with its key, and awaits that message.",
 		admin.Held:    "This resume waits for its flow.",
 	}[f.Activity]
 }
@@ -56,7 +57,7 @@ func (a access) flowRows(r *http.Request, flows []admin.WaitingFlow, filter url.
 				}
 				return newChange(action, f.Stage, f.ID, filter).Link()
 			}
-			rows = append(rows, flowRow{f, link(CancelFlow, f.CanCancel), link(ResumeFlow, f.CanResume)})
+			rows = append(rows, flowRow{f, link(CancelFlow, f.CanCancel), link(ResumeFlow, f.CanResume), link(UnblockKey, f.CanUnblock)})
 		}
 	}
 	return rows

@@ -47,7 +47,8 @@ var byCustomer = codegen.KeyOf(func(p plan) string { return p.Customer })
 // billing is a rig with a service that has a database, a keyed endpoint and a schedule.
 type billing struct {
 	*rig
-	node *mats.Node
+	node  *mats.Node
+	store *sqlite.Store
 	// paid holds the payment of each customer whose flow has ended.
 	paid  sync.Map
 	ticks atomic.Int32
@@ -64,6 +65,7 @@ func openBilling(t *testing.T, system admin.Config) *billing {
 	})
 	store, err := sqlite.Open(filepath.Join(t.TempDir(), "db"))
 	s.check(err)
+	s.store = store
 	t.Cleanup(func() { _ = store.Close() })
 	s.node, err = mats.New(mats.Config{App: "billing", Broker: s.broker, Prefix: s.prefix, Store: store, Logger: silent})
 	s.check(err)
@@ -430,6 +432,26 @@ func nameAStoppedService(b tab, s *billing) {
 func (s *billing) linkTo(path string, action monitor.Action) string {
 	s.t.Helper()
 	return html.UnescapeString(regexp.MustCompile(`change\?action=` + string(action) + `[^"]*`).FindString(s.await(path, "Billing.re", "State").html))
+}
+
+func TestAnEarlyRequestIsUnblockedFromTheList(t *testing.T) {
+	t.Parallel()
+	s := openBilling(t, admin.Config{Broker: memory.New()})
+	renew, tx := codegen.NewTerminator(s.node, "Billing.renew", byCustomer), s.store.DB().MustBegin()
+	s.check(renew.Send(t.Context(), plan{"c1", "lost"}, mats.InTx(tx)))
+	tx.MustExec("DELETE FROM mats_outbox")
+	s.check(tx.Commit())
+	s.check(renew.Send(t.Context(), plan{"c1", ""}))
+	s.await("flows", "early", "Unblock…")
+	link, yes := s.linkTo("flows", monitor.UnblockKey), values("confirmed=1")
+	s.await(link, "only if the earlier request is lost")
+	s.refuse(monitor.Reissue)
+	if answer := s.do(link, yes); answer.StatusCode != http.StatusForbidden {
+		t.Errorf("without Reissue: %s", answer.Status)
+	}
+	s.refuse()
+	s.act(link, "confirmed=1", "The key was unblocked.")
+	s.awaitStatus("c1", mats.Awaiting, 0)
 }
 
 func TestChangesNeedAllTheirPermissions(t *testing.T) {

@@ -162,7 +162,7 @@ func (m *Monitor) findJob(r *http.Request, id string) *job {
 func (m *Monitor) redact(r *http.Request, j job) *job {
 	if !m.access.mayRead(r, j.Endpoint) {
 		j.Cause, j.Why, j.Flows, j.Draft = "", "", display.Part[string]{}, nil
-		if j.Error != "" && (j.Action == CancelFlow || j.Action == ResumeFlow) { // It may quote a key or the input.
+		if j.Error != "" && (j.Action == CancelFlow || j.Action == ResumeFlow || j.Action == UnblockKey) { // It may quote a key or the input.
 			j.Error = "It failed."
 		}
 	}

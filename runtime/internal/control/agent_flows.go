@@ -21,12 +21,14 @@ type Flows interface {
 	ReadKeys(ctx context.Context, endpoint string, keys []string) (Page, error)
 	Cancel(ctx context.Context, endpoint string, change Change, by string) error
 	Resume(ctx context.Context, stage string, change Change) error
+	Unblock(ctx context.Context, endpoint string, change Change) error
 	RunSchedule(ctx context.Context, id, by string) (traceID string, err error)
 }
 
 // timeLimits has the actions that run beside the agent, so that they hold up no other command.
 var timeLimits = map[Action]time.Duration{
-	ListFlows: QueryTime, ReadKeys: QueryTime, CancelFlow: ChangeTime, ResumeFlow: ChangeTime, RunSchedule: ChangeTime,
+	ListFlows: QueryTime, ReadKeys: QueryTime,
+	CancelFlow: ChangeTime, ResumeFlow: ChangeTime, UnblockKey: ChangeTime, RunSchedule: ChangeTime,
 }
 
 // runForFlows runs an action that has a time limit, and answers it.
@@ -73,6 +75,8 @@ func (a *Agent) change(ctx context.Context, command Command, answer *Answer) (er
 		err = a.Flows.Cancel(ctx, command.Target, command.Change, by)
 	case ResumeFlow:
 		err = a.Flows.Resume(ctx, command.Target, command.Change)
+	case UnblockKey:
+		err = a.Flows.Unblock(ctx, command.Target, command.Change)
 	default:
 		answer.TraceID, err = a.Flows.RunSchedule(ctx, command.Target, by)
 		attrs = append(attrs, "traceId", answer.TraceID)

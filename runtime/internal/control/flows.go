@@ -20,6 +20,7 @@ const (
 	ReadKeys      Action = "read-keys"
 	CancelFlow    Action = "cancel-flow"
 	ResumeFlow    Action = "resume-flow"
+	UnblockKey    Action = "unblock-key"
 	RunSchedule   Action = "run-schedule"
 )
 
@@ -106,15 +107,19 @@ type Entry struct {
 	Since    time.Time     `json:"since,omitzero"`
 	Due      time.Time     `json:"due,omitzero"`
 	Queued   int           `json:"queued,omitempty"`
+	// Blocked says that it is a request which waits for something that may never come.
+	Blocked bool `json:"blocked,omitempty"`
 }
 
 // IsLive reports whether the entry is the flow that holds its key.
-func (e Entry) IsLive() bool { return !e.Place.Timer && e.Key != "" && e.Activity != flow.Queued }
+func (e Entry) IsLive() bool {
+	return !e.Place.Timer && e.Key != "" && e.Activity != flow.Queued && e.Activity != flow.Early
+}
 
-// A Change is the argument of CancelFlow and ResumeFlow.
+// A Change is the argument of CancelFlow, ResumeFlow and UnblockKey.
 type Change struct {
 	// Place, if set, is the entry to change, which must still be there. Otherwise Key names
-	// the live flow to cancel, or the await to resume.
+	// the live flow to cancel, or the await to resume. UnblockKey needs both.
 	Place Place           `json:"place,omitzero"`
 	Key   string          `json:"key,omitempty"`
 	Input json.RawMessage `json:"input,omitempty"`

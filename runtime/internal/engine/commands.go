@@ -49,7 +49,7 @@ func (n *Node) reconfigure(ctx context.Context, target string, change func(*work
 // pauses that are in the database, so that none falls between the two.
 func (n *Node) listenForCommands(ctx context.Context, c *connection) error {
 	pauses := n.newPauseKeeper()
-	flows, err := n.newOperated(ctx, c)
+	flows, err := n.newFlowCommands(ctx, c)
 	if err != nil {
 		return err
 	}

@@ -101,12 +101,18 @@ func (n *Node) sendOutside(ctx context.Context, s *Send, compose composer, done 
 }
 
 // sendInOwnTx has no application code in its transaction, and so can run that again.
-func (n *Node) sendInOwnTx(ctx context.Context, s *Send, compose composer, done *Completion) (err error) {
-	for range maxConflicts {
-		err = n.transact(ctx, done, (*txn.Tx).ReadCommitted, func(ctx context.Context, _ driver.Querier) error {
+func (n *Node) sendInOwnTx(ctx context.Context, s *Send, compose composer, done *Completion) error {
+	return retryConflicts(ctx, func() error {
+		return n.transact(ctx, done, (*txn.Tx).ReadCommitted, func(ctx context.Context, _ driver.Querier) error {
 			return sendIn(ctx, txn.UnitOf(ctx), s, compose)
 		})
-		if !errors.Is(err, driver.ErrConflict) || ctx.Err() != nil {
+	})
+}
+
+// retryConflicts repeats a transaction that has no application code in it.
+func retryConflicts(ctx context.Context, try func() error) (err error) {
+	for range maxConflicts {
+		if err = try(); !errors.Is(err, driver.ErrConflict) || ctx.Err() != nil {
 			break
 		}
 	}

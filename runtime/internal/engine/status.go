@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 	"github.com/matsgen/matsgen/runtime/internal/retrycount"
@@ -68,4 +69,41 @@ func (n *Node) Unsent(ctx context.Context) (messages int, oldest time.Duration, 
 		return 0, 0, lifecycle.ErrNotRunning
 	}
 	return c.relay.Overdue(ctx)
+}
+
+// A ParkedCount is a mats.Parked.
+type ParkedCount struct {
+	Stage  string
+	Flows  int
+	Oldest time.Duration
+}
+
+// CountParked is as for mats.Node.Parked.
+func (n *Node) CountParked(ctx context.Context, limit int) ([]ParkedCount, error) {
+	store, noStore := n.db.Store()
+	if noStore != nil {
+		return nil, nil //nolint:nilerr // Nothing can be parked.
+	}
+	if _, err := n.beginSend(ctx); err != nil {
+		return nil, err
+	}
+	defer n.life.Senders.Done()
+	stored, err := store.CountWaits(ctx, n.config.Prefix, limit)
+	if err != nil {
+		return nil, err
+	}
+	byStage := map[string]driver.WaitCount{}
+	for _, count := range stored {
+		byStage[count.Stage] = count
+	}
+	var counts []ParkedCount
+	for _, h := range n.hosted.all() {
+		stored := byStage[n.config.Prefix+h.id]
+		count := ParkedCount{Stage: h.id, Flows: stored.Count}
+		if !stored.Oldest.IsZero() {
+			count.Oldest = max(0, n.config.Clock.Now().Sub(stored.Oldest))
+		}
+		counts = append(counts, count)
+	}
+	return counts, nil
 }

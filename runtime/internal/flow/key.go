@@ -60,7 +60,7 @@ func (c Changes) withTurns(turns ...*Turn) Changes {
 // An Activity is what a parked flow is doing.
 type Activity string
 
-// The activities are described in package mats. Operators also see Queued.
+// The activities are described in package mats. Operators also see Queued and Early.
 const (
 	Ready    Activity = "ready"
 	Calling  Activity = "calling"
@@ -70,6 +70,8 @@ const (
 	Dead     Activity = "dead"
 	// Queued is a request that waits for its turn.
 	Queued Activity = "queued"
+	// Early is a request that waits for one that was sent before it.
+	Early Activity = "early"
 )
 
 // wakeSibling is the number from which the ids of wake-ups are derived. No other message has it.

@@ -43,10 +43,10 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m waits.Message, rule *Ru
 		return waits.Claim{}, t.withKey(ctx, tx, use{m.To, m.Turn.Key, uuid.Nil, !m.InBatch}, func(k *key) error {
 			return k.recheck(m.Envelope, func(request *flow.Envelope) { tx.OnCommit(func() { t.StillEarly(request) }) })
 		})
-	case m.Abort != nil && m.Failure == nil: // It ends a dead flow, and must not start one anew if that is over.
-		return t.Waits.Claim(ctx, tx, t.asAnswer(m))
 	case m.IsForWait() || rule == nil || m.Failure != nil && m.Turn == nil: // A failure in place of a request has no key.
 		return t.Waits.Claim(ctx, tx, m)
+	case m.Abort != nil && m.Failure == nil: // It ends a dead flow, and must not start one anew if that is over.
+		return t.Waits.Claim(ctx, tx, t.asAnswer(m))
 	}
 	request, err := rule.keyed(m.Envelope)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 // maxReads bounds the reads for one page, most of whose rows may be another fabric's.
 const maxReads = 10
 
-// Page returns the parked flows that a query selects, and after the last of those its timers.
-func Page(ctx context.Context, store driver.Waiting, prefix string, query control.Query, now time.Time) (control.Page, error) {
+// readPage returns the parked flows that a query selects, and after the last of those its timers.
+func readPage(ctx context.Context, store driver.Waiting, prefix string, query control.Query, now time.Time) (control.Page, error) {
 	page, limit := control.Page{Next: query.After}, min(max(query.Limit, 1), driver.MaxPage)
 	for range maxReads {
 		timers := page.Next.Timer
@@ -57,7 +57,7 @@ func isStage(id string) bool {
 }
 
 func newEntry(prefix string, row driver.WaitEntry, timer bool) control.Entry {
-	entry := Entry(prefix, row.WaitInfo)
+	entry := describe(prefix, row.WaitInfo)
 	if entry.Place = (control.Place{Timer: timer, ID: row.ID}); timer {
 		entry.Place.Millis = row.Due.UnixMilli()
 	} else if !row.Since.IsZero() {
@@ -73,8 +73,8 @@ func newEntry(prefix string, row driver.WaitEntry, timer bool) control.Entry {
 	return entry
 }
 
-// Entry returns what is known of a wait, without its place.
-func Entry(prefix string, info driver.WaitInfo) control.Entry {
+// describe returns what is known of a wait, without its place.
+func describe(prefix string, info driver.WaitInfo) control.Entry {
 	return control.Entry{
 		Stage: flow.QueueOwner(strings.TrimPrefix(info.Stage, prefix)), Activity: flow.Activity(info.Activity),
 		Key: info.Key, AwaitKey: info.AwaitKey, TraceID: info.TraceID, Since: info.Since, Due: info.Due,
