@@ -214,6 +214,9 @@ func (k *consumer) forward(ctx context.Context, sub *subscription) (err error) {
 		case <-life.Done():
 			return sub.settle(true)
 		}
+		if err == nil {
+			err = sub.confirmCancel()
+		}
 	}
 	return err
 }

@@ -34,8 +34,10 @@ type subscription struct {
 	whyClosed func() error
 	// ended is set before the channel is closed. RabbitMQ 4.3 leaves it open when it
 	// takes messages back.
-	ended   atomic.Bool
-	calling sync.Mutex // the library would mix up the answers to concurrent calls
+	ended atomic.Bool
+	// cancelledLast says that the latest call was a cancel.
+	cancelledLast bool
+	calling       sync.Mutex // the library would mix up the answers to concurrent calls
 }
 
 func (s *subscription) lost() bool { return s.ended.Load() || s.channel.IsClosed() }
@@ -44,6 +46,7 @@ func (s *subscription) lost() bool { return s.ended.Load() || s.channel.IsClosed
 // the subscription must be closed.
 func (s *subscription) call(call func() error) error {
 	s.calling.Lock()
+	s.cancelledLast = false
 	return callWithin(context.Background(), s.timeout, func() error {
 		defer s.calling.Unlock()
 		return call()
@@ -254,6 +257,7 @@ func (s *subscription) cancel(w *window, hand func(*amqp.Delivery) error) error 
 	if err := s.call(func() error { return cmp.Or(s.channel.Qos(1, 0, false), s.channel.Cancel(w.name, false)) }); err != nil {
 		return err
 	}
+	s.cancelledLast = true
 	for d := range w.deliveries {
 		if err := hand(&d); err != nil {
 			return err
@@ -261,4 +265,14 @@ func (s *subscription) cancel(w *window, hand func(*amqp.Delivery) error) error 
 	}
 	w.deliveries = nil
 	return nil
+}
+
+// confirmCancel makes another call if the latest was a cancel. RabbitMQ answers a cancel twice
+// when it meets the deletion of a quorum queue, and the library then stops reading the whole
+// connection until someone takes the second answer. This call takes it, and fails.
+func (s *subscription) confirmCancel() error {
+	if !s.cancelledLast {
+		return nil
+	}
+	return s.call(func() error { return s.channel.Qos(1, 0, false) })
 }

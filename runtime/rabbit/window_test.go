@@ -3,6 +3,7 @@ package rabbit_test
 import (
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -49,5 +50,27 @@ func TestQueueKeepsRunningMessagesThroughChangesOfPrefetch(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// The broker can answer such a cancel twice.
+func TestPauseThatMeetsTheDeletionOfItsQueueLeavesOthersReceiving(t *testing.T) {
+	t.Parallel()
+	c, admin := connect(t), operator(t)
+	others, _ := c.Listen(quick, 1)
+	consumers := make([]driver.Consumer, 12)
+	var declaring sync.WaitGroup
+	for i := range consumers {
+		declaring.Go(func() { _, consumers[i] = c.Listen(driver.Queue{Name: "doomed" + strconv.Itoa(i)}, 1) })
+	}
+	declaring.Wait()
+	for i, consumer := range consumers {
+		time.AfterFunc(time.Duration(i)*time.Millisecond/2, func() { consumer.SetPrefetch(0) })
+		_, err := admin.QueueDelete(c.Prefix+"doomed"+strconv.Itoa(i), false, false, false)
+		must(t, err)
+	}
+	for _, id := range []string{"first", "second"} {
+		c.Send(quick, id)
+		c.Expect(others, id).Ack()
 	}
 }
