@@ -152,16 +152,16 @@ func TestUnblockingLetsAnEarlyRequestGoOn(t *testing.T) {
 
 func TestLettersShowTheKeysThatTheyHold(t *testing.T) {
 	b := openBilling(t)
-	const customer = "\x1b[2Jann"
+	const customer = "\x1b[2Jbakery"
 	b.send(customer, "")
 	b.send(customer, "inv1")
 	b.await(customer, "t-", mats.Dead, 1)
 	testserver.Eventually(t, "the letter has come", func() bool {
-		_, stdout, _ := b.run("dlq", "find", "ann")
+		_, stdout, _ := b.run("dlq", "find", "bakery")
 		return stdout != ""
 	})
-	output := b.expect("dlq list Bill.plan", 0, `no invoice \(key \\x1b\[2Jann, with 1 request behind it\)`) +
-		b.expect("dlq show Bill.plan t-", 0, `^Key +\S+ann, with 1 request behind it`) +
+	output := b.expect("dlq list Bill.plan", 0, `no invoice \(key \\x1b\[2Jbakery, with 1 request behind it\)`) +
+		b.expect("dlq show Bill.plan t-", 0, `^Key +\S+bakery, with 1 request behind it`) +
 		b.expect("status", 1, `^blocked keys +Bill.plan +1 request waits behind 1 dead letter`) +
 		b.expect("flows list", 0, `dead \(1 behind\)`) + b.expect("flows show Bill.plan "+customer, 0, `^Activity +dead`)
 	if strings.Contains(output, "\x1b") {

@@ -20,7 +20,7 @@ func TestAListedFlowIsFoundUntilItMovesOn(t *testing.T) {
 
 	_, err := r.FindFlow(r.ctx, plain.Stage, keyed.ID)
 	r.wantError(err, admin.ErrNotFound, "moved on")
-	r.check(r.CancelFlow(r.ctx, refTo(keyed), "ann"))
+	r.check(r.CancelFlow(r.ctx, refTo(keyed), "on-call"))
 	r.awaitFlows(admin.FlowQuery{Key: "a"}, "a awaits inv2: awaiting")
 	_, err = r.FindFlow(r.ctx, keyed.Stage, keyed.ID)
 	r.wantError(err, admin.ErrNotFound, "moved on")

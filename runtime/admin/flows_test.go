@@ -292,7 +292,7 @@ func TestServicesThatCannotAnswerAreNamed(t *testing.T) {
 		}
 	}
 	r.equal(len(must(r.Schedules(r.ctx)).Gaps), 2)
-	r.wantError(r.CancelFlow(r.ctx, admin.FlowRef{Stage: "Gone.keyed", Key: "a"}, "ann"), admin.ErrNoHost, "Gone.keyed")
+	r.wantError(r.CancelFlow(r.ctx, admin.FlowRef{Stage: "Gone.keyed", Key: "a"}, "on-call"), admin.ErrNoHost, "Gone.keyed")
 }
 
 func TestASlowListHoldsUpNoOtherCommand(t *testing.T) {
@@ -314,18 +314,18 @@ func TestACancelFromAListSparesALaterFlow(t *testing.T) {
 	first := r.awaitFlows(admin.FlowQuery{}, "a awaits inv1 first: awaiting").Flows[0]
 	bill.send("keyed", "a awaits inv1 second") // Its wait will have the same id.
 	queued := r.awaitFlows(admin.FlowQuery{TraceID: "a awaits inv1 second"}, "a awaits inv1 second: queued").Flows[0]
-	r.wantError(r.CancelFlow(r.ctx, refTo(queued), "ann"), admin.ErrInvalid, "no live flow")
+	r.wantError(r.CancelFlow(r.ctx, refTo(queued), "on-call"), admin.ErrInvalid, "no live flow")
 
-	r.check(r.CancelFlow(r.ctx, refTo(first), "ann"))
-	r.equal(bill.logged(`msg="command obeyed" app=Bill action=cancel-flow target=Bill.keyed by=ann`), 1)
+	r.check(r.CancelFlow(r.ctx, refTo(first), "on-call"))
+	r.equal(bill.logged(`msg="command obeyed" app=Bill action=cancel-flow target=Bill.keyed by=on-call`), 1)
 	r.awaitFlows(admin.FlowQuery{}, "a awaits inv1 second: awaiting")
-	r.wantError(r.CancelFlow(r.ctx, refTo(first), "ann"), admin.ErrNotFound, "moved on")
-	r.wantError(r.ResumeFlow(r.ctx, refTo(first), []byte(`{}`), "ann"), admin.ErrNotFound, "moved on")
+	r.wantError(r.CancelFlow(r.ctx, refTo(first), "on-call"), admin.ErrNotFound, "moved on")
+	r.wantError(r.ResumeFlow(r.ctx, refTo(first), []byte(`{}`), "on-call"), admin.ErrNotFound, "moved on")
 
 	byKey := admin.FlowRef{Stage: "Bill.keyed", Key: "a"}
-	r.check(r.CancelFlow(r.ctx, byKey, "ann"))
-	r.wantError(r.CancelFlow(r.ctx, byKey, "ann"), admin.ErrNotFound, "no flow is live")
-	r.wantError(r.CancelFlow(r.ctx, admin.FlowRef{Stage: "Bill.plain", Key: "a"}, "ann"), admin.ErrInvalid, "no keyed endpoint")
+	r.check(r.CancelFlow(r.ctx, byKey, "on-call"))
+	r.wantError(r.CancelFlow(r.ctx, byKey, "on-call"), admin.ErrNotFound, "no flow is live")
+	r.wantError(r.CancelFlow(r.ctx, admin.FlowRef{Stage: "Bill.plain", Key: "a"}, "on-call"), admin.ErrInvalid, "no keyed endpoint")
 }
 
 func TestAResumeIsCheckedBeforeAnythingChanges(t *testing.T) {
@@ -334,19 +334,19 @@ func TestAResumeIsCheckedBeforeAnythingChanges(t *testing.T) {
 	bill.send("keyed", long)
 	entry := r.awaitFlows(admin.FlowQuery{}, long+": awaiting").Flows[0]
 	for input, want := range map[string]string{`{"Amount": "secret"}`: "Amount", `{"Amuont": 1}`: "Amuont", `null`: "null", `{`: "not JSON"} {
-		r.wantError(r.ResumeFlow(r.ctx, refTo(entry), []byte(input), "ann"), admin.ErrInvalid, want)
+		r.wantError(r.ResumeFlow(r.ctx, refTo(entry), []byte(input), "on-call"), admin.ErrInvalid, want)
 	}
 	r.equal(bill.logged("secret")+bill.logged("Amuont"), 0)
-	r.check(r.ResumeFlow(r.ctx, refTo(entry), []byte(`{"Amount": 7}`), "ann"))
+	r.check(r.ResumeFlow(r.ctx, refTo(entry), []byte(`{"Amount": 7}`), "on-call"))
 	bill.send("keyed", "a ends")
 	bill.wantNotes("paid 7", "a ends")
 
 	bill.send("plain", "b awaits inv2")
 	r.awaitFlows(admin.FlowQuery{}, "b awaits inv2: awaiting")
 	byKey := admin.FlowRef{Stage: "Bill.plain:Paid", Key: "inv2"}
-	r.wantError(r.ResumeFlow(r.ctx, admin.FlowRef{Stage: "Bill.plain:Payd", Key: "inv2"}, []byte(`{}`), "ann"), admin.ErrInvalid, `did you mean "Bill.plain:Paid"`)
-	r.check(r.ResumeFlow(r.ctx, byKey, []byte(`{"Amount": 8}`), "ann"))
-	r.wantError(r.ResumeFlow(r.ctx, byKey, []byte(`{"Amount": 9}`), "ann"), admin.ErrNotFound, "no flow is waiting")
+	r.wantError(r.ResumeFlow(r.ctx, admin.FlowRef{Stage: "Bill.plain:Payd", Key: "inv2"}, []byte(`{}`), "on-call"), admin.ErrInvalid, `did you mean "Bill.plain:Paid"`)
+	r.check(r.ResumeFlow(r.ctx, byKey, []byte(`{"Amount": 8}`), "on-call"))
+	r.wantError(r.ResumeFlow(r.ctx, byKey, []byte(`{"Amount": 9}`), "on-call"), admin.ErrNotFound, "no flow is waiting")
 	bill.wantNotes("paid 7", "a ends", "paid 8")
 }
 
@@ -362,7 +362,7 @@ func TestAHeldResumeIsListedAndTakesNoAction(t *testing.T) {
 	if held := flows[0]; len(flows) != 1 || held.Activity != admin.Held || held.AwaitKey != "inv1" || held.Due.IsZero() || held.CanCancel || held.CanResume {
 		t.Errorf("the list is %+v", flows)
 	}
-	r.wantError(r.ResumeFlow(r.ctx, refTo(flows[0]), []byte(`{}`), "ann"), admin.ErrInvalid, "does not await")
+	r.wantError(r.ResumeFlow(r.ctx, refTo(flows[0]), []byte(`{}`), "on-call"), admin.ErrInvalid, "does not await")
 	bill.send("plain", "a awaits inv1")
 	bill.wantNotes("paid 7")
 }
@@ -382,7 +382,7 @@ func TestAnAwaitOfTheFirstReleaseIsListedAndResumed(t *testing.T) {
 	}))
 	entry := r.awaitFlows(admin.FlowQuery{}, "old: awaiting").Flows[0]
 	r.equal(entry.Since.UnixMilli(), since)
-	r.check(r.ResumeFlow(r.ctx, refTo(entry), []byte(`{"Amount": 7}`), "ann"))
+	r.check(r.ResumeFlow(r.ctx, refTo(entry), []byte(`{"Amount": 7}`), "on-call"))
 	bill.wantNotes("paid 7")
 }
 
@@ -398,10 +398,10 @@ func TestAScheduleIsListedOnceAndRunOnce(t *testing.T) {
 	r.equal(list.Schedules[0], admin.Schedule{ID: "Bill.nightly", App: "Bill", Expression: "0 3 29 2 *", Zone: "Europe/Oslo", Next: next, Replicas: 2})
 	r.equal(next.UTC().Format("01-02 15:04"), "02-29 02:00")
 
-	first := "tick " + must(r.RunSchedule(r.ctx, "Bill.nightly", "ann"))
+	first := "tick " + must(r.RunSchedule(r.ctx, "Bill.nightly", "on-call"))
 	bill.wantNotes(first)
-	bill.wantNotes(first, "tick "+must(r.RunSchedule(r.ctx, "Bill.nightly", "ann")))
-	r.equal(bill.logged("action=run-schedule target=Bill.nightly by=ann"), 2)
-	_, err := r.RunSchedule(r.ctx, "Bill.plain", "ann")
+	bill.wantNotes(first, "tick "+must(r.RunSchedule(r.ctx, "Bill.nightly", "on-call")))
+	r.equal(bill.logged("action=run-schedule target=Bill.nightly by=on-call"), 2)
+	_, err := r.RunSchedule(r.ctx, "Bill.plain", "on-call")
 	r.wantError(err, admin.ErrInvalid, "no schedule")
 }

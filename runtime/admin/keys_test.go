@@ -59,7 +59,7 @@ func TestTheLetterOfACancelledFlowHoldsNothing(t *testing.T) {
 	bill.send("keyed", "a dies")
 	bill.send("keyed", "a awaits inv1")
 	letters := r.awaitOneLetter(box)
-	r.check(r.CancelFlow(r.ctx, admin.FlowRef{Stage: box.Endpoint, Key: "a"}, "ann"))
+	r.check(r.CancelFlow(r.ctx, admin.FlowRef{Stage: box.Endpoint, Key: "a"}, "on-call"))
 	later := r.awaitFlows(admin.FlowQuery{}, "a awaits inv1: awaiting").Flows[0]
 	r.check(r.ReadKeys(r.ctx, box.Endpoint, letters))
 	r.equal(letters[0].KeyState, &admin.KeyState{})
@@ -68,7 +68,7 @@ func TestTheLetterOfACancelledFlowHoldsNothing(t *testing.T) {
 	r.equal(must(r.Delete(r.ctx, box, all)).Done, 1)
 	bill.send("keyed", "a ends")
 	r.awaitFlows(admin.FlowQuery{}, "a awaits inv1: awaiting", "a ends: queued")
-	r.check(r.ResumeFlow(r.ctx, refTo(later), []byte(`{"Amount": 7}`), "ann"))
+	r.check(r.ResumeFlow(r.ctx, refTo(later), []byte(`{"Amount": 7}`), "on-call"))
 	bill.wantNotes("paid 7", "a ends")
 }
 
@@ -93,7 +93,7 @@ func TestRetiringACalleeEndsItsCallersWait(t *testing.T) {
 		plan, _ := r.PlanRetirement(r.ctx, "Gone.charge")
 		return plan.Messages == 2
 	})
-	must(r.Retire(r.ctx, "Gone.charge", "ann"))
+	must(r.Retire(r.ctx, "Gone.charge", "on-call"))
 	bill.wantNotes("an operator retired Gone.charge", "a ends")
 }
 

@@ -19,7 +19,7 @@ import (
 
 func listFrom(t *testing.T, managementURL string) ([]driver.QueueStats, error) {
 	t.Helper()
-	a, err := New("amqp://ann:secret@unused/").Admin(driver.Client{Prefix: "mats."}, managementURL)
+	a, err := New("amqp://shop:secret@unused/").Admin(driver.Client{Prefix: "mats."}, managementURL)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,7 +28,7 @@ func listFrom(t *testing.T, managementURL string) ([]driver.QueueStats, error) {
 
 func TestManagementListing(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if user, password, _ := r.BasicAuth(); user != "ann" || password != "secret" || r.URL.EscapedPath() != "/api/queues/%2F" {
+		if user, password, _ := r.BasicAuth(); user != "shop" || password != "secret" || r.URL.EscapedPath() != "/api/queues/%2F" {
 			t.Errorf("%s asked for %s", user, r.URL)
 		}
 		_, _ = io.WriteString(w, `[{"name": "mats.new", "message_stats": []}, {"name": "foreign"},
@@ -61,7 +61,7 @@ func TestManagementTakesTheCurrentSecret(t *testing.T) {
 	}))
 	defer server.Close()
 	var token string
-	broker := New("amqp://ann:unused@unused/", Credentials(func(context.Context) (string, time.Time, error) { return token, time.Time{}, nil }))
+	broker := New("amqp://shop:unused@unused/", Credentials(func(context.Context) (string, time.Time, error) { return token, time.Time{}, nil }))
 	open := func(address string) driver.Admin {
 		a, err := broker.Admin(driver.Client{}, address)
 		if err != nil {
@@ -69,7 +69,7 @@ func TestManagementTakesTheCurrentSecret(t *testing.T) {
 		}
 		return a
 	}
-	plain, withUser := open(server.URL), open(strings.Replace(server.URL, "://", "://bob:own@", 1))
+	plain, withUser := open(server.URL), open(strings.Replace(server.URL, "://", "://oncall:own@", 1))
 	wantLogin := func(a driver.Admin, want string) {
 		t.Helper()
 		if _, err := a.Queues(t.Context()); err != nil {
@@ -79,10 +79,10 @@ func TestManagementTakesTheCurrentSecret(t *testing.T) {
 		}
 	}
 	for _, token = range []string{"first", "second"} {
-		wantLogin(plain, "ann:"+token)
+		wantLogin(plain, "shop:"+token)
 	}
 	token = ""
-	wantLogin(withUser, "bob:own")
+	wantLogin(withUser, "oncall:own")
 	if _, err := plain.Queues(t.Context()); !errors.Is(err, driver.ErrNoListing) || !strings.Contains(err.Error(), "get credentials") {
 		t.Errorf("without a secret it gave %v", err)
 	}
@@ -111,7 +111,7 @@ func TestManagementErrorsSayWhatToDo(t *testing.T) {
 		"redirect":      {answer(http.StatusTemporaryRedirect, ""), "redirects"},
 	} {
 		server := httptest.NewServer(c.handler)
-		_, err := listFrom(t, strings.Replace(server.URL, "://", "://bob:secret@", 1))
+		_, err := listFrom(t, strings.Replace(server.URL, "://", "://oncall:secret@", 1))
 		server.Close()
 		if !errors.Is(err, driver.ErrNoListing) || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %v, want ErrNoListing with %q and no password", name, err, c.want)

@@ -22,17 +22,17 @@ func TestAddress(t *testing.T) {
 		amqp, override string
 		want           server
 	}{
-		{"amqp://ann:p%40ss@mq:5673/shop", "", server{"http://mq:15672", "shop", "ann", "p@ss"}},
-		{"amqps://ann:pw@[::1]", "", server{"https://[::1]:15671", "/", "ann", "pw"}},
-		{"amqp://ann:pw@mq", "https://admin/mq/api/", server{"https://admin/mq", "/", "ann", "pw"}},
-		{"amqp://ann:pw@mq", "http://bob:other@admin:81", server{"http://admin:81", "/", "bob", "other"}},
+		{"amqp://shop:p%40ss@mq:5673/shop", "", server{"http://mq:15672", "shop", "shop", "p@ss"}},
+		{"amqps://shop:pw@[::1]", "", server{"https://[::1]:15671", "/", "shop", "pw"}},
+		{"amqp://shop:pw@mq", "https://admin/mq/api/", server{"https://admin/mq", "/", "shop", "pw"}},
+		{"amqp://shop:pw@mq", "http://oncall:other@admin:81", server{"http://admin:81", "/", "oncall", "other"}},
 	} {
 		m, err := clientFor(t, c.amqp, c.override)
 		if err != nil || !slices.Equal(m.servers, []server{c.want}) {
 			t.Errorf("%s and %q gave %+v, %v; want %+v", c.amqp, c.override, m, err, c.want)
 		}
 	}
-	for _, override := range []string{"admin:15672", "amqp://admin", "http://bob:sec ret@admin", "http://bob:123/secret@admin", "http://bob:1#secret@admin"} {
+	for _, override := range []string{"admin:15672", "amqp://admin", "http://oncall:sec ret@admin", "http://oncall:123/secret@admin", "http://oncall:1#secret@admin"} {
 		if _, err := clientFor(t, "amqp://mq", override); !errors.Is(err, errBadURL) {
 			t.Errorf("%q gave %v, want it refused as malformed", override, err)
 		}
