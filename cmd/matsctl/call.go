@@ -42,7 +42,7 @@ what each stage was given. The exit code is 1 for a failure or no reply in time.
 			defer cancel()
 			reply, err := client.Call(ctx, request)
 			if errors.Is(err, admin.ErrNoReply) {
-				return nof("%w\n\"matsctl queues\" and \"matsctl dlq list\" show where it is", err)
+				return nof("%w\n\"matsctl queues\", \"matsctl dlq list\" and \"matsctl flows list\" show where it is", err)
 			} else if err != nil {
 				return err
 			}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -140,7 +141,8 @@ func (d durationValue) Set(text string) error {
 // String allows for the zero value, on which package flag calls it.
 func (d durationValue) String() string { return fmt.Sprint(d.Value) }
 
-// parseMixed takes flags from among the arguments, up to a "--".
+// parseMixed takes flags from among the arguments, up to a "--". A negative integer, such as a
+// key, is an argument.
 func parseMixed(flags *flag.FlagSet, args []string) (positional []string, err error) {
 	var literal []string
 	if i := slices.Index(args, "--"); i >= 0 {
@@ -148,7 +150,14 @@ func parseMixed(flags *flag.FlagSet, args []string) (positional []string, err er
 	}
 	for {
 		if err := flags.Parse(args); err != nil {
-			return nil, err
+			name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: ")
+			if !unknown {
+				return nil, err
+			} else if _, notInteger := strconv.ParseInt(name, 10, 64); notInteger != nil {
+				return nil, fmt.Errorf(`%w; an argument that begins with a dash goes after the flags and "--"`, err)
+			}
+			positional, args = append(positional, name), flags.Args()
+			continue
 		}
 		if flags.NArg() == 0 {
 			return append(positional, literal...), nil

@@ -159,11 +159,15 @@ func (s *session) deleteAfterAsking(client *admin.Client, ctx context.Context, b
 	} else if found.Count == 0 {
 		return admin.Result{Examined: found.Total, Total: found.Total, Missing: found.Missing}, nil
 	}
+	s.readKeys(ctx, box.Endpoint, found.Sample)
 	for _, l := range found.Sample {
-		fmt.Fprintf(s.stderr, "%s  %s  %s\n", l.ID, line(l.TraceID), line(brief(l.Error, 100)))
+		fmt.Fprintf(s.stderr, "%s  %s  %s\n", l.ID, line(l.TraceID), line(errorAndKey(l)))
 	}
 	if more := found.Count - len(found.Sample); more > 0 {
 		fmt.Fprintf(s.stderr, "and %d more\n", more)
+	}
+	if found.Keyed > 0 {
+		fmt.Fprintf(s.stderr, "This covers %s with a key. Deleting one that holds its key cancels its flow, runs its undos, and starts the next request.\n", plural(found.Keyed, "letter"))
 	}
 	if err := s.confirm(ctx, fmt.Sprintf("Delete %s of %s for good?", plural(found.Count, letterNoun(box)), line(box.Endpoint)), "deleted"); err != nil {
 		return admin.Result{}, err

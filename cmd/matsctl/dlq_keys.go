@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 // readKeys finds out what waits behind letters. They are worth showing even if that fails.
@@ -16,7 +17,7 @@ func (s *session) readKeys(ctx context.Context, endpoint string, letters []admin
 
 // describeKey is for a letter that has a key.
 func describeKey(l admin.Letter, width int) string {
-	switch key := brief(l.Key, width); {
+	switch key := brief(printable.Key(l.Key), width); {
 	case l.KeyState == nil:
 		return key
 	case l.KeyState.Held:
@@ -24,6 +25,14 @@ func describeKey(l admin.Letter, width int) string {
 	default:
 		return key + ", no longer held"
 	}
+}
+
+// errorAndKey says on one line why a letter died, and what its key holds up.
+func errorAndKey(l admin.Letter) string {
+	if l.Key == "" {
+		return brief(l.Error, 100)
+	}
+	return brief(l.Error, 100) + " (key " + describeKey(l, 40) + ")"
 }
 
 // hasEnded reports whether the letter is known to be all that is left of a keyed flow.

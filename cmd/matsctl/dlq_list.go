@@ -150,10 +150,7 @@ func (s *session) printListing(box admin.Box, found listing, whole bool) error {
 func (s *session) printLetters(letters []admin.Letter) {
 	t := s.table("ID", "DIED", "TRACE", "ERROR")
 	for _, l := range letters {
-		text := brief(l.Error, 100)
-		if l.Key != "" {
-			text += " (key " + describeKey(l, 40) + ")"
-		}
+		text := errorAndKey(l)
 		if hasEnded(l) {
 			text = "[ended] " + text
 		} else if l.Obstacle != "" {

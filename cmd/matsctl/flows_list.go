@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 var flowsListCommand = command{
@@ -42,7 +43,7 @@ the exit code is then 1.
 			if err != nil {
 				return err
 			}
-			return cmp.Or(s.show(page, func() { s.printFlows(page) }), incomplete(page.Gaps))
+			return cmp.Or(s.show(page, func() { s.printFlows(page, query) }), incomplete(page.Gaps))
 		}
 	},
 }
@@ -116,17 +117,22 @@ func incomplete(gaps []admin.Gap) error {
 	return errors.Join(all...)
 }
 
-func (s *session) printFlows(page admin.FlowPage) {
+func (s *session) printFlows(page admin.FlowPage, query admin.FlowQuery) {
 	switch {
 	case len(page.Flows) > 0:
 		t := s.table("STAGE", "ACTIVITY", "KEY", "AWAITS", "SINCE", "UNTIL", "TRACE", "ACTIONS")
 		for _, f := range page.Flows {
-			t.row(f.Stage, activity(f), orDash(brief(f.Key, 40)), orDash(brief(f.AwaitKey, 40)), f.Since, until(f.Due), brief(f.TraceID, 60), actions(f))
+			t.row(f.Stage, activity(f), brief(keyCell(f.Key), 40), brief(keyCell(f.AwaitKey), 40), f.Since, until(f.Due), brief(f.TraceID, 60), actions(f))
 		}
 		t.Flush()
 	case len(page.Gaps) > 0:
 		s.printf("The services that answered have nothing to list.\n")
-	case page.Next == "":
+	case page.Next != "":
+	case query.After != "":
+		s.printf("The list has ended.\n")
+	case query.Key+query.TraceID != "":
+		s.printf("Nothing that waits matches. A key or a trace id must be exact, in upper and lower case too.\n")
+	default:
 		s.printf("Nothing waits.\n")
 	}
 	if page.Next != "" {
@@ -144,8 +150,8 @@ func (s *session) printKey(page admin.FlowPage) {
 		t := s.table()
 		t.row("Stage", f.Stage)
 		t.row("Activity", f.Activity)
-		t.row("Key", orDash(f.Key))
-		t.row("Awaits", orDash(f.AwaitKey))
+		t.row("Key", keyCell(f.Key))
+		t.row("Awaits", keyCell(f.AwaitKey))
 		t.row("Since", f.Since)
 		t.row("Until", until(f.Due))
 		t.row("Trace", f.TraceID)
@@ -159,7 +165,7 @@ func (s *session) printKey(page admin.FlowPage) {
 	if len(others.Flows) > 0 {
 		more := len(others.Flows) > screenful
 		others.Flows = others.Flows[:min(len(others.Flows), screenful)]
-		if s.printFlows(others); more {
+		if s.printFlows(others, admin.FlowQuery{}); more {
 			s.printf("and more, which \"flows list -key\" lists\n")
 		}
 	}
@@ -193,4 +199,4 @@ func until(due time.Time) string {
 	return clock(due)
 }
 
-func orDash(text string) string { return cmp.Or(text, "-") }
+func keyCell(key string) string { return cmp.Or(printable.Key(key), "-") }

@@ -150,6 +150,19 @@ func TestUnblockingLetsAnEarlyRequestGoOn(t *testing.T) {
 	b.expect("flows unblock Bill.plan 42 -yes", 1, `no request of Bill.plan`)
 }
 
+func TestKeysThatLookLikeFlagsOrLikeEachOther(t *testing.T) {
+	b := openBilling(t)
+	for customer, invoice := range map[string]string{"-5": "inv1", "-x": "inv2", "a": "inv3", "a ": "inv4"} {
+		b.send(customer, invoice)
+		b.await(customer, "t-"+invoice, mats.Awaiting, 0)
+	}
+	b.expect("flows list", 0, `awaiting +a +inv3`, `awaiting +"a " +inv4`)
+	b.expect("flows list -key A", 0, `^Nothing that waits matches`)
+	b.expect("flows cancel Bill.plan -5 -yes", 0, `The flow is cancelled`)
+	b.expect("flows cancel Bill.plan -x -yes", 2, `after the flags and "--"`)
+	b.expect("flows cancel -yes Bill.plan -- -x", 0, `The flow is cancelled`)
+}
+
 func TestLettersShowTheKeysThatTheyHold(t *testing.T) {
 	b := openBilling(t)
 	const customer = "\x1b[2Jbakery"
@@ -167,6 +180,8 @@ func TestLettersShowTheKeysThatTheyHold(t *testing.T) {
 	if strings.Contains(output, "\x1b") {
 		t.Errorf("a key reached the terminal as it is:\n%q", output)
 	}
+	b.attended, b.typed = true, "n\n"
+	b.expect("dlq delete Bill.plan -all", 1, `bakery, with 1 request behind it`, `1 letter with a key.* cancels its flow, runs its undos`)
 	b.expect("flows cancel Bill.plan -yes "+customer, 0)
 	b.expect("dlq list Bill.plan", 0, `\[ended\] no invoice`, `^\[ended\] marks 1 letter`)
 	b.expect("dlq show Bill.plan t-", 0, `^Reissue +pointless`)

@@ -184,7 +184,7 @@ func TestCommandLine(t *testing.T) {
 		"dlq lsit":                         `unknown command "dlq lsit"`,
 		"amqp://oncall:secret@host queues": "unknown command",
 		"-all dlq list":                    "go after its name",
-		"queues -al":                       "not defined: -al; see matsctl queues -h",
+		"queues -al":                       `not defined: -al; .* after the flags and "--"; see matsctl queues -h`,
 		"dlq show Order.place":             `usage: matsctl dlq show \[flags\] ENDPOINT ID`,
 		"dlq list Order":                   "Service.name",
 		"dlq reissue Order.place":          "say which letters",

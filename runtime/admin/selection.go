@@ -13,6 +13,8 @@ import (
 type Selection struct {
 	// Count of the box's Total letters were chosen.
 	Count, Total int
+	// Keyed counts the chosen letters that have a Key.
+	Keyed int
 	// Missing are the IDs that matched no letter.
 	Missing []string
 	// Sample is the first 20 of the letters, for the question to name.
@@ -27,6 +29,9 @@ const sampleSize = 20
 func (s *Selection) add(l *Letter) {
 	s.Count++
 	s.copies[l.ID]++
+	if l.Key != "" {
+		s.Keyed++
+	}
 	if len(s.Sample) < sampleSize {
 		s.Sample = append(s.Sample, *l)
 	}

@@ -42,7 +42,7 @@ func (fl *Flow[Rep]) Reply() (reply Rep, err error) {
 	f.t.Helper()
 	answers := fl.answers()
 	if len(answers) == 0 {
-		f.t.Fatalf("matstest: no reply: the flow is dead-lettered, or waits for the clock, a Resume or a held fake; its path is %v", fl.Path())
+		f.t.Fatalf("matstest: no reply: the flow is dead-lettered, or waits for the clock, a Resume, its turn at a key or a held fake; its path is %v", fl.Path())
 	}
 	if failure := answers[0].Failure; failure != nil {
 		return reply, new(mats.Failure(*failure))

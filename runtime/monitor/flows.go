@@ -31,6 +31,15 @@ func (f flowRow) Level() string {
 	return map[mats.Activity]string{mats.Dead: "bad", mats.Retrying: "warn", admin.Early: "warn"}[f.Activity]
 }
 
+// LetterFilter finds a dead flow's letter. A filter matches parts of texts, so that a key such
+// as 7 would find most letters.
+func (f flowRow) LetterFilter() string {
+	if len(f.TraceID) > len(f.Key) {
+		return f.TraceID
+	}
+	return f.Key
+}
+
 // Explain says what its activity means.
 func (f flowRow) Explain() string {
 	return map[mats.Activity]string{
@@ -141,8 +150,13 @@ type flowMatch struct {
 
 func (f flowMatch) Link() string { return "flows?" + f.filter.Encode() }
 
-func searchFlows(ctx context.Context, client *admin.Client, text string) (found flowMatches) {
-	found.lists = []flowMatch{{As: "key", filter: url.Values{"key": {text}}}, {As: "trace id", filter: url.Values{"trace": {text}}}}
+// searchFlows allows that spaces around the text may be a slip, or part of a key.
+func searchFlows(ctx context.Context, client *admin.Client, typed string) (found flowMatches) {
+	text := strings.TrimSpace(typed)
+	found.lists = []flowMatch{{As: "key", filter: url.Values{"key": {typed}}}, {As: "trace id", filter: url.Values{"trace": {text}}}}
+	if text != typed {
+		found.lists = append(found.lists, flowMatch{As: "key, without the spaces around it", filter: url.Values{"key": {text}}})
+	}
 	if checkEndpoint(text) == nil {
 		found.lists = append(found.lists, flowMatch{As: "endpoint", filter: url.Values{"endpoint": {text}}})
 	}
@@ -179,7 +193,7 @@ type flowHits struct {
 
 // flowHits returns what the reader may see of matches, which others may share.
 func (m *Monitor) flowHits(r *http.Request, text string, found flowMatches) flowHits {
-	hits := flowHits{Schedules: m.listSchedules(r, text), Gaps: display.FirstOf(found.gaps, maxGaps), Err: found.err}
+	hits := flowHits{Schedules: m.listSchedules(r, strings.TrimSpace(text)), Gaps: display.FirstOf(found.gaps, maxGaps), Err: found.err}
 	_, hits.Restricted = m.readable(r)
 	for _, l := range found.lists {
 		if l.Rows = m.access.flowRows(r, l.Flows, l.filter); len(l.Rows) > 0 || l.Next != "" {

@@ -502,3 +502,20 @@ func TestLongInputIsTakenOrKept(t *testing.T) {
 	}
 	s.act(link, `confirmed=1&input={"note":"`+note[:200_000]+`"}`, "The flow was resumed")
 }
+
+func TestKeysThatDifferInSpacesAreToldApart(t *testing.T) {
+	t.Parallel()
+	s := openBilling(t, admin.Config{Broker: memory.New()})
+	s.renew(plan{"c1", ""}, "first", mats.Awaiting, 0)
+	s.renew(plan{"c1 ", ""}, "second", mats.Awaiting, 0)
+	s.await("search?q=c1+", `"c1 "`, "second", "without the spaces", "first")
+}
+
+func TestADeadFlowWithAShortKeyLeadsToItsOwnLetter(t *testing.T) {
+	t.Parallel()
+	s := openBilling(t, admin.Config{Broker: memory.New()})
+	s.renew(plan{"1", "die"}, "first", mats.Dead, 0)
+	s.renew(plan{"12", "die"}, "second", mats.Dead, 0)
+	link := regexp.MustCompile(`dead\?endpoint=[^"]*`).FindString(s.await("flows?key=1", "Letter").html)
+	s.await(html.UnescapeString(link), "1 of 2 letters", "first")
+}

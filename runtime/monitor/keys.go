@@ -59,13 +59,3 @@ func (s *surveyor) blockedKeys(ctx context.Context) ([]admin.Alert, error) {
 	}
 	return alerts, nil
 }
-
-// countKeyed leaves out the letters of flows that had no key.
-func countKeyed(letters []*admin.Letter) (n int) {
-	for _, l := range letters {
-		if l.Key != "" {
-			n++
-		}
-	}
-	return n
-}

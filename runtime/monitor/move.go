@@ -155,8 +155,7 @@ type question struct {
 	List    string
 	// Unlisted letters match too, but the index had no room for them.
 	Unlisted int
-	// Keyed counts the letters whose flows held a key, and KeysErr is why Letters say no more of that.
-	Keyed   int
+	// KeysErr is why Letters do not say what waits behind their keys.
 	KeysErr error
 }
 
@@ -195,7 +194,7 @@ func (m *Monitor) confirm(r *http.Request) (page, error) {
 	// The token is that of the page that led here, so a yes after Back is a repeat too,
 	// and a yes from another person's page is not.
 	form.Set("once", cmp.Or(form.Get("once"), l.ID))
-	q := question{move: mv, Form: form, Unlisted: l.Count - len(l.Letters), Keyed: countKeyed(l.Letters)}
+	q := question{move: mv, Form: form, Unlisted: l.Count - len(l.Letters)}
 	if m.access.mayRead(r, mv.Box.Endpoint) {
 		var sample []admin.Letter
 		sample, q.KeysErr = m.withKeys(r.Context(), mv.Box.Endpoint, mv.Choice.Within.Sample)

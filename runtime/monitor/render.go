@@ -19,6 +19,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/monitor/internal/display"
+	"github.com/matsgen/matsgen/runtime/printable"
 )
 
 //go:embed pages
@@ -34,6 +35,7 @@ var formats = template.FuncMap{
 	"utc":        func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 	"text":       display.Visible,
 	"line":       func(limit int, text string) string { return display.Shorten(display.FirstLine(text), limit) },
+	"key":        func(key string) string { return display.Visible(printable.Key(key)) },
 	"boxLink":    display.BoxLink,
 	"endpointOf": display.EndpointOf,
 	"stageName":  func(id string) string { _, name := admin.SplitStage(id); return name },

@@ -49,8 +49,8 @@ type hit struct {
 // search looks for a text among the dead and muted letters of all endpoints, and among
 // the flows and schedules.
 func (m *Monitor) search(r *http.Request) (page, error) {
-	text, since := strings.TrimSpace(r.Form.Get("q")), sinceOf(r)
-	if text == "" {
+	text, since := r.Form.Get("q"), sinceOf(r)
+	if strings.TrimSpace(text) == "" {
 		return page{redirect: "dead"}, nil
 	}
 	answer := page{Template: "search", Title: "Search for “" + display.Shorten(text, 100) + "”"}

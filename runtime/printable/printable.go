@@ -37,6 +37,15 @@ func Escape(text, keep string, spell func(rune) string) string {
 	return out.String()
 }
 
+// Key puts quotes around a key that begins or ends with white space, which would look like the
+// key without it. One that begins with a quote gets them too, so that they are never ambiguous.
+func Key(key string) string {
+	if key != strings.TrimSpace(key) || strings.HasPrefix(key, `"`) {
+		return `"` + key + `"`
+	}
+	return key
+}
+
 // Go spells a rune as a Go string does.
 func Go(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") }
 

@@ -23,3 +23,11 @@ func TestCut(t *testing.T) {
 		}
 	}
 }
+
+func TestKey(t *testing.T) {
+	for key, want := range map[string]string{"": "", "a b": "a b", "a ": `"a "`, "\u00a0a": "\"\u00a0a\"", `"a "`: `""a ""`} {
+		if got := Key(key); got != want {
+			t.Errorf("Key(%q) = %q, want %q", key, got, want)
+		}
+	}
+}

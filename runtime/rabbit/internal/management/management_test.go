@@ -22,10 +22,10 @@ func TestAddress(t *testing.T) {
 		amqp, override string
 		want           server
 	}{
-		{"amqp://shop:p%40ss@mq:5673/shop", "", server{"http://mq:15672", "shop", "shop", "p@ss"}},
-		{"amqps://shop:pw@[::1]", "", server{"https://[::1]:15671", "/", "shop", "pw"}},
-		{"amqp://shop:pw@mq", "https://admin/mq/api/", server{"https://admin/mq", "/", "shop", "pw"}},
-		{"amqp://shop:pw@mq", "http://oncall:other@admin:81", server{"http://admin:81", "/", "oncall", "other"}},
+		{"amqp://orders:p%40ss@mq:5673/shop", "", server{"http://mq:15672", "shop", "orders", "p@ss"}},
+		{"amqps://orders:pw@[::1]", "", server{"https://[::1]:15671", "/", "orders", "pw"}},
+		{"amqp://orders:pw@mq", "https://admin/mq/api/", server{"https://admin/mq", "/", "orders", "pw"}},
+		{"amqp://orders:pw@mq", "http://oncall:other@admin:81", server{"http://admin:81", "/", "oncall", "other"}},
 	} {
 		m, err := clientFor(t, c.amqp, c.override)
 		if err != nil || !slices.Equal(m.servers, []server{c.want}) {
