@@ -53,7 +53,7 @@ func (s *session) askToCancel(ctx context.Context, client *admin.Client, ref adm
 	if err != nil {
 		return "", err
 	} else if len(page.Flows) == 0 {
-		return "", cmp.Or(incomplete(page.Gaps), nof("%s has no live flow for the key %q; only the flows of a keyed endpoint can be cancelled", ref.Stage, ref.Key))
+		return "", cmp.Or(notFoundYet(page.Gaps), nof("%s has no live flow for the key %q; only a keyed flow can be cancelled, and by its own key, not by one that it awaits", ref.Stage, ref.Key))
 	}
 	f := page.Flows[0]
 	fmt.Fprintf(s.stderr, "%s has been %s at %s since %s, with %s behind it.\n", line(f.TraceID), line(string(f.Activity)), line(f.Stage), clock(f.Since), plural(f.Queued, "request"))
@@ -117,7 +117,7 @@ this again for as long as "flows show" lists an early request.
 			if err != nil {
 				return err
 			} else if len(page.Flows) == 0 {
-				return cmp.Or(incomplete(page.Gaps), nof("no request of %s with the key %q waits for an earlier one that has not come", endpoint, key))
+				return cmp.Or(notFoundYet(page.Gaps), nof("no request of %s with the key %q waits for an earlier one that has not come", endpoint, key))
 			}
 			f := page.Flows[0]
 			if !*yes {

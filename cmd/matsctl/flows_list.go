@@ -68,7 +68,7 @@ awaits the key. The exit code is 1 if there is none.
 			if err != nil {
 				return err
 			} else if len(page.Flows) == 0 {
-				return cmp.Or(incomplete(page.Gaps), nof("nothing of %s has or awaits the key %q", endpointOf(args[0]), args[1]))
+				return cmp.Or(notFoundYet(page.Gaps), nof("nothing of %s has or awaits the key %q", endpointOf(args[0]), args[1]))
 			}
 			return cmp.Or(s.show(page, func() { s.printKey(page) }), incomplete(page.Gaps))
 		}
@@ -115,6 +115,14 @@ func incomplete(gaps []admin.Gap) error {
 		all = append(all, errors.New(line(gap.Text)))
 	}
 	return errors.Join(all...)
+}
+
+// notFoundYet returns the error for a key that only the services in the gaps can have.
+func notFoundYet(gaps []admin.Gap) error {
+	if len(gaps) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the services that answered have no such flow, but %w", incomplete(gaps))
 }
 
 func (s *session) printFlows(page admin.FlowPage, query admin.FlowQuery) {

@@ -39,7 +39,7 @@ type billing struct {
 	ran chan string
 }
 
-func openBilling(t *testing.T) *billing {
+func openBilling(t *testing.T, hostMore ...func(*mats.Node)) *billing {
 	b := &billing{shop: memoryShop(t), ran: make(chan string, 10)}
 	store, err := sqlite.Open(filepath.Join(t.TempDir(), "db"))
 	b.check(err)
@@ -66,6 +66,9 @@ func openBilling(t *testing.T) *billing {
 		note(s, s.TraceID())
 		return nil
 	})
+	for _, host := range hostMore {
+		host(b.node)
+	}
 	b.plans = codegen.NewEndpoint[plan, int](b.node, "Bill.plan", key)
 	b.check(b.node.Start(t.Context()))
 	t.Cleanup(func() { _ = b.node.Stop(context.Background()) })
@@ -103,6 +106,8 @@ func TestFlowsAreListedShownAndResumed(t *testing.T) {
 	b.expect("flows show Bill.plan 43", 1, `nothing of Bill.plan has or awaits the key "43"`)
 
 	b.expect(`flows resume Bill.plan:Paid inv1 {"Amuont":7}`, 2, `unknown field "Amuont"`)
+	b.expect(`flows resume Bill.plan inv1 {}`, 2, `no stage that awaits; give Bill.plan:Paid`)
+	b.expect(`flows cancel Bill.leap 42 -yes`, 2, `no keyed endpoint$`)
 	b.expect(`flows resume Bill.plan:Paid inv9 {}`, 1, `no flow is waiting`)
 	b.expect(`flows resume Bill.plan:Paid inv1 {"Amount":7}`, 0, `^The flow is resumed`, `by=`)
 	if ran := <-b.ran; ran != "paid 7" {
@@ -110,6 +115,7 @@ func TestFlowsAreListedShownAndResumed(t *testing.T) {
 	}
 
 	b.check(b.node.Stop(t.Context()))
+	b.expect("flows show Bill.plan 42", 1, `have no such flow, but this may not be all`)
 	if output := b.expect("flows list", 1, `this may not be all`, `Bill: No replica answers for Bill.leap, Bill.plan`); strings.Contains(output, "Nothing waits") {
 		t.Errorf("a stopped service has nothing:\n%s", output)
 	}
@@ -185,6 +191,44 @@ func TestLettersShowTheKeysThatTheyHold(t *testing.T) {
 	b.expect("flows cancel Bill.plan -yes "+customer, 0)
 	b.expect("dlq list Bill.plan", 0, `\[ended\] no invoice`, `^\[ended\] marks 1 letter`)
 	b.expect("dlq show Bill.plan t-", 0, `^Reissue +pointless`)
+}
+
+func TestOnlyTheLastLetterOfATraceIDHoldsTheKey(t *testing.T) {
+	b := openBilling(t)
+	b.send("42", "")
+	b.await("42", "t-", mats.Dead, 0)
+	b.expect("flows cancel Bill.plan 42 -yes", 0)
+	b.send("42", "")
+	testserver.Eventually(t, "both letters have come", func() bool {
+		_, stdout, _ := b.run("dlq", "find", "invoice", "Bill.plan")
+		return strings.Contains(stdout, "2 dead letters")
+	})
+	b.expect("dlq list Bill.plan", 0, `\[ended\] .*no longer held\)\n.*t- +no invoice \(key 42, with 0 requests`)
+}
+
+func TestCancellingSaysThatAnUndoKeepsTheKey(t *testing.T) {
+	b := openBilling(t, func(node *mats.Node) {
+		key := codegen.KeyOf(func(p plan) string { return p.Customer })
+		codegen.HostFunc(node, "Bank.charge", func(context.Context, *mats.Stage, int) (int, error) { return 1, nil }, nil)
+		codegen.HostStages(node, "Bill.order", planStages{}, codegen.Keyed(nil, key),
+			codegen.StartStep(func(_ planStages, _ context.Context, f *planFlow, _ plan) (mats.Outcome, error) {
+				return codegen.CallOutcome(f.Stage, "Charge", "Bank.charge", 1)
+			}),
+			codegen.NextStep("Charge", func(_ planStages, _ context.Context, f *planFlow, _ int) (mats.Outcome, error) {
+				return codegen.AwaitOutcome(f.Stage, "Paid", "inv1")
+			}).Undo("Bank.unhosted"),
+			codegen.AwaitStep("Paid", func(_ planStages, _ context.Context, f *planFlow, _ payment) (mats.Outcome, error) {
+				return codegen.EndOutcome(f.Stage)
+			}))
+	})
+	b.check(codegen.NewTerminator[plan](b.node, "Bill.order").Send(t.Context(), plan{Customer: "42"}))
+	testserver.Eventually(t, "the flow awaits", func() bool {
+		s, _ := codegen.Status(t.Context(), b.node, "Bill.order", "42")
+		return s.Activity == mats.Awaiting
+	})
+	b.expect("flows cancel Bill.order 42 -yes", 0, `The flow is cancelled`)
+	b.expect("flows cancel Bill.order 42 -yes", 2, `keeps its key until its undos have answered`)
+	b.check(codegen.Cancel(t.Context(), b.node, "Bill.order", "42", nil))
 }
 
 func TestSchedulesAreListedAndRun(t *testing.T) {

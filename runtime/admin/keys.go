@@ -66,8 +66,20 @@ func (c *Client) readKeys(ctx context.Context, r roster, endpoint string, letter
 			}
 		}
 	}
+	// The flows of a key may share a trace id. Only the one that died last can still hold the key.
+	holderOf := func(l Letter) holder { return holder{l.Key, l.Stage, flow.Searchable(l.TraceID, flow.MaxTraceID)} }
+	last := map[holder]Letter{}
+	for _, l := range letters {
+		if l.Key != "" && l.At.After(last[holderOf(l)].At) {
+			last[holderOf(l)] = l
+		}
+	}
 	for i, l := range letters {
-		if n, held := queued[holder{l.Key, l.Stage, flow.Searchable(l.TraceID, flow.MaxTraceID)}]; l.Key != "" {
+		n, held := queued[holderOf(l)]
+		if later := last[holderOf(l)]; later.At.After(l.At) && later.MessageID != l.MessageID {
+			n, held = 0, false
+		}
+		if l.Key != "" {
 			letters[i].KeyState = &KeyState{held, n}
 		}
 	}

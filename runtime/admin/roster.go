@@ -103,7 +103,13 @@ func stagesOf(i *control.Inventory) []string { return i.Stages }
 // lacking returns the error for a name that is not among the known ones of its kind.
 func (r roster) lacking(kind, name string, known []string) error {
 	if slices.Contains(r.all(stagesOf), flow.EndpointOf(name)) {
-		return invalid("%s is no %s%s", name, kind, suggestion(name, known))
+		// The endpoint exists, so another one is not what was meant.
+		own := slices.DeleteFunc(slices.Clone(known), func(other string) bool { return flow.EndpointOf(other) != flow.EndpointOf(name) })
+		hint := suggestion(name, own)
+		if hint == "" && len(own) > 0 {
+			hint = "; give " + strings.Join(own, " or ")
+		}
+		return invalid("%s is no %s%s", name, kind, hint)
 	}
 	if hint := suggestion(name, known); hint != "" {
 		return fmt.Errorf("%w for %s%s", ErrNoHost, name, hint)

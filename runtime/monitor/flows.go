@@ -92,6 +92,7 @@ type flowsPage struct {
 func (p flowsPage) Filtered() bool { return p.Query.Endpoint+p.Query.Key+p.Query.TraceID != "" }
 
 func (m *Monitor) flows(r *http.Request) (page, error) {
+	r.Form.Set("endpoint", display.EndpointOf(r.Form.Get("endpoint"))) // The list shows stages, and people copy from it.
 	filter := flowFilter(r.Form)
 	// A key or a trace id may begin or end with a space.
 	q := admin.FlowQuery{Endpoint: strings.TrimSpace(filter.Get("endpoint")), Key: filter.Get("key"), TraceID: filter.Get("trace"), After: filter.Get("after")}

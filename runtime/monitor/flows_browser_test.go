@@ -351,6 +351,7 @@ func keepKeysAsText(b tab, s *billing) {
 	seeText("#flow")
 	b.click(confirmed)
 	b.see("#did", "The flow was cancelled", trace)
+	b.see(".empty", "") // A page that still waits has no rows either, and would drop what is typed next.
 	b.seeRows()
 	if got := b.eval(`new URLSearchParams(location.search).get("key")`); got != key {
 		s.t.Errorf("the list is for the key %q, want %q", got, key)
@@ -508,6 +509,7 @@ func TestKeysThatDifferInSpacesAreToldApart(t *testing.T) {
 	s := openBilling(t, admin.Config{Broker: memory.New()})
 	s.renew(plan{"c1", ""}, "first", mats.Awaiting, 0)
 	s.renew(plan{"c1 ", ""}, "second", mats.Awaiting, 0)
+	s.await("flows?endpoint=Billing.renew:Paid", `"c1 "`, "first")
 	s.await("search?q=c1+", `"c1 "`, "second", "without the spaces", "first")
 }
 

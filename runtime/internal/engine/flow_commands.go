@@ -20,6 +20,10 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/waits"
 )
 
+// errUndoing is only for operators, who cancel to free a key and must hear that it stays taken.
+var errUndoing = fmt.Errorf("%w: the flow has failed or been cancelled already, and keeps its key until its undos have answered; "+
+	"if they do not, look for a stopped service, or for a dead letter with the flow's trace id", control.ErrInvalid)
+
 // flowCommands carries out operators' commands about a node's flows, as a [control.Flows].
 type flowCommands struct {
 	listing.Reader
@@ -78,7 +82,7 @@ func (f *flowCommands) Cancel(ctx context.Context, endpoint string, change contr
 				return fmt.Errorf("%w: the entry is no live flow of a key of %s", control.ErrInvalid, endpoint)
 			}
 		}
-		return f.node.Cancel(ctx, s, key, by)
+		return f.node.cancelFlow(ctx, s, key, by, errUndoing)
 	})
 }
 

@@ -50,6 +50,11 @@ func (n *Node) FlowStatus(ctx context.Context, endpoint, key string) (status Flo
 // Cancel fails the live flow for a key, at the endpoint that s is addressed to. Its caller is
 // told that by has done so, or else the stage or the app that this is called from.
 func (n *Node) Cancel(ctx context.Context, s *Send, key, by string) error {
+	return n.cancelFlow(ctx, s, key, by, nil)
+}
+
+// cancelFlow returns ifUndoing for a flow that is running its undos already.
+func (n *Node) cancelFlow(ctx context.Context, s *Send, key, by string, ifUndoing error) error {
 	if s.ShapesFlow || s.After > 0 || len(s.Attachments)+len(s.Properties) > 0 {
 		return errors.New("the only option here is InTx")
 	}
@@ -62,7 +67,9 @@ func (n *Node) Cancel(ctx context.Context, s *Send, key, by string) error {
 		}
 		c := n.connection.Load()
 		cancelled, err := c.keys.Cancel(ctx, tx, s.To, key, by)
-		if err == nil {
+		if cancelled.Undoing {
+			return nil, ifUndoing
+		} else if err == nil {
 			err = txn.HalfDone(c.txns.Release(ctx, tx, cancelled.Dropped))
 		}
 		return cancelled.Sent, err
@@ -72,7 +79,7 @@ func (n *Node) Cancel(ctx context.Context, s *Send, key, by string) error {
 // reportBusyRefusal tells of a request that was refused because its unique key is live.
 func (n *Node) reportBusyRefusal(request *flow.Envelope) {
 	if stack := request.Stack; len(stack) == 0 || stack[len(stack)-1].Topic { // It has no caller to tell.
-		n.config.Logger.Warn("request dropped: its unique key has a live flow", append(logAttrs(request), "from", request.From)...)
+		n.config.Logger.Warn("request dropped: its unique key has a live flow", append(logAttrs(request), "key", request.Key, "from", request.From)...)
 	}
 	n.counts.busyRefusals.Add(1)
 }

@@ -67,6 +67,8 @@ type Cancelled struct {
 	Sent []flow.Outgoing
 	// Dropped are the attachments that no stage will get.
 	Dropped []flow.Attachment
+	// Undoing says that nothing was done, since the flow is running its undos already.
+	Undoing bool
 }
 
 // Cancel fails a key's live flow, in the name of by. A stage that is running for it then finds
@@ -78,7 +80,7 @@ func (t *Table) Cancel(ctx context.Context, q driver.Querier, endpoint, name, by
 	}
 	row, parked, err := k.lockLive(name)
 	if err != nil || parked.Return.Unwinding != nil {
-		return c, err
+		return Cancelled{Undoing: err == nil}, err
 	}
 	answers := make([]*flow.Envelope, len(row.Parts))
 	for i, body := range row.Parts {
@@ -99,7 +101,7 @@ func (t *Table) Cancel(ctx context.Context, q driver.Querier, endpoint, name, by
 	if err := k.replace(name, row, parked, changes.Wait); err != nil {
 		return c, txn.HalfDone(err)
 	}
-	return Cancelled{append(changes.Messages, k.sent...), input.Attachments}, nil
+	return Cancelled{Sent: append(changes.Messages, k.sent...), Dropped: input.Attachments}, nil
 }
 
 // lockLive locks the wait of a key's live flow, and returns it with the message in it.
