@@ -27,12 +27,12 @@ func TestQueuedRequestGetsNothingFromTheContextThatFreesItsKey(t *testing.T) {
 	as := func(user string) context.Context { return context.WithValue(f.ctx, userKey{}, user) }
 	hook := hostHook(node, true, 0)
 	f.start(node)
-	f.check(hook.Send(as("ann"), "a first"))
-	f.check(hook.Send(as("bob"), "a second"))
+	f.check(hook.Send(as("bakery"), "a first"))
+	f.check(hook.Send(as("florist"), "a second"))
 	f.awaitStatus(node, "T.hook", "a", mats.Awaiting, 1)
 	f.check(codegen.Cancel(as("admin"), node, "T.hook", "a", nil))
 	f.check(f.hook(f.ctx, node, "a second", "paid", holdLong))
-	f.wantNotes("a second paid by bob")
+	f.wantNotes("a second paid by florist")
 }
 
 // deleteLetter sends what the tools do when they delete a letter, and waits until that is handled.
