@@ -158,7 +158,8 @@ func TestUnblockingLetsAnEarlyRequestGoOn(t *testing.T) {
 
 func TestKeysThatLookLikeFlagsOrLikeEachOther(t *testing.T) {
 	b := openBilling(t)
-	for customer, invoice := range map[string]string{"-5": "inv1", "-x": "inv2", "a": "inv3", "a ": "inv4"} {
+	for i, customer := range []string{"-5", "-x", "a", "a "} {
+		invoice := fmt.Sprint("inv", i+1)
 		b.send(customer, invoice)
 		b.await(customer, "t-"+invoice, mats.Awaiting, 0)
 	}
