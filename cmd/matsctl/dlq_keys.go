@@ -17,11 +17,17 @@ func (s *session) readKeys(ctx context.Context, endpoint string, letters []admin
 
 // describeKey is for a letter that has a key.
 func describeKey(l admin.Letter, width int) string {
-	switch key := brief(printable.Key(l.Key), width); {
+	key := brief(printable.Key(l.Key), width)
+	if l.KeyedCaller != nil {
+		key += " of " + brief(l.KeyedCaller.Endpoint, width)
+	}
+	switch {
 	case l.KeyState == nil:
 		return key
 	case l.KeyState.Held:
 		return fmt.Sprintf("%s, with %s behind it", key, plural(l.KeyState.Queued, "request"))
+	case l.KeyedCaller != nil:
+		return key + "; its caller has ended or gone on, but a reissue would still run the stage"
 	default:
 		return key + ", no longer held"
 	}
@@ -36,6 +42,8 @@ func errorAndKey(l admin.Letter) string {
 }
 
 // hasEnded reports whether the letter is known to be all that is left of a keyed flow.
-func hasEnded(l admin.Letter) bool { return l.KeyState != nil && !l.KeyState.Held }
+func hasEnded(l admin.Letter) bool {
+	return l.KeyedCaller == nil && l.KeyState != nil && !l.KeyState.Held
+}
 
 const endedText = "its flow has been cancelled or has gone on, so a reissue would run no stage; delete it"

@@ -75,9 +75,11 @@ type Letter struct {
 	// Obstacle is empty if the letter can be reissued as it is.
 	Obstacle Obstacle `json:"obstacle,omitempty"`
 
-	// Key is set if the letter's flow held one when it died. Only [Client.ReadKeys] sets KeyState.
-	Key      string    `json:"key,omitempty"`
-	KeyState *KeyState `json:"keyState,omitempty"`
+	// Key is set if the letter's flow held one when it died. Otherwise it is that of the nearest
+	// caller that held one, and KeyedCaller is set too. Only [Client.ReadKeys] sets KeyState.
+	Key         string       `json:"key,omitempty"`
+	KeyState    *KeyState    `json:"keyState,omitempty"`
+	KeyedCaller *KeyedCaller `json:"keyedCaller,omitempty"`
 }
 
 // Compare puts newer letters first. It does not depend on the order of the queue, which
@@ -167,6 +169,9 @@ func newEntry(box Box, m driver.Message) *entry {
 	}}
 	l.Attempts, _ = strconv.Atoi(h[flow.HeaderAttempts]) // absent or garbled: none
 	l.Group = digest(nil, l.Stage, l.Reason, pattern(l.Error))
+	if l.Key == "" && h[flow.HeaderCallerKey] != "" {
+		l.Key, l.KeyedCaller = h[flow.HeaderCallerKey], &KeyedCaller{h[flow.HeaderCallerEndpoint], h[flow.HeaderCallerWait]}
+	}
 	if box.Muted {
 		l.Muting = &Muting{By: h[headerMutedBy], Why: h[headerMutedWhy], At: headerTime(h[headerMutedAt])}
 	}

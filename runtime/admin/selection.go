@@ -13,7 +13,7 @@ import (
 type Selection struct {
 	// Count of the box's Total letters were chosen.
 	Count, Total int
-	// Keyed counts the chosen letters that have a Key.
+	// Keyed counts the chosen letters that have a Key of their own, not a caller's.
 	Keyed int
 	// Missing are the IDs that matched no letter.
 	Missing []string
@@ -29,7 +29,7 @@ const sampleSize = 20
 func (s *Selection) add(l *Letter) {
 	s.Count++
 	s.copies[l.ID]++
-	if l.Key != "" {
+	if l.Key != "" && l.KeyedCaller == nil {
 		s.Keyed++
 	}
 	if len(s.Sample) < sampleSize {

@@ -89,7 +89,7 @@ type Query struct {
 }
 
 // A Page is the result of ListFlows. That of ReadKeys has the live flow of each key that has
-// one, without its place.
+// one, with only the ID of its place.
 type Page struct {
 	Entries []Entry `json:"entries"`
 	// Next is zero at the end.

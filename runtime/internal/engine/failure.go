@@ -116,7 +116,7 @@ func (h *hostedStage) deadLetter(r *run, cause *fault.Fault) error {
 	config := &h.node.config
 	label := flow.Cause{Stage: h.id, Reason: cause.Reason, Error: cause.Error(), Attempts: r.attempts + 1, App: config.App, At: h.node.now()}
 	if r.in != nil {
-		label.TraceID = r.in.Flow.TraceID
+		label.TraceID, label.Caller = r.in.Flow.TraceID, r.in.Callers().Keyed
 	}
 	if r.in != nil && cause.Reason == flow.ReasonUndecodable { // The decoder may quote a value, which logs must not.
 		cause = fault.Errorf(cause.Reason, "the message does not fit the stage's types; its dead letter says how")

@@ -16,6 +16,16 @@ type Callers struct {
 	// Unknown says that one of them may have a deadline that the envelope lacks,
 	// because an older version wrote it or passed it on.
 	Unknown bool `json:"unknown,omitempty"`
+	// Keyed is the nearest of them that holds a key.
+	Keyed *KeyedCaller `json:"keyed,omitempty"`
+}
+
+// A KeyedCaller is a flow that holds a key while it waits for an answer.
+type KeyedCaller struct {
+	Endpoint string `json:"endpoint"`
+	Key      string `json:"key"`
+	// Wait tells this call from the flow's others, and from those of the key's later flows.
+	Wait uuid.UUID `json:"wait"`
 }
 
 // CallFrame returns the frame of a process that waits on a private queue until the deadline.
@@ -51,5 +61,5 @@ func (c Callers) with(more Callers) Callers {
 	if c.Deadline == 0 || more.Deadline != 0 && more.Deadline < c.Deadline {
 		c.Deadline = more.Deadline
 	}
-	return Callers{c.Deadline, cmp.Or(c.Call, more.Call), c.Unknown || more.Unknown}
+	return Callers{c.Deadline, cmp.Or(c.Call, more.Call), c.Unknown || more.Unknown, cmp.Or(more.Keyed, c.Keyed)}
 }

@@ -36,6 +36,10 @@ const (
 	HeaderAt       = "mats-at"
 	// HeaderKey is set on the retry or the dead letter of a flow that holds a key, to that key.
 	HeaderKey = "mats-key"
+	// These three are set on a dead letter that a [KeyedCaller] waits for.
+	HeaderCallerEndpoint = "mats-caller-endpoint"
+	HeaderCallerKey      = "mats-caller-key"
+	HeaderCallerWait     = "mats-caller-wait"
 	// HeaderPostponed is set on a retry that its stage has asked for.
 	HeaderPostponed = "mats-postponed"
 )
@@ -49,6 +53,8 @@ type Cause struct {
 	TraceID  string
 	App      string
 	At       int64
+	// Caller is nil unless a keyed flow waits for the message.
+	Caller *KeyedCaller
 }
 
 // Headers returns a message's headers with the cause added.
@@ -60,6 +66,11 @@ func (c Cause) Headers(original map[string]string) map[string]string {
 	headers[HeaderTraceID] = printable.Cut(c.TraceID, 2*MaxTraceID)
 	headers[HeaderApp] = c.App
 	headers[HeaderAt] = time.UnixMilli(c.At).UTC().Format(time.RFC3339Nano)
+	if c.Caller != nil { // It comes from the message, and must not make the headers too large to publish.
+		headers[HeaderCallerEndpoint] = Searchable(c.Caller.Endpoint, MaxEndpointID)
+		headers[HeaderCallerKey] = Searchable(c.Caller.Key, MaxKey)
+		headers[HeaderCallerWait] = c.Caller.Wait.String()
+	}
 	return headers
 }
 
@@ -77,7 +88,10 @@ func Attempts(headers map[string]string) int {
 func WithAttempts(original map[string]string, attempts int) map[string]string {
 	headers := make(map[string]string, len(original)+1)
 	maps.Copy(headers, original)
-	for _, name := range []string{HeaderStage, HeaderReason, HeaderError, HeaderTraceID, HeaderApp, HeaderAt, HeaderKey, HeaderPostponed} {
+	for _, name := range []string{
+		HeaderStage, HeaderReason, HeaderError, HeaderTraceID, HeaderApp, HeaderAt, HeaderKey, HeaderPostponed,
+		HeaderCallerEndpoint, HeaderCallerKey, HeaderCallerWait,
+	} {
 		delete(headers, name)
 	}
 	headers[HeaderAttempts] = strconv.Itoa(attempts)

@@ -87,7 +87,7 @@ type Return struct {
 	// the key of an await may be used again.
 	Timer uuid.UUID `json:"timer,omitzero"`
 	// Deadline is when the caller stops waiting, and Callers are those who are parked
-	// in Wait with it. They serve only to tell whether a dead letter is still awaited.
+	// in Wait with it. They serve only to tell whether a dead letter is still awaited, and by whom.
 	Deadline int64    `json:"deadline,omitempty"`
 	Callers  *Callers `json:"callers,omitempty"`
 	// Branches is the size of a gather, and Branch an answer's place in it.

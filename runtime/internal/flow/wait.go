@@ -69,6 +69,9 @@ func parkAndCall(awaiting *Envelope, timeout int64, callee string, requests []js
 		return changes
 	}
 	callers, deadline := awaiting.Callers(), int64(0)
+	if awaiting.Key != "" {
+		callers.Keyed = &KeyedCaller{EndpointOf(awaiting.To), awaiting.Key, awaiting.ID}
+	}
 	if changes.Wait.Timer != uuid.Nil {
 		deadline = changes.Messages[0].Due
 	}

@@ -24,7 +24,7 @@ func TestTheWireFormatIsFrozen(t *testing.T) {
 		Event: true, Report: true, Repeats: true, Resumed: true, From: "B.b", SentAt: 3, DueAt: 4, Trail: Trail{Calls: 5, Path: []string{"B.b"}, History: []Past{{6, one, one, failure}}}, Properties: properties{"p": one},
 		Stack: []Frame{{"Z.z", true, true, 7, Context{State: one}}},
 		Context: Context{one, []Undo{{"B.undo", raw("1")}}, Return{
-			id, id, 8, &Callers{9, "q", true}, 2, 1, "C.undo", failure, &Undo{"D.undo", raw("1")}, map[string][]byte{"e": one}, true, false, nil,
+			id, id, 8, &Callers{9, "q", true, nil}, 2, 1, "C.undo", failure, &Undo{"D.undo", raw("1")}, map[string][]byte{"e": one}, true, false, nil,
 		}, ""},
 		Payload: Payload{Attachments: []Attachment{{Name: "a", Size: 2, Data: []byte("hi")}, {Name: "b", Blob: "key", Data: []byte{}}}, Failure: failure, Data: one},
 	}

@@ -29,19 +29,25 @@ func (t *Table) open(ctx context.Context, q driver.Querier, endpoint string) (*k
 // Status returns the wait of a key's live flow, and how many requests wait behind it. It
 // locks nothing.
 func (t *Table) Status(ctx context.Context, q driver.Querier, endpoint, name string) (_ driver.WaitInfo, queued int, _ error) {
+	_, info, queued, err := t.LiveWait(ctx, q, endpoint, name)
+	return info, queued, err
+}
+
+// LiveWait is Status with the id of the wait that the flow is parked in.
+func (t *Table) LiveWait(ctx context.Context, q driver.Querier, endpoint, name string) (_ uuid.UUID, _ driver.WaitInfo, queued int, _ error) {
 	k, err := t.open(ctx, q, endpoint)
 	for gone := uuid.Nil; err == nil; gone = k.row.Wait {
 		if k.row, err = k.store.ReadKey(ctx, q, k.rowID(name)); err != nil {
 			break
 		} else if k.row.Wait == uuid.Nil || k.row.Wait == gone {
-			return driver.WaitInfo{}, 0, ErrNotLive
+			return uuid.Nil, driver.WaitInfo{}, 0, ErrNotLive
 		}
 		var info *driver.WaitInfo
 		if info, err = k.store.ReadWait(ctx, q, k.row.Wait); info != nil {
-			return *info, int(k.row.Tail - k.row.Head + k.row.Early), nil
+			return k.row.Wait, *info, int(k.row.Tail - k.row.Head + k.row.Early), nil
 		}
 	}
-	return driver.WaitInfo{}, 0, err
+	return uuid.Nil, driver.WaitInfo{}, 0, err
 }
 
 // Continue returns the message to send for a flow that has been taken from the wait ended. A

@@ -59,14 +59,14 @@ func (r *Reader) ReadKeys(ctx context.Context, endpoint string, names []string) 
 		return page, fmt.Errorf("a key %w", err)
 	}
 	for _, name := range names[:min(len(names), driver.MaxPage)] {
-		info, queued, err := r.Keys.Status(ctx, store.DB(), endpoint, name)
+		wait, info, queued, err := r.Keys.LiveWait(ctx, store.DB(), endpoint, name)
 		if errors.Is(err, keys.ErrNotLive) {
 			continue
 		} else if err != nil {
 			return control.Page{}, err
 		}
 		entry := describe(r.Prefix, info)
-		entry.Queued = queued
+		entry.Place.ID, entry.Queued = wait, queued
 		page.Entries = append(page.Entries, entry)
 	}
 	return page, nil
