@@ -51,7 +51,7 @@ func (f *flowCommands) Inventory() *control.Inventory {
 	inventory := &control.Inventory{Database: f.databaseID, Troubled: n.Health() != nil}
 	for _, h := range n.hosted.all() {
 		inventory.Stages = append(inventory.Stages, h.id)
-		if h.Key != nil && h.handler.Name == "" {
+		if h.keyRule != nil {
 			inventory.Keyed = append(inventory.Keyed, h.id)
 		}
 		if h.handler.CheckResume != nil {
@@ -110,14 +110,7 @@ func (f *flowCommands) Resume(ctx context.Context, stage string, change control.
 		} else if parked.To != stage || !flow.IsAwait(id, parked) || activity != flow.Awaiting && activity != "" {
 			return fmt.Errorf("%w: the entry does not await at %s", control.ErrInvalid, stage)
 		}
-		return n.initiate(ctx, s, func(ctx context.Context, tx driver.Querier) ([]flow.Outgoing, error) {
-			parked, err := f.waits.Take(ctx, tx, id)
-			if err != nil {
-				return nil, err
-			}
-			next, err := f.keys.Continue(ctx, tx, id, flow.Resume(parked, s.Initiation, n.now()))
-			return []flow.Outgoing{next}, err
-		})
+		return n.resumeWait(ctx, s, id, "")
 	})
 }
 

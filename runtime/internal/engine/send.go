@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
@@ -34,7 +36,11 @@ func (n *Node) Resume(ctx context.Context, s *Send, key string) error {
 	if s.ShapesFlow {
 		return errors.New("the flow has its settings already; the options here are InTx, After, Hold, Attach and properties")
 	}
-	id := flow.AwaitID(n.config.Prefix, s.To, key)
+	return n.resumeWait(ctx, s, flow.AwaitID(n.config.Prefix, s.To, key), key)
+}
+
+// resumeWait continues the flow that is parked under id. Only a resume that holds needs key.
+func (n *Node) resumeWait(ctx context.Context, s *Send, id uuid.UUID, key string) error {
 	return n.initiate(ctx, s, func(ctx context.Context, tx driver.Querier) ([]flow.Outgoing, error) {
 		parked, held, err := n.takeOrHold(ctx, tx, s, id, key)
 		if parked == nil || err != nil {
