@@ -81,7 +81,8 @@ func TestBatchesThatDeadlockFallBackAtNoCost(t *testing.T) {
 	var mu sync.Mutex
 	handled := map[string]int{} // by transaction
 	var claimed, deadlocks atomic.Int64
-	bothHold := make(chan struct{})
+	var bothHold sync.WaitGroup
+	bothHold.Add(2)
 	hostTerminator(node, "T.lock", func(ctx context.Context, s *mats.Stage, text string) error {
 		var xid string
 		if err := s.Tx().GetContext(ctx, &xid, `SELECT pg_current_xact_id()::text`); err != nil {
@@ -97,10 +98,8 @@ func TestBatchesThatDeadlockFallBackAtNoCost(t *testing.T) {
 		}
 		if key := claimed.Add(1); key <= 2 {
 			_, _ = s.Tx().ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, key)
-			if key == 2 {
-				close(bothHold)
-			}
-			<-bothHold
+			bothHold.Done()
+			bothHold.Wait()
 			if _, err := s.Tx().ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, 3-key); err != nil {
 				deadlocks.Add(1)
 			}

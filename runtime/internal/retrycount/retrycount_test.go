@@ -27,6 +27,7 @@ func TestReadsAreSharedAndNeverAwaitedForLong(t *testing.T) {
 		want := func(after time.Duration, read int, wantErr error) {
 			t.Helper()
 			time.Sleep(after)
+			synctest.Wait() // for a rest or a read that ends at this very moment
 			asked := time.Now()
 			if got, err := c.Get(t.Context(), &group, count); got.ByStage["A.b"] != read || !errors.Is(err, wantErr) || time.Since(asked) > patience {
 				t.Fatalf("got %v, %v after %v; want read %d, %v", got, err, time.Since(asked), read, wantErr)
