@@ -37,6 +37,7 @@ linters:
           files:
             - "${base-path}/runtime/{driver,rabbit,memory,postgres,sqlite,mysql}/**"
             - "${base-path}/runtime/internal/{sqlstore,sqltx,sqlpool}/**"
+            - "!${base-path}/runtime/postgres/{pgx,intx}*.go" # what stages and senders call
           deny:
             - pkg: github.com/matsgen/matsgen/runtime/mats$
               desc: &driver drivers import runtime/driver, and never what runs on them
@@ -65,7 +66,7 @@ linters:
             - pkg: github.com/matsgen/matsgen/runtime/codegen
               desc: *below
         add-ons:
-          files: ["${base-path}/runtime/{logs,metrics,tracing,inspect,blobs,monitor}/**", "!$test"]
+          files: ["${base-path}/runtime/{logs,metrics,tracing,inspect,blobs,matsgorm,monitor}/**", "!$test"]
           deny:
             - pkg: github.com/matsgen/matsgen/runtime/internal
               desc: &public an add-on uses only the public API, so that a user could have written it

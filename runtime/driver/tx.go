@@ -15,7 +15,13 @@ type Transactions interface {
 	Begin(notBefore time.Time) Tx
 
 	// CheckTx fails unless a transaction of the application's is on the store's database.
-	CheckTx(ctx context.Context, tx *sqlx.Tx) error
+	CheckTx(ctx context.Context, tx CallersTx) error
+}
+
+// A CallersTx is a transaction that the application owns, such as a *sqlx.Tx.
+type CallersTx interface {
+	Querier
+	Rollback() error
 }
 
 // A Tx is one transaction. It ends with exactly one call of Commit or Rollback.

@@ -1,6 +1,7 @@
 package mats
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 	"time"
@@ -114,11 +115,17 @@ func KeepTrace(level Trace) SendOption {
 
 // InTx makes a send part of a transaction that the caller owns, on the database
 // of the node's store. The flow starts if that commits, within about a second
-// and usually far sooner.
-func InTx(tx *sqlx.Tx) SendOption {
+// and usually far sooner. For a pgx.Tx, use postgres.InTx.
+func InTx[T *sqlx.Tx | *sql.Tx](tx T) SendOption {
 	return engine.SendFunc(func(s *engine.Send) error {
-		if s.CallersTx = tx; tx == nil {
+		if tx == nil {
 			return errors.New("the transaction given to InTx is nil")
+		}
+		switch tx := any(tx).(type) {
+		case *sqlx.Tx:
+			s.CallersTx = tx
+		case *sql.Tx:
+			s.CallersTx = &sqlx.Tx{Tx: tx}
 		}
 		return nil
 	})

@@ -2,6 +2,7 @@ package mats_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -40,23 +41,26 @@ func runTypedSQL(ctx context.Context, on mats.Tx) error {
 
 func TestFlowsRunThroughPgBouncer(t *testing.T) {
 	t.Parallel()
-	for name, ownPool := range map[string]bool{"Open": false, "New": true} {
+	for name, ownPool := range map[string]bool{"Open": false, "New": true, "FromPool": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// Taking server connections in turn shows at once what is left on one.
 			url := testserver.ThroughPgBouncer(t, testserver.Postgres(t), "default_pool_size = 4", "server_round_robin = 1")
 			store := must(postgres.Open(url))
-			if ownPool {
+			switch name {
+			case "New":
 				db := sqlx.MustOpen("pgx", url)
 				t.Cleanup(func() { db.Close() })
 				store = postgres.New(db)
+			case "FromPool":
+				store = postgres.FromPool(openPgxPool(t, url))
 			}
 			f := newFabric(t, memory.New(), store)
 			node := f.node()
 			var runs atomic.Int32
 			hostFunc(node, "T.leaf", func(ctx context.Context, s *mats.Stage, text string) (string, error) {
 				runs.Add(1)
-				return text, runTypedSQL(ctx, s.Tx())
+				return text, errors.Join(postgres.Pgx(s.Tx()).QueryRow(ctx, "SELECT $1::text", text).Scan(&text), runTypedSQL(ctx, s.Tx()))
 			})
 			top := hostSteps(node, "T.top", step("", gathering("Back", "T.leaf")),
 				codegen.GatherStep("Back", func(_ noStages, ctx context.Context, flow *textFlow, replies []string) (mats.Outcome, error) {

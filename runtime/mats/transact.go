@@ -8,7 +8,9 @@ import (
 
 // Tx is the transaction of a stage or of [Node.Transact]. It has the context
 // methods of *sqlx.Tx: ExecContext, GetContext, SelectContext, NamedExecContext,
-// QueryContext and the rest. It satisfies sqlx.ExtContext, and sqlc's DBTX.
+// QueryContext and the rest. It satisfies sqlx.ExtContext, and the DBTX that sqlc
+// generates for sql_package "database/sql", which is sqlc's default. For sqlc's
+// "pgx/v5" output, and for pgx itself, pass it to postgres.Pgx.
 //
 // It begins on first use, has no Commit or Rollback, and refuses use once its
 // function has returned. A statement that fails spoils it on every database,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/mats"
+	"github.com/matsgen/matsgen/runtime/postgres"
 )
 
 // The interfaces that Tx promises to satisfy; the second is sqlc's DBTX.
@@ -102,7 +103,8 @@ func TestTransactionRefusesWhatCouldNotWork(t *testing.T) {
 	if err := note(keptCtx, keptTx, "late"); err == nil {
 		t.Error("the transaction was used after its end")
 	}
-	f.wantError(endpoint.Send(f.ctx, "x", mats.InTx(nil)), "nil")
+	f.wantError(endpoint.Send(f.ctx, "x", mats.InTx((*sql.Tx)(nil))), "nil")
+	f.wantError(endpoint.Send(f.ctx, "x", postgres.InTx(nil)), "nil")
 	f.wantError(endpoint.Request(f.ctx, "x", mats.ReplyTo[string]{}), "replyTo is empty")
 	f.wantNotes()
 }

@@ -24,6 +24,9 @@ type loan struct {
 	tx *tx
 }
 
+// Unwrap lets postgres.Pgx find the loan.
+func (l loan) Unwrap() driver.Loan { return l.Loan }
+
 func (s *store) Begin(notBefore time.Time) driver.Tx {
 	return &tx{Tx: s.Store.Begin(notBefore), store: s}
 }

@@ -16,9 +16,9 @@ import (
 const beginOwn = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 var dialect = sqlstore.Dialect{
-	Pool: sqlpool.Dialect{Rollback: []string{"ROLLBACK"}, Classify: classify},
+	Pool: sqlpool.Dialect{Rollback: []string{"ROLLBACK"}, Classify: classify, Disconnect: disconnect},
 	Tx: sqltx.Dialect{
-		Begin: "BEGIN", BeginReadCommitted: beginOwn, BeginOwn: []string{beginOwn},
+		Name: "postgres", Begin: "BEGIN", BeginReadCommitted: beginOwn, BeginOwn: []string{beginOwn},
 		ExecAfter: execAfter, CanFollow: canFollow,
 	},
 	Schema: sqlstore.Schema{

@@ -2,11 +2,8 @@ package postgres
 
 import (
 	"context"
-	"database/sql"
-	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -130,33 +127,4 @@ func (p *pipeline) queueOutbox(batch *pgx.Batch, rows []sqlstore.Record) {
 			column(rows, func(r record) []byte { return r.Headers }),
 			column(rows, func(r record) []byte { return r.Body }))
 	}
-}
-
-// canFollow reports whether pgx treats a statement the same in a batch. Without
-// arguments it may be several, and a mode is an option only outside one.
-func canFollow(args []any) bool {
-	return len(args) > 0 && !slices.ContainsFunc(args, func(arg any) bool {
-		switch arg.(type) {
-		case pgx.QueryExecMode, sql.NamedArg:
-			return true
-		}
-		return false
-	})
-}
-
-// execAfter is skipped by the server if an opening statement fails, so the
-// application's statement never runs outside a transaction.
-func execAfter(ctx context.Context, conn *sql.Conn, opening []string, query string, args []any) (result sql.Result, err error) {
-	err = withPgx(conn, func(conn *pgx.Conn) error {
-		batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, len(opening)+1)}
-		for _, statement := range opening {
-			batch.Queue(statement)
-		}
-		batch.Queue(query, args...).Exec(func(tag pgconn.CommandTag) error {
-			result = sqldriver.RowsAffected(tag.RowsAffected())
-			return nil
-		})
-		return conn.SendBatch(ctx, batch).Close()
-	})
-	return result, err
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -125,10 +126,21 @@ func unprepare(_ context.Context, conn *sql.Conn) error {
 	})
 }
 
+// disconnect keeps a pgxpool.Pool from reusing a connection that the store has given up on.
+func disconnect(raw any) {
+	if std, ok := raw.(pgxHolder); ok {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = std.Conn().Close(ctx)
+	}
+}
+
+type pgxHolder interface{ Conn() *pgx.Conn }
+
 // withPgx lends the pgx connection behind conn.
 func withPgx(conn *sql.Conn, use func(*pgx.Conn) error) error {
 	return conn.Raw(func(raw any) error {
-		std, ok := raw.(interface{ Conn() *pgx.Conn })
+		std, ok := raw.(pgxHolder)
 		if !ok {
 			return fmt.Errorf(`postgres: the pool uses %T: open it with the driver "pgx" of `+
 				"github.com/jackc/pgx/v5/stdlib, or use postgres.Open", raw)

@@ -1,5 +1,5 @@
 // Package postgres keeps a node's inbox and outbox in PostgreSQL 12 or later,
-// next to the application's own tables. It uses pgx.
+// next to the application's own tables. It uses pgx, and [Pgx] lets a stage do so too.
 //
 // The inbox key, the outgoing messages and the COMMIT of a stage share one round
 // trip, and under load so does the BEGIN of the next.
@@ -26,6 +26,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -79,11 +81,25 @@ func Open(dsn string) (*Store, error) {
 // New returns a store on the application's own pool, which must use the driver
 // github.com/jackc/pgx/v5/stdlib. With any other, a node fails to start.
 //
-// If db draws on a pgxpool.Pool, give it that pool's size with SetMaxOpenConns.
 // Behind a pooler, the connections that the store has used stop keeping statements
 // prepared. For the others, add default_query_exec_mode=cache_describe to the URL.
 func New(db *sqlx.DB) *Store {
 	store := sqlstore.New(db, dialect)
+	return &Store{driver.NewDatabase(store), store}
+}
+
+// FromPool returns a store on the application's own pgx pool. Stages use all but one of
+// its connections at most, and none is kept from it while they are idle. Behind a
+// pooler, the same holds as for [New].
+func FromPool(pool *pgxpool.Pool) *Store {
+	shared := dialect
+	shared.Pool.SourceIsFull = func() bool {
+		stat := pool.Stat()
+		return stat.AcquiredConns() >= stat.MaxConns()
+	}
+	store := sqlstore.Own(stdlib.OpenDBFromPool(pool), "pgx", shared)
+	store.DB().SetMaxIdleConns(0)
+	store.DB().SetMaxOpenConns(int(pool.Stat().MaxConns()))
 	return &Store{driver.NewDatabase(store), store}
 }
 

@@ -5,12 +5,14 @@ package escape
 import (
 	"go/ast"
 	"go/types"
+	"path"
 	"slices"
 
 	"golang.org/x/tools/go/packages"
 	"golang.org/x/tools/go/types/typeutil"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
+	"github.com/matsgen/matsgen/gen/internal/model"
 	"github.com/matsgen/matsgen/gen/internal/usage"
 )
 
@@ -143,7 +145,11 @@ func (f *finder) isSend(callee types.Object) bool {
 // isInTx reports whether the argument names a transaction of the caller's choice.
 func (f *finder) isInTx(arg ast.Expr) bool {
 	call, ok := arg.(*ast.CallExpr)
-	return ok && usage.IsRuntime(typeutil.Callee(f.info, call), "InTx")
+	if !ok {
+		return false
+	}
+	callee, ok := typeutil.Callee(f.info, call).(*types.Func)
+	return ok && (usage.IsRuntime(callee, "InTx") || callee.FullName() == path.Dir(model.RuntimePath)+"/postgres.InTx")
 }
 
 func isContext(v *types.Var) bool { return isContextType(v.Type()) }

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
@@ -18,7 +18,7 @@ type Send struct {
 	flow.Initiation
 	Kind InitiationKind
 	// CallersTx is the application's own transaction, if the send is to join one.
-	CallersTx        *sqlx.Tx
+	CallersTx        driver.CallersTx
 	ReplyAttachments *map[string][]byte
 	NonPersistent    bool
 	// ShapesFlow says that an option is about a whole flow, and so cannot apply to a resume.

@@ -26,6 +26,8 @@ const (
 type gate struct {
 	db           *sql.DB
 	singleWriter bool
+	// keepsIdle says that a connection which db closes would have to be made anew.
+	keepsIdle bool
 
 	mu      sync.Mutex
 	places  int        // taken by transactions and by kept sessions
@@ -55,7 +57,7 @@ func (g *gate) enter(ctx context.Context, ahead bool) (*Session, error) {
 	case g.closed:
 		g.mu.Unlock()
 		return nil, errClosed
-	case len(g.kept) > 0:
+	case len(g.kept) > 0 && g.places <= limit: // After the pool has shrunk, they have to expire.
 		sess := g.takeKept(len(g.kept) - 1)
 		g.mu.Unlock()
 		return sess, nil
@@ -137,7 +139,7 @@ func (g *gate) pass(sess *Session, pool sql.DBStats) bool {
 		g.wake(sess)
 	case sess.InTx():
 		g.keep(sess, keepBegun)
-	case pool.MaxIdleClosed > 0:
+	case pool.MaxIdleClosed > 0 && g.keepsIdle:
 		// The pool keeps too few idle connections for this load: 2, by default.
 		g.keep(sess, keepIdle)
 	default:

@@ -33,6 +33,11 @@ type Dialect struct {
 	// Classify returns driver.ErrConflict, driver.ErrUnavailable, ErrUniqueKey,
 	// ErrBadValue or nil. For an obscure error it may return the remedy instead.
 	Classify func(error) error
+	// SourceIsFull is set if DB draws on another pool, which keeps the idle connections
+	// and has other users. It reports whether all of that pool's are in use.
+	SourceIsFull func() bool
+	// Disconnect, if set, closes a driver's connection, which such a pool would keep.
+	Disconnect func(driverConn any)
 }
 
 // A Route says how the server is reached. A store learns that once it has connected.
@@ -58,7 +63,7 @@ type Pool struct {
 
 // New returns a pool on db. It does no I/O.
 func New(db *sqlx.DB, dialect Dialect) *Pool {
-	p := &Pool{DB: db, dialect: dialect, gate: gate{db: db.DB, singleWriter: dialect.SingleWriter}}
+	p := &Pool{DB: db, dialect: dialect, gate: gate{db: db.DB, singleWriter: dialect.SingleWriter, keepsIdle: dialect.SourceIsFull == nil}}
 	p.Route.Store(new(Route))
 	return p
 }
@@ -69,6 +74,9 @@ func (p *Pool) Close() { p.gate.close() }
 
 // IsFull reports whether every connection is in use.
 func (p *Pool) IsFull() bool {
+	if isFull := p.dialect.SourceIsFull; isFull != nil && isFull() {
+		return true
+	}
 	stats := p.DB.Stats()
 	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
 }
@@ -151,7 +159,7 @@ func (p *Pool) take(ctx context.Context) (*sqlx.Conn, error) {
 		conn, err := p.DB.Connx(limited)
 		if adapt := p.Route.Load().Adapt; err == nil && adapt != nil {
 			if err = adapt(limited, conn.Conn); err != nil {
-				drop(conn)
+				p.drop(conn)
 			}
 		}
 		// database/sql does not say whether it was waiting or dialling.

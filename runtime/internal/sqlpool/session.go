@@ -71,7 +71,7 @@ func (s *Session) Rollback() {
 // Drop closes the connection for good, whatever state it is in.
 func (s *Session) Drop() {
 	s.dropped, s.Began = true, time.Time{}
-	drop(s.Conn)
+	s.pool.drop(s.Conn)
 }
 
 // Dropped reports whether Drop has been called.
@@ -86,6 +86,11 @@ func (s *Session) close() {
 	s.Conn.Close()
 }
 
-func drop(conn *sqlx.Conn) {
-	_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn }) // the one way to tell database/sql
+func (p *Pool) drop(conn *sqlx.Conn) {
+	_ = conn.Raw(func(raw any) error {
+		if disconnect := p.dialect.Disconnect; disconnect != nil {
+			disconnect(raw)
+		}
+		return sqldriver.ErrBadConn // the one way to tell database/sql
+	})
 }

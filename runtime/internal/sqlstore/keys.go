@@ -9,6 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
 
 const (
@@ -65,7 +66,7 @@ func (s *Store) TakeFreeKey(ctx context.Context, r driver.FreeKey) (taken bool, 
 		millis(w.Since), w.Stage, w.Body, w.Activity, w.Key, w.TraceID, traceHash(w.TraceID), s.id(uuid.Nil),
 	}
 	err = s.pool.Read(ctx, func(ctx context.Context, conn *sqlx.Conn) error {
-		result, err := s.dialect.Tx.ExecAfter(ctx, conn.Conn, []string{keys.BeforeTake}, s.site.Load().Qualify(keys.TakeFree), args)
+		result, err := s.dialect.Tx.ExecAfter(ctx, conn, sqltx.Statement{SQL: s.site.Load().Qualify(keys.TakeFree), Opening: []string{keys.BeforeTake}}, args)
 		if err == nil {
 			n, _ := result.RowsAffected()
 			taken = n > 0

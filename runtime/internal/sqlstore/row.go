@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
 	"github.com/matsgen/matsgen/runtime/driver"
 )
 
@@ -32,7 +30,7 @@ func (s *Store) forOneTrip(tx driver.Querier, statement string, args []any) (str
 		return inline(statement, args), nil
 	}
 	unprepared := s.site.Load().Unprepared
-	if _, callers := tx.(*sqlx.Tx); callers && len(unprepared) > 0 && args[0] != unprepared[0] {
+	if _, callers := tx.(driver.CallersTx); callers && len(unprepared) > 0 && args[0] != unprepared[0] {
 		args = slices.Concat(unprepared, args)
 	}
 	return statement, args

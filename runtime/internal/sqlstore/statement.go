@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
@@ -119,7 +120,7 @@ func insert[T any](ctx context.Context, s *Store, to Execer, head, tail string, 
 }
 
 func (s *Store) execInsert(ctx context.Context, to Execer, statement string, args []any) error {
-	if _, callers := to.(*sqlx.Tx); callers {
+	if _, callers := to.(driver.CallersTx); callers {
 		args = slices.Concat(s.site.Load().Unprepared, args)
 	}
 	ctx, statement = s.bind(ctx, to, statement, args)

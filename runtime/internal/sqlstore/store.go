@@ -14,6 +14,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
@@ -89,12 +90,12 @@ func (site *Site) Qualify(query string) string {
 }
 
 // CheckTx implements driver.Transactions.
-func (s *Store) CheckTx(ctx context.Context, tx *sqlx.Tx) error {
-	if isFrom(tx.Tx, s.DB().DB) {
+func (s *Store) CheckTx(ctx context.Context, tx driver.CallersTx) error {
+	if own, ok := tx.(*sqlx.Tx); ok && isFrom(own.Tx, s.DB().DB) {
 		return nil
 	}
 	var theirs string
-	if err := tx.GetContext(ctx, &theirs, s.dialect.Schema.Identity, s.site.Load().Unprepared...); err != nil {
+	if err := s.query(ctx, tx, s.dialect.Schema.Identity, s.site.Load().Unprepared, []any{&theirs}, nil); err != nil {
 		return fmt.Errorf("cannot tell whether the transaction is on the node's database: %w", err)
 	}
 	if known := s.identity.Load(); known != nil && *known == theirs {

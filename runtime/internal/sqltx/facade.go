@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	sqldriver "database/sql/driver"
+	"errors"
 	"io"
 	"reflect"
 	"sync"
@@ -18,7 +19,7 @@ import (
 // be it a panic in a Scanner, can tie up the real connection.
 
 // facade returns the loan's private pool.
-func (l *loan) facade() *sqlx.DB {
+func (l *Loan) facade() *sqlx.DB {
 	l.facadeMu.Lock()
 	defer l.facadeMu.Unlock()
 	if l.ended.Load() {
@@ -44,7 +45,7 @@ func (unwatched) Done() <-chan struct{} { return nil }
 // facadeConn is the facade's driver, connector and connection.
 type facadeConn struct {
 	sqldriver.Conn // nil, for Begin and Prepare, which database/sql does not call
-	loan           *loan
+	loan           *Loan
 }
 
 func (c facadeConn) Driver() sqldriver.Driver { return c }
@@ -71,11 +72,23 @@ func (c facadeConn) QueryContext(ctx context.Context, query string, args []sqldr
 	if u, ok := ctx.(unwatched); ok {
 		ctx = u.Context
 	}
-	return c.loan.query(ctx, query, arguments(args))
+	r := new(rows)
+	var err error
+	r.result, err = Query(ctx, c.loan, Statement{SQL: query}, func(ctx context.Context, conn *sqlx.Conn, s Statement) (Source[[]sqldriver.Value], error) {
+		source, err := conn.QueryContext(ctx, s.SQL, Arguments(args)...)
+		if err != nil {
+			return nil, err
+		}
+		if r.columns, err = source.ColumnTypes(); err != nil {
+			return nil, errors.Join(err, source.Close())
+		}
+		return &rowSource{rows: source, targets: make([]any, len(r.columns))}, nil
+	})
+	return r, err
 }
 
 func (c facadeConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
-	return c.loan.ExecContext(ctx, query, arguments(args)...)
+	return c.loan.ExecContext(ctx, query, Arguments(args)...)
 }
 
 func (c facadeConn) PrepareContext(ctx context.Context, query string) (sqldriver.Stmt, error) {
@@ -110,8 +123,8 @@ func (s textStmt) QueryContext(ctx context.Context, args []sqldriver.NamedValue)
 func (textStmt) NumInput() int { return -1 }
 func (textStmt) Close() error  { return nil }
 
-// arguments restores what the borrower passed.
-func arguments(named []sqldriver.NamedValue) []any {
+// Arguments restores what was passed to database/sql.
+func Arguments(named []sqldriver.NamedValue) []any {
 	args := make([]any, len(named))
 	for i, arg := range named {
 		args[i] = arg.Value
@@ -122,87 +135,45 @@ func arguments(named []sqldriver.NamedValue) []any {
 	return args
 }
 
-// rows is a result as the facade's driver returns it. It streams from the
-// connection until another statement needs that, and then moves what is left to
-// memory. So statements may nest and overlap on every database.
+// rows is a result as the facade's driver returns it.
 type rows struct {
-	loan    *loan
-	ctx     context.Context
-	release func()
+	result  *Result[[]sqldriver.Value]
 	columns []*sql.ColumnType
-
-	// The transaction's lock guards these.
-	source  *sql.Rows // nil once detached from the connection
-	targets []any     // scratch space for read
-	spilled [][]sqldriver.Value
-	err     error // follows the last row
+	row     []sqldriver.Value
 }
 
 func (r *rows) Next(dest []sqldriver.Value) error {
-	r.loan.tx.mu.Lock()
-	defer r.loan.tx.mu.Unlock()
-	switch {
-	case r.loan.ended.Load():
-		return errLoanEnded
-	case len(r.spilled) > 0:
-		copy(dest, r.spilled[0])
-		r.spilled[0] = nil
-		r.spilled = r.spilled[1:]
-		return nil
-	case r.read(dest):
-		return nil
+	if found, err := r.result.Next(&r.row); !found {
+		return cmp.Or(err, io.EOF)
 	}
-	return cmp.Or(r.err, io.EOF)
+	copy(dest, r.row)
+	return nil
 }
 
-func (r *rows) Close() error {
-	r.loan.tx.mu.Lock()
-	defer r.loan.tx.mu.Unlock()
-	r.spilled = nil
-	r.detach()
-	return r.err
+func (r *rows) Close() error { return r.result.Close() }
+
+// rowSource is a result as the real driver returns it.
+type rowSource struct {
+	rows    *sql.Rows
+	targets []any // scratch space for Read
+	err     error
 }
 
-// read fetches one row from the connection, and reports whether there was one.
-func (r *rows) read(dest []sqldriver.Value) bool {
-	if r.source == nil {
+func (s *rowSource) Read(row *[]sqldriver.Value) bool {
+	if !s.rows.Next() {
 		return false
 	}
-	if r.source.Next() {
-		r.targets = r.targets[:0]
-		for i := range dest {
-			r.targets = append(r.targets, (*any)(&dest[i]))
-		}
-		if r.err = r.source.Scan(r.targets...); r.err == nil {
-			return true
-		}
+	if *row == nil {
+		*row = make([]sqldriver.Value, len(s.targets))
 	}
-	r.detach()
-	return false
+	for i := range s.targets {
+		s.targets[i] = (*any)(&(*row)[i])
+	}
+	s.err = s.rows.Scan(s.targets...)
+	return s.err == nil
 }
 
-// spill frees the connection and keeps the remaining rows.
-func (r *rows) spill() {
-	for {
-		row := make([]sqldriver.Value, len(r.columns))
-		if !r.read(row) {
-			return
-		}
-		r.spilled = append(r.spilled, row)
-	}
-}
-
-// detach frees the connection. An error in the result spoils the transaction.
-func (r *rows) detach() {
-	if r.source == nil {
-		return
-	}
-	if err := cmp.Or(r.source.Close(), r.source.Err(), r.err); err != nil {
-		r.err = r.loan.tx.fail(r.ctx, err)
-	}
-	r.source, r.loan.tx.reading = nil, nil
-	r.release()
-}
+func (s *rowSource) Close() error { return cmp.Or(s.rows.Close(), s.rows.Err(), s.err) }
 
 func (r *rows) Columns() []string {
 	names := make([]string, len(r.columns))

@@ -3,12 +3,10 @@ package sqltx
 import (
 	"context"
 	"database/sql"
-	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/jmoiron/sqlx"
 
@@ -17,9 +15,8 @@ import (
 
 var errLoanEnded = errors.New("the transaction was used after the function it was given to had returned")
 
-// loan is a tx in the hands of application code. Every statement comes down to
-// ExecContext or query.
-type loan struct {
+// A Loan implements driver.Loan.
+type Loan struct {
 	tx *tx
 	// ctx ends with the loan, or with lentWith.
 	ctx, lentWith context.Context
@@ -30,7 +27,8 @@ type loan struct {
 	facadeDB *sqlx.DB // opened on first need
 }
 
-func (l *loan) End() error {
+// End implements driver.Loan.
+func (l *Loan) End() error {
 	defer l.revoke()
 	l.ended.Store(true)
 	t := l.tx
@@ -62,7 +60,7 @@ func (l *loan) End() error {
 }
 
 // revoke cancels the running statement, if any, and refuses later ones.
-func (l *loan) revoke() {
+func (l *Loan) revoke() {
 	l.ended.Store(true)
 	l.cancel()
 	l.facadeMu.Lock()
@@ -74,7 +72,7 @@ func (l *loan) revoke() {
 }
 
 // join returns a context that also ends with the loan's. It starts no goroutine.
-func (l *loan) join(ctx context.Context) (_ context.Context, release func()) {
+func (l *Loan) join(ctx context.Context) (_ context.Context, release func()) {
 	if ctx == l.lentWith { // the usual case
 		return l.ctx, func() {}
 	}
@@ -89,121 +87,63 @@ func (l *loan) join(ctx context.Context) (_ context.Context, release func()) {
 	}
 }
 
-// A sender sends a statement, after the opening ones if there are any.
-type sender func(conn *sqlx.Conn, opening []string, query string) error
-
-// run sends one statement if it may be sent, and records how it went. It first
-// begins the transaction if need be, unless send opens it.
-func (l *loan) run(ctx context.Context, query string, sendOpens bool, send sender) error {
-	if l.ended.Load() {
-		return errLoanEnded // without waiting for the lock, which a commit may hold
-	}
-	t := l.tx
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if l.ended.Load() || t.done {
-		return errLoanEnded
-	}
-	if t.reading != nil {
-		t.reading.spill()
-	}
-	does, err := inspect(query, t.manager.Dialect.MySQLSyntax)
-	switch {
-	case t.spoiled != nil && (!does.recovers || t.sess == nil):
-		return fmt.Errorf("an earlier statement spoiled the transaction: %w", t.spoiled)
-	case err != nil:
-		return t.spoil(err)
-	case ctx.Err() != nil:
-		return t.fail(ctx, ctx.Err())
-	}
-	t.history.add(ctx, does)
-	opening, err := t.prepare(ctx)
-	if opening != nil && sendOpens {
-		t.sess.Began = time.Now()
-	} else if opening != nil {
-		opening, err = nil, t.begin(ctx, opening...)
-	}
-	if err != nil {
-		return t.spoil(err)
-	}
-	t.begun.Store(true)
-	if err := send(t.sess.Conn, opening, t.tag()+query); err != nil {
-		return t.fail(ctx, err)
-	}
-	t.spoiled = nil
-	return nil
-}
-
-func (l *loan) ExecContext(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
-	ctx, release := l.join(ctx)
-	defer release()
+// ExecContext implements driver.Querier.
+func (l *Loan) ExecContext(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
 	dialect := &l.tx.manager.Dialect
-	opens := dialect.ExecAfter != nil && dialect.CanFollow(args)
-	err = l.run(ctx, query, opens, func(conn *sqlx.Conn, opening []string, query string) (err error) {
-		if opening != nil {
-			result, err = dialect.ExecAfter(ctx, conn.Conn, opening, query, args)
+	s := Statement{SQL: query, CanOpen: dialect.ExecAfter != nil && dialect.CanFollow(args)}
+	err = Exec(ctx, l, s, func(ctx context.Context, conn *sqlx.Conn, s Statement) (err error) {
+		if s.Opening != nil {
+			result, err = dialect.ExecAfter(ctx, conn, s, args)
 		} else {
-			result, err = conn.ExecContext(ctx, query, args...)
+			result, err = conn.ExecContext(ctx, s.SQL, args...)
 		}
 		return err
 	})
 	return result, err
 }
 
-func (l *loan) query(ctx context.Context, query string, args []any) (sqldriver.Rows, error) {
-	ctx, release := l.join(ctx)
-	r := &rows{loan: l, ctx: ctx, release: release}
-	err := l.run(ctx, query, false, func(conn *sqlx.Conn, _ []string, query string) (err error) {
-		if r.source, err = conn.QueryContext(ctx, query, args...); err != nil {
-			return err
-		}
-		if r.columns, err = r.source.ColumnTypes(); err != nil {
-			return errors.Join(err, r.source.Close())
-		}
-		l.tx.reading = r
-		return nil
-	})
-	if err != nil {
-		release()
-		return nil, err
-	}
-	return r, nil
-}
-
-func (l *loan) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+// QueryContext implements driver.Querier.
+func (l *Loan) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
 	return l.facade().QueryContext(unwatched{ctx}, query, args...)
 }
 
-func (l *loan) QueryxContext(ctx context.Context, query string, args ...any) (*sqlx.Rows, error) {
+// QueryxContext implements driver.Querier.
+func (l *Loan) QueryxContext(ctx context.Context, query string, args ...any) (*sqlx.Rows, error) {
 	return l.facade().QueryxContext(unwatched{ctx}, query, args...)
 }
 
-func (l *loan) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+// QueryRowContext implements driver.Querier.
+func (l *Loan) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	return l.facade().QueryRowContext(unwatched{ctx}, query, args...)
 }
 
-func (l *loan) QueryRowxContext(ctx context.Context, query string, args ...any) *sqlx.Row {
+// QueryRowxContext implements driver.Querier.
+func (l *Loan) QueryRowxContext(ctx context.Context, query string, args ...any) *sqlx.Row {
 	return l.facade().QueryRowxContext(unwatched{ctx}, query, args...)
 }
 
-func (l *loan) GetContext(ctx context.Context, dest any, query string, args ...any) error {
+// GetContext implements driver.Querier.
+func (l *Loan) GetContext(ctx context.Context, dest any, query string, args ...any) error {
 	return sqlx.GetContext(ctx, l, dest, query, args...)
 }
 
-func (l *loan) SelectContext(ctx context.Context, dest any, query string, args ...any) error {
+// SelectContext implements driver.Querier.
+func (l *Loan) SelectContext(ctx context.Context, dest any, query string, args ...any) error {
 	return sqlx.SelectContext(ctx, l, dest, query, args...)
 }
 
-func (l *loan) NamedExecContext(ctx context.Context, query string, arg any) (sql.Result, error) {
+// NamedExecContext implements driver.Querier.
+func (l *Loan) NamedExecContext(ctx context.Context, query string, arg any) (sql.Result, error) {
 	bound, args, err := l.BindNamed(query, arg)
 	if err != nil {
 		// The write that was asked for has not happened, so this too spoils.
-		return nil, l.run(ctx, query, false, func(*sqlx.Conn, []string, string) error { return err })
+		return nil, Exec(ctx, l, Statement{SQL: query}, func(context.Context, *sqlx.Conn, Statement) error { return err })
 	}
 	return l.ExecContext(ctx, bound, args...)
 }
 
-func (l *loan) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
+// PrepareContext implements driver.Querier.
+func (l *Loan) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
 	// A statement on a Conn, unlike one on a DB, reaches the driver even when its
 	// context has ended, so the loan learns of that failure too.
 	conn, err := l.facade().Conn(unwatched{ctx})
@@ -214,14 +154,12 @@ func (l *loan) PrepareContext(ctx context.Context, query string) (*sql.Stmt, err
 }
 
 // check has the database parse a statement without running it.
-func (l *loan) check(ctx context.Context, query string) error {
+func (l *Loan) check(ctx context.Context, query string) error {
 	if does, _ := inspect(query, l.tx.manager.Dialect.MySQLSyntax); does.recovers {
 		return nil // run would take its success for a recovery
 	}
-	ctx, release := l.join(ctx)
-	defer release()
-	return l.run(ctx, query, false, func(conn *sqlx.Conn, _ []string, query string) error {
-		stmt, err := conn.PrepareContext(ctx, query)
+	return Exec(ctx, l, Statement{SQL: query}, func(ctx context.Context, conn *sqlx.Conn, s Statement) error {
+		stmt, err := conn.PrepareContext(ctx, s.SQL)
 		if err != nil {
 			return err
 		}
@@ -229,10 +167,13 @@ func (l *loan) check(ctx context.Context, query string) error {
 	})
 }
 
-func (l *loan) DriverName() string { return l.tx.manager.Pool.DB.DriverName() }
+// DriverName implements driver.Querier.
+func (l *Loan) DriverName() string { return l.tx.manager.Pool.DB.DriverName() }
 
-func (l *loan) Rebind(query string) string { return l.tx.manager.Pool.DB.Rebind(query) }
+// Rebind implements driver.Querier.
+func (l *Loan) Rebind(query string) string { return l.tx.manager.Pool.DB.Rebind(query) }
 
-func (l *loan) BindNamed(query string, arg any) (string, []any, error) {
+// BindNamed implements driver.Querier.
+func (l *Loan) BindNamed(query string, arg any) (string, []any, error) {
 	return l.tx.manager.Pool.DB.BindNamed(query, arg)
 }

@@ -23,6 +23,8 @@ const interruptTimeout = 10 * time.Second
 
 // A Dialect says how a kind of database begins and stops the work of a transaction.
 type Dialect struct {
+	// Name is set by a dialect that needs [LoanOf].
+	Name string
 	// MySQLSyntax says that there are backslashes in all strings, # comments, and no dollar
 	// quotes. Otherwise quotes and comments are SQL's own, with PostgreSQL's additions.
 	MySQLSyntax bool
@@ -36,7 +38,7 @@ type Dialect struct {
 	BeginOwn []string
 	// ExecAfter, if set, sends the statements that begin a transaction in the same
 	// round trip as the application's first, provided that CanFollow its arguments.
-	ExecAfter func(ctx context.Context, conn *sql.Conn, opening []string, query string, args []any) (sql.Result, error)
+	ExecAfter func(ctx context.Context, conn *sqlx.Conn, s Statement, args []any) (sql.Result, error)
 	CanFollow func(args []any) bool
 	// Interrupt is for a server that goes on with a statement, and keeps its locks,
 	// after the connection is closed. It stops the one that starts with tag.
@@ -74,24 +76,26 @@ type tx struct {
 	opening string
 
 	// These belong to the transaction's owner.
-	loan      *loan // the latest
+	loan      *Loan // the latest
 	abandoned error // set if a loan ended in the middle of a statement
 
 	begun atomic.Bool
+	// copying is set during a Copy, and refusedInCopy by a statement that came meanwhile.
+	copying, refusedInCopy atomic.Bool
 	// waitBegan and waitEnded frame the wait for a session.
 	waitBegan, waitEnded atomic.Pointer[time.Time]
 
 	// mu is held for the whole of each use of the session.
 	mu      sync.Mutex
 	sess    *sqlpool.Session
-	reading *rows // the result that is still coming over the connection
+	reading openResult // the result that is still coming over the connection
 	history history
 	spoiled error
 	done    bool
 }
 
 func (t *tx) Lend(ctx context.Context) driver.Loan {
-	t.loan = &loan{tx: t, lentWith: ctx}
+	t.loan = &Loan{tx: t, lentWith: ctx}
 	t.loan.ctx, t.loan.cancel = context.WithCancel(ctx)
 	return t.loan
 }

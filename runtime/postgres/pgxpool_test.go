@@ -1,0 +1,78 @@
+package postgres_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/driver/drivertest"
+	"github.com/matsgen/matsgen/runtime/postgres"
+)
+
+func fromPool(t testing.TB, dsn string, size int32) (*pgxpool.Pool, *postgres.Store) {
+	t.Helper()
+	config, err := pgxpool.ParseConfig(dsn)
+	if err != nil {
+		t.Fatal(err)
+	}
+	config.MaxConns = size
+	pool, err := pgxpool.NewWithConfig(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	store := postgres.FromPool(pool)
+	t.Cleanup(func() {
+		store.Close()
+		pool.Close() // It would wait for a connection that the store has kept.
+	})
+	return pool, store
+}
+
+func TestConformanceOnAPgxPool(t *testing.T) {
+	t.Parallel()
+	drivertest.Store(t, func(t *testing.T) func() driver.Database {
+		dsn := testserver.Postgres(t)
+		return func() driver.Database {
+			_, store := fromPool(t, dsn, 16)
+			return store
+		}
+	})
+}
+
+func TestPgxPoolIsSharedWithTheApplication(t *testing.T) {
+	t.Parallel()
+	pool, store := fromPool(t, testserver.Postgres(t), 2)
+	c := drivertest.UseStore(t, store)
+	c.Must(c.Stage(1, drivertest.StoreChanges(1, 1), false))
+	if held := pool.Stat().AcquiredConns(); held != 0 {
+		t.Errorf("an idle store holds %d connections", held)
+	}
+
+	first, err := pool.Acquire(c.Ctx)
+	c.Must(err)
+	second, err := pool.Acquire(c.Ctx)
+	c.Must(err)
+	impatient, cancel := context.WithTimeout(c.Ctx, 50*time.Millisecond)
+	defer cancel()
+	tx := c.Begin(time.Now())
+	drivertest.WantFailure(t, tx.Acquire(impatient), driver.ErrConflict) // A busy pool is no outage.
+	tx.Rollback()
+	first.Release()
+	second.Release()
+
+	c.Must(errors.Join(store.Close(), pool.Ping(c.Ctx)))
+}
+
+func TestPgxPoolDoesNotGetBackAConnectionThatIsUseless(t *testing.T) {
+	t.Parallel()
+	_, store := fromPool(t, testserver.Postgres(t), 1)
+	c := drivertest.UseStore(t, store)
+	c.Exec(c.DB(), "SET default_transaction_read_only = on") // as on a primary that has been demoted
+	drivertest.WantFailure(t, c.Write(drivertest.StoreChanges(1, 0)), driver.ErrUnavailable)
+	c.Must(c.Stage(1, drivertest.StoreChanges(1, 0), false))
+}
