@@ -44,7 +44,9 @@ var pgxCalls = map[string]pgxCall{
 	},
 	"SendBatch": func(ctx context.Context, tx postgres.PgxTx, sql string, args ...any) error {
 		batch := new(pgx.Batch)
-		batch.Queue("-- only a comment, before " + sql)
+		if sql == "COMMIT" {
+			batch.Queue("SELECT 1 -- a comment must not hide the next statement")
+		}
 		batch.Queue(sql, args...)
 		return tx.SendBatch(ctx, batch).Close()
 	},

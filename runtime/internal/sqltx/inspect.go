@@ -26,7 +26,7 @@ func inspect(query string, mysql bool) (does effects, err error) {
 	does.sets = strings.Contains(query, "set_config")
 	sc := scanner{rest: query, mysql: mysql}
 	inBody := false // of a trigger or function, which has semicolons and an END
-	for first := true; sc.rest != ""; {
+	for first := true; sc.rest != ""; first = false {
 		verb := sc.word()
 		switch {
 		case is(verb, "ROLLBACK"):
@@ -53,7 +53,6 @@ func inspect(query string, mysql bool) (does effects, err error) {
 			inBody = sc.seek("TRIGGER", "FUNCTION", "PROCEDURE") && sc.seek("BEGIN")
 		}
 		sc.nextStatement()
-		first = first && verb == ""
 	}
 	return does, nil
 }
