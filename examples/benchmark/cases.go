@@ -23,6 +23,8 @@ var cases = []benchCase{
 	{"send", sendCase},
 	{"transact", transactCase},
 	{"intx", inTxCase},
+	{"pgx", pgxCase("default")},
+	{"pgx-typical", pgxCase("typical")},
 	{"store-postgres", postgresCase},
 	{"store-sqlite", sqliteCase},
 	{"store-mysql", mysqlCase},
@@ -79,6 +81,32 @@ func runCases(ctx context.Context, l *lab, chosen []benchCase) error {
 		fmt.Printf("%-15s %s\n", c.name, r.Text)
 	}
 	return failures
+}
+
+const turns = 12
+
+// takeTurns runs each flow in turn, with n in flight, and words its rate as a share of the first's.
+func (e *env) takeTurns(ctx context.Context, rivals []flow, n int) ([]string, error) {
+	shares := make([][]float64, len(rivals))
+	for turn := range turns {
+		rates := make([]float64, len(rivals))
+		for i := range rivals {
+			i = (i + turn) % len(rivals)
+			s, err := e.measure(ctx, rivals[i], n, e.Window)
+			if err != nil {
+				return nil, err
+			}
+			rates[i] = s.Flows
+		}
+		for i, rate := range rates {
+			shares[i] = append(shares[i], 100*rate/rates[0])
+		}
+	}
+	words := make([]string, len(rivals))
+	for i, share := range shares {
+		words[i] = fmt.Sprintf("%.0f%% (%.0f-%.0f)", median(share), slices.Min(share), slices.Max(share))
+	}
+	return words, nil
 }
 
 // report times a flow under load and alone, checks it, and words the figures.

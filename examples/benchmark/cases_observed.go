@@ -23,8 +23,6 @@ import (
 	"github.com/matsgen/matsgen/runtime/tracing"
 )
 
-const observedTurns = 12
-
 // observedCase takes turns between three fabrics: a plain one; one with JSON logs
 // to a file, metrics that are scraped every second and the live graph; and one
 // that also records every span.
@@ -51,15 +49,11 @@ func observedCase(variant string) caseFunc {
 		var fabrics []flow
 		var watchers []*admin.Watcher
 		for _, install := range []func(*mats.Node) error{nil, observe, trace} {
-			e.Run += "x" // a prefix and databases of its own
-			start, err := e.deploy(ctx, deployment{options: batching(tuned[variant][batchSize]), install: install})
-			if err == nil {
-				err = e.awaited(start)(ctx, e.nextOrder())
-			}
+			fabric, err := e.deployRivals(ctx, deployment{options: batching(tuned[variant][batchSize]), install: install})
 			if err != nil {
 				return "", err
 			}
-			if fabrics = append(fabrics, e.awaited(start)); install != nil {
+			if fabrics = append(fabrics, fabric...); install != nil {
 				operator, err := admin.Connect(ctx, admin.Config{Broker: rabbit.New(e.Rabbit), Prefix: e.Run + "."})
 				if err != nil {
 					return "", err
@@ -75,27 +69,13 @@ func observedCase(variant string) caseFunc {
 			}
 		}()
 
-		shares := make([][]float64, len(fabrics))
-		for turn := range observedTurns {
-			rates := make([]float64, len(fabrics))
-			for i := range fabrics {
-				i = (i + turn) % len(fabrics)
-				s, err := e.measure(ctx, fabrics[i], tuned[variant][inFlight], e.Window)
-				if err != nil {
-					return "", err
-				}
-				rates[i] = s.Flows
-			}
-			for i, rate := range rates {
-				shares[i] = append(shares[i], 100*rate/rates[0])
-			}
+		shares, err := e.takeTurns(ctx, fabrics, tuned[variant][inFlight])
+		if err != nil {
+			return "", err
 		}
 		if slices.ContainsFunc(watchers, func(w *admin.Watcher) bool { return len(w.Graph().Edges) == 0 }) {
 			return "", errors.New("the live graph saw no traffic")
 		}
-		word := func(shares []float64) string {
-			return fmt.Sprintf("%.0f%% (%.0f-%.0f)", median(shares), slices.Min(shares), slices.Max(shares))
-		}
-		return fmt.Sprintf("%s of the plain rate with logs, metrics and the graph; %s with traces too", word(shares[1]), word(shares[2])), e.check(ctx)
+		return fmt.Sprintf("%s of the plain rate with logs, metrics and the graph; %s with traces too", shares[1], shares[2]), e.check(ctx)
 	}
 }

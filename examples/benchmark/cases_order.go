@@ -43,6 +43,49 @@ func postgresCase(ctx context.Context, e *env) (string, error) {
 	return e.reportOrders(ctx, deployment{}, caseLoad)
 }
 
+// deployRivals starts each deployment with a prefix and databases of its own.
+func (e *env) deployRivals(ctx context.Context, deployments ...deployment) (rivals []flow, err error) {
+	for _, d := range deployments {
+		e.Run += "x"
+		start, err := e.deploy(ctx, d)
+		if err == nil {
+			err = e.awaited(start)(ctx, e.nextOrder()) // It pays for the declarations.
+		}
+		if err != nil {
+			return nil, err
+		}
+		rivals = append(rivals, e.awaited(start))
+	}
+	return rivals, nil
+}
+
+// pgxCase compares stages on postgres.Pgx with those on Tx.
+func pgxCase(variant string) caseFunc {
+	return func(ctx context.Context, e *env) (string, error) {
+		e.Variant = variant
+		onPgx := func(ctx context.Context, s *mats.Stage, step int, o flows.Order) error {
+			e.enter(o.ID, step)
+			return e.doStepOnPgx(ctx, postgres.Pgx(s.Tx()), step, o)
+		}
+		onPool := func(ctx context.Context) (matsdriver.Database, error) {
+			pool, err := e.newPool(ctx, 16)
+			if err != nil {
+				return nil, err
+			}
+			return postgres.FromPool(pool), nil
+		}
+		rivals, err := e.deployRivals(ctx, deployment{}, deployment{work: onPgx}, deployment{work: onPgx, newStore: onPool})
+		if err != nil {
+			return "", err
+		}
+		shares, err := e.takeTurns(ctx, rivals, caseLoad)
+		if err != nil {
+			return "", err
+		}
+		return fmt.Sprintf("%s of the rate on Tx; %s with FromPool", shares[1], shares[2]), e.check(ctx)
+	}
+}
+
 func sqliteCase(ctx context.Context, e *env) (string, error) {
 	dir, err := os.MkdirTemp("", "matsgen-benchmark")
 	if err != nil {

@@ -16,8 +16,8 @@ func chart(standings []standing, about string) []byte {
 		top, pitch           = 36, 26
 		ink, accent, muted   = "#768390", "#2f81f7", "#9aa4af"
 	)
-	// Variants without SQL do other work, and would dwarf the rest.
-	bars := slices.DeleteFunc(slices.Clone(standings), func(s standing) bool { return s.effects == noSQL })
+	// The typical variants and those without SQL do other work than the rest.
+	bars := slices.DeleteFunc(slices.Clone(standings), func(s standing) bool { return s.effects == noSQL || isTypical(s.name) })
 	slices.SortFunc(bars, func(a, b standing) int { return cmp.Compare(b.rate().median, a.rate().median) })
 	most := 1.0
 	for _, s := range bars {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"text/tabwriter"
 )
 
@@ -43,7 +44,7 @@ func compare(ctx context.Context, l *lab, chosen []variant) error {
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(os.Stderr, "round %d  %-13s %6.0f flows/s  %5.1f ms alone\n", round+1, v.name, r.Loaded.Flows, millis(r.Solo.P50))
+			fmt.Fprintf(os.Stderr, "round %d  %-17s %6.0f flows/s  %5.1f ms alone\n", round+1, v.name, r.Loaded.Flows, millis(r.Solo.P50))
 			standings[i] = standing{v, append(standings[i].rounds, r)}
 		}
 	}
@@ -77,18 +78,31 @@ func printRatios(out io.Writer, standings []standing) {
 	for _, s := range standings {
 		rate[s.name], latency[s.name] = s.rate().median, s.latency().median
 	}
-	if rate["no-sql"] > 0 && rate["broker"] > 0 {
-		fmt.Fprintf(out, "no-sql/broker=%.2f\n", rate["no-sql"]/rate["broker"])
+	rate["best-once"] = max(rate["dbos"], rate["watermill-sql"])
+	type ratio struct {
+		name      string
+		ours, its float64
 	}
-	var best float64
-	for _, v := range variants {
-		if v.effects != noSQL && v.role != baseline && rate[v.name] == 0 {
-			return
+	for _, line := range [][]ratio{
+		{{"no-sql/broker", rate["no-sql"], rate["broker"]}},
+		{{"typical", rate["typical"], rate["watermill-typical"]}, {"typical-once", rate["typical"], rate["dbos-typical"]}},
+		{
+			{"default", rate["default"], rate["watermill"]},
+			{"once", rate["default"], rate["best-once"]},
+			{"local", rate["local"], rate["watermill"]},
+			{"batch", rate["batch"], rate["watermill"]},
+			{"latency", latency["default"], latency["watermill"]},
+			{"local-latency", latency["local"], latency["watermill"]},
+		},
+	} {
+		var known []string
+		for _, r := range line {
+			if r.ours > 0 && r.its > 0 {
+				known = append(known, fmt.Sprintf("%s=%.2f", r.name, r.ours/r.its))
+			}
 		}
-		if v.role == peer {
-			best = max(best, rate[v.name])
+		if known != nil {
+			fmt.Fprintln(out, strings.Join(known, " "))
 		}
 	}
-	fmt.Fprintf(out, "default=%.2f batch=%.2f latency=%.2f\n",
-		rate["default"]/best, rate["batch"]/best, latency["default"]/latency["watermill"])
 }

@@ -30,8 +30,12 @@ func setUpDBOS(ctx context.Context, e *env) (starter, error) {
 			// The workflow keeps the order, so no step has to store it again.
 			_, err := dbos.RunAsTransaction(workflow, source, func(ctx context.Context, tx dbos.Tx) (int64, error) {
 				e.enter(o.ID, step)
-				_, err := tx.Exec(ctx, insertEffect, o.ID, step, o.Customer)
-				return o.ID, err
+				return o.ID, e.doStep(step, o,
+					func(dest any, query string, args ...any) error { return tx.QueryRow(ctx, query, args...).Scan(dest) },
+					func(query string, args ...any) error {
+						_, err := tx.Exec(ctx, query, args...)
+						return err
+					})
 			})
 			if err != nil {
 				e.fail(err)

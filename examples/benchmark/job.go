@@ -174,6 +174,11 @@ func (e *env) newPostgres(ctx context.Context) (*url.URL, error) {
 	if err != nil {
 		return nil, err
 	}
+	if isTypical(e.Variant) {
+		if _, err := db.ExecContext(ctx, createAccounts); err != nil {
+			return nil, err
+		}
+	}
 	return address, e.addEffects(ctx, db)
 }
 

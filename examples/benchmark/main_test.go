@@ -99,7 +99,8 @@ func TestCheckRows(t *testing.T) {
 }
 
 func TestReportUsesMediansAndTheBestPeer(t *testing.T) {
-	rates := map[string]float64{"default": 600, "batch": 1500, "watermill": 200, "watermill-sql": 100, "dbos": 300, "bare": 500, "no-sql": 1800, "broker": 2000}
+	rates := map[string]float64{"default": 600, "batch": 1500, "watermill": 200, "watermill-sql": 100, "dbos": 300, "bare": 500, "no-sql": 1800, "broker": 2000,
+		"local": 800, "typical": 450, "watermill-typical": 300, "dbos-typical": 150}
 	var standings []standing
 	for _, v := range variants {
 		typical := result{Loaded: sample{Flows: rates[v.name]}, Solo: sample{P50: time.Duration(rates[v.name])}}
@@ -108,7 +109,7 @@ func TestReportUsesMediansAndTheBestPeer(t *testing.T) {
 	}
 	var out strings.Builder
 	printRatios(&out, standings)
-	if want := "no-sql/broker=0.90\ndefault=2.00 batch=5.00 latency=3.00\n"; out.String() != want {
+	if want := "no-sql/broker=0.90\ntypical=1.50 typical-once=3.00\ndefault=3.00 once=2.00 local=4.00 batch=7.50 latency=3.00 local-latency=4.00\n"; out.String() != want {
 		t.Errorf("got %q, want %q", out.String(), want)
 	}
 	if err := xml.Unmarshal(chart(standings, "R&D <machine>"), new(struct{})); err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jmoiron/sqlx"
 	"golang.org/x/sync/errgroup"
@@ -20,12 +21,18 @@ type deployment struct {
 	newStore func(context.Context) (matsdriver.Database, error)
 	work     flows.Work
 	options  []mats.HostOption
+	// oneNode hosts all the services on one node, with one database.
+	oneNode bool
 	// install, if set, gets each node before it starts.
 	install func(*mats.Node) error
 }
 
 func setUpMats(ctx context.Context, e *env) (starter, error) {
 	return e.deploy(ctx, deployment{options: batching(e.Settings[batchSize])})
+}
+
+func setUpMatsLocal(ctx context.Context, e *env) (starter, error) {
+	return e.deploy(ctx, deployment{oneNode: true})
 }
 
 // batching returns the option for batches of n, or none for 0.
@@ -47,7 +54,7 @@ func setUpMatsNoSQL(ctx context.Context, e *env) (starter, error) {
 	})
 }
 
-// deploy starts a node for each service.
+// deploy starts the services.
 func (e *env) deploy(ctx context.Context, d deployment) (starter, error) {
 	if d.broker == nil {
 		d.broker = rabbit.New(e.Rabbit)
@@ -63,6 +70,11 @@ func (e *env) deploy(ctx context.Context, d deployment) (starter, error) {
 		app  string
 		host func(*mats.Node, flows.Work, ...mats.HostOption)
 	}{{"order", flows.HostOrder}, {"stock", flows.HostStock}, {"payment", flows.HostPayment}, {"shop", flows.HostShop}} {
+		if d.oneNode && i > 0 {
+			nodes[i] = nodes[0]
+			service.host(nodes[i], d.work, d.options...)
+			continue
+		}
 		store, err := d.newStore(ctx)
 		if err != nil {
 			return nil, err
@@ -77,8 +89,9 @@ func (e *env) deploy(ctx context.Context, d deployment) (starter, error) {
 			}
 		}
 	}
-	e.nodes = nodes[:]
-	return flows.Placer(nodes[shopService]), startNodes(ctx, e.nodes)
+	start := flows.Placer(nodes[shopService])
+	e.nodes = slices.Compact(nodes[:])
+	return start, startNodes(ctx, e.nodes)
 }
 
 func (e *env) newNode(app string, broker matsdriver.Broker, store matsdriver.Database) (*mats.Node, error) {
@@ -102,15 +115,18 @@ func (e *env) postgresStore(ctx context.Context) (matsdriver.Database, error) {
 	return postgres.Open(address.String())
 }
 
-// inserter returns the work of one INSERT, with placeholders of an sqlx bind type.
+// inserter returns the work of a stage on Tx, with placeholders of an sqlx bind type.
 func (e *env) inserter(bindType int) flows.Work {
-	statement := insertEffect
-	if bindType == sqlx.QUESTION {
-		statement = `INSERT INTO effects VALUES (?, ?, ?)`
-	}
 	return func(ctx context.Context, s *mats.Stage, step int, o flows.Order) error {
 		e.enter(o.ID, step)
-		_, err := s.Tx().ExecContext(ctx, statement, o.ID, step, o.Customer)
-		return err
+		return e.doStep(step, o,
+			func(dest any, query string, args ...any) error { return s.Tx().GetContext(ctx, dest, query, args...) },
+			func(query string, args ...any) error {
+				if bindType == sqlx.QUESTION { // only the INSERT runs on such a database
+					query = `INSERT INTO effects VALUES (?, ?, ?)`
+				}
+				_, err := s.Tx().ExecContext(ctx, query, args...)
+				return err
+			})
 	}
 }

@@ -12,14 +12,18 @@ import (
 
 // tuned holds each variant's settings. -sweep prints its findings in this form.
 var tuned = map[string]settings{
-	"default":       {inFlight: 512},
-	"batch":         {batchSize: 128, inFlight: 2048},
-	"watermill":     {handlers: 32, inFlight: 256, pool: 4, prefetch: 32},
-	"watermill-sql": {forwarders: 4, handlers: 4, inFlight: 1024, offsets: 0, pollMillis: 20, pool: 4, prefetch: 16},
-	"dbos":          {inFlight: 16, pool: 16},
-	"bare":          {handlers: 4, inFlight: 256, pool: 16, prefetch: 64},
-	"no-sql":        {inFlight: 1024},
-	"broker":        {handlers: 1, inFlight: 1024, prefetch: 256},
+	"default":           {inFlight: 512},
+	"local":             {inFlight: 256},
+	"typical":           {inFlight: 512},
+	"watermill-typical": {handlers: 16, inFlight: 256, pool: 8, prefetch: 32},
+	"dbos-typical":      {inFlight: 16, pool: 16},
+	"batch":             {batchSize: 128, inFlight: 2048},
+	"watermill":         {handlers: 32, inFlight: 256, pool: 4, prefetch: 32},
+	"watermill-sql":     {forwarders: 4, handlers: 4, inFlight: 1024, offsets: 0, pollMillis: 20, pool: 4, prefetch: 16},
+	"dbos":              {inFlight: 16, pool: 16},
+	"bare":              {handlers: 4, inFlight: 256, pool: 16, prefetch: 64},
+	"no-sql":            {inFlight: 1024},
+	"broker":            {handlers: 1, inFlight: 1024, prefetch: 256},
 }
 
 // A knob is a setting that a sweep can turn.
@@ -76,13 +80,20 @@ const (
 var variants = []variant{
 	{"default", "matsgen", ours, once, setUpMats},
 	{"watermill", "Watermill", peer, mayRepeat, setUpWatermill},
+	{"local", "matsgen on one node", ours, once, setUpMatsLocal},
 	{"batch", "matsgen with Batch", ours, once, setUpMats},
 	{"watermill-sql", "Watermill, forwarder and inbox", peer, once, setUpWatermillSQL},
 	{"dbos", "DBOS", peer, once, setUpDBOS},
+	{"typical", "matsgen", ours, once, setUpMats},
+	{"watermill-typical", "Watermill", peer, mayRepeat, setUpWatermill},
+	{"dbos-typical", "DBOS", peer, once, setUpDBOS},
 	{"bare", "amqp091-go and sqlx", baseline, mayRepeat, setUpBare},
 	{"no-sql", "matsgen, AtLeastOnce", ours, noSQL, setUpMatsNoSQL},
 	{"broker", "The broker alone", baseline, noSQL, setUpBroker},
 }
+
+// isTypical reports whether the named variant's stages do a SELECT and an UPDATE before their INSERT.
+func isTypical(variant string) bool { return strings.HasSuffix(variant, "typical") }
 
 // namedVariants returns those in a comma-separated list, or all if it is empty.
 func namedVariants(list string) ([]variant, error) {

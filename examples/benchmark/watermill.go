@@ -30,10 +30,15 @@ type mill struct {
 var millLog = watermill.NewStdLogger(false, false)
 
 // setUpWatermill inserts, publishes with a confirm, and acknowledges. With no
-// inbox or outbox the INSERT is alone, so it needs no BEGIN and COMMIT.
+// inbox or outbox a lone INSERT needs no BEGIN and COMMIT.
 func setUpWatermill(ctx context.Context, e *env) (starter, error) {
-	return startMills(ctx, e, nil, func(m *mill, _ *message.Message, step int, o flows.Order) error {
-		if _, err := m.db.Exec(ctx, insertEffect, o.ID, step, o.Customer); err != nil || step == lastStep {
+	return startMills(ctx, e, nil, func(m *mill, _ *message.Message, step int, o flows.Order) (err error) {
+		if isTypical(e.Variant) {
+			err = pgx.BeginFunc(ctx, m.db, func(tx pgx.Tx) error { return e.doStepOnPgx(ctx, tx, step, o) })
+		} else {
+			err = e.doStepOnPgx(ctx, m.db, step, o)
+		}
+		if err != nil || step == lastStep {
 			return err
 		}
 		return publishOrder(m.publisher, e.queue(step+1), o)
@@ -63,7 +68,7 @@ func setUpWatermillSQL(ctx context.Context, e *env) (starter, error) {
 			if err != nil || tag.RowsAffected() == 0 {
 				return err
 			}
-			if _, err := tx.Exec(ctx, insertEffect, o.ID, step, o.Customer); err != nil || step == lastStep {
+			if err := e.doStepOnPgx(ctx, tx, step, o); err != nil || step == lastStep {
 				return err
 			}
 			inTx, err := wsql.NewPublisher(wsql.TxFromPgx(tx), wsql.PublisherConfig{SchemaAdapter: outbox.SchemaAdapter}, watermill.NopLogger{})

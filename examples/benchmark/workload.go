@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/examples/benchmark/flows"
@@ -32,7 +34,44 @@ const (
 	// No key, so that a repeated effect shows instead of failing.
 	createEffects = `CREATE TABLE effects (flow BIGINT NOT NULL, step INTEGER NOT NULL, customer VARCHAR(64) NOT NULL)`
 	insertEffect  = `INSERT INTO effects VALUES ($1, $2, $3)`
+
+	// A typical stage also reads an account, and then changes it.
+	accounts       = 10_000
+	createAccounts = `CREATE TABLE accounts (id bigint PRIMARY KEY, owner text NOT NULL, cents bigint NOT NULL);
+		INSERT INTO accounts SELECT n, 'owner ' || n, 0 FROM generate_series(0, 9999) n; ANALYZE accounts`
+	selectAccount = `SELECT owner FROM accounts WHERE id = $1`
+	updateAccount = `UPDATE accounts SET cents = cents + $2 WHERE id = $1`
 )
+
+// doStep runs a stage's statements, through whichever library the two functions stand for.
+func (e *env) doStep(step int, o flows.Order, scan func(dest any, query string, args ...any) error, exec func(query string, args ...any) error) error {
+	customer := o.Customer
+	if isTypical(e.Variant) {
+		account := o.ID % accounts
+		if err := scan(&customer, selectAccount, account); err != nil {
+			return err
+		}
+		if err := exec(updateAccount, account, step); err != nil {
+			return err
+		}
+	}
+	return exec(insertEffect, o.ID, step, customer)
+}
+
+// pgxQuerier is what a pgx pool, a pgx.Tx and a postgres.PgxTx have in common.
+type pgxQuerier interface {
+	Exec(context.Context, string, ...any) (pgconn.CommandTag, error)
+	QueryRow(context.Context, string, ...any) pgx.Row
+}
+
+func (e *env) doStepOnPgx(ctx context.Context, on pgxQuerier, step int, o flows.Order) error {
+	return e.doStep(step, o,
+		func(dest any, query string, args ...any) error { return on.QueryRow(ctx, query, args...).Scan(dest) },
+		func(query string, args ...any) error {
+			_, err := on.Exec(ctx, query, args...)
+			return err
+		})
+}
 
 // sampleOrder returns an order whose JSON takes about size bytes.
 func sampleOrder(size int) flows.Order {
