@@ -1,4 +1,4 @@
-package ratelimit
+package ratelimit_test
 
 import (
 	"log/slog"
@@ -10,6 +10,7 @@ import (
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/ratelimit"
 	"github.com/matsgen/matsgen/runtime/postgres"
 )
 
@@ -27,11 +28,11 @@ func BenchmarkHighLimit(b *testing.B) {
 	if err := store.Migrate(b.Context()); err != nil {
 		b.Fatal(err)
 	}
-	config := Config{
-		Limit: Limit{10_000, time.Second}, Settings: store, Clock: skewedClock(0), Life: b.Context(), Suspend: func(bool) {},
+	config := ratelimit.Config{
+		Limit: ratelimit.Limit{Runs: 10_000, Per: time.Second}, Settings: store, Clock: ratelimit.RealClock, Life: b.Context(), Suspend: func(bool) {},
 		Database: outage.NewTracker(slog.Default(), "database"),
 	}
-	replicas := []*Limiter{New(config), New(config), New(config)}
+	replicas := []*ratelimit.Limiter{ratelimit.New(config), ratelimit.New(config), ratelimit.New(config)}
 	for b.Loop() {
 		var used atomic.Int64
 		var workers sync.WaitGroup

@@ -46,6 +46,9 @@ func (s *slowSettings) SwapSetting(_ context.Context, _, name, from, to string) 
 
 type skewedClock time.Duration
 
+// RealClock is for the benchmark, which is in another package because it needs a store.
+const RealClock = skewedClock(0)
+
 func (c skewedClock) Now() time.Time { return time.Now().Add(time.Duration(c)) }
 
 func (c skewedClock) At(t time.Time, f func()) func() {
