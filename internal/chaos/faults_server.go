@@ -67,7 +67,7 @@ func (w *world) purge(ctx context.Context) error {
 	const service, name = workload.Clearing, "mats.Clearing.clear"
 	var stopped []*replica
 	for _, r := range w.replicas {
-		if r.config.Service == service {
+		if r.config.Service == service || r.config.Guest == service {
 			r.afflicted.Lock()
 			defer r.afflicted.Unlock()
 			r.kill()

@@ -34,6 +34,7 @@ type options struct {
 	stall         time.Duration
 	pgbouncer     bool
 	cluster       bool
+	shared        bool
 	steady        bool
 	atLeastOnce   bool
 	falseFailures bool
@@ -48,6 +49,7 @@ func main() {
 	flag.BoolVar(&o.pgbouncer, "pgbouncer", false, "put PgBouncer, in transaction mode, between the services and their databases")
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "seed of the fault schedule; random unless given")
 	flag.BoolVar(&o.cluster, "cluster", false, "run three RabbitMQ nodes, and have kill-broker kill the one that leads the stage queues")
+	flag.BoolVar(&o.shared, "shared", false, "have the bank and the clearing service share their nodes and their database, so that their hops skip the broker")
 	flag.BoolVar(&o.steady, "steady", false, "have no faults, operations or slow backlog, and fail if memory, goroutines or outboxes grow")
 	flag.BoolVar(&o.atLeastOnce, "at-least-once", false, "sabotage: host every stage with mats.AtLeastOnce")
 	flag.Func("faults", "only these kinds, between commas: "+kindNames()+" (purge is sabotage, and off by default)", func(list string) (err error) {

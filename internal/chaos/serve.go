@@ -25,7 +25,9 @@ import (
 const replicaVariable = "MATSGEN_CHAOS_REPLICA"
 
 type replicaConfig struct {
-	Service     string
+	Service string
+	// Guest, if set, is another service on the same node.
+	Guest       string
 	Brokers     []string
 	Database    string
 	AtLeastOnce bool
@@ -95,6 +97,9 @@ func serve(config replicaConfig) error {
 		settings.Options = append(settings.Options, mats.AtLeastOnce())
 	}
 	workload.Services[config.Service](node, settings)
+	if config.Guest != "" {
+		workload.Services[config.Guest](node, settings)
+	}
 	if err := node.Start(ctx); err != nil {
 		if ctx.Err() != nil {
 			return nil

@@ -65,6 +65,12 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 	w.attempts = attemptLog(filepath.Join(logs, "attempts.log"))
 	w.databases = map[string]*sqlx.DB{}
 	for _, service := range slices.Sorted(maps.Keys(workload.Services)) {
+		var guest string
+		if o.shared && service == workload.Clearing {
+			continue
+		} else if o.shared && service == workload.Bank {
+			guest = workload.Clearing
+		}
 		url, err := w.addDatabase(ctx, service)
 		if err != nil {
 			return err
@@ -73,7 +79,7 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 			r := &replica{name: fmt.Sprintf("%s-%d", service, i+1), commit: commitOnWire(o.pgbouncer), abort: w.abort}
 			r.log = filepath.Join(logs, r.name+".log")
 			r.config = replicaConfig{
-				Service: service, AtLeastOnce: o.atLeastOnce, Batch: batches[i],
+				Service: service, Guest: guest, AtLeastOnce: o.atLeastOnce, Batch: batches[i],
 				Backlog: len(o.operations) > 0, Attempts: w.attempts, FalseFailures: o.falseFailures,
 			}
 			if err := w.connect(r, url); err != nil {

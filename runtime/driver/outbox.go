@@ -31,6 +31,9 @@ type Outbox interface {
 	// have the header "mats-attempts" but not "mats-reason".
 	Retries(ctx context.Context, fabric string, horizon time.Time) (map[string]int, error)
 
+	// Postpone sets when outbox rows are due, and counts no claim. Unknown ids are ignored.
+	Postpone(ctx context.Context, ids []uuid.UUID, due time.Time) error
+
 	// Delete removes outbox rows. Unknown ids are ignored.
 	Delete(ctx context.Context, ids []uuid.UUID) error
 }

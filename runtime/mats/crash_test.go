@@ -166,7 +166,7 @@ func (t mortalTx) Commit(ctx context.Context, changes driver.Changes, more bool)
 // hostCoinFlow hosts a flow whose first stage decides anew on every run, so that
 // two outcomes of one message would show as both heads and tails.
 func hostCoinFlow(node *mats.Node, process *mortal, flip func() string) {
-	side := hostNoter(node, "T.side")
+	side := hostNoter(node, "T.side", throughBroker)
 	for _, face := range []string{"heads", "tails"} {
 		hostFunc(node, "T."+face, func(ctx context.Context, s *mats.Stage, _ string) (string, error) {
 			return face, note(ctx, s.Tx(), "callee "+face)

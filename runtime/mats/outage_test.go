@@ -56,7 +56,7 @@ func (f *fabric) wantHealth(node *mats.Node, part string) {
 // has noticed. away is what its health is to name.
 func (f *fabric) wantHarmlessOutage(node *mats.Node, away string, begin, end func()) {
 	var runs atomic.Int64
-	second := hostNoter(node, "T.second", noRetry)
+	second := hostNoter(node, "T.second", noRetry, throughBroker)
 	hostTerminator(node, "T.first", func(ctx context.Context, s *mats.Stage, text string) error {
 		err := errors.Join(note(ctx, s.Tx(), text), second.Send(ctx, text))
 		if runs.Add(1) == 50 {

@@ -143,26 +143,37 @@ const asVictim = "MATS_TEST_AS_VICTIM"
 
 func runVictim(amqpURL, databaseURL, prefix string) error {
 	node := must(mats.New(mats.Config{App: "victim", Broker: rabbit.New(amqpURL), Store: must(postgres.Open(databaseURL)), Prefix: prefix}))
-	hostTerminator(node, "T.risky", func(ctx context.Context, s *mats.Stage, text string) error {
+	risky := hostTerminator(node, "T.risky", func(ctx context.Context, s *mats.Stage, text string) error {
 		if text == "killer" {
 			os.Exit(3)
 		}
 		return note(ctx, s.Tx(), text)
 	}, mats.Retry(mats.RetryPolicy{Attempts: 2}))
+	hostTerminator(node, "T.forward", func(ctx context.Context, _ *mats.Stage, text string) error { return risky.Send(ctx, text) })
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	return node.Run(ctx)
 }
 
 func TestStageThatKillsTheProcessIsDeadLetteredAlone(t *testing.T) {
+	// One death is unrecorded, one raises suspicion, and two are its attempts.
+	testKiller(t, "T.risky", 100, 4)
+}
+
+func TestMessageThatKillsTheProcessWhenHandedOverIsDeadLettered(t *testing.T) {
+	// One more comes first, before the broker has ever had the message.
+	testKiller(t, "T.forward", 0, 5)
+}
+
+func testKiller(t *testing.T, sendTo string, neighbours, deaths int) {
 	t.Parallel()
 	amqpURL, databaseURL := testserver.Rabbit(t).URL(), testserver.Postgres(t)
 	f := newFabric(t, rabbit.New(amqpURL), must(postgres.Open(databaseURL)))
 	sender := f.node(withoutStore)
 	f.start(sender)
-	risky := codegen.NewTerminator[string](sender, "T.risky")
+	risky := codegen.NewTerminator[string](sender, sendTo)
 	f.check(risky.Send(f.ctx, "killer"))
-	f.sendAll(risky, numbered(100)...)
+	f.sendAll(risky, numbered(neighbours)...)
 
 	ctx, finish := context.WithCancel(f.ctx)
 	crashes := make(chan int, 1)
@@ -179,12 +190,12 @@ func TestStageThatKillsTheProcessIsDeadLetteredAlone(t *testing.T) {
 	}()
 	defer func() {
 		finish()
-		if n := <-crashes; n != 4 {
-			t.Errorf("the process died %d times, want one unrecorded, one to raise suspicion and 2 attempts", n)
+		if n := <-crashes; n != deaths {
+			t.Errorf("the process died %d times, want %d", n, deaths)
 		}
 	}()
 	if dead := f.wantDead("T.risky", "crash", "2", "the process died"); !bytes.Contains(dead.Body, []byte("killer")) {
 		t.Errorf("the dead letter is %s", dead.Body)
 	}
-	f.wantNotes(numbered(100)...)
+	f.wantNotes(numbered(neighbours)...)
 }

@@ -196,7 +196,7 @@ func largeMessageWaitsAlone(f *faultyBroker) {
 	must(rand.Read(data))
 	large := mats.Attach("data", data)
 	node := f.node(longLeases) // so a small message that fails with the large one is late
-	noter := hostNoter(node, "T.note")
+	noter := hostNoter(node, "T.note", throughBroker)
 	f.start(node)
 	want := numbered(5)
 	f.check(node.Transact(f.ctx, func(ctx context.Context, _ mats.Tx) error {

@@ -34,6 +34,16 @@ func (storeSuite) KeepsMessageIntact(_ *testing.T, c *StoreClient) {
 	}
 }
 
+func (storeSuite) PostponesRows(_ *testing.T, c *StoreClient) {
+	changes := StoreChanges(0, 2)
+	postponed := &changes.Outbox[0]
+	c.Must(c.Write(changes))
+	postponed.Due = StoreEpoch.Add(time.Second)
+	c.Must(c.Postpone(c.Ctx, []uuid.UUID{postponed.ID, uuid.New()}, postponed.Due))
+	c.wantClaim(time.Second-time.Millisecond, changes.Outbox[1])
+	c.wantClaim(time.Second, *postponed)
+}
+
 func (storeSuite) LeasesRows(_ *testing.T, c *StoreClient) {
 	changes := StoreChanges(0, 3)
 	late, early, foreign := &changes.Outbox[0], &changes.Outbox[1], &changes.Outbox[2]

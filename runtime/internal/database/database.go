@@ -69,6 +69,8 @@ type Config struct {
 	Life   *lifecycle.Life
 	// Tracker hears of the result of every use of Store.
 	Tracker *outage.Tracker
+	// LocalStage is as for [relay.OutboxConfig].
+	LocalStage func(driver.Queue) func(driver.Delivery) bool
 }
 
 // New does no I/O.

@@ -39,6 +39,7 @@ type noOutbox struct{ *relay.Publisher }
 
 func (noOutbox) Dispatch(_ []driver.OutboxRow, done func())          { done() }
 func (noOutbox) WakeAt(time.Time)                                    {}
+func (noOutbox) AwaitDeletion(string)                                {}
 func (noOutbox) SweepSoon()                                          {}
 func (noOutbox) Overdue(context.Context) (int, time.Duration, error) { return 0, 0, nil }
 

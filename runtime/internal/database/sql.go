@@ -82,7 +82,7 @@ func (d *sqlDatabase) CheckWrites(ctx context.Context, key driver.InboxKey) erro
 
 func (d *sqlDatabase) StartRelay(publisher *relay.Publisher) relay.Relay {
 	c := d.config
-	outbox := relay.StartOutbox(publisher, relay.OutboxConfig{Store: c.Store, Database: c.Tracker, Prefix: c.Prefix, Clock: c.Clock})
+	outbox := relay.StartOutbox(publisher, relay.OutboxConfig{Store: c.Store, Database: c.Tracker, Prefix: c.Prefix, Clock: c.Clock, LocalStage: c.LocalStage})
 	outbox.PruneInbox()
 	outbox.TendTimers()
 	return outbox

@@ -46,6 +46,9 @@ func newHostedStage(n *Node, id string, e *endpoint, handler *Handler) *hostedSt
 		Stage: id, Queues: h.queues(), Concurrency: e.Concurrency, Batch: e.Batch, Budget: &n.hosted.budget,
 		Handle: func(ctx context.Context, deliveries []driver.Delivery) {
 			defer h.stats.End(h.stats.Begin(time.Now()))
+			for i := range deliveries {
+				h.relay.AwaitDeletion(deliveries[i].ID)
+			}
 			handle(ctx, deliveries)
 		},
 	})
@@ -59,7 +62,9 @@ func (h *hostedStage) queues() (queues []worker.Queue) {
 		if h.SingleActive {
 			source.Lock = h.id
 		}
-		queues = append(queues, worker.Queue{Source: source, Urgent: urgent})
+		// A message that is handed over comes again after a crash, so the stage needs an inbox.
+		takesOffers := kind == driver.Durable && !h.SingleActive && !h.AtLeastOnce && !h.node.config.Deterministic
+		queues = append(queues, worker.Queue{Source: source, Urgent: urgent, TakesOffers: takesOffers})
 	}
 	add(h.id, driver.Durable, false)
 	if h.handler.Topic == "" && h.handler.schedule == nil {

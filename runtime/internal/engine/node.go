@@ -29,7 +29,7 @@ type Config struct {
 	Logger *slog.Logger
 	Trace  flow.Trace
 	// Deterministic is for package matstest, which sets it before anything is hosted. The node
-	// then leaves nothing to chance, and no worker waits for the clock.
+	// then leaves nothing to chance, no worker waits for the clock, and no message skips the broker.
 	Deterministic bool
 
 	// The last two need types of package mats.
@@ -80,6 +80,7 @@ func New(config Config) *Node {
 	}
 	n.db = database.New(database.Config{
 		Store: config.Store, Prefix: config.Prefix, Clock: config.Clock, Logger: config.Logger, Life: n.life, Tracker: n.dbTracker,
+		LocalStage: n.hosted.localStage,
 	})
 	n.runners = runner.NewPool(n.life.Until(lifecycle.Disconnecting))
 	n.interceptors.Store(new(Interceptors(noInterceptors{})))

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/worker"
@@ -26,6 +27,8 @@ type registry struct {
 	mu        sync.RWMutex
 	endpoints map[string]bool
 	stages    []*hostedStage
+	// offers has an entry for each queue whose messages may skip the broker.
+	offers    map[driver.Queue]func(driver.Delivery) bool
 	listeners []listener
 	mistakes  []error
 }
@@ -61,11 +64,17 @@ func Host[O HostOption](n *Node, id string, implementation any, options []O, han
 			return err
 		}
 		if r.endpoints == nil {
-			r.endpoints = map[string]bool{}
+			r.endpoints, r.offers = map[string]bool{}, map[driver.Queue]func(driver.Delivery) bool{}
 		}
 		r.endpoints[id] = true
 		for _, h := range handlers {
-			r.stages = append(r.stages, newHostedStage(n, flow.StageID(id, h.Name), e, e.handlers[h.Name]))
+			stage := newHostedStage(n, flow.StageID(id, h.Name), e, e.handlers[h.Name])
+			r.stages = append(r.stages, stage)
+			for _, q := range stage.queues() {
+				if q.TakesOffers {
+					r.offers[q.Queue] = stage.pool.Offer
+				}
+			}
 		}
 		return nil
 	})
@@ -101,6 +110,12 @@ func (r *registry) all() []*hostedStage {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return r.stages
+}
+
+func (r *registry) localStage(q driver.Queue) func(driver.Delivery) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.offers[q]
 }
 
 func (r *registry) allListeners() []listener {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -24,6 +25,9 @@ type OutboxConfig struct {
 	Database *outage.Tracker
 	Prefix   string
 	Clock    driver.Clock
+	// LocalStage, if set, returns the means of offering a message to the node's own consumer
+	// of a queue, or nil.
+	LocalStage func(driver.Queue) func(driver.Delivery) (taken bool)
 }
 
 // An Outbox is a Publisher that also publishes the outbox rows of a database.
@@ -34,6 +38,7 @@ type Outbox struct {
 
 	// sweeping is held during a pass of the main sweeper.
 	sweeping sync.Mutex
+	swept    atomic.Pointer[sweptBatch]
 	// rowsExpected has a token after SweepSoon.
 	rowsExpected chan struct{}
 	alarm        alarm
@@ -41,18 +46,20 @@ type Outbox struct {
 	// deleting is held from taking the confirmed rows until they are deleted.
 	deleting sync.Mutex
 	mu       sync.Mutex
-	// confirmed are the rows that the broker has, and that await deletion.
+	// confirmed are the rows that the broker has or a stage has acknowledged. They await deletion.
 	confirmed []uuid.UUID
+	local     handedOver
 }
 
 // StartOutbox starts the sweepers for a publisher that has not been used yet. Its Stop also stops the publisher.
 func StartOutbox(publisher *Publisher, config OutboxConfig) *Outbox {
 	o := &Outbox{Publisher: publisher, OutboxConfig: config, rowsExpected: make(chan struct{}, 1)}
-	o.store, o.destinations.hasOutbox = o.storeRow, true
+	o.store, o.destinations.hasOutbox, o.local.due = o.storeRow, true, map[uuid.UUID]time.Time{}
 	o.loops.Go(o.sweepForever)
 	o.loops.Go(o.sweepOlderForever)
 	o.loops.Go(o.sweepQuarantinedForever)
 	o.loops.Go(o.deleteForever)
+	o.loops.Go(o.renewForever)
 	return o
 }
 
@@ -65,11 +72,14 @@ func (o *Outbox) Stop(ctx context.Context) {
 	}
 }
 
-// Dispatch publishes committed rows without blocking. It calls done when each is
-// confirmed or left to the sweeper, which holds a stage to the broker's pace. It
-// waits only briefly for a destination that does not answer, since the stage's
-// messages for others would wait too.
+// Dispatch hands committed rows over or publishes them, without blocking, and may change the
+// slice. It calls done when each is handed over, confirmed or left to the sweeper, which
+// holds a stage to the broker's pace. It waits only briefly for a destination that does not
+// answer, since the stage's messages for others would wait too.
 func (o *Outbox) Dispatch(rows []driver.OutboxRow, done func()) {
+	if o.LocalStage != nil {
+		rows = slices.DeleteFunc(rows, o.handOver)
+	}
 	if len(rows) == 0 {
 		done()
 		return
@@ -101,15 +111,19 @@ func (o *Outbox) publishRow(a attempt, row driver.OutboxRow, done func()) {
 	id := row.ID
 	o.start(context.Background(), a, row.Message, func(err error) {
 		if err == nil {
-			o.mu.Lock()
-			o.confirmed = append(o.confirmed, id)
-			o.mu.Unlock()
+			o.confirm(id)
 		}
 		done()
 		if !a.stuck {
 			o.inFlight.Done()
 		}
 	})
+}
+
+func (o *Outbox) confirm(id uuid.UUID) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.confirmed = append(o.confirmed, id)
 }
 
 func (o *Outbox) deleteForever() {
@@ -128,6 +142,7 @@ func (o *Outbox) deleteConfirmed(ctx context.Context) error {
 	confirmed := o.confirmed
 	o.confirmed = nil
 	o.mu.Unlock()
+	defer o.local.remove(confirmed...)
 	for ids := range slices.Chunk(confirmed, deleteBatch) {
 		if err := o.Database.Use(ctx, func(ctx context.Context) error { return o.Store.Delete(ctx, ids) }); err != nil {
 			return err

@@ -6,7 +6,8 @@
 // A node with a database also has an [Outbox]. Its messages are committed as rows
 // first, so they outlast a crash. The process that commits a row publishes it at
 // once, and deletes it when the broker has confirmed. The sweeper publishes the rest:
-// timers, and rows whose process died or whose publish failed.
+// timers, and rows whose process died or whose publish failed. A row for one of the node's
+// own stages is handed over in place of being published, if that stage has room.
 //
 // One full or slow queue must not hold up the rows for others. So such a destination
 // is quarantined: the main sweeper passes over its rows, and a second sweeper tries
@@ -33,5 +34,6 @@ type Relay interface {
 	Dispatch(rows []driver.OutboxRow, done func())
 	WakeAt(due time.Time)
 	SweepSoon()
+	AwaitDeletion(messageID string)
 	Overdue(ctx context.Context) (rows int, oldest time.Duration, err error)
 }

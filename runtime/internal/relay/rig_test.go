@@ -78,6 +78,15 @@ func (b *fakeBroker) Publish(_ context.Context, m driver.Message, done func(erro
 type flakyStore struct {
 	driver.Store
 	away atomic.Bool
+	// busy fails only its postponing.
+	busy atomic.Bool
+}
+
+func (s *flakyStore) Postpone(ctx context.Context, ids []uuid.UUID, due time.Time) error {
+	if s.busy.Load() {
+		return errAway
+	}
+	return s.Store.Postpone(ctx, ids, due)
 }
 
 func (s *flakyStore) Claim(ctx context.Context, prefix string, selected driver.Selection, now time.Time, lease func(int) time.Duration) ([]driver.OutboxRow, error) {
@@ -119,11 +128,13 @@ type rig struct {
 	publisher *Publisher
 	store     *flakyStore
 	outbox    *Outbox
+	// stage has room for one message for the queue "local".
+	stage chan driver.Delivery
 }
 
 func withPublisher(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, logs: &logBuffer{}}
+		r := &rig{T: t, logs: &logBuffer{}, stage: make(chan driver.Delivery, 1)}
 		r.broker = &fakeBroker{behaviours: map[string]behaviour{}, tried: map[string]int{}, confirmed: map[string]int{}}
 		r.publisher = NewPublisher(r.broker, slog.New(slog.NewTextHandler(r.logs, nil)))
 		defer r.publisher.Stop(t.Context())
@@ -140,11 +151,26 @@ func withOutbox(t *testing.T, test func(*rig)) {
 		r.check(r.store.Migrate(r.Context()))
 		r.outbox = StartOutbox(r.publisher, OutboxConfig{
 			Store: r.store, Database: outage.NewTracker(slog.New(slog.DiscardHandler), "database"), Prefix: "p.", Clock: bubbleClock{},
+			LocalStage: func(q driver.Queue) func(driver.Delivery) bool {
+				if q.Name != "local" {
+					return nil
+				}
+				return r.offer
+			},
 		})
 		defer r.outbox.Stop(r.Context())
 		synctest.Wait()
 		test(r)
 	})
+}
+
+func (r *rig) offer(d driver.Delivery) bool {
+	select {
+	case r.stage <- d:
+		return true
+	default:
+		return false
+	}
 }
 
 func (r *rig) check(err error) {

@@ -116,7 +116,36 @@ func (o *Outbox) sweep(ctx context.Context) error {
 		if len(rows) == 0 {
 			return o.wakeForNextRow(ctx, now)
 		}
-		o.publishBatch(rows)
+		o.sendAndDelete(ctx, rows)
+	}
+}
+
+// A sweptBatch is the ids of the messages that the main sweeper is sending.
+type sweptBatch struct {
+	ids     map[string]bool
+	deleted chan struct{}
+}
+
+func (o *Outbox) sendAndDelete(ctx context.Context, rows []driver.OutboxRow) {
+	batch := &sweptBatch{ids: make(map[string]bool, len(rows)), deleted: make(chan struct{})}
+	for _, row := range rows {
+		batch.ids[row.Message.ID] = true
+	}
+	o.swept.Store(batch)
+	defer close(batch.deleted)
+	defer o.swept.Store(nil)
+	o.publishBatch(rows)
+	_ = o.deleteConfirmed(context.WithoutCancel(ctx)) // o.Database has heard of the error
+}
+
+// AwaitDeletion holds back a message that this node is sweeping, until its row is gone. If
+// it killed the process first, every restart could sweep another copy of it.
+func (o *Outbox) AwaitDeletion(messageID string) {
+	if batch := o.swept.Load(); batch != nil && batch.ids[messageID] {
+		select {
+		case <-batch.deleted:
+		case <-time.After(confirmTimeout):
+		}
 	}
 }
 
@@ -186,7 +215,11 @@ func (o *Outbox) claim(ctx context.Context, selected driver.Selection, now time.
 func (o *Outbox) publishSwept(rows []driver.OutboxRow, done func()) {
 	finishOne := countDown(len(rows), done)
 	for _, row := range rows {
-		o.publishRow(o.destinations.begin(&row.Message, true), row, finishOne)
+		if o.local.has(row) { // Its renewal has had to wait, as it does for SQLite's one writer.
+			finishOne()
+		} else {
+			o.publishRow(o.destinations.begin(&row.Message, true), row, finishOne)
+		}
 	}
 }
 

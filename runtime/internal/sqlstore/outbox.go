@@ -76,6 +76,18 @@ func (s *Store) Retries(ctx context.Context, fabric string, horizon time.Time) (
 	return retries, s.pool.Failed("count the retries", err)
 }
 
+// Postpone implements driver.Outbox.
+func (s *Store) Postpone(ctx context.Context, ids []uuid.UUID, due time.Time) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	condition, args := s.anyID(ids)
+	return s.pool.Failed("postpone outbox rows", s.chore(ctx, "", nil, func(ctx context.Context, conn *sqlx.Conn) error {
+		_, err := s.exec(ctx, conn, "UPDATE "+s.outboxBy("PRIMARY")+" SET due_at = ? WHERE "+condition, append([]any{due.UnixMilli()}, args...)...)
+		return err
+	}))
+}
+
 // Delete implements driver.Outbox.
 func (s *Store) Delete(ctx context.Context, ids []uuid.UUID) error {
 	if len(ids) == 0 {

@@ -34,6 +34,8 @@ type buffer struct {
 	window   *window
 	// fixed says that the broker wants the prefetch left alone.
 	fixed bool
+	// offered says that it is filled by Offer. It has no consumer, and never fetches.
+	offered bool
 
 	waiting []waiter
 	bytes   int
@@ -122,7 +124,7 @@ func (b *buffer) widen() bool {
 func (b *buffer) refill() {
 	w, free := b.window, b.load.freeWorkers()
 	switch {
-	case len(b.waiting) > 0 || b.widen():
+	case len(b.waiting) > 0 || b.offered || b.widen():
 	case b.keepsOrder() && free == 0: // the worker may yet give back what it has
 	case !b.fetching() || w.prefetch < b.load.concurrency && w.prefetch-w.held < free:
 		if n := b.wanted(); n > 0 && (b.fetching() || b.Urgent || free > 0 || n >= b.load.concurrency) {
@@ -134,6 +136,12 @@ func (b *buffer) refill() {
 // trim stops a buffer that fetches too much, and gives back what has waited too long.
 // The buffer must not be empty.
 func (b *buffer) trim() {
+	if b.offered {
+		if time.Since(b.waiting[0].Arrived) > maxOfferWait {
+			b.giveBack(0)
+		}
+		return
+	}
 	workers := b.load.concurrency
 	overdue := time.Since(b.waiting[0].Arrived) > maxWait && (!b.Urgent || len(b.waiting) > 2*workers)
 	if overdue || b.window.prefetch > 2*(workers+b.reserve()) {

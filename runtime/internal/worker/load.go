@@ -28,14 +28,21 @@ func (l *load) maxPrefetch() int { return min(max(16, 4*l.batch)*l.concurrency, 
 // reserve is how many messages keep the workers busy while acknowledgements travel.
 // More would only wait, when another replica could do them sooner.
 func (l *load) reserve() int {
-	lasts, first := reserveTime, firstReserve
-	if l.batch > 1 {
-		lasts, first = batchReserveTime, l.batch*l.concurrency
+	switch {
+	case l.batch <= 1:
+		return l.lasting(reserveTime)
+	case l.perMessage == 0:
+		return l.batch * l.concurrency
 	}
+	return l.lasting(batchReserveTime)
+}
+
+// lasting is how many messages the workers get through in d.
+func (l *load) lasting(d time.Duration) int {
 	if l.perMessage == 0 {
-		return first
+		return firstReserve
 	}
-	return int(min(lasts*time.Duration(l.concurrency)/l.perMessage, math.MaxUint16))
+	return int(min(d*time.Duration(l.concurrency)/l.perMessage, math.MaxUint16))
 }
 
 // measure keeps a moving average, from which a long outage soon fades.

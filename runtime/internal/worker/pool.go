@@ -46,6 +46,8 @@ type Queue struct {
 	driver.Source
 	// Urgent messages go before the others.
 	Urgent bool
+	// TakesOffers says that its messages may also come through [Pool.Offer]. It must have no Lock.
+	TakesOffers bool
 }
 
 // Status is what a pool is doing.
@@ -91,6 +93,9 @@ func New(config Config) *Pool {
 	p.wake.L, p.load = &p.mu, load{concurrency: config.Concurrency, batch: config.Batch}
 	for _, q := range config.Queues {
 		p.scheduler.buffers = append(p.scheduler.buffers, &buffer{Queue: q, load: &p.load, budget: config.Budget, window: &window{}})
+		if q.TakesOffers {
+			p.scheduler.buffers = append(p.scheduler.buffers, &buffer{Queue: q, load: &p.load, budget: config.Budget, window: &window{}, offered: true})
+		}
 	}
 	return p
 }
@@ -100,6 +105,9 @@ func (p *Pool) Open(ctx context.Context, conn driver.Conn) error {
 	group, ctx := errgroup.WithContext(ctx)
 	p.mu.Lock()
 	for _, b := range p.scheduler.buffers {
+		if b.offered {
+			continue
+		}
 		source := b.Source
 		b.fixed = conn.Capabilities().FixedPrefetch && source.Queue.Kind == driver.Durable
 		source.Prefetch, source.Paused = b.wanted(), p.paused()

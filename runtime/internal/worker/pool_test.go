@@ -60,7 +60,7 @@ func (r *rig) send(queue string, n int, body []byte) {
 func (r *rig) start(name string, concurrency, batch int, takes func() time.Duration) *worker.Pool {
 	pool := worker.New(worker.Config{
 		Queues: []worker.Queue{
-			{Source: driver.Source{Queue: driver.Queue{Name: name}, Lock: r.lock}},
+			{Source: driver.Source{Queue: driver.Queue{Name: name}, Lock: r.lock}, TakesOffers: r.lock == ""},
 			{Source: driver.Source{Queue: driver.Queue{Name: name + "!"}}, Urgent: true},
 			{Source: driver.Source{Queue: driver.Queue{Name: name + "+"}}},
 		},
