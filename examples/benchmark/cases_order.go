@@ -148,11 +148,12 @@ func delayCase(delay time.Duration) caseFunc {
 	}
 }
 
-// hotRowsCase makes every stage also update one of its service's four counters.
-func hotRowsCase(batch int) caseFunc {
+// hotRowsCase compares Batch with the default, where every stage also updates one of its
+// service's few counters, and then holds that for a while.
+func hotRowsCase(counters int64, hold time.Duration) caseFunc {
 	return func(ctx context.Context, e *env) (string, error) {
 		insert := e.inserter(sqlx.DOLLAR)
-		return e.reportOrders(ctx, deployment{
+		single := deployment{
 			newStore: func(ctx context.Context) (matsdriver.Database, error) {
 				store, err := e.postgresStore(ctx)
 				if err != nil {
@@ -166,11 +167,22 @@ func hotRowsCase(batch int) caseFunc {
 				if err := insert(ctx, s, step, o); err != nil {
 					return err
 				}
-				_, err := s.Tx().ExecContext(ctx, `UPDATE counters SET n = n + 1 WHERE id = $1`, o.ID%4)
+				_, err := s.Tx().ExecContext(ctx, `UPDATE counters SET n = n + 1 WHERE id = $1`, o.ID%counters)
+				time.Sleep(hold)
 				return err
 			},
-			options: batching(batch),
-		}, 64)
+		}
+		batched := single
+		batched.options = batching(32)
+		rivals, err := e.deployRivals(ctx, single, batched)
+		if err != nil {
+			return "", err
+		}
+		shares, err := e.takeTurns(ctx, rivals, 64)
+		if err != nil {
+			return "", err
+		}
+		return "Batch(32) has " + shares[1] + " of the rate without", e.check(ctx)
 	}
 }
 

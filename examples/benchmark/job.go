@@ -35,7 +35,7 @@ type job struct {
 	CPUProfile       string
 }
 
-func (j job) timeLimit() time.Duration { return 3*time.Minute + 5*j.Window }
+func (j job) timeLimit() time.Duration { return 3*time.Minute + 60*j.Window }
 
 func (j job) size(full int) int { return full / max(j.Shrink, 1) }
 

@@ -35,6 +35,11 @@ type Tx interface {
 	// whatever the database's default. It is for transactions without application code.
 	ReadCommitted()
 
+	// LimitLockWaits, called before any use, has a wait of more than d for another's lock fail
+	// the transaction for good, with ErrConflict. 0 is no limit. A store may ignore it if its
+	// database finds a deadlock at once.
+	LimitLockWaits(d time.Duration)
+
 	// Acquire waits for a connection, so that Commit does not have to.
 	Acquire(ctx context.Context) error
 

@@ -101,6 +101,10 @@ func TestBatchesThatDeadlockFallBackAtNoCost(t *testing.T) {
 			bothHold.Done()
 			bothHold.Wait()
 			if _, err := s.Tx().ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, 3-key); err != nil {
+				// The database would take a second to find the deadlock, and has not been given that long.
+				if !strings.Contains(err.Error(), "lock timeout") {
+					t.Errorf("the batch gave up with %v", err)
+				}
 				deadlocks.Add(1)
 			}
 		}
@@ -108,7 +112,7 @@ func TestBatchesThatDeadlockFallBackAtNoCost(t *testing.T) {
 	}, mats.Batch(10), mats.Concurrency(2), noRetry)
 	f.start(node)
 	f.wantNotes(numbered(100)...)
-	if deadlocks.Load() != 1 {
-		t.Errorf("there were %d deadlocks, want 1", deadlocks.Load())
+	if deadlocks.Load() == 0 { // Both may give up.
+		t.Error("no batch gave up")
 	}
 }

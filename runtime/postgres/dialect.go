@@ -19,6 +19,7 @@ var dialect = sqlstore.Dialect{
 	Pool: sqlpool.Dialect{Rollback: []string{"ROLLBACK"}, Classify: classify, Disconnect: disconnect},
 	Tx: sqltx.Dialect{
 		Name: "postgres", Begin: "BEGIN", BeginReadCommitted: beginOwn, BeginOwn: []string{beginOwn},
+		LimitLockWaits: "SET LOCAL lock_timeout = %d", IsLockTimeout: isLockTimeout,
 		ExecAfter: execAfter, CanFollow: canFollow,
 	},
 	Schema: sqlstore.Schema{

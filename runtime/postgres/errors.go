@@ -66,6 +66,12 @@ func classifyAnswer(e *pgconn.PgError) error {
 	return nil
 }
 
+// isLockTimeout tells the end of a wait from a NOWAIT, which has the same code.
+func isLockTimeout(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && e.Code == "55P03" && e.Routine == "ProcessInterrupts"
+}
+
 // refusedByPooler reports wrong credentials, which PgBouncer gives the code of a lost connection.
 func refusedByPooler(e *pgconn.PgError) bool {
 	return strings.HasSuffix(e.Message, "authentication failed") || strings.HasPrefix(e.Message, "no such ")

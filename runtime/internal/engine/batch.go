@@ -3,29 +3,22 @@ package engine
 import (
 	"context"
 	"errors"
-	"sync/atomic"
-	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/contention"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 )
 
-const (
-	// batchBytes bounds what a batch holds once decoded. The workers see only the
-	// compressed size, which can be a thousand times smaller.
-	batchBytes = 4 << 20
-	// conflictPause is how many times as long as a deadlock took a stage then goes without
-	// batches. Those that meet on hot rows would deadlock again at once.
-	conflictPause = 30
-)
+// batchBytes bounds what a batch holds once decoded. The workers see only the
+// compressed size, which can be a thousand times smaller.
+const batchBytes = 4 << 20
 
 var errBatchUndone = errors.New("its batch was rolled back, so it runs again alone")
 
 // A batcher gives the loop several messages at a time, for a stage that is hosted with Batch.
 type batcher struct {
-	stage *hostedStage
-	// pausedUntil is in Unix nanoseconds.
-	pausedUntil atomic.Int64
+	stage      *hostedStage
+	contention *contention.Node
 }
 
 // receive runs the fresh messages together. Those with a past, which are likely to
@@ -60,7 +53,7 @@ func (b *batcher) runBatch(batch []*message) {
 func (b *batcher) handleAdmitted(batch []*message) {
 	running := b.stage.node.life.Until(lifecycle.Draining).Err() == nil
 	if len(batch) > 1 {
-		committed := running && time.Now().UnixNano() >= b.pausedUntil.Load() && b.runTogether(batch)
+		committed := running && b.runTogether(batch)
 		b.stage.pacer.release(batch...) // Or else the first could wait for the permits of the others.
 		if committed {
 			return
@@ -68,15 +61,21 @@ func (b *batcher) handleAdmitted(batch []*message) {
 	}
 	for _, m := range batch {
 		b.stage.runUntilDone(m)
+		b.contention.HandledSingle(b.stage.id)
 	}
 }
 
 // runTogether reports whether the batch has committed. If not, no message has used an attempt.
 func (b *batcher) runTogether(batch []*message) bool {
-	h, began := b.stage, time.Now()
+	h := b.stage
+	end := b.contention.Begin(h.id)
+	if end == nil {
+		return false
+	}
 	runs := make([]*run, len(batch))
 	for i, m := range batch {
 		runs[i] = h.newRun(m)
+		runs[i].lockWait = contention.LockWait
 	}
 	var ack *pendingAck
 	err := h.shareNode(func() (err error) {
@@ -84,12 +83,11 @@ func (b *batcher) runTogether(batch []*message) bool {
 		return err
 	})
 	if err == nil {
+		end(len(batch), false)
 		ack.complete()
 		return true
 	}
-	if errors.Is(err, driver.ErrConflict) {
-		b.pausedUntil.Store(time.Now().Add(conflictPause * time.Since(began)).UnixNano())
-	}
+	end(0, errors.Is(err, driver.ErrConflict))
 	for _, r := range runs {
 		r.maybeDone = true
 		h.endUncommitted(r, Aborted, errBatchUndone)

@@ -39,11 +39,13 @@ func newHostedStage(n *Node, id string, e *endpoint, handler *Handler) *hostedSt
 	}
 	h.pacer = newPacer(h)
 	handle := func(ctx context.Context, deliveries []driver.Delivery) { h.receive(ctx, deliveries[0]) }
+	var mayBatch func() bool
 	if e.Batch > 1 {
-		handle = (&batcher{stage: h}).receive
+		handle = (&batcher{stage: h, contention: &n.hosted.contention}).receive
+		mayBatch = func() bool { return n.hosted.contention.MayBatch(id) }
 	}
 	h.pool = worker.New(worker.Config{
-		Stage: id, Queues: h.queues(), Concurrency: e.Concurrency, Batch: e.Batch, Budget: &n.hosted.budget,
+		Stage: id, Queues: h.queues(), Concurrency: e.Concurrency, Batch: e.Batch, MayBatch: mayBatch, Budget: &n.hosted.budget,
 		Handle: func(ctx context.Context, deliveries []driver.Delivery) {
 			defer h.stats.End(h.stats.Begin(time.Now()))
 			for i := range deliveries {

@@ -15,6 +15,7 @@ func (h *hostedStage) process(runs ...*run) (*pendingAck, error) {
 	// Begin. The transaction takes no connection until a step uses it.
 	tx := h.txns.Begin(runs[len(runs)-1].Arrived)
 	defer tx.Rollback()
+	tx.LimitLockWaits(runs[0].lockWait)
 
 	for _, r := range runs {
 		// Decode, and skip a message that has been seen.

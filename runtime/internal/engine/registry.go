@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/contention"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/worker"
@@ -22,7 +23,8 @@ const firstStage = "Start"
 // A registry is what a node hosts. Once the node has started, only its mistakes grow.
 type registry struct {
 	// budget bounds the fetched messages of all the stages together.
-	budget worker.Budget
+	budget     worker.Budget
+	contention contention.Node
 
 	mu        sync.RWMutex
 	endpoints map[string]bool

@@ -24,6 +24,8 @@ type run struct {
 	tx       *txn.Tx
 	// failure, if set, takes the place of the stage's function.
 	failure *fault.Failure
+	// lockWait limits the waits of a batch for locks.
+	lockWait time.Duration
 	// wonWait says that the message is the answer or the timer that continues a parked flow.
 	wonWait     bool
 	afterCommit []func(context.Context) error

@@ -83,7 +83,7 @@ func (l *Loan) run(ctx context.Context, s Statement, send Sender) error {
 	}
 	does, err := inspect(s.SQL, t.manager.Dialect.MySQLSyntax)
 	switch {
-	case t.spoiled != nil && (!does.recovers || t.sess == nil):
+	case t.spoiled != nil && (!does.recovers || t.sess == nil || errors.Is(t.spoiled, errLockWait)):
 		return fmt.Errorf("an earlier statement spoiled the transaction: %w", t.spoiled)
 	case err != nil:
 		return t.spoil(err)

@@ -21,6 +21,8 @@ import (
 
 const interruptTimeout = 10 * time.Second
 
+var errLockWait = fmt.Errorf("%w: it waited too long for a lock", driver.ErrConflict)
+
 // A Dialect says how a kind of database begins and stops the work of a transaction.
 type Dialect struct {
 	// Name is set by a dialect that needs [LoanOf].
@@ -33,6 +35,10 @@ type Dialect struct {
 	// BeginReadCommitted, if set, is Begin for Tx.ReadCommitted. It is needed where
 	// a higher level fails a locking read of a row that has changed.
 	BeginReadCommitted string
+	// LimitLockWaits, if set, limits an open transaction's waits to %d milliseconds, and
+	// IsLockTimeout knows the error.
+	LimitLockWaits string
+	IsLockTimeout  func(error) bool
 	// BeginOwn begins a durable transaction of the store's own, in which each statement
 	// sees the latest commits, whatever the database's default.
 	BeginOwn []string
@@ -73,7 +79,8 @@ type tx struct {
 	manager   *Manager
 	notBefore time.Time
 	// opening, if set, takes the place of the dialect's Begin.
-	opening string
+	opening  string
+	lockWait time.Duration
 
 	// These belong to the transaction's owner.
 	loan      *Loan // the latest
@@ -101,6 +108,12 @@ func (t *tx) Lend(ctx context.Context) driver.Loan {
 }
 
 func (t *tx) ReadCommitted() { t.opening = t.manager.Dialect.BeginReadCommitted }
+
+func (t *tx) LimitLockWaits(d time.Duration) {
+	if t.manager.Dialect.LimitLockWaits != "" {
+		t.lockWait = d
+	}
+}
 
 func (t *tx) Acquire(ctx context.Context) error {
 	t.mu.Lock()
@@ -176,7 +189,7 @@ func (t *tx) commit(ctx context.Context, changes driver.Changes, more bool) erro
 	if err == nil || errors.Is(err, driver.ErrNotBegun) {
 		return err
 	}
-	return t.commitFailed(ctx, err, changes)
+	return t.commitFailed(ctx, t.markLockTimeout(err), changes)
 }
 
 // acquire makes sure of a session.
@@ -207,11 +220,14 @@ func (t *tx) prepare(ctx context.Context) (opening []string, err error) {
 	}
 	switch begin := cmp.Or(t.opening, t.manager.Dialect.Begin); {
 	case !t.sess.InTx():
-		return []string{begin}, nil
+		opening = []string{begin}
 	case t.sess.Began.Before(t.notBefore) || t.opening != "":
-		return []string{"ROLLBACK", begin}, nil
+		opening = []string{"ROLLBACK", begin}
 	}
-	return nil, nil
+	if t.lockWait > 0 {
+		opening = append(opening, fmt.Sprintf(t.manager.Dialect.LimitLockWaits, max(1, t.lockWait.Milliseconds())))
+	}
+	return opening, nil
 }
 
 // begin sends the statements that open the transaction, in one round trip.
@@ -272,6 +288,14 @@ func (t *tx) closeRows() {
 	}
 }
 
+// markLockTimeout leaves an error as it is if the application has set the limit.
+func (t *tx) markLockTimeout(err error) error {
+	if t.lockWait > 0 && t.manager.Dialect.IsLockTimeout(err) {
+		return fmt.Errorf("%w: %w", errLockWait, err)
+	}
+	return err
+}
+
 // spoil records the first failure, and returns err.
 func (t *tx) spoil(err error) error {
 	t.spoiled = cmp.Or(t.spoiled, err)
@@ -288,7 +312,7 @@ func (t *tx) fail(ctx context.Context, err error) error {
 		}
 		return t.spoil(err)
 	}
-	err = t.manager.Pool.Classify(err)
+	err = t.manager.Pool.Classify(t.markLockTimeout(err))
 	if replay := replayOf(ctx); replay != nil {
 		err = t.attribute(ctx, err, replay)
 	}

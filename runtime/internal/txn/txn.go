@@ -80,6 +80,9 @@ func (t *Tx) Restart() {
 // ReadCommitted has each statement see the latest commits. It must come before any use.
 func (t *Tx) ReadCommitted() { t.sql.ReadCommitted() }
 
+// LimitLockWaits is as for [driver.Tx].
+func (t *Tx) LimitLockWaits(d time.Duration) { t.sql.LimitLockWaits(d) }
+
 // Use runs the runtime's own statements in the transaction, which must have a database.
 func (t *Tx) Use(work func(context.Context, driver.Querier) error) error {
 	ctx, cancel := driver.WithTimeLimit(t.manager.Life.Until(lifecycle.Disconnecting), lockTimeout)

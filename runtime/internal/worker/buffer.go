@@ -179,8 +179,8 @@ func (b *buffer) add(d driver.Delivery, paused, mustFit bool) bool {
 
 // take removes the first delivery and those that fit in a batch with it. It also returns
 // how many of them came under the present window.
-func (b *buffer) take() (batch []driver.Delivery, current int) {
-	for size := 0; len(b.waiting) > 0 && len(batch) < b.load.batch && size < batchBytes; {
+func (b *buffer) take(most int) (batch []driver.Delivery, current int) {
+	for size := 0; len(b.waiting) > 0 && len(batch) < most && size < batchBytes; {
 		w := b.waiting[0]
 		b.waiting[0], b.waiting = waiter{}, b.waiting[1:]
 		b.addBytes(-w.bytes)

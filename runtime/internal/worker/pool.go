@@ -32,6 +32,8 @@ type Config struct {
 	Concurrency int
 	// Batch is the most deliveries that one call of Handle gets.
 	Batch int
+	// MayBatch, if set, says whether a worker should take more than one now. It must not block.
+	MayBatch func() bool
 	// Budget is shared by the pools of a node.
 	Budget *Budget
 	// Handle gets one delivery, or several that were already waiting. It must call
@@ -282,7 +284,11 @@ func (p *Pool) work() {
 			p.wake.Wait()
 			continue
 		}
-		batch, current := b.take()
+		most := p.load.batch
+		if p.config.MayBatch != nil && !p.config.MayBatch() {
+			most = 1
+		}
+		batch, current := b.take(most)
 		ctx, window := p.running, b.window
 		p.load.busy++
 		p.scheduler.refill()

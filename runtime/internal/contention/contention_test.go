@@ -1,0 +1,58 @@
+package contention
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// work runs a stage for d, and returns how many of its messages were in batches of 10, and how many alone.
+func work(n *Node, d, batchTakes, singleTakes time.Duration) (batched, single int) {
+	for began := time.Now(); time.Since(began) < d; {
+		if end := n.Begin("hot"); end != nil {
+			time.Sleep(batchTakes)
+			end(10, false)
+			batched += 10
+		} else {
+			time.Sleep(singleTakes)
+			n.HandledSingle("hot")
+			single++
+		}
+	}
+	return batched, single
+}
+
+func TestTheFasterWayIsKeptToAfterAConflict(t *testing.T) {
+	const single = time.Millisecond
+	for batchTakes, wantBatches := range map[time.Duration]bool{2 * single: true, 10 * single: false, time.Second: false} {
+		synctest.Test(t, func(t *testing.T) {
+			var n Node
+			n.Begin("hot")(0, true)
+			work(&n, 2*time.Second, batchTakes, single)
+			if batched, alone := work(&n, 10*time.Second, batchTakes, single); batched > 0 != wantBatches || alone > 0 == wantBatches {
+				t.Errorf("with batches of %v, %d ran in batches and %d alone", batchTakes, batched, alone)
+			}
+			work(&n, time.Minute, batchTakes, single)
+			if n.Begin("hot") == nil || n.Begin("hot") == nil {
+				t.Error("batches never ran side by side again")
+			}
+		})
+	}
+}
+
+func TestOnlyStagesWithConflictsTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var n Node
+		first, second := n.Begin("hot"), n.Begin("also hot")
+		first(0, true)
+		second(0, true)
+		work(&n, time.Second, time.Millisecond, time.Millisecond)
+		end := n.Begin("hot")
+		if n.MayBatch("hot") || n.MayBatch("also hot") || !n.MayBatch("cold") {
+			t.Error("during a turn, only the stage without conflicts may have a batch")
+		}
+		if end(10, false); !n.MayBatch("also hot") {
+			t.Error("the turn was not passed on")
+		}
+	})
+}
