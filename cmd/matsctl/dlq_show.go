@@ -62,6 +62,9 @@ func (s *session) printDetail(d *admin.Detail) {
 		t.row("Flow", describeFlow(m.Flow))
 		t.row("Sent", fmt.Sprintf("%s from %s to %s", clock(m.SentAt), m.From, m.To))
 	}
+	if c := d.PlainCaller; c != nil {
+		t.row("Caller", "plain JSON, reply to "+c.ReplyTo+labelled("correlation id", c.CorrelationID))
+	}
 	if m := d.Muting; m != nil {
 		t.row("Muted", clock(m.At)+" by "+byAndWhy(m.By, m.Why))
 	}

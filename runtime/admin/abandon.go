@@ -40,7 +40,7 @@ func encodeAbandon(out flow.Outgoing) (m driver.Message, err error) {
 func (c *Client) failCallers(ctx context.Context, endpoint string, requests []driver.Message) error {
 	var group errgroup.Group
 	for _, request := range requests {
-		e, err := flow.Decode(request.Body)
+		e, err := envelopeOf(request)
 		if err != nil {
 			continue
 		}

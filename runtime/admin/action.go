@@ -260,7 +260,9 @@ func (l *entry) reissued() (m *driver.Message, err error) {
 	if e != nil && e.Flow.Interactive && !e.Event && e.To == l.target {
 		queue = flow.InteractiveQueue(l.target)
 	}
-	m = l.addressedTo(queue)
+	if m = l.addressedTo(queue); l.isUnrouted() { // Only the broker knows whether that is an endpoint or a topic.
+		m.To.Kind = driver.PlainInput
+	}
 	m.Headers = flow.WithAttempts(m.Headers, 0) // which also has the stage look in its inbox first
 	if e != nil && e.Flow.ExpiresAt != 0 {
 		e.Repeats = true

@@ -36,7 +36,7 @@ func (k blobKeys) spare(messages ...driver.Message) {
 
 func blobsOf(messages []driver.Message) (keys []string) {
 	for _, m := range messages {
-		if e, err := flow.Decode(m.Body); err == nil {
+		if e, err := envelopeOf(m); err == nil {
 			keys = append(keys, flow.BlobKeys(e.Attachments)...)
 		}
 	}

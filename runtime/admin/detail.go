@@ -18,6 +18,8 @@ import (
 type Detail struct {
 	Letter
 	Headers map[string]string `json:"headers"`
+	// PlainCaller is set if a client in another language has asked for the flow's reply.
+	PlainCaller *PlainCaller `json:"plainCaller,omitempty"`
 	// Message is nil if the body cannot be read. Undecodable then says why, and Raw
 	// is the body.
 	Message     *Message `json:"message,omitempty"`
@@ -105,7 +107,7 @@ type Attachment struct {
 }
 
 func (l *entry) detail() *Detail {
-	d := &Detail{Letter: l.Letter, Headers: maps.Clone(l.message.Headers)}
+	d := &Detail{Letter: l.Letter, Headers: maps.Clone(l.message.Headers), PlainCaller: l.plainCaller()}
 	if l.envelope == nil {
 		d.Undecodable, d.Raw = l.undecodable.Error(), slices.Clone(l.message.Body)
 	} else {
@@ -128,6 +130,9 @@ func messageOf(e *flow.Envelope) *Message {
 		m.Properties[name] = readable(value)
 	}
 	for _, caller := range e.Stack {
+		if caller.PlainCaller() != nil { // Its state is its address.
+			caller.State = nil
+		}
 		m.Stack = append(m.Stack, Frame{
 			To: flow.QueueOwner(caller.To), Topic: caller.Topic, Caller: caller.Private, State: readable(caller.State), Undos: undosOf(caller.Context),
 			Waiting: caller.Return.Wait != uuid.Nil, Parked: caller.Parked,

@@ -273,7 +273,8 @@ func TestServicesThatCannotAnswerAreNamed(t *testing.T) {
 	var listening sync.WaitGroup
 	t.Cleanup(listening.Wait)
 	listening.Go(func() {
-		commands.Run(r.ctx, func(body []byte) {
+		commands.Run(r.ctx, func(m driver.Message) {
+			body := m.Body
 			var c control.Command
 			if json.Unmarshal(body, &c) == nil && c.Node == "" {
 				answer := must(json.Marshal(control.Answer{Command: c.ID, App: "old", Replica: "old-1", Error: "unknown"}))

@@ -61,7 +61,7 @@ type Letter struct {
 	Group string `json:"group"`
 
 	Stage string `json:"stage"`
-	// Reason is error, panic, time-limit, crash, refused, undecodable or failure.
+	// Reason is error, panic, time-limit, crash, refused, undecodable, failure or unrouted.
 	Reason   string `json:"reason"`
 	Error    string `json:"error"`
 	Attempts int    `json:"attempts"`
@@ -168,6 +168,9 @@ func newEntry(box Box, m driver.Message) *entry {
 		At:        headerTime(h[flow.HeaderAt]),
 	}}
 	l.Attempts, _ = strconv.Atoi(h[flow.HeaderAttempts]) // absent or garbled: none
+	if l.isUnrouted() {
+		l.Reason, l.Error = unroutedCause(m)
+	}
 	l.Group = digest(nil, l.Stage, l.Reason, pattern(l.Error))
 	if l.Key == "" && h[flow.HeaderCallerKey] != "" {
 		l.Key, l.KeyedCaller = h[flow.HeaderCallerKey], &KeyedCaller{h[flow.HeaderCallerEndpoint], h[flow.HeaderCallerWait]}
@@ -180,7 +183,7 @@ func newEntry(box Box, m driver.Message) *entry {
 
 // decode reads the body, and finds out whether and where it can be reissued.
 func (l *entry) decode() *entry {
-	l.envelope, l.undecodable = flow.Decode(l.message.Body)
+	l.envelope, l.undecodable = envelopeOf(l.message)
 	e, stage, now := l.envelope, l.Stage, time.Now()
 	switch { // a broker's own dead-lettering leaves no headers of ours
 	case stage != "" || e == nil:
@@ -191,10 +194,14 @@ func (l *entry) decode() *entry {
 	}
 	if validStage(stage) && flow.EndpointOf(stage) == l.box.Endpoint {
 		l.target = stage
+	} else if to := l.message.Plain().To; l.isUnrouted() && flow.CheckEndpointID(to) == nil {
+		l.target = to
 	}
 	notDoneAt := l.At // up to which no copy of the message had succeeded
 	if notDoneAt.IsZero() && e != nil {
 		notDoneAt = time.UnixMilli(e.SentAt)
+	} else if l.isUnrouted() {
+		notDoneAt = now
 	}
 	switch {
 	case l.Reason == string(flow.ReasonFailure), e != nil && e.Report:
@@ -232,7 +239,7 @@ func (l *entry) dropEnvelope() *entry {
 func traceID(m driver.Message) string {
 	id, labeled := m.Headers[flow.HeaderTraceID]
 	if !labeled {
-		if e, err := flow.Decode(m.Body); err == nil {
+		if e, err := envelopeOf(m); err == nil {
 			return strings.Clone(printable.Cut(e.Flow.TraceID, 2*flow.MaxTraceID))
 		}
 	}

@@ -179,7 +179,7 @@ func (s Survey) Endpoints() []*Endpoint {
 		}
 	}
 	for _, q := range s.Queues {
-		if q.Endpoint == "" {
+		if q.Endpoint == "" || q.Endpoint == unrouted && q.Depth() == 0 { // That one is no endpoint, but for its letters.
 			continue
 		}
 		switch e := endpoint(q.Endpoint); {

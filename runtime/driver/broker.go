@@ -118,6 +118,19 @@ const (
 	// that asked for it. If there is none, the message is dropped without error.
 	// A topic and a queue of the same name are unrelated. Topics are not declared.
 	Topic QueueKind = 3
+
+	// The last three need [Capabilities.Plain], and their messages have the headers of a [Plain].
+
+	// PlainInput is where clients in other languages send. A message goes to the sources that
+	// take plain messages under the Name, or to [Unrouted] if there has never been one. The
+	// clients that subscribe to the Name get it too, unless it is a queue's.
+	PlainInput QueueKind = 4
+	// PlainReply is the client at the message's [Plain.ReplyTo]. The Name only tells one such
+	// address from another. A reply that the address cannot take, as when nothing is there or
+	// it is full, is dropped without error.
+	PlainReply QueueKind = 5
+	// PlainEvent is like Topic, for the clients that have subscribed with the broker itself.
+	PlainEvent QueueKind = 6
 )
 
 // Shared reports whether queues of this kind are created by publishing to them,

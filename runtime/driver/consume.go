@@ -16,6 +16,9 @@ type Source struct {
 	// Topic, if set, names a topic whose messages the queue gets from now on, for
 	// as long as it exists.
 	Topic string
+	// Plain has the queue also get the plain messages that are addressed to its Topic or, without
+	// one, to its own name. It has no effect without [Capabilities.Plain].
+	Plain bool
 	// Lock, if set, names a lock that the Conn must hold in order to receive. One
 	// Conn holds it at a time, for all its sources that name it, until it closes
 	// or loses the broker. Standing by is healthy.

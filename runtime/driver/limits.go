@@ -15,6 +15,8 @@ type Capabilities struct {
 	Delays bool
 	// Locks says that a Source may have a Lock.
 	Locks bool
+	// Plain says that clients in other languages can exchange [Plain] messages with nodes.
+	Plain bool
 	// FixedPrefetch says that the prefetch of a Durable queue should change as seldom as
 	// it can: if a part of the broker dies during a change, deliveries may not come back.
 	FixedPrefetch bool
@@ -79,7 +81,7 @@ func (l Limits) CheckMessage(prefix string, m *Message) error {
 			return fmt.Errorf("header name %.64q is over %d bytes", name, l.NameSize)
 		}
 	}
-	if m.To.Kind == Topic {
+	if m.To.Kind == Topic || m.To.Kind.IsPlain() {
 		return l.checkName("topic", prefix, m.To.Name)
 	}
 	return l.CheckQueue(prefix, m.To)

@@ -115,6 +115,13 @@ type conn struct {
 	broker *broker
 }
 
+// Capabilities leave out plain messages, since a fabric has no clients in other languages.
+func (c conn) Capabilities() driver.Capabilities {
+	has := c.Conn.Capabilities()
+	has.Plain = false
+	return has
+}
+
 func (c conn) Publish(ctx context.Context, m driver.Message, done func(error)) {
 	err := ctx.Err()
 	if err == nil {

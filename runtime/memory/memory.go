@@ -28,10 +28,12 @@ type Broker struct {
 	// methods take it, and the others need it unless they say otherwise.
 	mu sync.Mutex
 	// These go by prefixed name.
-	queues  map[string]*queue
-	topics  map[string]map[*queue]bool
-	locks   map[string]*conn
-	markers map[string]bool
+	queues map[string]*queue
+	topics map[string]map[*queue]bool
+	// inputs are the queues that take plain messages, and clients those of [Broker.SubscribePlain].
+	inputs, clients map[string]map[*queue]bool
+	locks           map[string]*conn
+	markers         map[string]bool
 	// delayed counts the messages that wait out a delay, by prefix.
 	delayed map[string]int
 }
@@ -40,6 +42,7 @@ type Broker struct {
 func New() *Broker {
 	return &Broker{
 		queues: map[string]*queue{}, topics: map[string]map[*queue]bool{}, locks: map[string]*conn{},
+		inputs: map[string]map[*queue]bool{}, clients: map[string]map[*queue]bool{},
 		markers: map[string]bool{}, delayed: map[string]int{},
 	}
 }
@@ -53,10 +56,19 @@ func (b *Broker) Connect(ctx context.Context, client driver.Client) (driver.Conn
 }
 
 func (b *Broker) remove(name string) {
-	for _, subscribers := range b.topics {
-		delete(subscribers, b.queues[name])
+	for _, routes := range []map[string]map[*queue]bool{b.topics, b.inputs, b.clients} {
+		for _, subscribers := range routes {
+			delete(subscribers, b.queues[name])
+		}
 	}
 	delete(b.queues, name)
+}
+
+func subscribe(routes map[string]map[*queue]bool, name string, q *queue) {
+	if routes[name] == nil {
+		routes[name] = map[*queue]bool{}
+	}
+	routes[name][q] = true
 }
 
 type conn struct {
@@ -70,7 +82,7 @@ type conn struct {
 func (*conn) Limits() driver.Limits { return limits }
 
 func (*conn) Capabilities() driver.Capabilities {
-	return driver.Capabilities{Delays: true, Locks: true}
+	return driver.Capabilities{Delays: true, Locks: true, Plain: true}
 }
 
 // find returns the queue, or nil if it is missing and not to be created.
@@ -125,6 +137,9 @@ func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) 
 func (c *conn) route(m driver.Message) error {
 	if c.closed != nil {
 		return c.closed
+	}
+	if m.To.Kind.IsPlain() {
+		return c.routePlain(m)
 	}
 	if m.To.Kind == driver.Topic {
 		for q := range c.topics[c.prefix+m.To.Name] {

@@ -10,7 +10,7 @@ import (
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	drivertest.Broker(t, memory.New(), driver.Capabilities{Delays: true, Locks: true})
+	drivertest.Broker(t, memory.New(), driver.Capabilities{Delays: true, Locks: true, Plain: true})
 }
 
 func BenchmarkPublishConsumeAck(b *testing.B) {

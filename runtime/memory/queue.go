@@ -107,11 +107,11 @@ func (c *conn) Consume(_ context.Context, source driver.Source, deliveries chan<
 	if err != nil {
 		return nil, err
 	}
-	if topic := c.prefix + source.Topic; source.Topic != "" {
-		if c.topics[topic] == nil {
-			c.topics[topic] = map[*queue]bool{}
-		}
-		c.topics[topic][q] = true
+	if source.Topic != "" {
+		subscribe(c.topics, c.prefix+source.Topic, q)
+	}
+	if source.Plain {
+		subscribe(c.inputs, c.prefix+cmp.Or(source.Topic, source.Queue.Name), q)
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	k := &consumer{conn: c, queue: q, source: source, stop: stop, unacked: map[*entry]int{}}

@@ -32,7 +32,8 @@ var errOverflow = errors.New("the page holds too many bytes")
 // in order, which a nack of many does not.
 type reader struct {
 	*adminSession
-	from driver.Queue
+	prefix string
+	from   driver.Queue
 	// length is the queue's at the start, and taken counts up to it.
 	length, taken int
 	pageLen       int
@@ -55,7 +56,7 @@ func (a *admin) Open(ctx context.Context, queue string) (driver.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{adminSession: s, from: driver.Queue{Name: queue}, pageLen: 1}
+	r := &reader{adminSession: s, prefix: a.client.Prefix, from: driver.Queue{Name: queue}, pageLen: 1}
 	if err := s.do(ctx, r.begin); err != nil && !noSuchQueue(err) {
 		_ = r.Close(ctx)
 		if errors.Is(err, driver.ErrBusy) {
@@ -144,7 +145,7 @@ func (r *reader) take(n int) ([]driver.Message, error) {
 	var batch []driver.Message
 	bytes, largest := 0, 1
 	err = r.receive(p.channel, deliveries, n, func(d *amqp.Delivery) {
-		m := decode(r.from, d).Message
+		m := decode(r.prefix, r.from, d).Message
 		size := m.Size()
 		if bytes, largest = bytes+size, max(largest, size); bytes <= overflowBytes || n == 1 {
 			batch, p.tags = append(batch, m), append(p.tags, d.DeliveryTag)

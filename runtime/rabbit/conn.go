@@ -24,6 +24,7 @@ type conn struct {
 
 	consuming *link // also declares
 	topology  *topology
+	entrances *entrances
 	publisher *publisher
 	receiver  *receiver
 	failures  *failures
@@ -43,6 +44,7 @@ func newConn(b *Broker, client driver.Client, vhost string) *conn {
 	c.consuming = c.receiver.links[0]
 	c.topology = &topology{conn: c, declared: map[declarationKey]*declaration{}}
 	c.topology.bindings = &bindings{conn: c, boundAt: map[binding]time.Time{}}
+	c.entrances = &entrances{conn: c}
 	return c
 }
 
@@ -113,6 +115,10 @@ func (c *conn) Declare(ctx context.Context, queues []driver.Queue, delays []time
 func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) {
 	if err := cmp.Or(ctx.Err(), checkMessage(c.prefix, &m)); err != nil {
 		done(err)
+		return
+	}
+	if m.To.Kind == driver.PlainReply {
+		c.publishReply(ctx, m, done)
 		return
 	}
 	c.publisher.publish(&outgoing{ctx: ctx, message: m, done: done})

@@ -48,6 +48,9 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 	if source.Topic != "" {
 		c.topology.bindings.start()
 	}
+	if source.Plain { // so that its queue ages beside this one
+		c.topology.begin(jsonLayout(c.prefix), k.since)
+	}
 	err := c.retry(ctx, func(ctx context.Context) (err error) {
 		k.link, err = c.receiver.place(ctx, source.Lock)
 		return err
@@ -73,15 +76,23 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 		return nil, k.explain(err)
 	}
 	if source.Topic != "" {
-		c.topology.bindings.keep(binding{source.Queue, source.Topic}, time.Now())
+		c.topology.bindings.keep(k.binding(), time.Now())
 	}
 	active, cancel := context.WithCancel(c.life)
 	k.cancel, k.resuming = cancel, true
 	if !c.spawn(func(context.Context) { k.run(active, first) }) {
 		return nil, errClosed
 	}
+	if source.Plain {
+		if err := c.entrances.open(ctx, k.binding()); err != nil {
+			k.Cancel()
+			return nil, k.explain(err)
+		}
+	}
 	return k, nil
 }
+
+func (k *consumer) binding() binding { return binding{k.source.Queue, k.source.Topic, k.source.Plain} }
 
 func (k *consumer) SetPrefetch(n int) {
 	k.prefetch.Store(int32(n))
@@ -224,7 +235,7 @@ func (k *consumer) forward(ctx context.Context, sub *subscription) (err error) {
 // hand passes a delivery on or, if ctx has ended or it would overtake one that is
 // going back, gives it back.
 func (k *consumer) hand(ctx context.Context, sub *subscription, d *amqp.Delivery) error {
-	tag, expiration, delivery := d.DeliveryTag, d.Expiration, decode(k.source.Queue, d)
+	tag, expiration, delivery := d.DeliveryTag, d.Expiration, decode(k.conn.prefix, k.source.Queue, d)
 	m, returns := delivery.Message, delivery.Returns
 	delivery.Ack, delivery.Lost = func() { sub.ack(tag) }, sub.lost
 	delivery.GiveBack = func() { k.giveBack(sub, tag, m, returns, expiration) }

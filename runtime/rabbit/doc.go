@@ -12,6 +12,9 @@
 //	~route      the direct exchange to which all but private queues are bound by name
 //	~topic      the direct exchange for all topics, with prefix and topic as the key
 //	~publish    the exchange through which events reach ~topic, and which goes with it
+//	~json       the direct exchange for plain messages from clients, with an id as the key
+//	~unrouted   its alternate exchange, which leads to [driver.Unrouted] and to ~events
+//	~events     the direct exchange to which clients bind their queues, with a topic as the key
 //	~lock.NAME  an exclusive queue of the connection that holds the lock
 //	~marker.ID  an unused exchange, by which the nodes of one database know their broker
 //	~delay.Nms  a fanout exchange and a quorum queue that hold messages for N ms

@@ -148,16 +148,30 @@ func routeOf(m *driver.Message) route {
 	return route{to: m.To, delay: max(m.Delay, 0), confirmed: m.Delay > 0 || m.To.Kind != driver.Transient}
 }
 
+func routingKey(prefix string, m *driver.Message) string {
+	switch m.To.Kind {
+	case driver.PlainReply:
+		return m.Plain().ReplyTo
+	case driver.PlainInput, driver.PlainEvent:
+		return m.To.Name
+	}
+	return prefix + m.To.Name
+}
+
 // mandatory reports whether the sender must hear of a missing queue.
 func (r route) mandatory() bool {
-	return r.to.Kind != driver.Private && r.to.Kind != driver.Topic
+	return r.to.Kind != driver.Private && r.to.Kind != driver.Topic && !r.to.Kind.IsPlain()
 }
 
 // target returns what must be ready before publishing, and the exchange to use.
 func (r route) target(prefix string) (layouts []layout, exchange string) {
 	switch r.to.Kind {
-	case driver.Private, lockQueue:
+	case driver.Private, driver.PlainReply, lockQueue:
 		return nil, ""
+	case driver.PlainInput:
+		layouts = []layout{jsonLayout(prefix)}
+	case driver.PlainEvent:
+		layouts = []layout{eventsLayout(prefix)}
 	case driver.Topic:
 		layouts = []layout{publishLayout(prefix)}
 	default:

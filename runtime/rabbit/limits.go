@@ -27,7 +27,7 @@ var limits = driver.Limits{
 func (*conn) Limits() driver.Limits { return limits }
 
 func (c *conn) Capabilities() driver.Capabilities {
-	return driver.Capabilities{Delays: true, Locks: true, FixedPrefetch: c.clustered}
+	return driver.Capabilities{Delays: true, Locks: true, Plain: true, FixedPrefetch: c.clustered}
 }
 
 func checkMessage(prefix string, m *driver.Message) error {

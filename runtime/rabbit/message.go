@@ -16,6 +16,9 @@ const longestExpiration = 10 * 365 * 24 * time.Hour
 
 // encode sets few properties, since the broker pays for each.
 func encode(m *driver.Message) amqp.Publishing {
+	if m.To.Kind.IsPlain() {
+		return encodePlain(m)
+	}
 	p := amqp.Publishing{MessageId: m.ID, Body: m.Body}
 	if m.To.Kind != driver.Transient && routeOf(m).confirmed {
 		p.DeliveryMode = amqp.Persistent
@@ -36,19 +39,26 @@ func encode(m *driver.Message) amqp.Publishing {
 }
 
 // decode returns the delivery, without its Ack.
-func decode(from driver.Queue, d *amqp.Delivery) driver.Delivery {
-	m := driver.Message{To: from, ID: d.MessageId, Body: d.Body}
-	for name, value := range d.Headers {
-		if reservedHeader(name) {
-			continue
-		}
-		if m.Headers == nil {
-			m.Headers = make(map[string]string, len(d.Headers))
-		}
-		m.Headers[name] = headerText(value)
+func decode(prefix string, from driver.Queue, d *amqp.Delivery) driver.Delivery {
+	m := driver.Message{To: from, ID: d.MessageId, Headers: plainHeaders(prefix, d), Body: d.Body}
+	if m.Headers == nil {
+		m.Headers = textHeaders(d.Headers)
 	}
 	limits.TrimHeaders(&m)
 	return driver.Delivery{Message: m, Returns: returns(d), Arrived: time.Now()}
+}
+
+func textHeaders(table amqp.Table) (headers map[string]string) {
+	for name, value := range table {
+		if reservedHeader(name) {
+			continue
+		}
+		if headers == nil {
+			headers = make(map[string]string, len(table))
+		}
+		headers[name] = headerText(value)
+	}
+	return headers
 }
 
 func headerText(value any) string {

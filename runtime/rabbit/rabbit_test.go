@@ -25,7 +25,7 @@ func TestMain(m *testing.M) { testserver.Main(m) }
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	drivertest.Broker(t, rabbit.New(testserver.Rabbit(t).URL()), driver.Capabilities{Delays: true, Locks: true})
+	drivertest.Broker(t, rabbit.New(testserver.Rabbit(t).URL()), driver.Capabilities{Delays: true, Locks: true, Plain: true})
 }
 
 func TestNamesThatTheBrokerCannotTakeAreRefused(t *testing.T) {

@@ -101,6 +101,10 @@ func (s *sender) run(ctx context.Context) {
 			return
 		}
 		s.advance(ctx)
+		// A client may use a new address for each call, so such a sender does not linger.
+		if s.route.to.Kind == driver.PlainReply && s.lease == nil && !s.slow && s.publisher.removeIfIdle(s) {
+			return
+		}
 	}
 }
 
@@ -220,7 +224,7 @@ func (s *sender) send(ctx context.Context, pool *channelPool, o *outgoing) error
 }
 
 func (s *sender) write(channel *sendChannel, o *outgoing) (err error) {
-	key := s.publisher.conn.prefix + o.message.To.Name
+	key := routingKey(s.publisher.conn.prefix, &o.message)
 	o.confirm, err = channel.PublishWithDeferredConfirm(s.exchange, key, s.route.mandatory(), false, encode(&o.message))
 	return err
 }
@@ -268,7 +272,8 @@ func (s *sender) reportAcked() (rejected bool) {
 			s.lease.pool.sizes.accepted(len(o.message.Body))
 		}
 		// A private queue rejects only when it is lost, and then nobody waits for the message.
-		if !o.confirm.Acked() && s.route.to.Kind != driver.Private {
+		// A client's own queue may reject what it likes.
+		if !o.confirm.Acked() && s.route.to.Kind != driver.Private && s.route.to.Kind != driver.PlainReply {
 			return true
 		}
 		s.lease.unconfirmed[0], s.lease.unconfirmed = nil, s.lease.unconfirmed[1:]

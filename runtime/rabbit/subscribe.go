@@ -22,7 +22,7 @@ func (k *consumer) prepare(ctx context.Context, s *session) error {
 	if err := c.topology.ensure(ctx, k.since, layouts...); err != nil || k.source.Topic == "" {
 		return err
 	}
-	err := c.topology.bindings.bind(ctx, s, binding{k.source.Queue, k.source.Topic})
+	err := c.topology.bindings.bind(ctx, s, k.binding())
 	if err != nil {
 		k.since = time.Now()
 	}
@@ -35,7 +35,7 @@ func (k *consumer) unbind(ctx context.Context) error {
 	if err != nil || k.source.Topic == "" {
 		return err
 	}
-	return k.conn.topology.bindings.unbind(ctx, s, binding{k.source.Queue, k.source.Topic})
+	return k.conn.topology.bindings.unbind(ctx, s, k.binding())
 }
 
 // qualify prepares the queue, and reports whether s may receive from it.

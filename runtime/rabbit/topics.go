@@ -38,6 +38,15 @@ type bindings struct {
 type binding struct {
 	queue driver.Queue
 	topic string
+	plain bool
+}
+
+// each calls use with the binding's routing keys. Plain events come without the prefix.
+func (b binding) each(prefix string, use func(key string) error) error {
+	if err := use(prefix + b.topic); err != nil || !b.plain {
+		return err
+	}
+	return use(b.topic)
 }
 
 // start begins the checks, unless they run already.
@@ -65,7 +74,9 @@ func (k *bindings) subscribed(queue string) bool {
 func (k *bindings) bind(ctx context.Context, s *session, b binding) error {
 	prefix := k.conn.prefix
 	return s.withChannel(ctx, func(channel *amqp.Channel) error {
-		return channel.QueueBind(prefix+b.queue.Name, prefix+b.topic, prefix+topicName, false, nil)
+		return b.each(prefix, func(key string) error {
+			return channel.QueueBind(prefix+b.queue.Name, key, prefix+topicName, false, nil)
+		})
 	})
 }
 
@@ -76,7 +87,7 @@ func (k *bindings) unbind(ctx context.Context, s *session, b binding) error {
 	defer k.renewing.Unlock()
 	prefix := k.conn.prefix
 	err := s.withChannel(ctx, func(channel *amqp.Channel) error {
-		return channel.QueueUnbind(prefix+b.queue.Name, prefix+b.topic, prefix+topicName, nil)
+		return b.each(prefix, func(key string) error { return channel.QueueUnbind(prefix+b.queue.Name, key, prefix+topicName, nil) })
 	})
 	if err != nil && !notFound(err) {
 		return err

@@ -106,19 +106,22 @@ func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error
 	if l.kind == publishExchange {
 		return t.declarePublishExchange(ctx, s, l)
 	}
+	if l.kind == driver.PlainInput {
+		return t.declareJSON(ctx, s)
+	}
 	if holdEvents && t.bindings.subscribed(l.queue) {
 		if err := t.holdEventsIfMissing(ctx, s, l); err != nil {
 			return err
 		}
 	}
-	if l.kind != driver.Topic {
+	if l.queue != "" {
 		if err := declareQueue(ctx, s, l); err != nil || l.kind == driver.Private {
 			return err
 		}
 	}
 	return s.withChannel(ctx, func(channel *amqp.Channel) error {
 		err := l.declareExchange(channel)
-		if err != nil || l.kind == driver.Topic {
+		if err != nil || l.queue == "" {
 			return err
 		}
 		return channel.QueueBind(l.queue, l.queue, l.exchange, false, l.bindingArgs)

@@ -4,6 +4,6 @@
 // A driver runs its suite from an ordinary test:
 //
 //	func TestConformance(t *testing.T) {
-//		drivertest.Broker(t, memory.New(), driver.Capabilities{Delays: true, Locks: true})
+//		drivertest.Broker(t, memory.New(), driver.Capabilities{Delays: true, Locks: true, Plain: true})
 //	}
 package drivertest

@@ -28,6 +28,9 @@ type keys struct{ unfinished, overruns driver.InboxKey }
 
 func keysOf(m Message) keys {
 	sum := sha256.Sum256(m.Body)
+	if m.IsPlain() { // Its id is not in its body, which others may well share.
+		sum = sha256.Sum256(append(sum[:], m.ID...))
+	}
 	return keys{
 		unfinished: driver.InboxKey{Stage: m.Stage, MessageID: uuid.UUID(sum[:16])},
 		overruns:   driver.InboxKey{Stage: m.Stage, MessageID: uuid.UUID(sum[16:])},

@@ -91,7 +91,7 @@ func (b *batcher) runTogether(batch []*message) bool {
 		b.pausedUntil.Store(time.Now().Add(conflictPause * time.Since(began)).UnixNano())
 	}
 	for _, r := range runs {
-		r.maybeDone = true
+		r.failed(err)
 		h.endUncommitted(r, Aborted, errBatchUndone)
 	}
 	return false

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/control"
 	"github.com/matsgen/matsgen/runtime/internal/database"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -61,7 +62,8 @@ func (n *Node) listenForCommands(ctx context.Context, c *connection) error {
 		SetConcurrency: n.SetConcurrency,
 		Flows:          flows, Queries: semaphore.NewWeighted(control.MaxQueries), Go: n.life.Workers.Go,
 	}
-	if err := n.listen(ctx, c.conn, listener{flow.ControlTopic, agent.Hear}); err != nil {
+	hear := func(ctx context.Context, m driver.Message) error { return agent.Hear(ctx, m.Body) }
+	if err := n.listen(ctx, c.conn, listener{flow.ControlTopic, hear}); err != nil {
 		return err
 	}
 	if err := database.Retry(ctx, n.dbTracker, pauses.Sync); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/keys"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/plain"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
 	"github.com/matsgen/matsgen/runtime/internal/waits"
@@ -69,7 +70,7 @@ func (n *Node) connect(ctx context.Context) (_ *connection, err error) {
 		return nil, err
 	}
 
-	publisher := relay.NewPublisher(c.conn, config.Logger)
+	publisher := relay.NewPublisher(plain.CopyEvents(c.conn, config.Logger), config.Logger)
 	c.relay = n.db.StartRelay(publisher)
 	c.blobs = attach.New(blobs, c.relay)
 	if config.Blobs != nil {

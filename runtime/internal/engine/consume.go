@@ -56,6 +56,7 @@ func newHostedStage(n *Node, id string, e *endpoint, handler *Handler) *hostedSt
 func (h *hostedStage) queues() (queues []worker.Queue) {
 	add := func(name string, kind driver.QueueKind, urgent bool) {
 		source := driver.Source{Queue: driver.Queue{Name: name, Kind: kind}, Topic: h.handler.Topic, ResetReturns: !h.node.db.CountsRuns()}
+		source.Plain = name == h.id && h.plainAddress() != ""
 		if h.SingleActive {
 			source.Lock = h.id
 		}
@@ -81,6 +82,8 @@ type message struct {
 	attempts int
 	// maybeDone says that an earlier run may have committed.
 	maybeDone bool
+	// commitInDoubt says that this was a run of this very delivery.
+	commitInDoubt bool
 	// transientFailures counts the runs in a row that met a conflict or lost their connection.
 	transientFailures int
 	permit            permitState
@@ -90,6 +93,11 @@ func newMessage(d driver.Delivery) *message {
 	m := &message{Delivery: d, attempts: flow.Attempts(d.Headers)}
 	m.maybeDone = d.Returns > 0 || m.retried()
 	return m
+}
+
+// failed notes that a run has ended with err.
+func (m *message) failed(err error) {
+	m.maybeDone, m.commitInDoubt = true, m.commitInDoubt || fault.MayHaveCommitted(err)
 }
 
 // retried reports whether the message has waited for another attempt, or been reissued.

@@ -10,6 +10,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/fault"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
+	"github.com/matsgen/matsgen/runtime/internal/plain"
 	"github.com/matsgen/matsgen/runtime/internal/txn"
 	"github.com/matsgen/matsgen/runtime/internal/waits"
 	"github.com/matsgen/matsgen/runtime/printable"
@@ -26,7 +27,7 @@ func (h *hostedStage) handleError(r *run, err error) error {
 	if r.tx == nil || errors.Is(err, driver.ErrDuplicate) {
 		return h.skip(r, err)
 	}
-	r.maybeDone = true
+	r.failed(err)
 	if h.isAbandoned() || errors.Is(err, errNoPermit) || fault.IsTransient(err) && !h.countTransientFailure(r.message, err) {
 		return err
 	}
@@ -51,6 +52,8 @@ func (h *hostedStage) skip(r *run, err error) error {
 	case errors.Is(err, errDropped):
 		h.node.config.Logger.Debug(err.Error(), logAttrs(r.in)...)
 		r.Ack()
+	case errors.Is(err, driver.ErrDuplicate) && r.IsPlain():
+		h.relay.Deliver(h.repeatReplies(r.message), r.Ack)
 	case errors.Is(err, driver.ErrDuplicate):
 		// Its blobs may be its own, as after a repeated send, or those that a crash kept
 		// from being released.
@@ -118,14 +121,18 @@ func (h *hostedStage) deadLetter(r *run, cause *fault.Fault) error {
 	if r.in != nil {
 		label.TraceID, label.Caller = r.in.Flow.TraceID, r.in.Callers().Keyed
 	}
-	if r.in != nil && cause.Reason == flow.ReasonUndecodable { // The decoder may quote a value, which logs must not.
+	var replies []driver.Message
+	if r.IsPlain() {
+		label.TraceID, replies = plain.TraceID(&r.Message), h.refusalReplies(r, cause)
+	}
+	if (r.in != nil || r.IsPlain()) && cause.Reason == flow.ReasonUndecodable && !errors.Is(r.refusal, plain.ErrNoID) { // The decoder may quote a value, which logs must not.
 		cause = fault.Errorf(cause.Reason, "the message does not fit the stage's types; its dead letter says how")
 	}
 	letter := txn.Message{Message: r.Message}
 	letter.Headers, letter.To = label.Headers(r.Headers), driver.Queue{Name: flow.DeadLetterQueue(h.id)}
 	err := h.replace(r, &letter, func(tx *txn.Tx, m waits.Message) error {
 		return h.keys.Unpark(tx, m, h.inboxKey(r.message), &letter.Message)
-	})
+	}, replies...)
 	if err != nil && !errors.Is(err, ErrCommitUnknown) { // It is better told of twice than never.
 		return err
 	}
@@ -137,9 +144,9 @@ func (h *hostedStage) deadLetter(r *run, cause *fault.Fault) error {
 	return err
 }
 
-// replace commits a retry or a dead letter, and acknowledges the message once that is safe.
-// If the message has won a wait, updateWait comes first.
-func (h *hostedStage) replace(r *run, with *txn.Message, updateWait func(*txn.Tx, waits.Message) error) error {
+// replace commits a retry or a dead letter, with any replies that tell of it, and acknowledges the
+// message once that is safe. If the message has won a wait, updateWait comes first.
+func (h *hostedStage) replace(r *run, with *txn.Message, updateWait func(*txn.Tx, waits.Message) error, replies ...driver.Message) error {
 	tx := h.txns.Begin(time.Time{})
 	defer tx.Rollback()
 	if r.wonWait {
@@ -150,6 +157,9 @@ func (h *hostedStage) replace(r *run, with *txn.Message, updateWait func(*txn.Tx
 		}
 	}
 	tx.Add(*with)
+	for _, reply := range replies {
+		tx.Add(txn.Message{Message: reply})
+	}
 	err := tx.Commit(txn.Options{AtLeastOnce: true, Ack: r.Ack})
 	if errors.Is(err, driver.ErrUnavailable) {
 		return fmt.Errorf("%w: %w", ErrCommitUnknown, h.node.dbTracker.Report(err))

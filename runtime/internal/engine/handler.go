@@ -24,8 +24,10 @@ type Handler struct {
 	Topic string
 	// CheckResume is set for a stage that a resume leads to. It is a [CheckInput].
 	CheckResume func(input []byte) error
-	// Input, State and Reply are only for people to read, and may be nil.
-	Input, State, Reply reflect.Type
+	// Input is the type that a plain message must fit.
+	Input reflect.Type
+	// State and Reply are only for people to read, and may be nil.
+	State, Reply reflect.Type
 
 	schedule *hostedSchedule
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/fault"
@@ -18,7 +19,7 @@ const listenerFailed = "listener failed; event dropped"
 // A listener hears a topic on one node alone, outside any transaction.
 type listener struct {
 	topic string
-	hear  func(ctx context.Context, body []byte) error
+	hear  func(ctx context.Context, m driver.Message) error
 }
 
 // Listen has a node hear a topic while it runs.
@@ -30,7 +31,9 @@ func Listen[Event any](n *Node, topic string, handle func(context.Context, Event
 		}
 		return err
 	}
-	hear := func(ctx context.Context, body []byte) error { return n.hearEvent(ctx, topic, body, handleData) }
+	hear := func(ctx context.Context, m driver.Message) error {
+		return n.hearEvent(ctx, topic, m, reflect.TypeFor[Event](), handleData)
+	}
 	n.register("listen to "+topic, handle, func(r *registry) error {
 		r.listeners = append(r.listeners, listener{topic, hear})
 		return flow.CheckEndpointID(topic)
@@ -40,9 +43,10 @@ func Listen[Event any](n *Node, topic string, handle func(context.Context, Event
 // listen returns once the listener is receiving, and ctx bounds only that.
 func (n *Node) listen(ctx context.Context, conn driver.Conn, l listener) error {
 	events := mailbox.New(conn, flow.ListenerQueueStem(n.config.App), l.topic)
+	events.Plain = l.topic != flow.ControlTopic
 	n.life.Workers.Go(func() {
-		events.Run(n.life.Until(lifecycle.Draining), func(body []byte) {
-			if err := fault.Recover(func() error { return l.hear(n.life.Until(lifecycle.Disconnecting), body) }); err != nil {
+		events.Run(n.life.Until(lifecycle.Draining), func(m driver.Message) {
+			if err := fault.Recover(func() error { return l.hear(n.life.Until(lifecycle.Disconnecting), m) }); err != nil {
 				n.config.Logger.Error(listenerFailed, "topic", l.topic, "error", err)
 			}
 		})
@@ -55,8 +59,8 @@ func (n *Node) listen(ctx context.Context, conn driver.Conn, l listener) error {
 
 // hearEvent gives the data of an event to handle. It logs that function's failure itself, since
 // only here is the trace id known.
-func (n *Node) hearEvent(ctx context.Context, topic string, body []byte, handle func(context.Context, []byte) error) error {
-	e, err := flow.Decode(body)
+func (n *Node) hearEvent(ctx context.Context, topic string, m driver.Message, input reflect.Type, handle func(context.Context, []byte) error) error {
+	e, err := n.envelopeOf(&m, topic, true, input)
 	if err != nil || e.Expired(n.now()) {
 		return err
 	}

@@ -21,7 +21,7 @@ func (h *hostedStage) decode(m *message) error {
 	if m.in != nil || m.refusal != nil {
 		return m.refusal
 	}
-	in, err := flow.Decode(m.Body)
+	in, err := h.envelopeOf(m)
 	switch {
 	case err != nil:
 		m.refusal = &fault.Fault{Reason: flow.ReasonUndecodable, Err: err}

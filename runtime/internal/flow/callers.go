@@ -39,7 +39,7 @@ func (e *Envelope) Callers() Callers {
 	all := e.Return.parkedCallers()
 	for _, caller := range e.Stack {
 		own := Callers{Deadline: caller.Return.Deadline}
-		if caller.Private {
+		if caller.Private && !caller.isPlain() { // A plain caller that tries again does so under the same id.
 			own.Call, own.Unknown = caller.To, own.Deadline == 0
 		}
 		all = all.with(own).with(caller.Return.parkedCallers())

@@ -170,8 +170,8 @@ func (r Reply) apply(run Run) (Changes, error) {
 type End struct{}
 
 func (End) apply(run Run) (Changes, error) {
-	// An undo is awaited whether or not it has a reply.
-	if stack := withoutTails(run.In.Stack); len(stack) > 0 && stack[len(stack)-1].Return.Unwinding == nil {
+	// An undo is awaited whether or not it has a reply, and a plain caller has no contract to go by.
+	if stack := withoutTails(run.In.Stack); len(stack) > 0 && stack[len(stack)-1].Return.Unwinding == nil && !stack[len(stack)-1].isPlain() {
 		return Changes{}, jsonvalue.Unsendable("%s waits for a reply, but %s has none; the two were built from different contracts",
 			stack[len(stack)-1].To, EndpointOf(run.In.To))
 	}
@@ -191,8 +191,11 @@ func answer(run Run, stack []Frame, data json.RawMessage, failure *Failure) Outg
 	caller := stack[len(stack)-1]
 	e.To, e.Event, e.Context, e.Stack = caller.To, caller.Topic, caller.Context, stack[:len(stack)-1:len(stack)-1]
 	e.Data, e.Failure, e.Attachments = data, failure, run.Attachments
+	if caller.isPlain() { // Plain JSON has no place for them.
+		e.Attachments = nil
+	}
 	if caller.Private {
-		return Outgoing{Envelope: e, Queue: e.To, Kind: ToPrivate}
+		return Outgoing{Envelope: e, Queue: e.To, Kind: ToPrivate, Plain: caller.PlainCaller()}
 	}
 	return route(e)
 }

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"strings"
 	"unicode/utf8"
@@ -22,15 +24,23 @@ const (
 	CodeCancelled = "cancelled"
 )
 
-// CheckKey reports what is wrong with a key.
+// CheckKey refuses to send a request whose key has a problem.
 func CheckKey(key string) error {
+	if err := KeyProblem(key); err != nil {
+		return jsonvalue.Unsendable("%w", err)
+	}
+	return nil
+}
+
+// KeyProblem reports what is wrong with a key.
+func KeyProblem(key string) error {
 	switch {
 	case key == "":
-		return jsonvalue.Unsendable("the request's key is empty")
+		return errors.New("the request's key is empty")
 	case len(key) > MaxKey:
-		return jsonvalue.Unsendable("the request's key takes %d bytes, and the limit is %d", len(key), MaxKey)
+		return fmt.Errorf("the request's key takes %d bytes, and the limit is %d", len(key), MaxKey)
 	case !utf8.ValidString(key) || strings.ContainsRune(key, 0):
-		return jsonvalue.Unsendable("the request's key must be valid UTF-8 without NUL")
+		return errors.New("the request's key must be valid UTF-8 without NUL")
 	}
 	return nil
 }

@@ -19,6 +19,8 @@ type Outgoing struct {
 	Queue    string
 	Kind     Destination
 	Headers  map[string]string
+	// Plain is set for a reply that goes out as plain JSON, and not as its envelope.
+	Plain *PlainCaller
 	// Due is zero for a message that goes at once.
 	Due int64
 	// Timer names the outbox row of a message that a wait's end cancels.

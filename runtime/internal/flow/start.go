@@ -15,6 +15,9 @@ import (
 // Inboxes hold such ids, so it never changes.
 var keySpace = uuid.MustParse("5d0c7c0e-6f3b-4b53-9a35-0b6f1e7a8c21")
 
+// IdempotentID returns the id of every message to an endpoint or a topic with one idempotency key.
+func IdempotentID(to, key string) uuid.UUID { return uuid.NewSHA1(keySpace, []byte(to+" "+key)) }
+
 // Initiation is the wish to start a flow.
 type Initiation struct {
 	// Flow has a new, time-ordered ID. Start sets its times.
@@ -70,7 +73,7 @@ func Start(in Initiation, now int64) (Outgoing, error) {
 		e.Flow.ExpiresAt = now + in.After + in.TimeToLive
 	}
 	if in.IdempotencyKey != "" {
-		e.ID = uuid.NewSHA1(keySpace, []byte(in.To+" "+in.IdempotencyKey))
+		e.ID = IdempotentID(in.To, in.IdempotencyKey)
 		e.Repeats = in.TimeToLive > 0
 	}
 	if e.persistIf(in.Turn != nil); in.Turn != nil { // A request for later has no place among those for now.

@@ -145,7 +145,6 @@ func (s *scanner) member(quoted, rest []byte) {
 	}
 }
 
-// field finds a field as the decoder does: by its exact name, or else in any case.
 func (s *scanner) field(object *typeInfo, quoted []byte) *typeInfo {
 	name := quoted[1 : len(quoted)-1]
 	if bytes.IndexByte(name, '\\') >= 0 {
@@ -154,17 +153,25 @@ func (s *scanner) field(object *typeInfo, quoted []byte) *typeInfo {
 		name = []byte(unescaped)
 		s.used += 256 + 2*len(name) // about what that allocated
 	}
-	for i := range object.fields {
-		if object.fields[i].name == string(name) {
-			return object.fields[i].typeInfo
-		}
-	}
-	for i := range object.fields {
-		if bytes.EqualFold([]byte(object.fields[i].name), name) {
-			return object.fields[i].typeInfo
-		}
+	if field := object.fieldNamed(name); field != nil {
+		return field.typeInfo
 	}
 	s.used += 16 // it takes only time, which this bounds too
+	return nil
+}
+
+// fieldNamed finds a field as the decoder does: by its exact name, or else in any case.
+func (info *typeInfo) fieldNamed(name []byte) *fieldInfo {
+	for i := range info.fields {
+		if info.fields[i].name == string(name) {
+			return &info.fields[i]
+		}
+	}
+	for i := range info.fields {
+		if bytes.EqualFold([]byte(info.fields[i].name), name) {
+			return &info.fields[i]
+		}
+	}
 	return nil
 }
 

@@ -18,6 +18,8 @@ type typeInfo struct {
 	size      int
 	key, elem *typeInfo
 	fields    []fieldInfo
+	// emptyFields are the JSON names of those that hold nothing, and so are not among fields.
+	emptyFields []string
 	// wrapped is the type that the UnmarshalJSON of a wrapper such as Optional[T] decodes into.
 	wrapped *typeInfo
 	// opened is what a JSON object allocates besides its members: a map's
@@ -41,6 +43,8 @@ type fieldInfo struct {
 	name                string
 	index               []int
 	omitEmpty, omitZero bool
+	// quoted says that the value is written within a string.
+	quoted bool
 }
 
 type traits uint8
@@ -176,8 +180,13 @@ func (g typeGraph) addFields(info *typeInfo, t reflect.Type, via []int, entered 
 		options := strings.Split(tag, ",")
 		embedsStruct := f.Anonymous && target.Kind() == reflect.Struct
 		field := fieldInfo{goName: f.Name, index: index, omitEmpty: slices.Contains(options[1:], "omitempty"), omitZero: slices.Contains(options[1:], "omitzero")}
+		// The option has an effect only on booleans, numbers and strings.
+		field.quoted = slices.Contains(options[1:], "string") && (target.Kind() <= reflect.Float64 || target.Kind() == reflect.String) && !decodesItself(target)
 		switch {
-		case tag == "-" || f.Name == "_" || f.Type.Size() == 0:
+		case tag == "-" || f.Name == "_":
+			continue
+		case f.Type.Size() == 0:
+			info.emptyFields = append(info.emptyFields, cmp.Or(options[0], f.Name))
 			continue
 		case embedsStruct && options[0] == "" && (!info.custom || !encodesItself(reflect.PointerTo(target))):
 			if !entered[target] {

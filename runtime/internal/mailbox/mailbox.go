@@ -18,6 +18,10 @@ const prefetch = 256
 
 // A Mailbox is one private queue after another.
 type Mailbox struct {
+	// Plain, if set before Run, has it get the topic's plain messages too. Otherwise it drops any
+	// that a client has led there.
+	Plain bool
+
 	conn        driver.Conn
 	stem, topic string
 	current     atomic.Pointer[opening]
@@ -58,7 +62,7 @@ func (m *Mailbox) Address(ctx context.Context) (Address, error) {
 
 // Run hands each message to receive, until ctx ends. It outlasts refusals, since an
 // operator can mend those.
-func (m *Mailbox) Run(ctx context.Context, receive func(body []byte)) {
+func (m *Mailbox) Run(ctx context.Context, receive func(driver.Message)) {
 	next := m.current.Load()
 	_ = outage.Retry(ctx, func() error {
 		this := next
@@ -71,10 +75,10 @@ func (m *Mailbox) Run(ctx context.Context, receive func(body []byte)) {
 
 var errLost = errors.New("the queue was lost")
 
-func (m *Mailbox) serve(ctx context.Context, this, next *opening, receive func([]byte)) error {
+func (m *Mailbox) serve(ctx context.Context, this, next *opening, receive func(driver.Message)) error {
 	gone, lost, deliveries := make(chan struct{}), make(chan struct{}), make(chan driver.Delivery, prefetch)
 	queue := driver.Queue{Name: m.stem + uuid.NewString(), Kind: driver.Private}
-	consumer, err := m.conn.Consume(ctx, driver.Source{Queue: queue, Prefetch: prefetch, Topic: m.topic, Gone: gone}, deliveries)
+	consumer, err := m.conn.Consume(ctx, driver.Source{Queue: queue, Prefetch: prefetch, Topic: m.topic, Plain: m.Plain, Gone: gone}, deliveries)
 	this.address, this.err = Address{queue.Name, lost}, err
 	close(this.done)
 	if m.current.Store(this); err != nil {
@@ -85,7 +89,9 @@ func (m *Mailbox) serve(ctx context.Context, this, next *opening, receive func([
 		select {
 		case <-ctx.Done():
 		case delivery := <-deliveries:
-			receive(delivery.Body)
+			if m.Plain || !delivery.IsPlain() {
+				receive(delivery.Message)
+			}
 			delivery.Ack()
 		case <-gone:
 			m.current.Store(next) // first, so that those who hear of the loss wait for it

@@ -52,7 +52,7 @@ func newFaultyConn(t *testing.T) *faultyConn {
 
 func runMailbox(ctx context.Context, conn driver.Conn, topic string) (*mailbox.Mailbox, <-chan string) {
 	m, received := mailbox.New(conn, "app~replies.", topic), make(chan string)
-	go m.Run(ctx, func(body []byte) { received <- string(body) })
+	go m.Run(ctx, func(m driver.Message) { received <- string(m.Body) })
 	return m, received
 }
 

@@ -3,6 +3,8 @@ package mailbox
 import (
 	"context"
 	"sync"
+
+	"github.com/matsgen/matsgen/runtime/driver"
 )
 
 // Replies is a table of those who wait for replies of type R, by key, and the mailbox
@@ -34,7 +36,7 @@ func NewReplies[K comparable, R any](m *Mailbox) *Replies[K, R] {
 func (r *Replies[K, R]) Run(ctx context.Context, receive func(body []byte)) {
 	select {
 	case <-r.wanted:
-		r.mailbox.Run(ctx, receive)
+		r.mailbox.Run(ctx, func(m driver.Message) { receive(m.Body) })
 	case <-ctx.Done():
 		unopened := r.mailbox.current.Load()
 		unopened.err = ctx.Err()

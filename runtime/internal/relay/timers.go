@@ -67,7 +67,7 @@ func (o *Outbox) TendTimers() {
 // describeStored leaves out dead letters, and messages that are no flow's.
 func (o *Outbox) describeStored(m driver.Message) *driver.WaitInfo {
 	e, err := flow.Decode(m.Body)
-	if err != nil || m.Headers[flow.HeaderReason] != "" {
+	if err != nil || m.IsPlain() || m.Headers[flow.HeaderReason] != "" {
 		return nil
 	}
 	return DescribeTimer(o.Prefix, m, e, time.UnixMilli(e.SentAt))

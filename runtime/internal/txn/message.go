@@ -15,6 +15,7 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 	"github.com/matsgen/matsgen/runtime/internal/lifecycle"
 	"github.com/matsgen/matsgen/runtime/internal/outage"
+	"github.com/matsgen/matsgen/runtime/internal/plain"
 	"github.com/matsgen/matsgen/runtime/internal/relay"
 )
 
@@ -67,6 +68,10 @@ func (m *Manager) Encode(ctx context.Context, tx driver.Querier, outgoing flow.O
 		if out.Observed, err = m.BeforeSend(ctx, outgoing); err != nil {
 			return Message{}, err
 		}
+	}
+	if outgoing.Plain != nil {
+		out.Message, err = plain.Reply(*outgoing.Plain, e)
+		return out, err
 	}
 	if out.nonPersistent {
 		out.TimeToLive = time.Duration(max(1, e.Flow.ExpiresAt-e.SentAt)) * time.Millisecond
