@@ -25,7 +25,7 @@ test-rabbit4: servers
 	@test -x "$(RABBIT4)/bin/rabbitmq-server" || \
 		micromamba create --yes --quiet --prefix "$(RABBIT4)" --override-channels --channel conda-forge rabbitmq-server=4.2.5
 	MATSGEN_RABBITMQ_SERVER="$(RABBIT4)/bin/rabbitmq-server" \
-		$(TEST) ./runtime/mats ./runtime/rabbit ./runtime/admin ./cmd/matsctl -run 'Conformance|Queue|Broker|Orphan|Alarm|Limit'
+		$(TEST) ./runtime/mats ./runtime/rabbit ./runtime/admin ./cmd/matsctl ./examples/languages -run 'Conformance|Queue|Broker|Orphan|Alarm|Limit|Plain'
 
 # What differs between MariaDB and MySQL, once more on MySQL 8.4 from conda-forge.
 test-mysql8:
@@ -36,6 +36,7 @@ test-mysql8:
 servers:
 	@.ci/install-servers
 	@.ci/install-asyncapi
+	@.ci/install-clients
 
 vet:
 	$(call each,go vet ./...)

@@ -13,6 +13,7 @@ import (
 var (
 	repository = os.DirFS("..")
 	goBlock    = regexp.MustCompile("(?s)```go\n(.*?)```")
+	jsBlock    = regexp.MustCompile("(?s)```js\n(.*?)```")
 	localLink  = regexp.MustCompile(`\]\(([^):#]+)[)#]`)
 )
 
@@ -20,7 +21,7 @@ func readAll(t *testing.T, extension string) map[string]string {
 	t.Helper()
 	files := map[string]string{}
 	err := fs.WalkDir(repository, ".", func(name string, entry fs.DirEntry, err error) error {
-		if name == ".git" && entry.IsDir() {
+		if (name == ".git" || path.Base(name) == "node_modules") && entry.IsDir() {
 			return fs.SkipDir
 		}
 		if err != nil || path.Ext(name) != extension {
@@ -38,16 +39,18 @@ func readAll(t *testing.T, extension string) map[string]string {
 
 func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
 
-// Every block of Go is an excerpt from a file that the other tests compile.
+// Every block of Go or JavaScript is an excerpt from a file that the other tests compile or run.
 func TestCodeInDocsIsRealCode(t *testing.T) {
-	var sources strings.Builder
-	for _, source := range readAll(t, ".go") {
-		sources.WriteString(squeeze(source) + "\n")
-	}
-	for page, text := range readAll(t, ".md") {
-		for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
-			if !strings.Contains(sources.String(), squeeze(block[1])) {
-				t.Errorf("%s shows code that no Go file has:\n%s", page, block[1])
+	for extension, blocks := range map[string]*regexp.Regexp{".go": goBlock, ".js": jsBlock} {
+		var sources strings.Builder
+		for _, source := range readAll(t, extension) {
+			sources.WriteString(squeeze(source) + "\n")
+		}
+		for page, text := range readAll(t, ".md") {
+			for _, block := range blocks.FindAllStringSubmatch(text, -1) {
+				if !strings.Contains(sources.String(), squeeze(block[1])) {
+					t.Errorf("%s shows code that no %s file has:\n%s", page, extension, block[1])
+				}
 			}
 		}
 	}

@@ -20,6 +20,8 @@ type caseFunc func(context.Context, *env) (string, error)
 
 var cases = []benchCase{
 	{"call", callCase},
+	{"plain-call", plainCallCase},
+	{"plain-events", plainEventsCase},
 	{"send", sendCase},
 	{"transact", transactCase},
 	{"intx", inTxCase},

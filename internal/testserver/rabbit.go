@@ -18,6 +18,7 @@ type RabbitServer struct {
 	box     *sandbox
 	amqp    port
 	amqps   port
+	stomp   port
 	config  []string
 	plugins []string
 	// management is the port of the management plugin, if managed.
@@ -55,6 +56,14 @@ func RabbitPlugins(names ...string) RabbitOption {
 	return func(s *RabbitServer) { s.plugins = append(s.plugins, names...) }
 }
 
+// RabbitSTOMP enables the STOMP plugin, on a private loopback port.
+func RabbitSTOMP() RabbitOption {
+	return func(s *RabbitServer) {
+		s.plugins = append(s.plugins, "rabbitmq_stomp")
+		s.config = append(s.config, "stomp.listeners.tcp.1 = "+s.STOMPAddr())
+	}
+}
+
 // RabbitTLS adds a TLS listener on a private loopback port, given three PEM files.
 func RabbitTLS(authority, certificate, key string) RabbitOption {
 	return func(s *RabbitServer) {
@@ -82,11 +91,11 @@ func startRabbit(ctx context.Context, first *RabbitServer, options []RabbitOptio
 	if err != nil {
 		return nil, err
 	}
-	box, err := newSandbox(os.TempDir(), "rabbit", 5)
+	box, err := newSandbox(os.TempDir(), "rabbit", 6)
 	if err != nil {
 		return nil, err
 	}
-	s := &RabbitServer{install: install, box: box, amqp: box.ports[0], epmdPort: box.ports[2], management: box.ports[3], amqps: box.ports[4], cookie: rand.Text()}
+	s := &RabbitServer{install: install, box: box, amqp: box.ports[0], epmdPort: box.ports[2], management: box.ports[3], amqps: box.ports[4], stomp: box.ports[5], cookie: rand.Text()}
 	if first != nil {
 		s.epmdPort, s.cookie = first.epmdPort, first.cookie
 	}
@@ -165,6 +174,9 @@ func (s *RabbitServer) Addr() string { return s.amqp.addr() }
 
 // TLSAddr returns the host and port of the listener that [RabbitTLS] adds.
 func (s *RabbitServer) TLSAddr() string { return s.amqps.addr() }
+
+// STOMPAddr returns the host and port of the listener that [RabbitSTOMP] adds.
+func (s *RabbitServer) STOMPAddr() string { return s.stomp.addr() }
 
 // ManagementURL returns the address of the management API. Nothing listens there
 // without [RabbitManagement].

@@ -16,3 +16,8 @@ func TestConformance(t *testing.T) {
 func BenchmarkPublishConsumeAck(b *testing.B) {
 	drivertest.BrokerBenchmark(b, memory.New())
 }
+
+func TestPlainSubscribers(t *testing.T) {
+	broker := memory.New()
+	drivertest.PlainSubscribers(t, broker, broker.SubscribePlain)
+}

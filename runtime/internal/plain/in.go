@@ -65,7 +65,7 @@ func CheckReplyTo(address, prefix string) error {
 	switch role, _, _ := flow.ParseQueue(name); {
 	case !utf8.ValidString(address) || strings.ContainsFunc(address, unicode.IsControl):
 		return errors.New("reply_to is not valid UTF-8, or holds a control character")
-	case prefixed && role != flow.RoleOther:
+	case prefixed && (role != flow.RoleOther || flow.QueueOwner(name) != name):
 		return fmt.Errorf("reply_to could name one of the runtime's own queues; choose a name that does not start with %q", prefix)
 	}
 	return nil
