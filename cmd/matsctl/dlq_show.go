@@ -56,7 +56,11 @@ func (s *session) printDetail(d *admin.Detail) {
 	t.row("ID", d.ID)
 	t.row("Message", d.MessageID)
 	t.row("Stage", d.Stage)
-	t.row("Died", fmt.Sprintf("%s in %s, after %s (%s)", clock(d.At), d.App, plural(d.Attempts, "attempt"), d.Reason))
+	if d.Reason == admin.ReasonUnrouted {
+		t.row("Died", "the broker could not route it")
+	} else {
+		t.row("Died", fmt.Sprintf("%s in %s, after %s (%s)", clock(d.At), d.App, plural(d.Attempts, "attempt"), d.Reason))
+	}
 	t.row("Trace", d.TraceID)
 	if m := d.Message; m != nil {
 		t.row("Flow", describeFlow(m.Flow))

@@ -21,7 +21,8 @@ type caseFunc func(context.Context, *env) (string, error)
 var cases = []benchCase{
 	{"call", callCase},
 	{"plain-call", plainCallCase},
-	{"plain-events", plainEventsCase},
+	{"plain-events", plainEventsCase(bodySize)},
+	{"plain-events-64KB", plainEventsCase(64 << 10)},
 	{"send", sendCase},
 	{"transact", transactCase},
 	{"intx", inTxCase},

@@ -33,7 +33,7 @@ var nonPersistentCase = probeCase(func(ctx context.Context, p *probe) (string, e
 		return "", err
 	}
 	zeros := make([]byte, bodySize)
-	ms, err := takeTurns(
+	ms, err := takeTurns(50, 200,
 		func() error {
 			_, err := p.Echo.Call(ctx, p.order, mats.NonPersistent(), mats.Interactive())
 			return err
@@ -61,11 +61,11 @@ var nonPersistentCase = probeCase(func(ctx context.Context, p *probe) (string, e
 
 // takeTurns returns the median milliseconds of each run. The order is shuffled,
 // since a run's time depends on which came before it.
-func takeTurns(runs ...func() error) ([]float64, error) {
+func takeTurns(rounds, each int, runs ...func() error) ([]float64, error) {
 	all := make([][]time.Duration, len(runs))
-	for range 50 {
+	for range rounds {
 		for _, i := range rand.Perm(len(runs)) {
-			times, err := timeEach(200, runs[i])
+			times, err := timeEach(each, runs[i])
 			if err != nil {
 				return nil, err
 			}

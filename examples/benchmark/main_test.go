@@ -49,11 +49,11 @@ func TestEveryVariantCompletesFlows(t *testing.T) {
 	}
 }
 
-func TestKeyedCasesComplete(t *testing.T) {
+func TestKeyedAndPlainCasesComplete(t *testing.T) {
 	l, err := startLab(t.Context(), options{window: 50 * time.Millisecond})
 	testserver.Require(t, err)
 	defer l.close()
-	chosen, err := matchCases("keyed")
+	chosen, err := matchCases("keyed|plain")
 	testserver.Require(t, err)
 	for _, c := range chosen {
 		// The child fails unless each flow took its step once, and each lookup found its flow.

@@ -14,6 +14,9 @@ import (
 // unrouted is the endpoint whose boxes hold the plain messages that no service has asked for.
 var unrouted = flow.QueueOwner(driver.Unrouted.Name)
 
+// ReasonUnrouted is the [Letter.Reason] of a plain message that no service has asked for.
+const ReasonUnrouted = "unrouted"
+
 // A PlainCaller is a client in another language that has asked for a reply.
 type PlainCaller struct {
 	ReplyTo       string `json:"replyTo"`
@@ -40,18 +43,15 @@ func (l *entry) isUnrouted() bool {
 }
 
 func unroutedCause(m driver.Message) (reason, text string) {
-	return "unrouted", fmt.Sprintf("no service has an endpoint or a subscription for the routing key %q", m.Plain().To)
+	return ReasonUnrouted, fmt.Sprintf("no service has an endpoint or a subscription for the routing key %q", m.Plain().To)
 }
 
 // plainCaller returns the one who waits for the letter, at any depth of its stack.
 func (l *entry) plainCaller() *PlainCaller {
-	p := l.message.Plain()
-	if !l.message.IsPlain() {
-		p = driver.Plain{}
-		if e := l.envelope; e != nil && len(e.Stack) > 0 {
-			if caller := e.Stack[0].PlainCaller(); caller != nil {
-				p.ReplyTo, p.CorrelationID = caller.ReplyTo, string(caller.CorrelationID)
-			}
+	p := l.message.Plain() // It has an address even if its body cannot be read.
+	if e := l.envelope; e != nil {
+		if caller := e.PlainCaller(); caller != nil {
+			p.ReplyTo, p.CorrelationID = caller.ReplyTo, string(caller.CorrelationID)
 		}
 	}
 	if p.ReplyTo == "" {

@@ -292,3 +292,25 @@ func TestPlainCallerGetsOnlyItsReplyAfterACommitInDoubt(t *testing.T) {
 	f.plainClient().call("T.note", "1", `"a"`, `reply "a"`)
 	f.wantNotes("a")
 }
+
+func TestPlainRepeatOfAMessageThatHasNotTakenEffectGetsTheReply(t *testing.T) {
+	onEachFabric(t, func(f *fabric) {
+		node := f.node(longLeases)
+		refuseFirst := step("", func(ctx context.Context, f *textFlow, input string) (mats.Outcome, error) {
+			if input == "k first" {
+				return mats.Outcome{}, mats.Refuse(errors.New("not yet"))
+			}
+			return noteAndReply(ctx, f, input)
+		})
+		hostKeyed(node, "T.keyed", firstWord, nil, refuseFirst)
+		hostSteps(node, "T.unkeyed", refuseFirst)
+		f.start(node)
+		c := f.plainClient()
+		for _, to := range []string{"T.keyed", "T.unkeyed"} {
+			c.send(driver.Plain{To: to, ReplyTo: "gone"}, "1", `"k first"`)
+			f.wantDead(to, "refused", "1", "not yet")
+			c.call(to, "1", `"k second"`, `reply "k second"`)
+		}
+		f.wantNoKeyLeft()
+	})
+}

@@ -82,3 +82,15 @@ func TestSearchKeepsToWhatMayBeRead(t *testing.T) {
 		t.Errorf("the action shows its flow: %s", text)
 	}
 }
+
+func TestPlainLetterShowsItsBodyCauseAndCaller(t *testing.T) {
+	r := inMemory(t, anyone).openShop()
+	request := driver.Plain{To: "Shop.place", ReplyTo: "<b>replies", CorrelationID: "c1"}
+	r.bury("Shop.place", driver.Message{ID: "deep", Headers: request.Headers(), Body: []byte(`{"id": "1", "error": "no funds"}`)})
+	r.await("letter?endpoint=Bank.charge&id="+r.awaitLetters(bank, 1)[0].ID, "no funds", "Reply to <b>replies", "Correlation id c1")
+
+	request.To = bank.Endpoint
+	r.bury(bank.Endpoint, driver.Message{ID: "misfit", Headers: request.Headers(), Body: []byte(`{"id": 7}`)})
+	r.awaitLetters(bank, 2)
+	r.await("letter?endpoint=Bank.charge&id=misfit", "the field id must be a string", `"id": 7`, "Reply to <b>replies")
+}

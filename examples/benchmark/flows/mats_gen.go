@@ -85,8 +85,8 @@ func NewPaymentClient(node *mats.Node) *PaymentClient {
 	}
 }
 
-// ProbeClient sends to the endpoints of the Probe service. Its fields are
-// interfaces, so a test can replace them.
+// ProbeClient sends to the endpoints and topics of the Probe service. Its
+// fields are interfaces, so a test can replace them.
 type ProbeClient struct {
 	// Dive is the endpoint Probe.dive.
 	//
@@ -115,16 +115,22 @@ type ProbeClient struct {
 	//
 	// An Order is the body of every message, so that each hop carries the same load.
 	Turn mats.Terminator[Order]
+
+	// Noted is the topic Probe.noted.
+	//
+	// An Order is the body of every message, so that each hop carries the same load.
+	Noted mats.Topic[Order]
 }
 
 // NewProbeClient returns a client that sends through node.
 func NewProbeClient(node *mats.Node) *ProbeClient {
 	return &ProbeClient{
-		Dive: codegen.NewEndpoint[Dive, Dive](node, "Probe.dive"),
-		Echo: codegen.NewEndpoint[Order, Order](node, "Probe.echo"),
-		Note: codegen.NewTerminator[Order](node, "Probe.note"),
-		Park: codegen.NewTerminator[Order](node, "Probe.park", keyOfProbePark),
-		Turn: codegen.NewTerminator[Order](node, "Probe.turn", keyOfProbeTurn),
+		Dive:  codegen.NewEndpoint[Dive, Dive](node, "Probe.dive"),
+		Echo:  codegen.NewEndpoint[Order, Order](node, "Probe.echo"),
+		Note:  codegen.NewTerminator[Order](node, "Probe.note"),
+		Park:  codegen.NewTerminator[Order](node, "Probe.park", keyOfProbePark),
+		Turn:  codegen.NewTerminator[Order](node, "Probe.turn", keyOfProbeTurn),
+		Noted: codegen.NewTopic[Order](node, "Probe.noted"),
 	}
 }
 
@@ -240,6 +246,23 @@ func SubscribeTried(node *mats.Node, id string, handle func(context.Context, *ma
 // their own, so its time is the runtime's.
 func ListenTried(node *mats.Node, handle func(context.Context, Trial)) {
 	codegen.Listen(node, "Feature.tried", handle)
+}
+
+// SubscribeNoted hosts a durable subscription to Probe.noted on node. Its id
+// has the form Service.name. Of the replicas that share that id, one handles
+// each event, in a transaction, even if it was published while all were down.
+//
+// An Order is the body of every message, so that each hop carries the same load.
+func SubscribeNoted(node *mats.Node, id string, handle func(context.Context, *mats.Stage, Order) error, options ...mats.HostOption) {
+	codegen.Subscribe(node, "Probe.noted", id, handle, options)
+}
+
+// ListenNoted runs handle for each event of Probe.noted that is published while
+// node is running. Every replica gets the event, and there is no transaction.
+//
+// An Order is the body of every message, so that each hop carries the same load.
+func ListenNoted(node *mats.Node, handle func(context.Context, Order)) {
+	codegen.Listen(node, "Probe.noted", handle)
 }
 
 // TryStages is the stages of Feature.try. Each runs in its own transaction and

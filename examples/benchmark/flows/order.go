@@ -23,6 +23,7 @@ type Work func(ctx context.Context, s *mats.Stage, step int, o Order) error
 //mats:request Probe.echo
 //mats:reply Probe.echo
 //mats:request Probe.note
+//mats:topic Probe.noted
 //mats:request Probe.turn key=Customer
 //mats:request Probe.park key=Customer
 type Order struct {

@@ -38,3 +38,11 @@ func (f Frame) PlainCaller() *PlainCaller {
 	_ = json.Unmarshal(f.State, &c) // A reply without an address is dropped.
 	return &c
 }
+
+// PlainCaller returns the one that has started the flow, unless its frame is parked or it has none.
+func (e *Envelope) PlainCaller() *PlainCaller {
+	if len(e.Stack) == 0 {
+		return nil
+	}
+	return e.Stack[0].PlainCaller()
+}

@@ -125,7 +125,7 @@ func FuzzWhatFitsDecodes(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body string) {
 		if checkPlain[fitOrder](body) == nil {
-			if err := json.Unmarshal([]byte(body), new(fitOrder)); err != nil {
+			if _, err := Unmarshal[fitOrder]([]byte(body)); err != nil {
 				t.Errorf("%s fits, but: %v", body, err)
 			}
 		}

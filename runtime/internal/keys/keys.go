@@ -72,6 +72,8 @@ func (t *Table) Claim(ctx context.Context, tx *txn.Tx, m waits.Message, rule *Ru
 		claim, err := t.Waits.Claim(ctx, tx, answer)
 		if err == nil && !claim.Won {
 			err = driver.ErrDuplicate
+		} else if err == nil && m.PlainCaller() != nil { // A client that sends again waits at its new address.
+			claim.Input.Stack = m.Stack
 		}
 		return claim, err
 	case busy:
