@@ -33,9 +33,17 @@ func TestPlainClients(t *testing.T) {
 	testserver.Require(t, node.Start(ctx))
 	defer func() { testserver.Require(t, node.Stop(ctx)) }()
 
+	// These are the permissions that the manual asks for.
+	for _, command := range [][]string{
+		{"add_user", "shop", "secret"},
+		{"set_permissions", "shop", `^shop\.|^mats\.~events$`, `^shop\.|^mats\.~json$`, `^shop\.|^mats\.~events$`},
+	} {
+		_, err := server.Ctl(ctx, command...)
+		testserver.Require(t, err)
+	}
 	client := func(script string, args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, "node", append([]string{filepath.Join("clients", script)}, args...)...)
-		cmd.Env = append(cmd.Environ(), "NODE_PATH="+filepath.Join(packages, "node_modules"), "AMQP_URL="+server.URL(), "STOMP_ADDR="+server.STOMPAddr())
+		cmd.Env = append(cmd.Environ(), "NODE_PATH="+filepath.Join(packages, "node_modules"), "AMQP_URL=amqp://shop:secret@"+server.Addr(), "STOMP_ADDR="+server.STOMPAddr())
 		cmd.Stderr = t.Output()
 		return cmd
 	}

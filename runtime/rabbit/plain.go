@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -219,6 +219,9 @@ func (c *conn) publishReply(ctx context.Context, m driver.Message, done func(err
 
 const directReplyStem = "amq.rabbitmq.reply-to."
 
+// directReplyNode matches what the broker puts in place of its node's name in such an address.
+var directReplyNode = regexp.MustCompile(`^reply@[0-9]+$`)
+
 // canReplyTo reports whether a reply can be published without harm. AMQP cannot carry a long name
 // or id, and RabbitMQ 3 closes the connection over a made-up address for a direct reply.
 func canReplyTo(p driver.Plain) bool {
@@ -241,7 +244,7 @@ func isPid(term []byte) bool {
 	for _, atom := range []string{"d\x00", "v\x00", "s", "w"} {
 		if rest, ok := bytes.CutPrefix(term, []byte("\x83X"+atom)); ok && len(rest) > numbers {
 			name := rest[1 : len(rest)-numbers]
-			return int(rest[0]) == len(name) && utf8.Valid(name)
+			return int(rest[0]) == len(name) && directReplyNode.Match(name)
 		}
 	}
 	return false
