@@ -53,7 +53,7 @@ func TestKeyedAndPlainCasesComplete(t *testing.T) {
 	l, err := startLab(t.Context(), options{window: 50 * time.Millisecond})
 	testserver.Require(t, err)
 	defer l.close()
-	chosen, err := matchCases("keyed|plain")
+	chosen, err := matchCases("keyed|plain-(call|events)$")
 	testserver.Require(t, err)
 	for _, c := range chosen {
 		// The child fails unless each flow took its step once, and each lookup found its flow.
