@@ -56,11 +56,18 @@ func (s *session) printDetail(d *admin.Detail) {
 	t.row("ID", d.ID)
 	t.row("Message", d.MessageID)
 	t.row("Stage", d.Stage)
-	t.row("Died", fmt.Sprintf("%s in %s, after %s (%s)", clock(d.At), d.App, plural(d.Attempts, "attempt"), d.Reason))
+	if d.Reason == admin.ReasonUnrouted {
+		t.row("Died", "the broker could not route it")
+	} else {
+		t.row("Died", fmt.Sprintf("%s in %s, after %s (%s)", clock(d.At), d.App, plural(d.Attempts, "attempt"), d.Reason))
+	}
 	t.row("Trace", d.TraceID)
 	if m := d.Message; m != nil {
 		t.row("Flow", describeFlow(m.Flow))
 		t.row("Sent", fmt.Sprintf("%s from %s to %s", clock(m.SentAt), m.From, m.To))
+	}
+	if c := d.PlainCaller; c != nil {
+		t.row("Caller", "plain JSON, reply to "+c.ReplyTo+labelled("correlation id", c.CorrelationID))
 	}
 	if m := d.Muting; m != nil {
 		t.row("Muted", clock(m.At)+" by "+byAndWhy(m.By, m.Why))

@@ -10,9 +10,14 @@ import (
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	drivertest.Broker(t, memory.New(), driver.Capabilities{Delays: true, Locks: true})
+	drivertest.Broker(t, memory.New(), driver.Capabilities{Delays: true, Locks: true, Plain: true})
 }
 
 func BenchmarkPublishConsumeAck(b *testing.B) {
 	drivertest.BrokerBenchmark(b, memory.New())
+}
+
+func TestPlainSubscribers(t *testing.T) {
+	broker := memory.New()
+	drivertest.PlainSubscribers(t, broker, broker.SubscribePlain)
 }

@@ -89,7 +89,7 @@ func (b *batcher) runTogether(batch []*message) bool {
 	}
 	end(0, errors.Is(err, driver.ErrConflict))
 	for _, r := range runs {
-		r.maybeDone = true
+		r.failed(err)
 		h.endUncommitted(r, Aborted, errBatchUndone)
 	}
 	return false
