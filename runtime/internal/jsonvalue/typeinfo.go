@@ -5,6 +5,7 @@ import (
 	"encoding"
 	"encoding/json"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -169,6 +170,9 @@ func (g typeGraph) addParts(info *typeInfo) {
 	}
 }
 
+// tagName matches the names that encoding/json takes from a tag. It ignores any other.
+var tagName = regexp.MustCompile(`^[\pL\p{Nd}!#$%&()*+./:;<=>?@[\]^_{|}~ -]*$`)
+
 // addFields, like encoding/json, enters each embedded struct type only once.
 func (g typeGraph) addFields(info *typeInfo, t reflect.Type, via []int, entered map[reflect.Type]bool) {
 	entered[t] = true
@@ -178,6 +182,9 @@ func (g typeGraph) addFields(info *typeInfo, t reflect.Type, via []int, entered 
 			target = target.Elem()
 		}
 		options := strings.Split(tag, ",")
+		if !tagName.MatchString(options[0]) {
+			options[0] = ""
+		}
 		embedsStruct := f.Anonymous && target.Kind() == reflect.Struct
 		field := fieldInfo{goName: f.Name, index: index, omitEmpty: slices.Contains(options[1:], "omitempty"), omitZero: slices.Contains(options[1:], "omitzero")}
 		// The option has an effect only on booleans, numbers and strings.
