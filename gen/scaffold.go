@@ -38,7 +38,10 @@ type Service struct {
 
 // Scaffold writes the hand-written files of a new service in dir, which must be
 // in a module and have no Go files. The default for name is dir's own name.
-func Scaffold(dir, name string) (*Service, error) {
+func Scaffold(dir, name string, store templates.Store) (*Service, error) {
+	if !slices.Contains([]templates.Store{templates.SQLite, templates.Postgres, templates.Pgx}, store) {
+		return nil, fmt.Errorf("unknown store %q; give -store sqlite, postgres or pgx", store)
+	}
 	current, err := os.Getwd()
 	if err != nil {
 		return nil, err
@@ -46,7 +49,7 @@ func Scaffold(dir, name string) (*Service, error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}
-	files, err := serviceFiles(dir, name)
+	files, err := serviceFiles(dir, name, store)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +75,7 @@ func (s *Service) AddImports(ctx context.Context, log io.Writer) error {
 	return nil
 }
 
-func serviceFiles(dir, service string) ([]output.File, error) {
+func serviceFiles(dir, service string, store templates.Store) ([]output.File, error) {
 	importPath, err := importPathOf(dir)
 	if err != nil {
 		return nil, err
@@ -83,7 +86,7 @@ func serviceFiles(dir, service string) ([]output.File, error) {
 	if strings.Contains(importPath+"/", "/vendor/") {
 		return nil, errors.New("the packages in a vendor directory cannot import each other by their paths; choose another directory")
 	}
-	project := templates.Project{Path: importPath, Service: model.GoName(cmp.Or(service, filepath.Base(dir)))}
+	project := templates.Project{Path: importPath, Service: model.GoName(cmp.Or(service, filepath.Base(dir))), Store: store}
 	if !serviceName.MatchString(project.Service) {
 		return nil, fmt.Errorf("%q cannot name a service; give -service up to 48 ASCII letters and digits, beginning with a letter", project.Service)
 	}
