@@ -11,7 +11,7 @@ import (
 type AsyncAPIInfo struct {
 	Title   string // the default is the names of the services
 	Version string
-	Prefix  string // begins the name of every queue and exchange, as in mats.Config
+	Prefix  string // begins the name of every exchange, as in mats.Config
 }
 
 // AsyncAPI returns the packages' contracts as an AsyncAPI 3 document in JSON.

@@ -14,8 +14,9 @@ var asyncapiCommand = command{
 	summary: "print the contracts as an AsyncAPI 3 document",
 	help: `
 Asyncapi prints one JSON document with the endpoints and topics that the
-packages declare or implement, and the endpoints that their stages call. It has
-a JSON Schema for each message, with the doc comments of types and fields.
+packages declare or implement. It tells a client in any language how to call,
+publish and subscribe with plain JSON. It has a JSON Schema for each message, with
+the doc comments of types and fields.
 
   matsgen asyncapi -title Shop -version 1.4.0 ./... > asyncapi.json
 `,
@@ -23,7 +24,7 @@ a JSON Schema for each message, with the doc comments of types and fields.
 		var info gen.AsyncAPIInfo
 		flags.StringVar(&info.Title, "title", "", "the document's title, as `text` (default: the names of the services)")
 		flags.StringVar(&info.Version, "version", "0.0.0", "the version of your API, as `text`")
-		flags.StringVar(&info.Prefix, "prefix", "mats.", "the `text` that begins the names of queues, as in mats.Config")
+		flags.StringVar(&info.Prefix, "prefix", "mats.", "the `text` that begins the names of exchanges, as in mats.Config")
 		return func(ctx context.Context, config gen.Config) error { return printAsyncAPI(ctx, config, info) }
 	},
 }

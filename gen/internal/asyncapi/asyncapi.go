@@ -1,9 +1,10 @@
-// Package asyncapi describes contracts as an AsyncAPI 3 document.
+// Package asyncapi describes contracts as an AsyncAPI 3 document, for clients that
+// send and receive plain JSON.
 //
 // The document is written from the side of the given packages: they receive on
-// the endpoints that they declare or implement, and send to their topics and to
-// the endpoints that their stages call. States and the queues of later stages
-// are private, and left out.
+// the endpoints that they declare or implement, and both receive and send the
+// events of their topics. What travels only in envelopes is left out: states,
+// later stages, the calls that stages make, and the terminators of replies.
 package asyncapi
 
 import (
@@ -22,7 +23,7 @@ import (
 type Info struct {
 	Title   string // the default is the names of the services
 	Version string
-	// Prefix begins the name of every queue and exchange, as in mats.Config.
+	// Prefix begins the name of every exchange, as in mats.Config.
 	Prefix string
 }
 
@@ -30,10 +31,14 @@ type Info struct {
 type object = map[string]any
 
 // Document returns the document as JSON. The shapes of all the endpoints that
-// the packages declare or use must be set.
+// the packages declare or implement must be set.
 func Document(info Info, pkgs []*model.Package) ([]byte, error) {
+	prefix := cmp.Or(info.Prefix, "mats.")
+	if err := checkPrefix(prefix); err != nil {
+		return nil, err
+	}
 	b := &builder{
-		prefix:     info.Prefix,
+		prefix:     prefix,
 		schemas:    newSchemas(),
 		declared:   make(map[string]token.Position),
 		keys:       newKeys(),
@@ -55,12 +60,13 @@ func Document(info Info, pkgs []*model.Package) ([]byte, error) {
 		AsyncAPI           string `json:"asyncapi"`
 		Info               object `json:"info"`
 		DefaultContentType string `json:"defaultContentType"`
+		Servers            object `json:"servers"`
 		Channels           object `json:"channels"`
 		Operations         object `json:"operations"`
 		Components         object `json:"components"`
 	}{
 		"3.0.0", object{"title": cmp.Or(info.Title, serviceNames(pkgs)), "version": info.Version}, "application/json",
-		b.channels, b.operations, object{"messages": b.messages, "schemas": b.schemas.defined},
+		servers, b.channels, b.operations, object{"messages": b.messages, "schemas": b.schemas.defined},
 	})
 	return out.Bytes(), err
 }
@@ -90,21 +96,14 @@ type builder struct {
 
 func (b *builder) addPackage(pkg *model.Package) {
 	for _, e := range pkg.Endpoints {
-		b.addOperation("receive", e.ID, e, e.Request.Doc)
+		b.addEndpoint(e)
 	}
 	for _, t := range pkg.Topics {
-		b.claim(t.ID, t.Pos)
-		channel := b.addChannel(t.ID, "event", t.Event, object{"is": "routingKey", "exchange": object{"name": b.prefix + "~topic", "type": "direct", "durable": true}})
-		b.operations[b.keys.of(t.ID, t.ID)] = described(object{"action": "send", "title": t.ID, "channel": channel}, t.Event.Doc)
+		b.addTopic(t)
 	}
 	for _, f := range pkg.Flows {
-		doc := f.Endpoint.Request.Doc
-		if f.Receives != nil {
-			doc = "Receives the replies and failures of " + f.Receives.ID + "."
-		}
-		b.addOperation("receive", f.Endpoint.ID, f.Endpoint, doc)
-		for _, e := range f.Uses()[1:] {
-			b.addOperation("send", f.Endpoint.ID+" to "+e.ID, e, e.Request.Doc)
+		if f.Receives == nil {
+			b.addEndpoint(f.Endpoint)
 		}
 	}
 }
@@ -117,18 +116,19 @@ func (b *builder) claim(id string, pos token.Position) {
 	b.declared[id] = pos
 }
 
-func (b *builder) addOperation(action, title string, e *model.Endpoint, doc string) {
+func (b *builder) addEndpoint(e *model.Endpoint) {
 	b.claim(e.ID, e.Pos)
-	queue := object{"is": "queue", "queue": object{"name": b.prefix + e.ID, "durable": true, "exclusive": false, "autoDelete": false}}
-	operation := object{"action": action, "title": title, "channel": b.addChannel(e.ID, "request", e.Request, queue)}
-	if e.Reply != nil {
-		operation["reply"] = object{"channel": b.addChannel(e.ID, "reply", *e.Reply, nil)}
-	}
+	request := b.message(e.Request, requestProperties)
+	request["correlationId"] = correlationID
+	operation := b.addOperation("receive", e.ID, "request", inbound, request)
+	operation["reply"] = b.addReply(e)
+	doc := e.Request.Doc
 	if e.Key != nil {
+		request["payload"] = withKey(b.payload(e.Request), e.Request.Shape, e.Key)
 		operation["x-mats-key"] = object{"field": e.Key.Name, "unique": e.Key.Unique}
-		doc = strings.TrimSpace(doc) + "\n\n" + keyRule(e.Key)
+		doc = paragraphs(doc, keyRule(e.Key))
 	}
-	b.operations[b.keys.of(title, title)] = described(operation, doc)
+	described(operation, paragraphs(doc, idRule))
 }
 
 func keyRule(key *model.Key) string {
@@ -138,33 +138,59 @@ func keyRule(key *model.Key) string {
 	return "Requests with the same `" + key.Name + "` take turns."
 }
 
-// addChannel returns a reference to the channel that carries t. One without a
-// binding is that of replies.
-func (b *builder) addChannel(id, role string, t model.Type, binding object) object {
-	key := b.keys.of(id+" "+role, id+"."+role)
-	if b.channels[key] == nil {
-		b.messages[key] = b.message(id, role, t)
-		channel := object{"title": id, "messages": object{role: ref("components/messages", key)}}
-		if binding == nil {
-			channel["title"], channel["address"] = "Replies of "+id, nil
-			channel["description"] = "A reply goes to the address in the last frame of its request's stack."
-		} else {
-			binding["bindingVersion"] = "0.3.0"
-			channel["address"], channel["bindings"] = b.prefix+id, object{"amqp": binding}
-		}
-		b.channels[key] = channel
+// addReply adds the channel of an endpoint's answers, and returns its operation's reply.
+func (b *builder) addReply(e *model.Endpoint) object {
+	message := object{"description": "Says that the request is done.", "payload": object{"type": "null"}, "headers": traceHeaders, propertiesKey: replyProperties}
+	if e.Reply != nil {
+		message = b.message(*e.Reply, replyProperties)
 	}
-	return ref("channels", key)
+	message["correlationId"] = correlationID
+	b.messages[failureKey] = failure
+
+	key := b.addMessage(e.ID, "reply", message)
+	b.channels[key] = object{
+		"title": "Replies of " + e.ID, "address": nil,
+		"description": "A queue that the caller declares, and names in `reply_to`.",
+		"bindings":    binding(object{"is": "queue", "queue": object{}}),
+		"messages":    object{"reply": ref("components/messages", key), "failure": ref("components/messages", failureKey)},
+	}
+	return object{"address": replyAddress, "channel": ref("channels", key)}
 }
 
-func (b *builder) message(id, role string, t model.Type) object {
-	body := object{"type": "object", "properties": object{"data": b.schemas.of(t.Shape, t.PkgName+"."+t.Name)}}
-	return described(object{
-		"name":    t.Name,
-		"title":   id + " " + role,
-		"payload": object{"allOf": []object{ref("components/schemas", envelopeKey), body}},
-	}, t.Doc)
+func (b *builder) addTopic(t *model.Topic) {
+	b.claim(t.ID, t.Pos)
+	described(b.addOperation("send", t.ID, "event", outbound, b.message(t.Event, eventProperties)), t.Event.Doc)
+	described(b.addOperation("receive", t.ID, "publish", inbound, b.message(t.Event, publishProperties)), paragraphs(t.Event.Doc, idRule))
 }
+
+// addOperation adds an operation with a channel of its own, and returns it to be completed.
+func (b *builder) addOperation(action, id, role string, via exchange, message object) object {
+	key := b.addMessage(id, role, message)
+	b.channels[key] = object{
+		"title": id, "address": id, "description": via.description, "bindings": via.binding(b.prefix),
+		"messages": object{role: ref("components/messages", key)},
+	}
+	operation := object{"action": action, "title": id, "channel": ref("channels", key)}
+	if via == inbound {
+		operation["bindings"] = persistent
+	}
+	b.operations[key] = operation
+	return operation
+}
+
+// addMessage returns the message's key, which its channel and its operation share.
+func (b *builder) addMessage(id, role string, message object) string {
+	key := b.keys.of(id+" "+role, id+"."+role)
+	message["title"] = id + " " + role
+	b.messages[key] = message
+	return key
+}
+
+func (b *builder) message(t model.Type, properties object) object {
+	return described(object{"name": t.Name, "payload": b.payload(t), "headers": traceHeaders, propertiesKey: properties}, t.Doc)
+}
+
+func (b *builder) payload(t model.Type) object { return b.schemas.of(t.Shape, t.PkgName+"."+t.Name) }
 
 func ref(section, key string) object { return object{"$ref": "#/" + section + "/" + key} }
 
@@ -174,3 +200,5 @@ func described(o object, doc string) object {
 	}
 	return o
 }
+
+func paragraphs(first, second string) string { return strings.TrimSpace(first) + "\n\n" + second }

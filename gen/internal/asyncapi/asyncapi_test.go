@@ -25,23 +25,25 @@ func must(t *testing.T, err error) {
 	}
 }
 
+const prefix = "shop."
+
 // document describes packages of testdata/golden.
-func document(t *testing.T, pattern string) json.RawMessage {
+func document(t *testing.T, patterns ...string) json.RawMessage {
 	t.Helper()
-	result, err := gen.Generate(t.Context(), gen.Config{Dir: "../../../testdata/golden", Patterns: []string{pattern}})
+	result, err := gen.Generate(t.Context(), gen.Config{Dir: "../../../testdata/golden", Patterns: patterns})
 	must(t, err)
 	if len(result.Diagnostics) > 0 {
 		t.Fatalf("got the diagnostics: %v", result.Diagnostics)
 	}
-	content, err := result.AsyncAPI(t.Context(), gen.AsyncAPIInfo{Title: pattern, Version: "1.0.0", Prefix: "mats."})
+	content, err := result.AsyncAPI(t.Context(), gen.AsyncAPIInfo{Title: patterns[0], Version: "1.0.0", Prefix: prefix})
 	must(t, err)
 	return content
 }
 
 type (
 	sample struct {
-		Message string          `json:"message"`
-		Body    json.RawMessage `json:"body"`
+		Schema string          `json:"schema"` // its path among the messages
+		Body   json.RawMessage `json:"body"`
 	}
 	trial struct {
 		Document json.RawMessage `json:"document"`
@@ -99,14 +101,14 @@ func TestRealMessagesMatchTheirSchemas(t *testing.T) {
 	must(t, err)
 	bodies := strings.Split(strings.TrimSpace(string(out)), "\n")
 	// A full article and its reply, an empty one and its failure, and an event.
-	messages := []string{"Catalog.put.request", "Catalog.put.reply", "Catalog.put.request", "Catalog.put.reply", "Catalog.changed.event"}
+	messages := []string{"Catalog.put.request", "Catalog.put.reply", "Catalog.put.request", "Failure", "Catalog.changed.event"}
 	if len(bodies) != len(messages) {
 		t.Fatalf("got %d messages, want %d:\n%s", len(bodies), len(messages), out)
 	}
 	var samples []sample
 	var want []string
 	for i, body := range bodies {
-		samples, want = append(samples, sample{messages[i], json.RawMessage(body)}), append(want, "")
+		samples, want = append(samples, sample{messages[i] + "/payload", json.RawMessage(body)}), append(want, "")
 	}
 	// The schemas must be strict enough to mean something.
 	for _, damage := range []struct{ from, to, verdict string }{
@@ -118,9 +120,11 @@ func TestRealMessagesMatchTheirSchemas(t *testing.T) {
 		{`"created":"2026`, `"created":"`, `/created must match format "date-time"`},
 		{`"display name"`, `"name"`, "must have required property 'display name'"},
 		{`"Tree":{"a":{"b":null}}`, `"Tree":{"a":{"b":1}}`, "/Tree/a/b must be object,null"},
-		{`"data":`, `"date":`, "must have required property 'data'"},
+		{`"weight":0.5`, `"weight":4e38`, "/weight must be <= 3.4028235e+38"},
+		{`"photo":"AP8="`, `"photo":"AP8"`, `/photo must match format "byte"`},
+		{`"ByOwner":{"`, `"ByOwner":{"x`, `/ByOwner must match format "uuid"`},
 	} {
-		samples, want = append(samples, sample{messages[1], json.RawMessage(strings.Replace(bodies[1], damage.from, damage.to, 1))}), append(want, damage.verdict)
+		samples, want = append(samples, sample{messages[1] + "/payload", json.RawMessage(strings.Replace(bodies[1], damage.from, damage.to, 1))}), append(want, damage.verdict)
 	}
 
 	verdicts := validate(t, trial{document(t, "./json/..."), samples})[0].Verdicts

@@ -1,23 +1,23 @@
 package asyncapi
 
 import (
+	"encoding/json"
 	"math"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/matsgen/matsgen/gen/internal/model"
 )
 
-// schemas turns shapes into JSON Schemas of what the encoder writes. None forbids
-// further properties, since adding a field is safe.
+// schemas turns shapes into JSON Schemas of what the encoder writes and the decoder
+// takes. None forbids further properties, since adding a field is safe.
 type schemas struct {
 	defined object
 	keys    *keys
 }
 
-func newSchemas() *schemas {
-	s := &schemas{object{}, newKeys()}
-	s.defined[s.keys.of(envelopeKey, envelopeKey)] = envelope
-	return s
-}
+func newSchemas() *schemas { return &schemas{object{}, newKeys()} }
 
 // of returns the schema of a shape, or a reference to it. An anonymous struct is
 // named after hint.
@@ -40,8 +40,11 @@ func (d *schemas) of(s *model.Shape, hint string) object {
 }
 
 func docOf(s *model.Shape) string {
-	if s.FullName == "time.Duration" {
+	switch {
+	case s.FullName == "time.Duration":
 		return "A duration in nanoseconds."
+	case s.Kind == model.Text || s.Kind == model.Custom:
+		return paragraphs(s.Doc, "It must have the form that the Go type `"+s.PkgName+"."+s.Name+"` reads and writes.")
 	}
 	return s.Doc
 }
@@ -55,15 +58,24 @@ func (d *schemas) define(s *model.Shape, hint string) object {
 	case model.BigInt:
 		return object{"type": "integer"}
 	case model.Float, model.Number:
+		if s.Bits == 32 {
+			return object{"type": "number", "format": "float", "minimum": float32(-math.MaxFloat32), "maximum": float32(math.MaxFloat32)}
+		}
 		return object{"type": "number"}
-	case model.String, model.Text, model.Quoted:
-		return text(s)
+	case model.String:
+		return object{"type": "string"}
+	case model.Quoted:
+		return quoted(s.Elem)
+	case model.Text:
+		return marshaled(s, object{"type": "string"})
+	case model.Custom:
+		return marshaled(s, object{})
 	case model.Time:
 		return object{"type": "string", "format": "date-time"}
 	case model.UUID:
 		return object{"type": "string", "format": "uuid"}
 	case model.Bytes:
-		return object{"type": orNull("string"), "contentEncoding": "base64"}
+		return object{"type": orNull("string"), "format": "byte", "contentEncoding": "base64"}
 	case model.Pointer:
 		return object{"anyOf": []object{d.of(s.Elem, hint), {"type": "null"}}}
 	case model.Slice:
@@ -72,14 +84,18 @@ func (d *schemas) define(s *model.Shape, hint string) object {
 		return object{"type": "array", "items": d.of(s.Elem, hint), "minItems": s.Len, "maxItems": s.Len}
 	case model.Map:
 		schema := object{"type": orNull("object"), "additionalProperties": d.of(s.Elem, hint)}
-		if pattern := patterns[s.Key.Kind]; pattern != "" {
-			schema["propertyNames"] = object{"pattern": pattern}
+		switch s.Key.Kind {
+		case model.String:
+		case model.Int, model.Uint:
+			schema["propertyNames"] = quoted(s.Key)
+		default:
+			schema["propertyNames"] = described(d.define(s.Key, hint), docOf(s.Key))
 		}
 		return schema
 	case model.Object:
 		return d.object(s, hint)
 	}
-	return object{} // Raw and Custom may be anything
+	return object{} // Raw may be anything
 }
 
 func orNull(kind string) []string { return []string{kind, "null"} }
@@ -91,7 +107,7 @@ func integer(s *model.Shape) object {
 	case s.Kind == model.Uint && s.Bits < 64:
 		schema["minimum"], schema["maximum"] = 0, uint64(math.MaxUint64)>>(64-s.Bits)
 	case s.Kind == model.Uint:
-		schema["minimum"] = 0
+		schema["minimum"], schema["format"] = 0, "uint64"
 	case s.Bits < 64:
 		schema["minimum"], schema["maximum"] = int64(math.MinInt64)>>(64-s.Bits), int64(math.MaxInt64)>>(64-s.Bits)
 	default:
@@ -102,16 +118,77 @@ func integer(s *model.Shape) object {
 
 // patterns describe values that are written inside strings.
 var patterns = map[model.ShapeKind]string{
-	model.Bool: "^(true|false)$",
-	model.Int:  "^-?[0-9]+$",
-	model.Uint: "^[0-9]+$",
+	model.Bool:   `^(true|false)$`,
+	model.Int:    `^(0|-?[1-9][0-9]*)$`,
+	model.Uint:   `^(0|[1-9][0-9]*)$`,
+	model.Float:  numberPattern,
+	model.Number: numberPattern,
+	model.String: `^"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"$`,
 }
 
-func text(s *model.Shape) object {
-	if s.Kind == model.Quoted && patterns[s.Elem.Kind] != "" {
-		return object{"type": "string", "pattern": patterns[s.Elem.Kind]}
+const numberPattern = `^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$`
+
+// quoted describes a string that holds s. Its format gives the range of a number.
+func quoted(s *model.Shape) object {
+	schema := object{"type": "string"}
+	if pattern := patterns[s.Kind]; pattern != "" {
+		schema["pattern"] = pattern
 	}
-	return object{"type": "string"}
+	if s.Bits > 0 {
+		schema["format"] = string(s.Kind) + strconv.Itoa(s.Bits)
+	}
+	return schema
+}
+
+// marshaled marks a schema that says less than its type's own unmarshaler asks.
+// The texts of an enumeration are only examples, since a marshaler may write others.
+func marshaled(s *model.Shape, schema object) object {
+	schema["x-mats-marshaler"] = s.PkgName + "." + s.Name
+	if s.Wire != nil && len(s.Wire.Constants) > 0 {
+		schema["examples"] = examples(s.Wire.Constants)
+	}
+	return schema
+}
+
+func examples(constants []model.Constant) []any {
+	var values []string
+	for _, c := range constants {
+		values = append(values, c.Value)
+	}
+	slices.Sort(values)
+	var all []any
+	for _, value := range slices.Compact(values) {
+		if text, err := strconv.Unquote(value); err == nil {
+			all = append(all, text)
+		} else {
+			all = append(all, json.Number(value))
+		}
+	}
+	return all
+}
+
+// withKey adds to the schema of a request what the runtime asks of its key.
+func withKey(schema object, request *model.Shape, key *model.Key) object {
+	if rule := keyIn(request, key.Name); rule != nil {
+		return object{"allOf": []object{schema, rule}}
+	}
+	return schema
+}
+
+// keyIn returns nil if s has no string at the path, as when it marshals itself.
+func keyIn(s *model.Shape, path string) object {
+	for _, f := range s.Fields {
+		var rule object
+		if f.Name == path && f.Shape.Kind == model.String {
+			rule = object{"type": "string", "minLength": 1, "maxLength": 256, "pattern": `^[^\x00]*$`, "description": "The key, of 1 to 256 bytes in UTF-8."}
+		} else if rest, ok := strings.CutPrefix(path, f.Name+"."); ok {
+			rule = keyIn(f.Shape, rest)
+		}
+		if rule != nil {
+			return object{"type": "object", "required": []string{f.Name}, "properties": object{f.Name: rule}}
+		}
+	}
+	return nil
 }
 
 func (d *schemas) object(s *model.Shape, name string) object {
@@ -127,7 +204,10 @@ func (d *schemas) object(s *model.Shape, name string) object {
 			required = append(required, f.Name)
 		}
 	}
-	schema := object{"type": "object", "properties": properties}
+	return withRequired(object{"type": "object", "properties": properties}, required)
+}
+
+func withRequired(schema object, required []string) object {
 	if required != nil {
 		schema["required"] = required
 	}

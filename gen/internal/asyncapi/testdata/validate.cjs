@@ -1,6 +1,6 @@
-// Reads [{document, samples: [{message, body}]}] from stdin. For each entry it
+// Reads [{document, samples: [{schema, body}]}] from stdin. For each entry it
 // prints what the official parser says of the document, and what is wrong with
-// each sample as a payload of the named message.
+// each sample by the schema at that path among the messages.
 const { Parser } = require("@asyncapi/parser");
 const Ajv = require("ajv");
 const addFormats = require("ajv-formats");
@@ -11,11 +11,11 @@ async function check({ document, samples }) {
     .filter((d) => d.severity <= 1) // errors and warnings
     .map((d) => `${d.code} at ${d.path.join("/")}: ${d.message}`);
 
-  const ajv = new Ajv({ strict: false, allErrors: true });
+  const ajv = new Ajv({ strict: false, logger: false, allErrors: true });
   addFormats(ajv);
   ajv.addSchema(document, "document");
-  const verdicts = (samples ?? []).map(({ message, body }) => {
-    const valid = ajv.getSchema(`document#/components/messages/${message}/payload`);
+  const verdicts = (samples ?? []).map(({ schema, body }) => {
+    const valid = ajv.getSchema(`document#/components/messages/${schema}`);
     return valid(body) ? "" : ajv.errorsText(valid.errors, { dataVar: "" });
   });
   return { problems, verdicts, operations: parsed.document?.operations().length ?? 0 };

@@ -1,5 +1,5 @@
 // Capture passes articles through the runtime, checks that they survive, and
-// prints each message that it publishes on a line.
+// prints the value or the failure in each message that it publishes on a line.
 package main
 
 import (
@@ -35,7 +35,11 @@ func (b tappedBroker) Connect(ctx context.Context, client driver.Client) (driver
 type tappedConn struct{ driver.Conn }
 
 func (c tappedConn) Publish(ctx context.Context, m driver.Message, done func(error)) {
-	fmt.Printf("%s\n", m.Body)
+	var envelope struct{ Data, Failure json.RawMessage }
+	if err := json.Unmarshal(m.Body, &envelope); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s%s\n", envelope.Data, envelope.Failure)
 	c.Conn.Publish(ctx, m, done)
 }
 
@@ -66,7 +70,7 @@ func run(ctx context.Context) error {
 	}
 	catalog.HostPut(node, func(_ context.Context, _ *mats.Stage, a catalog.Article) (catalog.Listing, error) {
 		if a.Name == "" {
-			return catalog.Listing{}, &mats.Failure{Code: "nameless"}
+			return catalog.Listing{}, &mats.Failure{Code: "nameless", Message: "an article needs a name"}
 		}
 		return catalog.Listing{Next: &catalog.Listing{Items: []catalog.Article{a}}}, nil
 	}, mats.AtLeastOnce())
