@@ -61,6 +61,9 @@ const propertiesKey = "x-amqp-properties"
 
 const idRule = "Set the AMQP property `message_id`, to a new value for each message. One that is sent again with the same id takes effect once."
 
+// sendRules ends the description of each operation that clients send to.
+const sendRules = idRule + " Send only the fields that the schema names: another is refused if it seems to stand for one that is missing."
+
 // These are the schemas of the properties of each kind of message.
 var (
 	requestProperties = properties(object{

@@ -128,7 +128,7 @@ func (b *builder) addEndpoint(e *model.Endpoint) {
 		operation["x-mats-key"] = object{"field": e.Key.Name, "unique": e.Key.Unique}
 		doc = paragraphs(doc, keyRule(e.Key))
 	}
-	described(operation, paragraphs(doc, idRule))
+	described(operation, paragraphs(doc, sendRules))
 }
 
 func keyRule(key *model.Key) string {
@@ -160,7 +160,7 @@ func (b *builder) addReply(e *model.Endpoint) object {
 func (b *builder) addTopic(t *model.Topic) {
 	b.claim(t.ID, t.Pos)
 	described(b.addOperation("send", t.ID, "event", outbound, b.message(t.Event, eventProperties)), t.Event.Doc)
-	described(b.addOperation("receive", t.ID, "publish", inbound, b.message(t.Event, publishProperties)), paragraphs(t.Event.Doc, idRule))
+	described(b.addOperation("receive", t.ID, "publish", inbound, b.message(t.Event, publishProperties)), paragraphs(t.Event.Doc, sendRules))
 }
 
 // addOperation adds an operation with a channel of its own, and returns it to be completed.
