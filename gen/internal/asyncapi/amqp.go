@@ -14,6 +14,7 @@ type exchange struct {
 
 var (
 	inbound = exchange{"~json", "Publish to the exchange with this address as the routing key. " +
+		"A Go service that hosts the endpoint, or subscribes to the topic, must have started at least once. " +
 		"Do not declare the exchange, unless passively: the services give it arguments of their own."}
 	outbound = exchange{"~events", "Bind a queue of your own to the exchange, with this address as the routing key."}
 )
@@ -67,8 +68,9 @@ const sendRules = idRule + " Send only the fields that the schema names: another
 // These are the schemas of the properties of each kind of message.
 var (
 	requestProperties = properties(object{
-		"message_id":     shortString(idRule),
-		"reply_to":       shortString("A queue of yours for the reply or the failure. Without it, a reply is dropped and a failure is dead-lettered."),
+		"message_id": shortString(idRule),
+		"reply_to": shortString("A queue of yours for the reply or the failure, whose name does not begin with the services' prefix. " +
+			"Without it, a reply is dropped and a failure is dead-lettered."),
 		"correlation_id": shortString("Comes back on the reply or the failure."),
 	}, "message_id")
 	publishProperties = properties(object{"message_id": shortString(idRule)}, "message_id")
