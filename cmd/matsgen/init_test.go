@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"database/sql"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,7 +20,7 @@ import (
 
 func TestScaffoldIsReadyToDeploy(t *testing.T) {
 	if testing.Short() {
-		t.Skip("builds three programs and their tests, and starts RabbitMQ and PostgreSQL")
+		t.Skip("builds four programs and two tests, and starts RabbitMQ and PostgreSQL")
 	}
 	t.Parallel()
 	broker, server := testserver.OwnRabbit(t), testserver.OwnPostgres(t)
@@ -31,17 +33,26 @@ func TestScaffoldIsReadyToDeploy(t *testing.T) {
 	}
 	matsctl := build(t, modulePath+"/cmd/matsctl")
 
+	scaffold := func(t *testing.T, store, database string) scaffolded {
+		module.run(t, "matsgen", "init", "-store", store, "-service", "Greeter", store)
+		return scaffolded{program: build(t, "./"+store), matsctl: matsctl, settings: []string{
+			"MATS_AMQP=" + broker.URL(), "MATS_PREFIX=" + store + ".", "HTTP_ADDR=127.0.0.1:0", database,
+		}}
+	}
+
+	t.Run("sqlite", func(t *testing.T) {
+		cmd, _ := scaffold(t, "sqlite", "DATABASE_FILE="+filepath.Join(t.TempDir(), "greeter.db")).serve(t)
+		must(t, cmd.Process.Signal(syscall.SIGTERM))
+		must(t, cmd.Wait())
+	})
 	for _, store := range []string{"postgres", "pgx"} {
 		t.Run(store, func(t *testing.T) {
-			module.run(t, "matsgen", "init", "-store", store, "-service", "Greeter", store)
 			url, err := server.NewDatabase(t.Context())
 			must(t, err)
-			db, err := sql.Open("pgx", url)
+			s := scaffold(t, store, "DATABASE_URL="+url+"\n")
+			s.db, err = sql.Open("pgx", url)
 			must(t, err)
-			defer db.Close()
-			s := scaffolded{program: build(t, "./"+store), matsctl: matsctl, db: db, settings: []string{
-				"MATS_AMQP=" + broker.URL(), "MATS_PREFIX=" + store + ".", "DATABASE_URL=" + url + "\n", "HTTP_ADDR=127.0.0.1:0",
-			}}
+			defer s.db.Close()
 
 			t.Run("passes its tests, which leave nothing behind", func(t *testing.T) {
 				tester := shell{dir: module.dir, env: append([]string{"TEST_DATABASE_URL=" + url}, module.env...)}
@@ -52,8 +63,8 @@ func TestScaffoldIsReadyToDeploy(t *testing.T) {
 					t.Errorf("%d tables are left", n)
 				}
 			})
-			t.Run("refuses bad settings", s.refusesBadSettings)
-			t.Run("serves, and stops gracefully", s.servesAndStops)
+			t.Run("refuses bad settings", func(t *testing.T) { s.refusesBadSettings(t, server.Addr()) })
+			t.Run("serves, and stops gracefully", s.finishesItsStageOnSIGTERM)
 		})
 	}
 }
@@ -77,27 +88,31 @@ func (s scaffolded) number(t *testing.T, query string) (n int) {
 	return n
 }
 
-func (s scaffolded) refusesBadSettings(t *testing.T) {
+func (s scaffolded) refusesBadSettings(t *testing.T, server string) {
+	host, port, err := net.SplitHostPort(server)
+	must(t, err)
 	for setting, want := range map[string]string{
-		"MATS_AMQP=": "MATS_AMQP is not set",
-		"MATS_AMQP=amqp://me:s3cret/s3cret@127.0.0.1": "rabbitmq: malformed URL",
-		"DATABASE_URL= ": "DATABASE_URL is not set",
-		"DATABASE_URL=postgres://me:s3cret@s3cret@127.0.0.1/db":               "DATABASE_URL: malformed URL",
-		"DATABASE_URL=postgres://me:12/s3cret@127.0.0.1/db":                   "DATABASE_URL: malformed URL",
-		`DATABASE_URL="postgres://me:s3cret@127.0.0.1/db?sslmode=disable"`:    "DATABASE_URL: malformed URL",
-		"DATABASE_URL=postgres://me:s3cret%s3cret@127.0.0.1/db":               "DATABASE_URL: ",
-		"DATABASE_URL=postgres://127.0.0.1/db?password=s3cret&sslmode=please": "DATABASE_URL: ",
+		"MATS_AMQP=":                             "MATS_AMQP is not set",
+		"MATS_AMQP=amqp://me:s3cret/s3cret@HOST": "rabbitmq: malformed URL",
+		"DATABASE_URL= ":                         "DATABASE_URL is not set",
+		"DATABASE_URL=postgres://me:s3cret@s3cret@HOST/db":               "DATABASE_URL: malformed URL",
+		"DATABASE_URL=postgres://me:12/s3cret@HOST/db":                   "DATABASE_URL: malformed URL",
+		`DATABASE_URL="postgres://me:s3cret@HOST/db?sslmode=disable"`:    "DATABASE_URL: malformed URL",
+		"DATABASE_URL=postgres://me:s3cret%s3cret@HOST/db":               "DATABASE_URL: ",
+		"DATABASE_URL=postgres://HOST/db?password=s3cret&sslmode=please": "DATABASE_URL: ",
+		"DATABASE_URL=postgres://nobody:s3cret@HOST/db":                  "DATABASE_URL: failed to connect",
 		"HTTP_ADDR=8080":  "HTTP_ADDR: listen tcp: address 8080: missing port",
 		"MATS_PREFIX=a b": "Prefix",
 	} {
-		out, err := s.command(t, setting).CombinedOutput()
+		out, err := s.command(t, strings.Replace(setting, "HOST", server, 1), "PGHOST="+host, "PGPORT="+port).CombinedOutput()
 		if err == nil || !bytes.Contains(out, []byte(want)) || bytes.Contains(out, []byte("s3cret")) {
 			t.Errorf("with %s, got %v and %q; want an error with %q and no password", setting, err, out, want)
 		}
 	}
 }
 
-func (s scaffolded) servesAndStops(t *testing.T) {
+// serve starts the service, and has it greet Ada once.
+func (s scaffolded) serve(t *testing.T) (cmd *exec.Cmd, awaitReadiness func(status int)) {
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	must(t, err)
 	defer log.Close()
@@ -106,11 +121,11 @@ func (s scaffolded) servesAndStops(t *testing.T) {
 		must(t, err)
 		return text
 	}
-	cmd := s.command(t)
+	cmd = s.command(t)
 	cmd.Stderr = log
 	must(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // it was killed, or has been waited for
-	defer func() { t.Logf("%s", logged()) }()
+	t.Cleanup(func() { t.Logf("%s", logged()) })
 
 	var address []byte
 	testserver.Eventually(t, "it logs its address", func() bool {
@@ -125,7 +140,7 @@ func (s scaffolded) servesAndStops(t *testing.T) {
 		must(t, err)
 		return response.StatusCode, string(text)
 	}
-	awaitReadiness := func(want int) {
+	awaitReadiness = func(want int) {
 		testserver.Eventually(t, "/ready says "+http.StatusText(want), func() bool {
 			status, _ := get("/ready")
 			return status == want
@@ -133,21 +148,30 @@ func (s scaffolded) servesAndStops(t *testing.T) {
 	}
 	awaitReadiness(http.StatusOK)
 
-	operator := shell{env: s.settings}
-	if out := operator.run(t, s.matsctl, "call", "Greeter.greet", `{"name": "Ada"}`); !strings.Contains(out, "Hello, Ada! This is visit 1.") {
+	if out := s.greetAda(t); !strings.Contains(out, "Hello, Ada! This is visit 1.") {
 		t.Errorf("got the reply %s", out)
 	}
 	testserver.Eventually(t, "the metrics count the run", func() bool {
 		_, body := get("/metrics")
 		return regexp.MustCompile(`(?m)^mats_stage_runs_total\{.*stage="Greeter.count".*\} 1$`).MatchString(body)
 	})
+	return cmd, awaitReadiness
+}
+
+func (s scaffolded) greetAda(t *testing.T, flags ...string) string {
+	t.Helper()
+	return shell{env: s.settings}.run(t, s.matsctl, slices.Concat([]string{"call"}, flags, []string{"Greeter.greet", `{"name": "Ada"}`})...)
+}
+
+func (s scaffolded) finishesItsStageOnSIGTERM(t *testing.T) {
+	cmd, awaitReadiness := s.serve(t)
 
 	// A lock on the guest's row keeps a stage running until the service has begun to stop.
 	tx, err := s.db.BeginTx(t.Context(), nil)
 	must(t, err)
 	_, err = tx.ExecContext(t.Context(), "SELECT FROM visits FOR UPDATE")
 	must(t, err)
-	operator.run(t, s.matsctl, "call", "-send", "Greeter.greet", `{"name": "Ada"}`)
+	s.greetAda(t, "-send")
 	testserver.Eventually(t, "the stage waits for the lock", func() bool {
 		return s.number(t, "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE 'INSERT INTO visits%'") > 0
 	})
