@@ -23,6 +23,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -61,7 +62,7 @@ type database = driver.Database
 // the server is away.
 func Open(dsn string) (*Store, error) {
 	config, err := pgx.ParseConfig(dsn)
-	if err != nil {
+	if err != nil || holdsMisreadPassword(config) {
 		// pgx quotes the string, and cannot always find the password in a malformed one.
 		if fileErr, ok := errors.AsType[*fs.PathError](err); ok {
 			return nil, fmt.Errorf("postgres: connection string: %w", fileErr)
@@ -76,6 +77,17 @@ func Open(dsn string) (*Store, error) {
 	pool.SetConnMaxIdleTime(maxIdleTime)
 	store := sqlstore.Own(pool, "pgx", dialect)
 	return &Store{driver.NewDatabase(store), store}, nil
+}
+
+// holdsMisreadPassword reports whether part of a URL has been taken for a host or a parameter's
+// name, which errors show. That follows from an "@" in the password, or quotes around the URL.
+func holdsMisreadPassword(config *pgx.ConnConfig) bool {
+	for name := range config.RuntimeParams {
+		if strings.Contains(name, "://") {
+			return true
+		}
+	}
+	return strings.IndexByte(config.Host, '@') > 0 && !strings.HasPrefix(config.Host, "/")
 }
 
 // New returns a store on the application's own pool, which must use the driver

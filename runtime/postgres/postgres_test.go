@@ -88,7 +88,10 @@ func TestPermanentErrorsHidePassword(t *testing.T) {
 			t.Errorf("%q shows the password", err)
 		}
 	}
-	for _, dsn := range []string{"postgres://a:%zz" + password + "@host/db", "port=x password = " + password} {
+	for _, dsn := range []string{
+		"postgres://a:%zz" + password + "@host/db", "port=x password = " + password,
+		"postgres://a:x@" + password + "@127.0.0.1/db", `"postgres://a:` + password + `@127.0.0.1/db?sslmode=disable"`,
+	} {
 		_, err := postgres.Open(dsn)
 		check(err)
 	}
