@@ -40,6 +40,10 @@ type Tx interface {
 	// database finds a deadlock at once.
 	LimitLockWaits(d time.Duration)
 
+	// Overlap, called before Commit, lets that call beginNext to have the next transaction begun
+	// at once, if there is more. The two can then share a round trip.
+	Overlap(beginNext func())
+
 	// Acquire waits for a connection, so that Commit does not have to.
 	Acquire(ctx context.Context) error
 

@@ -60,8 +60,8 @@ func pgUUID(id uuid.UUID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: tru
 
 func idArgument(id uuid.UUID) any { return pgUUID(id) }
 
-// column makes an array argument of one value from each row.
-func column[Row, Value any](rows []Row, value func(Row) Value) []Value {
+// column makes an array argument of one value from each row. A slice would be encoded by reflection.
+func column[Row, Value any](rows []Row, value func(Row) Value) pgtype.FlatArray[Value] {
 	values := make([]Value, len(rows))
 	for i, row := range rows {
 		values[i] = value(row)

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jmoiron/sqlx"
 
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -32,7 +33,7 @@ func Pgx(tx mats.Tx) PgxTx {
 
 // Exec is as for [pgx.Conn].
 func (t PgxTx) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
-	err = sqltx.Exec(ctx, t.loan, sqltx.Statement{SQL: sql, CanOpen: canFollow(args)}, func(ctx context.Context, conn *sqlx.Conn, s sqltx.Statement) error {
+	err = sqltx.Exec(ctx, t.loan, statement(sql, args), func(ctx context.Context, conn *sqlx.Conn, s sqltx.Statement) error {
 		tag, err = exec(ctx, conn, s, args)
 		return err
 	})
@@ -41,9 +42,10 @@ func (t PgxTx) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.Co
 
 // Query is as for [pgx.Conn].
 func (t PgxTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	results := t.send(ctx, sqltx.Statement{SQL: sql, CanOpen: canFollow(args)}, func(ctx context.Context, conn *pgx.Conn, s sqltx.Statement) (*source, error) {
+	results := t.send(ctx, statement(sql, args), func(ctx context.Context, conn *pgx.Conn, s sqltx.Statement) (*source, error) {
 		if s.Opening != nil {
-			return sendBatch(ctx, conn, s.Opening, []*pgx.QueuedQuery{{SQL: s.SQL, Arguments: args}})
+			results, err := open(ctx, conn, s, args)
+			return &source{batch: results, left: 1}, err
 		}
 		rows, err := conn.Query(ctx, s.SQL, args...)
 		return &source{rows: rows}, err
@@ -62,11 +64,14 @@ func (t PgxTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 // SendBatch is as for [pgx.Conn].
 func (t PgxTx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 	var all strings.Builder
-	for _, q := range batch.QueuedQueries {
+	steps := make([]sqlpool.Step, len(batch.QueuedQueries))
+	for i, q := range batch.QueuedQueries {
+		steps[i] = sqlpool.Step{SQL: q.SQL, Args: q.Arguments}
 		all.WriteString(q.SQL + "\n;")
 	}
 	results := t.send(ctx, sqltx.Statement{SQL: all.String(), CanOpen: true}, func(ctx context.Context, conn *pgx.Conn, s sqltx.Statement) (*source, error) {
-		return sendBatch(ctx, conn, s.Opening, batch.QueuedQueries)
+		results, err := startBatch(ctx, conn, s.Opening, steps)
+		return &source{batch: results, left: len(steps)}, err
 	})
 	return &batchResults{results: results, unread: batch.QueuedQueries}
 }
@@ -94,13 +99,18 @@ func (t PgxTx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []str
 	return copied, err
 }
 
-// send starts the statements whose results open returns.
-func (t PgxTx) send(ctx context.Context, s sqltx.Statement, open func(context.Context, *pgx.Conn, sqltx.Statement) (*source, error)) *results {
-	r := new(results)
+func statement(sql string, args []any) sqltx.Statement {
+	follows := canFollow(args)
+	return sqltx.Statement{SQL: sql, CanOpen: follows, CanSendCommit: follows}
+}
+
+// send starts the statements whose results start returns.
+func (t PgxTx) send(ctx context.Context, s sqltx.Statement, start func(context.Context, *pgx.Conn, sqltx.Statement) (*source, error)) *cursor {
+	r := new(cursor)
 	r.stream, r.err = sqltx.Query(ctx, t.loan, s, func(ctx context.Context, conn *sqlx.Conn, s sqltx.Statement) (opened sqltx.Source[item], err error) {
 		err = withPgx(conn.Conn, func(conn *pgx.Conn) (err error) {
 			r.types = conn.TypeMap()
-			opened, err = open(ctx, conn, s)
+			opened, err = start(ctx, conn, s)
 			return err
 		})
 		return opened, err

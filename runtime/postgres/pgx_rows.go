@@ -22,15 +22,15 @@ var (
 	errNoRow         = errors.New("there is no current row: call Next first")
 )
 
-// results are those of a query or of a batch.
-type results struct {
+// A cursor reads the results of a query or of a batch.
+type cursor struct {
 	stream *sqltx.Result[item]
 	types  *pgtype.Map
 	// err is the first error. If the statements were not sent, stream is nil.
 	err error
 }
 
-func (r *results) read(it *item) (found bool) {
+func (r *cursor) read(it *item) (found bool) {
 	if r.err == nil {
 		if found, r.err = r.stream.Next(it); !found {
 			r.err = cmp.Or(r.err, errNoMoreResults)
@@ -40,7 +40,7 @@ func (r *results) read(it *item) (found bool) {
 }
 
 // next returns the rows of the next statement.
-func (r *results) next() *rows {
+func (r *cursor) next() *rows {
 	next := &rows{results: r}
 	if r.read(&next.item) {
 		next.fields = next.item.fields
@@ -50,7 +50,7 @@ func (r *results) next() *rows {
 	return next
 }
 
-func (r *results) close() error {
+func (r *cursor) close() error {
 	if r.stream != nil {
 		r.err = cmp.Or(r.err, r.stream.Close())
 	}
@@ -59,7 +59,7 @@ func (r *results) close() error {
 
 type rows struct {
 	pgx.Rows
-	results *results
+	results *cursor
 	// alone says that no other statement shares the results.
 	alone  bool
 	fields []pgconn.FieldDescription
@@ -163,7 +163,7 @@ func (r firstRow) Scan(dest ...any) error {
 
 type batchResults struct {
 	pgx.BatchResults
-	results *results
+	results *cursor
 	// current is the rows of the statement before those that are unread.
 	current *rows
 	unread  []*pgx.QueuedQuery

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -40,13 +39,9 @@ type source struct {
 	rows      pgx.Rows
 	described bool
 	// batch, if set, has so many statements left.
-	batch pgx.BatchResults
+	batch results
 	left  int
-}
-
-func sendBatch(ctx context.Context, conn *pgx.Conn, opening []string, queries []*pgx.QueuedQuery) (*source, error) {
-	batch, err := startBatch(ctx, conn, opening, queries)
-	return &source{batch: batch, left: len(queries)}, err
+	err   error
 }
 
 func (s *source) Read(it *item) bool {
@@ -54,8 +49,11 @@ func (s *source) Read(it *item) bool {
 		if s.left == 0 {
 			return false
 		}
-		s.rows, _ = s.batch.Query() // The rows have the error too.
 		s.left--
+		if s.rows, s.err = s.batch.Query(); s.err != nil {
+			s.rows, s.left = nil, 0
+			return false
+		}
 	}
 	switch {
 	case !s.described && s.rows.Err() == nil:
@@ -71,7 +69,8 @@ func (s *source) Read(it *item) bool {
 	return true
 }
 
-func (s *source) Close() (err error) {
+func (s *source) Close() error {
+	err := s.err
 	if s.rows != nil {
 		s.rows.Close()
 		err = s.rows.Err()

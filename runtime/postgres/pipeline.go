@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -16,7 +18,11 @@ import (
 	"github.com/matsgen/matsgen/runtime/internal/sqltx"
 )
 
-const commit = "COMMIT"
+const (
+	commit = "COMMIT"
+	// inTransaction is the status of a connection whose transaction is open, and has not failed.
+	inTransaction = 'T'
+)
 
 // A pipeline holds a commit's INSERTs. One row, the usual case, is cheaper without arrays.
 type pipeline struct{ insertKey, insertKeys, insertRow, insertRows, insertTimer string }
@@ -33,45 +39,50 @@ func newPipeline(site *sqlstore.Site) *pipeline {
 	}
 }
 
-// commit sends all of a commit at once. After an error the server skips the
-// rest, so a duplicate key keeps the COMMIT from running.
-func (p *pipeline) commit(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error {
-	begun, chain := sess.InTx(), sess.WantsChain(more)
-	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 4)}
-	if !begun {
-		batch.Queue("BEGIN")
-	}
-	p.queueInbox(batch, changes.Inbox, changes.At.UnixMilli())
-	p.queueOutbox(batch, sqlstore.Records(changes.Outbox))
+// Steps implements sqlstore.Pipeline.
+func (p *pipeline) Steps(changes driver.Changes) []sqlpool.Step {
+	all := make(steps, 0, 3)
+	p.addInbox(&all, changes.Inbox, changes.At.UnixMilli())
+	p.addOutbox(&all, sqlstore.Records(changes.Outbox))
 	for _, timer := range sqlstore.TimerRows(changes.Outbox, idArgument) {
-		batch.Queue(p.insertTimer, timer...)
+		all.add(p.insertTimer, timer...)
 	}
-	batch.Queue(commit)
-	upToCommit := batch.QueuedQueries
-	if chain {
-		// COMMIT AND CHAIN would pass this transaction's isolation level on.
-		batch.Queue("BEGIN")
-	}
+	all.add(commit)
+	return all
+}
 
+type steps []sqlpool.Step
+
+func (s *steps) add(sql string, args ...any) { *s = append(*s, sqlpool.Step{SQL: sql, Args: args}) }
+
+// Commit implements sqlstore.Pipeline. After an error the server skips the rest, so a
+// duplicate key keeps the COMMIT from running.
+func (p *pipeline) Commit(ctx context.Context, sess *sqlpool.Session, steps []sqlpool.Step, more bool) error {
+	var opening []string
+	if !sess.InTx() {
+		opening = []string{"BEGIN"}
+	}
 	sess.Began = time.Now()
+	var chain bool
 	var afterCommit error
 	err := withPgx(sess.Conn.Conn, func(conn *pgx.Conn) error {
-		const inTransaction = 'T'
-		if begun && conn.PgConn().TxStatus() != inTransaction {
+		if opening == nil && conn.PgConn().TxStatus() != inTransaction {
 			return sqltx.ErrTxEnded
 		}
-		results := conn.SendBatch(ctx, batch)
-		defer func() { afterCommit = results.Close() }()
-		for _, statement := range upToCommit {
-			tag, err := results.Exec()
-			if err != nil {
-				return p.describe(statement.SQL, err)
-			}
-			if statement.SQL == commit && tag.String() != commit { // an aborted transaction answers ROLLBACK
-				return sqltx.ErrTxEnded
-			}
+		statements, all := preparedOn(conn), steps
+		if chain = len(statements.missing) == 0 && sess.WantsChain(more); chain {
+			// COMMIT AND CHAIN would pass this transaction's isolation level on.
+			all = append(slices.Clip(steps), sqlpool.Step{SQL: "BEGIN"})
 		}
-		return nil
+		results, err := startBatch(ctx, conn, opening, all)
+		if err != nil {
+			return describe("BEGIN", err)
+		}
+		err = readCommit(results, steps)
+		if afterCommit = results.Close(); err == nil && afterCommit == nil {
+			statements.prepareMissing(ctx, conn)
+		}
+		return err
 	})
 	switch {
 	case err != nil:
@@ -83,13 +94,26 @@ func (p *pipeline) commit(ctx context.Context, sess *sqlpool.Session, changes dr
 	return err
 }
 
-func (p *pipeline) describe(statement string, err error) error {
+func readCommit(from results, steps []sqlpool.Step) error {
+	for _, step := range steps {
+		tag, err := from.Exec()
+		if err != nil {
+			return describe(step.SQL, err)
+		}
+		if step.SQL == commit && tag.String() != commit { // an aborted transaction answers ROLLBACK
+			return sqltx.ErrTxEnded
+		}
+	}
+	return nil
+}
+
+func describe(statement string, err error) error {
 	answer, ok := errors.AsType[*pgconn.PgError](err)
 	switch {
 	case !ok || fatal(answer):
 		// Only an ordinary error from the server proves that it did not commit.
 		return fmt.Errorf("%w: %w", driver.ErrUnavailable, err)
-	case answer.Code == uniqueViolation && (statement == p.insertKey || statement == p.insertKeys):
+	case answer.Code == uniqueViolation && strings.Contains(statement, "mats_inbox ("):
 		return fmt.Errorf("%w: %w", driver.ErrDuplicate, err)
 	case statement == commit:
 		return sqltx.AtCommit(err)
@@ -97,27 +121,27 @@ func (p *pipeline) describe(statement string, err error) error {
 	return err
 }
 
-func (p *pipeline) queueInbox(batch *pgx.Batch, keys []driver.InboxKey, at int64) {
+func (p *pipeline) addInbox(to *steps, keys []driver.InboxKey, at int64) {
 	switch len(keys) {
 	case 0:
 	case 1:
-		batch.Queue(p.insertKey, pgUUID(keys[0].MessageID), keys[0].Stage, at)
+		to.add(p.insertKey, pgUUID(keys[0].MessageID), keys[0].Stage, at)
 	default:
-		batch.Queue(p.insertKeys,
+		to.add(p.insertKeys,
 			column(keys, func(k driver.InboxKey) pgtype.UUID { return pgUUID(k.MessageID) }),
 			column(keys, func(k driver.InboxKey) string { return k.Stage }),
 			at)
 	}
 }
 
-func (p *pipeline) queueOutbox(batch *pgx.Batch, rows []sqlstore.Record) {
+func (p *pipeline) addOutbox(to *steps, rows []sqlstore.Record) {
 	type record = sqlstore.Record
 	switch len(rows) {
 	case 0:
 	case 1:
-		batch.Queue(p.insertRow, rows[0].Values(idArgument)...)
+		to.add(p.insertRow, rows[0].Values(idArgument)...)
 	default:
-		batch.Queue(p.insertRows,
+		to.add(p.insertRows,
 			column(rows, func(r record) pgtype.UUID { return pgUUID(r.ID) }),
 			column(rows, func(r record) string { return r.Fabric }),
 			column(rows, func(r record) int64 { return r.Due }),

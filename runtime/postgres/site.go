@@ -60,6 +60,6 @@ func locate(ctx context.Context, conn *sqlx.Conn) (site sqlstore.Site, err error
 		site.Schema = pgx.Identifier{schema.String}.Sanitize()
 		return conn.QueryRow(ctx, findStrays, pgx.QueryExecModeExec, schema.String).Scan(&site.Strays)
 	})
-	site.Pipeline = newPipeline(&site).commit
+	site.Pipeline = newPipeline(&site)
 	return site, err
 }

@@ -48,6 +48,7 @@ type noTx struct{}
 func (noTx) Lend(context.Context) driver.Loan                   { return nil }
 func (noTx) ReadCommitted()                                     {}
 func (noTx) LimitLockWaits(time.Duration)                       {}
+func (noTx) Overlap(func())                                     {}
 func (noTx) Acquire(context.Context) error                      { return nil }
 func (noTx) Waited() time.Duration                              { return 0 }
 func (noTx) Commit(context.Context, driver.Changes, bool) error { return nil }

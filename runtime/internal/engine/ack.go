@@ -15,7 +15,11 @@ type pendingAck struct {
 	runs                                    []*run
 	began, committing, committed, confirmed time.Time
 	done                                    atomic.Int32
+	yielded                                 bool
 }
+
+// yield gives the worker's place to the next message, while the commit is made.
+func (a *pendingAck) yield() { a.yielded = a.stage.pool.Yield() }
 
 // published may be called on the broker's goroutine.
 func (a *pendingAck) published() {

@@ -167,6 +167,9 @@ func (h *hostedStage) runOnce(m *message, isolate func(work func() error) error)
 		}
 		return err
 	})
+	if ack != nil && ack.yielded { // Not inside isolate, where it could wait for those who wait for it.
+		h.pool.Rejoin(err != nil)
+	}
 	if err != nil {
 		return h.handleError(r, err)
 	}

@@ -55,5 +55,5 @@ func (h *hostedStage) process(runs ...*run) (*pendingAck, error) {
 
 	// Plan, commit and relay. The messages are acknowledged once the broker has what they sent.
 	ack.committing = time.Now()
-	return ack, tx.Commit(txn.Options{AtLeastOnce: h.AtLeastOnce, More: h.pool.Waiting() > 0, Ack: ack.published})
+	return ack, tx.Commit(txn.Options{AtLeastOnce: h.AtLeastOnce, More: h.pool.Waiting() > 0, BeginNext: ack.yield, Ack: ack.published})
 }

@@ -16,7 +16,7 @@ const (
 
 	sweepInterval = time.Second
 	// eagerInterval follows SweepSoon, and doubles back up to sweepInterval.
-	eagerInterval = 2 * time.Millisecond
+	eagerInterval = 300 * time.Microsecond
 
 	// lockedPause is the wait before another look at a due row that could not be claimed.
 	lockedPause = 50 * time.Millisecond

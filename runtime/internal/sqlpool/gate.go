@@ -32,9 +32,17 @@ type gate struct {
 	mu      sync.Mutex
 	places  int        // taken by transactions and by kept sessions
 	kept    []*Session // a stack, so that a surplus expires
-	waiters []chan *Session
+	offered []offer    // in order of arrival
+	waiters []waiter
 	ahead   int // how many of the waiters have passed the others
 	closed  bool
+}
+
+// A waiter is a transaction that has yet to get a place.
+type waiter struct {
+	turn chan *Session
+	// sendsCommit says that it takes a session with a pending commit.
+	sendsCommit bool
 }
 
 // limit follows the pool, which its owner may resize at any time.
@@ -50,35 +58,40 @@ func (g *gate) limit(pool sql.DBStats) int {
 
 // enter waits for a place, which may come with a session. With ahead, it passes
 // the waiters that came without.
-func (g *gate) enter(ctx context.Context, ahead bool) (*Session, error) {
+func (g *gate) enter(ctx context.Context, ahead, sendsCommit bool) (*Session, error) {
 	limit := g.limit(g.db.Stats())
 	g.mu.Lock()
 	switch {
 	case g.closed:
 		g.mu.Unlock()
 		return nil, errClosed
+	case len(g.offered) > 0 && sendsCommit && len(g.waiters) == 0:
+		sess := g.offered[0].sess
+		g.offered = slices.Delete(g.offered, 0, 1)
+		g.mu.Unlock()
+		return sess, nil
 	case len(g.kept) > 0 && g.places <= limit: // After the pool has shrunk, they have to expire.
 		sess := g.takeKept(len(g.kept) - 1)
 		g.mu.Unlock()
 		return sess, nil
 	}
-	turn := make(chan *Session, 1)
+	w := waiter{make(chan *Session, 1), sendsCommit}
 	if ahead {
-		g.waiters = slices.Insert(g.waiters, g.ahead, turn)
+		g.waiters = slices.Insert(g.waiters, g.ahead, w)
 		g.ahead++
 	} else {
-		g.waiters = append(g.waiters, turn)
+		g.waiters = append(g.waiters, w)
 	}
 	g.admit(limit)
 	g.mu.Unlock()
 
 	select {
-	case sess := <-turn:
+	case sess := <-w.turn:
 		return sess, nil
 	case <-ctx.Done():
 	}
 	g.mu.Lock()
-	i := slices.Index(g.waiters, turn)
+	i := slices.Index(g.waiters, w)
 	if i >= 0 {
 		g.waiters = slices.Delete(g.waiters, i, i+1)
 		if ahead {
@@ -86,8 +99,13 @@ func (g *gate) enter(ctx context.Context, ahead bool) (*Session, error) {
 		}
 	}
 	g.mu.Unlock()
-	if i < 0 {
-		g.leave(<-turn)
+	if i >= 0 {
+		return nil, ctx.Err()
+	}
+	if sess := <-w.turn; sess != nil && sess.pending != nil {
+		sess.TakePending().Finish(ErrNotSent)
+	} else {
+		g.leave(sess)
 	}
 	return nil, ctx.Err()
 }
@@ -187,7 +205,7 @@ func (g *gate) admit(limit int) {
 }
 
 func (g *gate) wake(sess *Session) {
-	g.waiters[0] <- sess
+	g.waiters[0].turn <- sess
 	g.waiters, g.ahead = g.waiters[1:], max(0, g.ahead-1)
 }
 

@@ -13,14 +13,14 @@ func TestGateAdmitsInOrder(t *testing.T) {
 
 func gateAdmitsInOrder(t *testing.T) {
 	g := &newPool(t, 2, Dialect{SingleWriter: true}).gate
-	if _, err := g.enter(t.Context(), false); err != nil {
+	if _, err := g.enter(t.Context(), false, false); err != nil {
 		t.Fatal(err)
 	}
 	const waiters = 10
 	admitted := make(chan int, waiters)
 	for i := range waiters {
 		go func() {
-			if _, err := g.enter(t.Context(), i%4 == 3); err == nil {
+			if _, err := g.enter(t.Context(), i%4 == 3, false); err == nil {
 				admitted <- i
 			}
 		}()
@@ -33,7 +33,7 @@ func gateAdmitsInOrder(t *testing.T) {
 		}
 	}
 	g.close()
-	if _, err := g.enter(t.Context(), false); !errors.Is(err, errClosed) {
+	if _, err := g.enter(t.Context(), false, false); !errors.Is(err, errClosed) {
 		t.Errorf("entering a closed gate: %v", err)
 	}
 }

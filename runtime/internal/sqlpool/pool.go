@@ -82,9 +82,10 @@ func (p *Pool) IsFull() bool {
 }
 
 // Acquire waits its turn for a session, which may be in a transaction that was
-// begun in advance. Its errors wrap driver.ErrNotBegun.
-func (p *Pool) Acquire(ctx context.Context) (*Session, error) {
-	sess, err := p.enter(ctx, false)
+// begun in advance. With sendsCommit it may also have a [Pending] commit. Its errors
+// wrap driver.ErrNotBegun.
+func (p *Pool) Acquire(ctx context.Context, sendsCommit bool) (*Session, error) {
+	sess, err := p.enter(ctx, false, sendsCommit)
 	if err == nil && sess == nil {
 		if sess, err = p.connect(ctx); err != nil {
 			p.gate.leave(nil)
@@ -109,7 +110,7 @@ func (p *Pool) Read(ctx context.Context, read Work) error {
 // timers depend on it. Otherwise it takes the connection that the gate leaves over.
 func (p *Pool) Write(ctx context.Context, begin []string, write Work, end string) error {
 	if p.dialect.SingleWriter {
-		if _, err := p.enter(ctx, true); err != nil {
+		if _, err := p.enter(ctx, true, false); err != nil {
 			return err
 		}
 		defer p.gate.leave(nil)
@@ -132,9 +133,9 @@ func (p *Pool) Write(ctx context.Context, begin []string, write Work, end string
 	return p.refused(ctx, err)
 }
 
-func (p *Pool) enter(ctx context.Context, ahead bool) (*Session, error) {
+func (p *Pool) enter(ctx context.Context, ahead, sendsCommit bool) (*Session, error) {
 	defer driver.PauseTimeLimits(ctx)()
-	sess, err := p.gate.enter(ctx, ahead)
+	sess, err := p.gate.enter(ctx, ahead, sendsCommit)
 	if err != nil && !errors.Is(err, errClosed) {
 		err = Busy(ctx)
 	}

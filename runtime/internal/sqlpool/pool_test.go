@@ -30,7 +30,7 @@ func newPool(t *testing.T, size int, dialect Dialect) *Pool {
 
 func acquire(t *testing.T, p *Pool) *Session {
 	t.Helper()
-	sess, err := p.Acquire(t.Context())
+	sess, err := p.Acquire(t.Context(), false)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,7 +53,7 @@ func TestTransactionsLeaveOneConnectionFree(t *testing.T) {
 		if err := p.Read(ctx, statement("SELECT 1")); err != nil {
 			t.Errorf("a read beside the transaction: %v", err)
 		}
-		if _, err := p.Acquire(ctx); !errors.Is(err, driver.ErrNotBegun) || errors.Is(err, driver.ErrUnavailable) {
+		if _, err := p.Acquire(ctx, false); !errors.Is(err, driver.ErrNotBegun) || errors.Is(err, driver.ErrUnavailable) {
 			t.Errorf("got %v, want an error that says that nothing was begun, and no outage", err)
 		}
 	})
@@ -87,7 +87,7 @@ func TestWaitingAtAPoolerIsNoTimeout(t *testing.T) {
 			return p.Write(ctx, []string{held, "BEGIN"}, statement("SELECT 1"), "COMMIT")
 		},
 		"Begin": func(ctx context.Context, p *Pool) error {
-			sess, err := p.Acquire(ctx)
+			sess, err := p.Acquire(ctx, false)
 			if err != nil {
 				return err
 			}

@@ -27,6 +27,7 @@ type Session struct {
 	pool    *Pool
 	taken   time.Time
 	dropped bool
+	pending *Pending
 	// expiry runs while the gate keeps the session.
 	expiry *time.Timer
 }

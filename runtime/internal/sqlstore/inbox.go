@@ -116,10 +116,20 @@ func (s *Store) ForgetBlobs(ctx context.Context, keys []string) error {
 	}))
 }
 
-// A Pipeline is sqltx.Committer's Commit in one round trip. An error that leaves the
-// outcome open wraps driver.ErrUnavailable, and one for a duplicate inbox key wraps
-// driver.ErrDuplicate.
-type Pipeline func(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error
+// A Pipeline sends a commit in one round trip.
+type Pipeline interface {
+	// Commit is as for sqltx.Committer. An error that leaves the outcome open wraps
+	// driver.ErrUnavailable, and one for a duplicate inbox key wraps driver.ErrDuplicate.
+	Commit(ctx context.Context, sess *sqlpool.Session, steps []sqlpool.Step, more bool) error
+	// Steps returns the statements that write the changes and commit.
+	Steps(changes driver.Changes) []sqlpool.Step
+}
+
+// Steps implements sqltx.Committer.
+func (s *Store) Steps(changes driver.Changes) []sqlpool.Step {
+	changes.Inbox = sortedKeys(changes.Inbox)
+	return s.site.Load().Pipeline.Steps(changes)
+}
 
 // Record implements sqltx.Committer.
 func (s *Store) Record(ctx context.Context, conn *sqlx.Conn, changes driver.Changes) error {
@@ -132,8 +142,7 @@ func (s *Store) Record(ctx context.Context, conn *sqlx.Conn, changes driver.Chan
 // Commit implements sqltx.Committer.
 func (s *Store) Commit(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error {
 	if pipeline := s.site.Load().Pipeline; pipeline != nil {
-		changes.Inbox = sortedKeys(changes.Inbox)
-		return pipeline(ctx, sess, changes, more)
+		return pipeline.Commit(ctx, sess, s.Steps(changes), more)
 	}
 	if !sess.InTx() {
 		if err := sess.Begin(ctx, s.dialect.Tx.Begin); err != nil {

@@ -90,9 +90,10 @@ func (l *Loan) join(ctx context.Context) (_ context.Context, release func()) {
 // ExecContext implements driver.Querier.
 func (l *Loan) ExecContext(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
 	dialect := &l.tx.manager.Dialect
-	s := Statement{SQL: query, CanOpen: dialect.ExecAfter != nil && dialect.CanFollow(args)}
+	follows := dialect.ExecAfter != nil && dialect.CanFollow(args)
+	s := Statement{SQL: query, CanOpen: follows, CanSendCommit: follows}
 	err = Exec(ctx, l, s, func(ctx context.Context, conn *sqlx.Conn, s Statement) (err error) {
-		if s.Opening != nil {
+		if follows {
 			result, err = dialect.ExecAfter(ctx, conn, s, args)
 		} else {
 			result, err = conn.ExecContext(ctx, s.SQL, args...)

@@ -9,6 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/internal/sqlpool"
 )
 
 // Every statement of a loan comes down to Exec, Query or Copy, whether the application
@@ -24,6 +25,10 @@ type Statement struct {
 	// Opening is set for such a sender, if the transaction is not open yet. If one of these
 	// fails, SQL must not run.
 	Opening []string
+	// CanSendCommit says that the sender can even put another transaction's commit before those.
+	// If Commit is set, the sender either finishes that with nil, or returns its error.
+	CanSendCommit bool
+	Commit        *sqlpool.Pending
 }
 
 // A Sender sends a statement.
@@ -63,7 +68,7 @@ func Copy(ctx context.Context, l *Loan, send Sender) error {
 	})
 }
 
-// run is Exec for a context that has been joined. It first begins the transaction if need be.
+// run is Exec for a context that has been joined.
 func (l *Loan) run(ctx context.Context, s Statement, send Sender) error {
 	t := l.tx
 	switch { // These do not wait for the lock, which a commit or a copy may hold.
@@ -91,6 +96,25 @@ func (l *Loan) run(ctx context.Context, s Statement, send Sender) error {
 		return t.fail(ctx, ctx.Err())
 	}
 	t.history.add(ctx, does)
+	var sent bool
+	if t.sess == nil {
+		sent, err = t.sendWithCommit(ctx, s, send)
+	}
+	if !sent && err == nil {
+		sent, err = t.send(ctx, s, send)
+	}
+	switch {
+	case !sent:
+		return t.spoil(err)
+	case err != nil:
+		return t.fail(ctx, err)
+	}
+	t.spoiled = nil
+	return nil
+}
+
+// send first begins the transaction if need be, and reports false if it could not.
+func (t *tx) send(ctx context.Context, s Statement, send Sender) (sent bool, err error) {
 	opening, err := t.prepare(ctx)
 	if opening != nil && s.CanOpen {
 		s.Opening, t.sess.Began = opening, time.Now()
@@ -98,13 +122,9 @@ func (l *Loan) run(ctx context.Context, s Statement, send Sender) error {
 		err = t.begin(ctx, opening...)
 	}
 	if err != nil {
-		return t.spoil(err)
+		return false, err
 	}
 	t.begun.Store(true)
 	s.SQL = t.tag() + s.SQL
-	if err := send(ctx, t.sess.Conn, s); err != nil {
-		return t.fail(ctx, err)
-	}
-	t.spoiled = nil
-	return nil
+	return true, send(ctx, t.sess.Conn, s)
 }

@@ -42,8 +42,8 @@ type Dialect struct {
 	// BeginOwn begins a durable transaction of the store's own, in which each statement
 	// sees the latest commits, whatever the database's default.
 	BeginOwn []string
-	// ExecAfter, if set, sends the statements that begin a transaction in the same
-	// round trip as the application's first, provided that CanFollow its arguments.
+	// ExecAfter, if set, is the Sender for a statement that can open its transaction and send a
+	// commit, provided that CanFollow its arguments.
 	ExecAfter func(ctx context.Context, conn *sqlx.Conn, s Statement, args []any) (sql.Result, error)
 	CanFollow func(args []any) bool
 	// Interrupt is for a server that goes on with a statement, and keeps its locks,
@@ -58,6 +58,8 @@ type Committer interface {
 	// Commit inserts the changes and commits, after beginning if the session is in no
 	// transaction. It passes an error of the COMMIT itself through AtCommit.
 	Commit(ctx context.Context, sess *sqlpool.Session, changes driver.Changes, more bool) error
+	// Steps returns what Commit sends in an open transaction. It is needed only with ExecAfter.
+	Steps(changes driver.Changes) []sqlpool.Step
 }
 
 // A Manager makes the transactions of one store.
@@ -68,19 +70,20 @@ type Manager struct {
 
 	// replayedAt is when a replay worked, with none failing since.
 	replayedAt atomic.Pointer[time.Time]
+	// overlapPausedUntil is in Unix nanoseconds.
+	overlapPausedUntil atomic.Int64
 }
 
 // Begin implements driver.Transactions.
-func (m *Manager) Begin(notBefore time.Time) driver.Tx { return &tx{manager: m, notBefore: notBefore} }
+func (m *Manager) Begin(notBefore time.Time) driver.Tx {
+	return &tx{manager: m, request: request{created: time.Now(), notBefore: notBefore}}
+}
 
 // tx is a transaction begun by hand on a session. A *sql.Tx would cost a
 // goroutine, and could not share a round trip between COMMIT and anything else.
 type tx struct {
-	manager   *Manager
-	notBefore time.Time
-	// opening, if set, takes the place of the dialect's Begin.
-	opening  string
-	lockWait time.Duration
+	manager *Manager
+	request
 
 	// These belong to the transaction's owner.
 	loan      *Loan // the latest
@@ -99,6 +102,17 @@ type tx struct {
 	history history
 	spoiled error
 	done    bool
+	// couldSendCommit says so of its first statement.
+	couldSendCommit bool
+}
+
+// A request is what a transaction's owner has asked for, before using it.
+type request struct {
+	created, notBefore time.Time
+	// opening, if set, takes the place of the dialect's Begin.
+	opening   string
+	lockWait  time.Duration
+	beginNext func()
 }
 
 func (t *tx) Lend(ctx context.Context) driver.Loan {
@@ -121,7 +135,7 @@ func (t *tx) Acquire(ctx context.Context) error {
 	if t.done || t.spoiled != nil { // Commit will tell
 		return nil
 	}
-	return t.acquire(ctx)
+	return t.acquire(ctx, false)
 }
 
 func (t *tx) Waited() time.Duration {
@@ -182,10 +196,13 @@ func (t *tx) commit(ctx context.Context, changes driver.Changes, more bool) erro
 	if t.spoiled != nil || t.sess == nil && len(changes.Inbox) == 0 && len(changes.Outbox) == 0 {
 		return t.spoiled
 	}
-	if err := t.acquire(ctx); err != nil {
+	if err := t.acquire(ctx, false); err != nil {
 		return err
 	}
-	err := t.manager.Committer.Commit(ctx, t.sess, changes, more)
+	err := t.offerCommit(ctx, changes, more)
+	if errors.Is(err, sqlpool.ErrNotSent) {
+		err = t.manager.Committer.Commit(ctx, t.sess, changes, more)
+	}
 	if err == nil || errors.Is(err, driver.ErrNotBegun) {
 		return err
 	}
@@ -193,13 +210,14 @@ func (t *tx) commit(ctx context.Context, changes driver.Changes, more bool) erro
 }
 
 // acquire makes sure of a session.
-func (t *tx) acquire(ctx context.Context) (err error) {
+func (t *tx) acquire(ctx context.Context, sendsCommit bool) (err error) {
 	if t.sess != nil {
 		return nil
 	}
-	t.waitBegan.Store(new(time.Now()))
+	t.waitBegan.Store(new(time.Now().Add(-t.Waited()))) // It may have had a session, and given that back.
+	t.waitEnded.Store(nil)
 	defer func() { t.waitEnded.Store(new(time.Now())) }()
-	if t.sess, err = t.manager.Pool.Acquire(ctx); err != nil {
+	if t.sess, err = t.manager.Pool.Acquire(ctx, sendsCommit); err != nil {
 		return err
 	}
 	if t.manager.Pool.Route.Load().Pooled && !t.sess.InTx() {
@@ -215,7 +233,7 @@ func (t *tx) prepare(ctx context.Context) (opening []string, err error) {
 	if t.sess != nil && t.begun.Load() {
 		return nil, nil
 	}
-	if err := t.acquire(ctx); err != nil {
+	if err := t.acquire(ctx, false); err != nil {
 		return nil, err
 	}
 	switch begin := cmp.Or(t.opening, t.manager.Dialect.Begin); {

@@ -17,7 +17,7 @@ import (
 )
 
 // plainCommitter adds a row to the table "keys" in each commit.
-type plainCommitter struct{}
+type plainCommitter struct{ Committer } // nil, for Steps
 
 func (plainCommitter) Record(ctx context.Context, conn *sqlx.Conn, _ driver.Changes) error {
 	_, err := conn.ExecContext(ctx, "INSERT INTO keys VALUES (1)")

@@ -18,6 +18,8 @@ type Options struct {
 	AtLeastOnce bool
 	// More says that another transaction is about to begin.
 	More bool
+	// BeginNext, if set, may be called to have that one begin before this one has committed.
+	BeginNext func()
 	// Ack, if set, is called once all that was sent is certain to arrive. It must not block.
 	// Waiting for the broker first is what holds a fast stage to the broker's pace.
 	Ack func()
@@ -38,6 +40,7 @@ func (t *Tx) Commit(options Options) error {
 	ctx, cancel := driver.WithTimeLimit(t.manager.Life.Until(lifecycle.Disconnecting), outage.StoreTimeout)
 	defer cancel()
 	t.ended = true
+	t.sql.Overlap(options.BeginNext)
 	if err := t.sql.Commit(ctx, changes, options.More); err != nil {
 		// Nothing is published from memory, even if the commit may have taken effect. If
 		// the rows are there, the sweeper finds them.

@@ -74,7 +74,11 @@ type Pool struct {
 	wake      sync.Cond
 	load      load
 	scheduler scheduler
-	workers   int
+	// workers counts goroutines. There are more of them than the concurrency once some have yielded.
+	workers, yielded int
+	// rejoining counts those that wait in Rejoin, and freed is broadcast for them.
+	rejoining int
+	freed     sync.Cond
 	suspended Suspension
 	// pausedAt is zero unless the pool is suspended, for whatever reason.
 	pausedAt time.Time
@@ -92,7 +96,7 @@ type Pool struct {
 // New returns a pool that does nothing until Open and Start.
 func New(config Config) *Pool {
 	p := &Pool{config: config, arrivals: make(chan driver.Delivery, arrivalBuffer), stopReceiving: func() {}}
-	p.wake.L, p.load = &p.mu, load{concurrency: config.Concurrency, batch: config.Batch}
+	p.wake.L, p.freed.L, p.load = &p.mu, &p.mu, load{concurrency: config.Concurrency, batch: config.Batch}
 	for _, q := range config.Queues {
 		p.scheduler.buffers = append(p.scheduler.buffers, &buffer{Queue: q, load: &p.load, budget: config.Budget, window: &window{}})
 		if q.TakesOffers {
@@ -181,6 +185,7 @@ func (p *Pool) Resize(size int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.load.concurrency = size
+	p.freed.Broadcast()
 	p.apply()
 }
 
@@ -277,9 +282,12 @@ func (p *Pool) receive(stop <-chan struct{}) {
 func (p *Pool) work() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.active() && p.workers <= p.load.concurrency {
+	for p.active() && p.workers <= 2*p.load.concurrency {
 		p.scheduler.refill() // while this worker counts as free, or a busy buffer would starve a stopped one
-		b := p.scheduler.next()
+		var b *buffer
+		if p.load.freeWorkers() > p.rejoining {
+			b = p.scheduler.next()
+		}
 		if b == nil {
 			p.wake.Wait()
 			continue
@@ -299,7 +307,7 @@ func (p *Pool) work() {
 		took := time.Since(began)
 
 		p.mu.Lock()
-		p.load.busy--
+		p.freeWorker()
 		window.held -= current
 		if !batch[0].Lost() || took > p.load.perMessage { // one that was lost in waiting is only skipped
 			p.load.measure(took / time.Duration(len(batch)))

@@ -81,6 +81,10 @@ func (r *rig) start(name string, concurrency, batch int, takes func() time.Durat
 			}
 		},
 	})
+	return r.run(pool)
+}
+
+func (r *rig) run(pool *worker.Pool) *worker.Pool {
 	if err := pool.Open(r.Context(), r.conn); err != nil {
 		r.Fatal(err)
 	}
