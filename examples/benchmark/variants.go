@@ -13,10 +13,10 @@ import (
 // tuned holds each variant's settings. -sweep prints its findings in this form.
 var tuned = map[string]settings{
 	"default":           {inFlight: 512},
-	"local":             {inFlight: 256},
+	"local":             {inFlight: 512},
 	"typical":           {inFlight: 512},
-	"watermill-typical": {handlers: 16, inFlight: 256, pool: 8, prefetch: 32},
-	"dbos-typical":      {inFlight: 16, pool: 16},
+	"watermill-typical": {handlers: 16, inFlight: 128, pool: 8, prefetch: 64},
+	"dbos-typical":      {inFlight: 32, pool: 16},
 	"batch":             {batchSize: 128, inFlight: 2048},
 	"watermill":         {handlers: 32, inFlight: 256, pool: 4, prefetch: 32},
 	"watermill-sql":     {forwarders: 4, handlers: 4, inFlight: 1024, offsets: 0, pollMillis: 20, pool: 4, prefetch: 16},

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -56,10 +57,17 @@ func startBatch(ctx context.Context, conn *pgx.Conn, opening []string, steps []s
 	return results, nil
 }
 
-// open sends a statement that has opening ones, and returns its result.
+// open sends a statement after its opening ones, and returns its result. If that is nil, the
+// statement has yet to be sent, by itself.
 func open(ctx context.Context, conn *pgx.Conn, s sqltx.Statement, args []any) (results, error) {
-	if s.Commit != nil {
+	switch {
+	case s.Opening == nil:
+		return nil, nil
+	case s.Commit != nil:
 		return sendAfterCommit(ctx, conn, s, args)
+	case preparedOn(conn).traced: // A tracer of queries is not told of those in a batch.
+		_, err := conn.Exec(ctx, strings.Join(s.Opening, "; "))
+		return nil, err
 	}
 	return startBatch(ctx, conn, s.Opening, []sqlpool.Step{{SQL: s.SQL, Args: args}})
 }
@@ -67,16 +75,16 @@ func open(ctx context.Context, conn *pgx.Conn, s sqltx.Statement, args []any) (r
 // exec runs a statement, after its opening ones if it has any.
 func exec(ctx context.Context, conn *sqlx.Conn, s sqltx.Statement, args []any) (tag pgconn.CommandTag, err error) {
 	err = withPgx(conn.Conn, func(conn *pgx.Conn) error {
-		if s.Opening == nil {
-			tag, err = conn.Exec(ctx, s.SQL, args...)
-			return err
-		}
 		results, err := open(ctx, conn, s, args)
-		if err != nil {
-			return err
+		switch {
+		case err != nil:
+		case results == nil:
+			tag, err = conn.Exec(ctx, s.SQL, args...)
+		default:
+			tag, err = results.Exec()
+			err = cmp.Or(err, results.Close())
 		}
-		tag, err = results.Exec()
-		return cmp.Or(err, results.Close())
+		return err
 	})
 	return tag, err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -19,16 +20,19 @@ import (
 // The server has to answer the commit before it runs that statement, which may be slow. A
 // pgx.Batch cannot ask for that, so this takes a pipeline, and statements prepared for it.
 
-// maxPrepared bounds those of one connection.
-const maxPrepared = 64
+const (
+	// maxPrepared bounds those of one connection.
+	maxPrepared = 64
+	prepareTime = 250 * time.Millisecond
+)
 
 // prepared holds a connection's statements for pipelines. None is prepared while a commit is
 // pending, since an error would undo that transaction.
 type prepared struct {
 	// room is how many more may be prepared. It starts at 0 where pgx is set not to keep
 	// statements prepared, or has a tracer, which would miss these.
-	room int
-	// byText has nil for a statement that could not be prepared.
+	room    int
+	traced  bool
 	byText  map[string]*pgconn.StatementDescription
 	missing []string
 
@@ -41,7 +45,8 @@ func preparedOn(conn *pgx.Conn) *prepared {
 	p, known := data[key].(*prepared)
 	if !known {
 		p = &prepared{byText: map[string]*pgconn.StatementDescription{}}
-		if config := conn.Config(); config.Tracer == nil && config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		config := conn.Config()
+		if p.traced = config.Tracer != nil; !p.traced && config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
 			p.room = maxPrepared
 		}
 		data[key] = p
@@ -52,9 +57,9 @@ func preparedOn(conn *pgx.Conn) *prepared {
 // check returns nil if all the statements are prepared, and otherwise notes those that are not.
 func (p *prepared) check(steps []sqlpool.Step, others ...string) (err error) {
 	one := func(text string) {
-		switch description, tried := p.byText[text]; {
-		case description != nil:
-		case tried || p.room <= len(p.missing):
+		switch {
+		case p.byText[text] != nil:
+		case p.room <= len(p.missing):
 			err = sqltx.ErrCannotOverlap
 		default:
 			p.missing, err = append(p.missing, text), cmp.Or(err, sqlpool.ErrNotSent)
@@ -69,16 +74,29 @@ func (p *prepared) check(steps []sqlpool.Step, others ...string) (err error) {
 	return err
 }
 
-// prepareMissing is for a connection that is in no transaction.
+// prepareMissing is for a connection that is in no transaction. It closes that rather than
+// wait long for a table that is locked.
 func (p *prepared) prepareMissing(ctx context.Context, conn *pgx.Conn) {
+	if len(p.missing) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, prepareTime)
+	defer cancel()
 	for _, text := range p.missing {
-		if _, tried := p.byText[text]; !tried {
+		if p.byText[text] == nil {
 			p.room--
 			// It is named as pgx's are, so that classify knows it if it has been deallocated.
 			p.byText[text], _ = conn.PgConn().Prepare(ctx, "stmtcache_mats_"+strconv.Itoa(p.room), text, nil)
 		}
 	}
 	p.missing = nil
+}
+
+// encode readies the application's arguments. A panic of one must not take the connection with
+// it, while that holds another's transaction.
+func (p *prepared) encode(conn *pgx.Conn, text string, args []any) (encoded bool) {
+	defer func() { _ = recover() }()
+	return p.forQuery.Build(conn.TypeMap(), p.byText[text], args) == nil
 }
 
 // sendAfterCommit sends s.Commit, s.Opening and then the statement. An error of the commit
@@ -88,7 +106,7 @@ func sendAfterCommit(ctx context.Context, conn *pgx.Conn, s sqltx.Statement, arg
 	if err := p.check(pending.Steps, s.Opening[0], s.SQL); err != nil {
 		return nil, err
 	}
-	if conn.PgConn().TxStatus() != inTransaction || p.forQuery.Build(conn.TypeMap(), p.byText[s.SQL], args) != nil {
+	if conn.PgConn().TxStatus() != inTransaction || !p.encode(conn, s.SQL, args) {
 		return nil, sqlpool.ErrNotSent // Each will find its own error.
 	}
 

@@ -2,7 +2,9 @@ package postgres_test
 
 import (
 	"context"
+	sqldriver "database/sql/driver"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -147,7 +149,26 @@ func TestCancelledStatementLeavesTheCommitBeforeItAlone(t *testing.T) {
 		return call(ctx, tx, sql, args...)
 	})
 	<-cancelled
-	<-o.ran
+	if err := <-o.ran; err != nil && !errors.Is(err, driver.ErrNotBegun) { // It may be quicker than its cancellation.
+		t.Errorf("the wait for another's commit ended with %v, for which a message is charged", err)
+	}
+	o.tx.Rollback()
+	p.Must(o.committed)
+	p.wantFirst(1, true)
+}
+
+type panickingValue struct{}
+
+func (panickingValue) Value() (sqldriver.Value, error) { panic("no value") }
+
+func TestPanicOfAnArgumentLeavesTheCommitBeforeItAlone(t *testing.T) {
+	p, call := newPair(t), pgxCalls["Exec"]
+	p.warmUp(call)
+	o := p.overlap(1, 1, drivertest.StoreChanges(1, 1), func(ctx context.Context, tx postgres.PgxTx, sql string, _ ...any) (err error) {
+		defer func() { err = fmt.Errorf("%v", recover()) }()
+		return call(ctx, tx, sql, panickingValue{})
+	})
+	wantError(t, <-o.ran, "no value")
 	o.tx.Rollback()
 	p.Must(o.committed)
 	p.wantFirst(1, true)

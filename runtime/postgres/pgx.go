@@ -43,8 +43,7 @@ func (t PgxTx) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.Co
 // Query is as for [pgx.Conn].
 func (t PgxTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	results := t.send(ctx, statement(sql, args), func(ctx context.Context, conn *pgx.Conn, s sqltx.Statement) (*source, error) {
-		if s.Opening != nil {
-			results, err := open(ctx, conn, s, args)
+		if results, err := open(ctx, conn, s, args); results != nil || err != nil {
 			return &source{batch: results, left: 1}, err
 		}
 		rows, err := conn.Query(ctx, s.SQL, args...)
@@ -88,7 +87,10 @@ func (t PgxTx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []str
 		if !from.Next() {
 			return nil, from.Err()
 		}
-		return from.Values()
+		if row, err = from.Values(); row == nil { // To CopyFromFunc, that would be the end.
+			row = []any{}
+		}
+		return row, err
 	}
 	err = sqltx.Copy(ctx, t.loan, func(ctx context.Context, conn *sqlx.Conn, _ sqltx.Statement) error {
 		return withPgx(conn.Conn, func(conn *pgx.Conn) (err error) {

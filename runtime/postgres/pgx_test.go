@@ -221,6 +221,10 @@ func TestPgxCopyFrom(t *testing.T) {
 		wantError(t, err, cause)
 		drivertest.WantFailure(t, tx.Commit(c.Ctx, driver.Changes{}, false), nil)
 	}
+	tx, loan = c.Borrow()
+	defer tx.Rollback()
+	_, err := postgres.Pgx(loan).CopyFrom(c.Ctx, items, []string{"id"}, pgx.CopyFromRows([][]any{{4}, nil, {5}}))
+	wantError(t, err, "got 0 values")
 	c.WantItems(1, 2, 3)
 }
 

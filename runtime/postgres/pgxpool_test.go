@@ -3,9 +3,11 @@ package postgres_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/matsgen/matsgen/internal/testserver"
@@ -14,13 +16,15 @@ import (
 	"github.com/matsgen/matsgen/runtime/postgres"
 )
 
-func fromPool(t testing.TB, dsn string, size int32) (*pgxpool.Pool, *postgres.Store) {
+func fromPool(t testing.TB, dsn string, size int32, tracer ...pgx.QueryTracer) (*pgxpool.Pool, *postgres.Store) {
 	t.Helper()
 	config, err := pgxpool.ParseConfig(dsn)
 	if err != nil {
 		t.Fatal(err)
 	}
-	config.MaxConns = size
+	if config.MaxConns = size; len(tracer) > 0 {
+		config.ConnConfig.Tracer = tracer[0]
+	}
 	pool, err := pgxpool.NewWithConfig(t.Context(), config)
 	if err != nil {
 		t.Fatal(err)
@@ -75,4 +79,31 @@ func TestPgxPoolDoesNotGetBackAConnectionThatIsUseless(t *testing.T) {
 	c.Exec(c.DB(), "SET default_transaction_read_only = on") // as on a primary that has been demoted
 	drivertest.WantFailure(t, c.Write(drivertest.StoreChanges(1, 0)), driver.ErrUnavailable)
 	c.Must(c.Stage(1, drivertest.StoreChanges(1, 0), false))
+}
+
+// An itemTracer counts the statements that add an item.
+type itemTracer struct{ atomic.Int64 }
+
+func (c *itemTracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	if data.SQL == addItem {
+		c.Add(1)
+	}
+	return ctx
+}
+
+func (*itemTracer) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func TestPoolsTracerSeesAStagesFirstStatement(t *testing.T) {
+	t.Parallel()
+	var tracer itemTracer
+	_, store := fromPool(t, testserver.Postgres(t), 4, &tracer)
+	c := drivertest.UseStore(t, store)
+	for _, name := range []string{"Exec", "Query"} {
+		tx, loan := c.Borrow()
+		c.Must(pgxCalls[name](c.Ctx, postgres.Pgx(loan), addItem, 1))
+		tx.Rollback()
+	}
+	if c.WantItems(); tracer.Load() != 2 {
+		t.Errorf("it saw %d of 2", tracer.Load())
+	}
 }

@@ -63,8 +63,7 @@ func (p *pipeline) Commit(ctx context.Context, sess *sqlpool.Session, steps []sq
 		opening = []string{"BEGIN"}
 	}
 	sess.Began = time.Now()
-	var chain bool
-	var afterCommit error
+	var chain, broken bool
 	err := withPgx(sess.Conn.Conn, func(conn *pgx.Conn) error {
 		if opening == nil && conn.PgConn().TxStatus() != inTransaction {
 			return sqltx.ErrTxEnded
@@ -79,14 +78,15 @@ func (p *pipeline) Commit(ctx context.Context, sess *sqlpool.Session, steps []sq
 			return describe("BEGIN", err)
 		}
 		err = readCommit(results, steps)
-		if afterCommit = results.Close(); err == nil && afterCommit == nil {
+		if broken = results.Close() != nil; err == nil && !broken {
 			statements.prepareMissing(ctx, conn)
+			broken = conn.IsClosed()
 		}
 		return err
 	})
 	switch {
 	case err != nil:
-	case afterCommit != nil: // the commit stands, but the connection has failed
+	case broken: // the commit stands, but the connection has failed
 		sess.Drop()
 	case !chain:
 		sess.Began = time.Time{}

@@ -19,6 +19,7 @@ const (
 	// settleTime lets the batches that were under way at a conflict end.
 	settleTime = 2 * LockWait
 	trialTime  = 250 * time.Millisecond
+	maxIdle    = 5 * time.Second
 	// The faster way is kept to for keepFactor times as long as its trial took.
 	keepFactor = 50
 	// margin is how much faster batches must be. A smaller gain may be chance.
@@ -47,8 +48,9 @@ type Node struct {
 	contended map[string]bool
 	// turnTaken says that one of those is running a batch.
 	turnTaken bool
-	// handled counts their messages in this phase.
+	// handled counts their messages in this phase, and longest is the time of its slowest batch.
 	handled     int
+	longest     time.Duration
 	singlesRate float64
 }
 
@@ -67,13 +69,13 @@ func (n *Node) Begin(stage string) (end func(committed int, conflict bool)) {
 	if !n.mayBatch(stage) {
 		return nil
 	}
-	takesTurn := n.contended[stage]
+	takesTurn, began := n.contended[stage], time.Now()
 	n.turnTaken = n.turnTaken || takesTurn
 	return func(committed int, conflict bool) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		if takesTurn {
-			n.turnTaken, n.handled = false, n.handled+committed
+			n.turnTaken, n.handled, n.longest = false, n.handled+committed, max(n.longest, time.Since(began))
 		}
 		if conflict && n.phase == sideBySide {
 			n.contended = map[string]bool{}
@@ -107,6 +109,8 @@ func (n *Node) advance() {
 	took := time.Since(n.began)
 	switch rate := float64(n.handled) / took.Seconds(); {
 	case took < n.length:
+	case took > n.length+n.longest+maxIdle: // There was too little to do for a trial to tell anything.
+		n.phase, n.contended = sideBySide, nil
 	case n.phase == settling:
 		n.enter(tryingSingles, trialTime)
 	case n.phase == tryingSingles:
@@ -115,12 +119,12 @@ func (n *Node) advance() {
 	case n.phase == tryingTurns && rate > margin*n.singlesRate:
 		n.enter(keepingTurns, keepFactor*trialTime)
 	case n.phase == tryingTurns: // A slow batch has made the trial long, and so it must be rare.
-		n.enter(keepingSingles, min(keepFactor*took, time.Hour))
+		n.enter(keepingSingles, keepFactor*max(trialTime, n.longest))
 	default:
 		n.phase, n.contended = sideBySide, nil
 	}
 }
 
 func (n *Node) enter(next phase, length time.Duration) {
-	n.phase, n.began, n.length, n.handled = next, time.Now(), length, 0
+	n.phase, n.began, n.length, n.handled, n.longest = next, time.Now(), length, 0, 0
 }

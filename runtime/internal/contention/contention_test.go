@@ -56,3 +56,15 @@ func TestOnlyStagesWithConflictsTakeTurns(t *testing.T) {
 		}
 	})
 }
+
+func TestIdleTimeIsNotHeldAgainstBatches(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var n Node
+		n.Begin("hot")(0, true)
+		work(&n, settleTime+trialTime*3/2, time.Millisecond, time.Millisecond)
+		time.Sleep(time.Minute)
+		if !n.MayBatch("hot") {
+			t.Error("the next burst has to go without batches")
+		}
+	})
+}

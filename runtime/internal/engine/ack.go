@@ -18,8 +18,9 @@ type pendingAck struct {
 	yielded                                 bool
 }
 
-// yield gives the worker's place to the next message, while the commit is made.
-func (a *pendingAck) yield() { a.yielded = a.stage.pool.Yield() }
+// yield gives the worker's place to the next message, while the commit is made. A redelivered
+// message keeps it, since those that took it might have to wait for the end of this one.
+func (a *pendingAck) yield() { a.yielded = a.runs[0].Returns == 0 && a.stage.pool.Yield() }
 
 // published may be called on the broker's goroutine.
 func (a *pendingAck) published() {

@@ -29,14 +29,17 @@ type Pending struct {
 	Ctx   context.Context
 	Steps []Step
 
+	// Finished, if its sender has set it, is called first by Finish.
+	Finished func(error)
+
 	result chan error
-	// Committed says that Finish has been called with nil.
-	Committed bool
 }
 
 // Finish reports the result to the commit's owner. After an error the session is the owner's again.
 func (p *Pending) Finish(err error) {
-	p.Committed = err == nil
+	if p.Finished != nil {
+		p.Finished(err)
+	}
 	p.result <- err
 }
 

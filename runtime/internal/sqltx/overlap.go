@@ -64,18 +64,33 @@ func (t *tx) sendWithCommit(ctx context.Context, s Statement, send Sender) (sent
 	if s.Commit = t.sess.TakePending(); s.Commit == nil {
 		return false, nil
 	}
+
+	// Until that commit is through, the statement is still waiting for its connection.
+	var committed, gaveUp bool
+	t.waitEnded.Store(nil)
+	resume := driver.PauseTimeLimits(ctx)
+	s.Commit.Finished = func(err error) {
+		committed, gaveUp = err == nil, ctx.Err() != nil
+		t.begun.Store(committed)
+		t.waitEnded.Store(new(time.Now()))
+		resume()
+	}
 	result := sqlpool.ErrNotSent // if the sender panics
 	defer func() {
-		if !s.Commit.Committed {
+		if !committed {
 			t.sess = nil
 			s.Commit.Finish(result)
+			if ctx.Err() != nil {
+				err = sqlpool.Busy(ctx)
+			}
 		}
 	}()
 	s.Opening, t.sess.Began = []string{t.manager.Dialect.Begin}, time.Now()
-	t.begun.Store(true)
-	if result = send(ctx, t.sess.Conn, s); !s.Commit.Committed {
-		t.begun.Store(false)
+	switch result = send(ctx, t.sess.Conn, s); {
+	case !committed:
 		return false, nil
+	case gaveUp && result != nil:
+		return false, sqlpool.Busy(ctx)
 	}
 	return true, result
 }

@@ -156,6 +156,11 @@ func (b *buffer) trim() {
 	}
 }
 
+// fits reports whether there is room for so many bytes, or else a worker that is free for them.
+func (b *buffer) fits(bytes int) bool {
+	return b.bytes+bytes <= b.byteLimit() || len(b.waiting) < b.load.freeWorkers()
+}
+
 // add has a delivery wait, or gives it back and reports false. If it does not fit, it
 // waits only when a worker is free for it, or with mustFit.
 func (b *buffer) add(d driver.Delivery, paused, mustFit bool) bool {
@@ -163,7 +168,7 @@ func (b *buffer) add(d driver.Delivery, paused, mustFit bool) bool {
 	b.window.fetched++
 	b.window.held++
 	b.messageBytes = max(w.bytes, b.messageBytes-b.messageBytes/8)
-	full := b.bytes+w.bytes > b.byteLimit() && len(b.waiting) >= b.load.freeWorkers() && !b.keepsWindow() && !mustFit
+	full := !b.fits(w.bytes) && !b.keepsWindow() && !mustFit
 	if full {
 		b.stopFetching()
 	}

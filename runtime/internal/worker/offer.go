@@ -26,12 +26,11 @@ func (p *Pool) Offer(d driver.Delivery) (taken bool) {
 		return false
 	}
 	b := p.scheduler.buffers[i]
-	if len(b.waiting) >= p.load.freeWorkers()+min(p.load.lasting(offerTime), p.load.maxPrefetch()) {
+	if len(b.waiting) >= p.load.freeWorkers()+min(p.load.lasting(offerTime), p.load.maxPrefetch()) || !b.fits(1+d.Size()) {
 		return false
 	}
-	if b.add(d, false, false) {
-		p.wake.Signal()
-		p.scheduleReview()
-	}
+	b.add(d, false, true)
+	p.wake.Signal()
+	p.scheduleReview()
 	return true
 }

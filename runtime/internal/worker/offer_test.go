@@ -40,6 +40,20 @@ func TestOffersAreTakenOnlyForAMoment(t *testing.T) {
 	}
 }
 
+func TestLargeOffersAreRefusedRatherThanGivenBack(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		pool := r.start("q", 1, 1, always(time.Millisecond))
+		r.send("q", 1, nil)
+		r.after(time.Second)
+		large := driver.Delivery{Message: driver.Message{To: driver.Queue{Name: "q"}, Body: make([]byte, 9<<20)}, Arrived: time.Now(), Ack: func() {}, Lost: func() bool { return false }}
+		large.GiveBack = func() { r.Error("its sender would not wait for the broker") }
+		if pool.Offer(large) && pool.Offer(large) && pool.Offer(large) {
+			r.Error("27 MiB were taken")
+		}
+		r.after(time.Second)
+	})
+}
+
 func TestOfferThatHasToWaitIsGivenBack(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		pool := r.start("q", 1, 1, always(time.Hour))
