@@ -173,7 +173,9 @@ func hotRowsCase(counters int64, hold time.Duration) caseFunc {
 			},
 		}
 		batched := single
-		batched.options = batching(32)
+		if batched.options = batching(32); hold > 0 { // Batch has one worker by default, which a slow stage lacks in any case.
+			batched.options = append(batched.options, mats.Concurrency(8))
+		}
 		rivals, err := e.deployRivals(ctx, single, batched)
 		if err != nil {
 			return "", err

@@ -50,6 +50,13 @@ var dialect = sqlstore.Dialect{
 			"SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL synchronous_commit = off"},
 		ForUpdate:  "FOR UPDATE",
 		SkipLocked: "FOR UPDATE SKIP LOCKED",
+		// A gather's answers take turns for its row, so each round trip holds up all the others.
+		AddPart: `WITH counted AS (
+				UPDATE mats_waits SET parts = parts + 1, size = size + ? WHERE id = ? AND timer <> ? AND parts < ? RETURNING id, parts, size
+			), added AS (
+				INSERT INTO mats_wait_parts (wait_id, branch, body) SELECT id, ?::integer, ?::bytea FROM counted
+			)
+			SELECT parts, size FROM counted`,
 		Prune: `DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(
 			SELECT ctid FROM %[1]s WHERE recorded_at < ? ORDER BY recorded_at LIMIT ? FOR UPDATE SKIP LOCKED))`,
 	},

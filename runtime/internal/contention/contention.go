@@ -1,7 +1,7 @@
 // Package contention keeps batches from being slower than single messages on hot rows.
 //
 // Batches that update the same rows deadlock, and PostgreSQL takes a second to notice. So a
-// batch waits only [LockWait] for a lock. Without conflicts, a node's batches run side by side.
+// batch waits only briefly for a lock. Without conflicts, a node's batches run side by side.
 // After one, there are two ways to go on: with one batch at a time, which saves commits, or
 // with single messages, which use several rows at once. Which is faster depends on the stage,
 // the rows and the other replicas. So the node tries each for a moment, and keeps to the faster.
@@ -12,14 +12,13 @@ import (
 	"time"
 )
 
-// LockWait is the longest that a batch should wait for a lock.
-const LockWait = 50 * time.Millisecond
-
 const (
+	// lockWait is the longest that a batch waits for a lock. While the node has conflicts, a stage
+	// that has had none gets only briefLockWait, which shows whether it uses the same rows.
+	lockWait, briefLockWait = 50 * time.Millisecond, 3 * time.Millisecond
 	// settleTime lets the batches that were under way at a conflict end.
-	settleTime = 2 * LockWait
+	settleTime = 2 * lockWait
 	trialTime  = 250 * time.Millisecond
-	maxIdle    = 5 * time.Second
 	// The faster way is kept to for keepFactor times as long as its trial took.
 	keepFactor = 50
 	// margin is how much faster batches must be. A smaller gain may be chance.
@@ -40,10 +39,11 @@ const (
 // A Node is what the stages of a node share, since they may share rows too. The zero value is
 // ready for use.
 type Node struct {
-	mu     sync.Mutex
-	phase  phase
-	began  time.Time
-	length time.Duration
+	mu    sync.Mutex
+	phase phase
+	// began is when the phase did, and active when a stage was last at work.
+	began, active time.Time
+	length        time.Duration
 	// contended holds the stages that have had a conflict. The others are left alone.
 	contended map[string]bool
 	// turnTaken says that one of those is running a batch.
@@ -61,6 +61,16 @@ func (n *Node) MayBatch(stage string) bool {
 	return n.mayBatch(stage)
 }
 
+// LockWait returns the longest that a batch of the stage should wait for a lock.
+func (n *Node) LockWait(stage string) time.Duration {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.phase != sideBySide && !n.contended[stage] {
+		return briefLockWait
+	}
+	return lockWait
+}
+
 // Begin returns nil if the stage has to run its messages one at a time. Otherwise it returns a
 // function to call when the batch has committed that many messages, or has failed.
 func (n *Node) Begin(stage string) (end func(committed int, conflict bool)) {
@@ -75,6 +85,7 @@ func (n *Node) Begin(stage string) (end func(committed int, conflict bool)) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		if takesTurn {
+			n.active = time.Now()
 			n.turnTaken, n.handled, n.longest = false, n.handled+committed, max(n.longest, time.Since(began))
 		}
 		if conflict && n.phase == sideBySide {
@@ -106,11 +117,12 @@ func (n *Node) advance() {
 	if n.phase == sideBySide || n.turnTaken {
 		return
 	}
-	took := time.Since(n.began)
+	took, idle := time.Since(n.began), time.Since(n.active)
+	n.active = time.Now()
 	switch rate := float64(n.handled) / took.Seconds(); {
+	case idle > trialTime && (n.phase == tryingSingles || n.phase == tryingTurns): // It would count against that way.
+		n.enter(tryingSingles, trialTime)
 	case took < n.length:
-	case took > n.length+n.longest+maxIdle: // There was too little to do for a trial to tell anything.
-		n.phase, n.contended = sideBySide, nil
 	case n.phase == settling:
 		n.enter(tryingSingles, trialTime)
 	case n.phase == tryingSingles:

@@ -51,6 +51,9 @@ func TestOnlyStagesWithConflictsTakeTurns(t *testing.T) {
 		if n.MayBatch("hot") || n.MayBatch("also hot") || !n.MayBatch("cold") {
 			t.Error("during a turn, only the stage without conflicts may have a batch")
 		}
+		if n.LockWait("cold") >= n.LockWait("hot") {
+			t.Error("a stage that waits for the same rows would go unnoticed")
+		}
 		if end(10, false); !n.MayBatch("also hot") {
 			t.Error("the turn was not passed on")
 		}
@@ -63,7 +66,7 @@ func TestIdleTimeIsNotHeldAgainstBatches(t *testing.T) {
 		n.Begin("hot")(0, true)
 		work(&n, settleTime+trialTime*3/2, time.Millisecond, time.Millisecond)
 		time.Sleep(time.Minute)
-		if !n.MayBatch("hot") {
+		if batched, _ := work(&n, time.Second, time.Millisecond, time.Millisecond); batched == 0 || !n.MayBatch("hot") {
 			t.Error("the next burst has to go without batches")
 		}
 	})

@@ -72,10 +72,10 @@ func (b *batcher) runTogether(batch []*message) bool {
 	if end == nil {
 		return false
 	}
-	runs := make([]*run, len(batch))
+	runs, lockWait := make([]*run, len(batch)), b.contention.LockWait(h.id)
 	for i, m := range batch {
 		runs[i] = h.newRun(m)
-		runs[i].lockWait = contention.LockWait
+		runs[i].lockWait = lockWait
 	}
 	var ack *pendingAck
 	err := h.shareNode(func() (err error) {

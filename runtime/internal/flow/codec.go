@@ -52,13 +52,17 @@ func Encode(e *Envelope) ([]byte, error) {
 	if err != nil {
 		return nil, jsonvalue.Unsendable("%w", err)
 	}
+	unchecked := body // A single value stays text in the envelope, and has had its own checks.
 	if data := e.input(); len(data) > 0 {
 		body = slices.Concat(body[:len(body)-1], []byte(`,"data":`), data, []byte("}"))
+	}
+	if len(e.Results) > 0 {
+		unchecked = body
 	}
 	if len(body) > MaxSize {
 		return nil, jsonvalue.Unsendable("it has %d bytes, and the limit before compression is %d", len(body), MaxSize)
 	}
-	if err := jsonvalue.CheckWithin[Envelope](body, maxFootprint(body)); err != nil {
+	if err := jsonvalue.CheckWithin[Envelope](unchecked, maxFootprint(body)); err != nil {
 		return nil, jsonvalue.Unsendable("its envelope: %w", err)
 	}
 	if len(body) >= compressFrom {

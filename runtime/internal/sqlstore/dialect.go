@@ -85,6 +85,10 @@ type SQL struct {
 	// Prune deletes a limited number of rows older than a time, its parameters
 	// being the time and the limit. %[1]s stands for the table.
 	Prune string
+	// AddPart, if set, counts and inserts an answer that its gather still wants, and selects the
+	// gather's parts and size. Its parameters are the answer's size, the wait's id, the timer of a
+	// wait that has timed out, the number of branches, and the answer's branch and body.
+	AddPart string
 	// AddRuns and SkipTaken, if set, replace the ON CONFLICT clauses that add to a
 	// run count that exists, and that leave out the outbox rows whose id is taken.
 	AddRuns, SkipTaken string

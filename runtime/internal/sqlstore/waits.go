@@ -35,6 +35,12 @@ func (s *Store) Park(ctx context.Context, tx driver.Querier, wait driver.Wait) e
 func (s *Store) AddPart(ctx context.Context, tx driver.Querier, id uuid.UUID, part driver.Part) (parts int, size int64, err error) {
 	var timer uuid.UUID
 	var found bool
+	if add := s.dialect.SQL.AddPart; add != "" {
+		args := s.replanned(part.Size, s.id(id), s.id(timedOut), part.Branches, part.Branch, part.Body)
+		if found, err = s.queryRow(ctx, tx, add, args, &parts, &size); found || err != nil {
+			return parts, size, s.pool.Failed("record an answer", err)
+		}
+	}
 	err = s.query(ctx, tx, "SELECT timer, parts, size FROM mats_waits WHERE id = ? "+s.dialect.SQL.ForUpdate,
 		s.replanned(s.id(id)), []any{&timer, &parts, &size}, func() { found = true })
 	if err == nil && (!found || timer == timedOut) {
