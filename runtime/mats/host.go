@@ -73,7 +73,8 @@ func SingleActive() HostOption {
 //
 // If any of them fails, all are rolled back and run again one at a time, and only
 // a failure then counts as an attempt. Each still takes effect exactly once.
-// After a deadlock, the stage does without batches for a while.
+// A batch that has to wait for a lock is rolled back too. The node then tries the
+// stage with and without batches, and keeps to the faster way for a while.
 //
 // It suits short stages. It does not suit those that are slow, often fail, or
 // change the transaction's settings.

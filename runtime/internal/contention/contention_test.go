@@ -6,15 +6,16 @@ import (
 	"time"
 )
 
-// work runs a stage for d, and returns how many of its messages were in batches of 10, and how many alone.
-func work(n *Node, d, batchTakes, singleTakes time.Duration) (batched, single int) {
+// work runs a stage for d, and returns how many of its messages were in batches of 10, and how many
+// ran alone, in a millisecond each.
+func work(n *Node, d, batchTakes time.Duration) (batched, single int) {
 	for began := time.Now(); time.Since(began) < d; {
 		if end := n.Begin("hot"); end != nil {
 			time.Sleep(batchTakes)
 			end(10, false)
 			batched += 10
 		} else {
-			time.Sleep(singleTakes)
+			time.Sleep(time.Millisecond)
 			n.HandledSingle("hot")
 			single++
 		}
@@ -28,12 +29,12 @@ func TestTheFasterWayIsKeptToAfterAConflict(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var n Node
 			n.Begin("hot")(0, true)
-			work(&n, 2*time.Second, batchTakes, single)
-			if batched, alone := work(&n, 10*time.Second, batchTakes, single); batched > 0 != wantBatches || alone > 0 == wantBatches {
+			work(&n, 2*time.Second, batchTakes)
+			if batched, alone := work(&n, 10*time.Second, batchTakes); batched > 0 != wantBatches || alone > 0 == wantBatches {
 				t.Errorf("with batches of %v, %d ran in batches and %d alone", batchTakes, batched, alone)
 			}
-			work(&n, time.Minute, batchTakes, single)
-			if n.Begin("hot") == nil || n.Begin("hot") == nil {
+			work(&n, time.Minute, batchTakes)
+			if first := n.Begin("hot"); first == nil || !n.MayBatch("hot") {
 				t.Error("batches never ran side by side again")
 			}
 		})
@@ -46,7 +47,7 @@ func TestOnlyStagesWithConflictsTakeTurns(t *testing.T) {
 		first, second := n.Begin("hot"), n.Begin("also hot")
 		first(0, true)
 		second(0, true)
-		work(&n, time.Second, time.Millisecond, time.Millisecond)
+		work(&n, time.Second, time.Millisecond)
 		end := n.Begin("hot")
 		if n.MayBatch("hot") || n.MayBatch("also hot") || !n.MayBatch("cold") {
 			t.Error("during a turn, only the stage without conflicts may have a batch")
@@ -64,9 +65,9 @@ func TestIdleTimeIsNotHeldAgainstBatches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var n Node
 		n.Begin("hot")(0, true)
-		work(&n, settleTime+trialTime*3/2, time.Millisecond, time.Millisecond)
+		work(&n, settleTime+trialTime*3/2, time.Millisecond)
 		time.Sleep(time.Minute)
-		if batched, _ := work(&n, time.Second, time.Millisecond, time.Millisecond); batched == 0 || !n.MayBatch("hot") {
+		if batched, _ := work(&n, time.Second, time.Millisecond); batched == 0 || !n.MayBatch("hot") {
 			t.Error("the next burst has to go without batches")
 		}
 	})

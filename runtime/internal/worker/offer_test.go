@@ -47,8 +47,10 @@ func TestLargeOffersAreRefusedRatherThanGivenBack(t *testing.T) {
 		r.after(time.Second)
 		large := driver.Delivery{Message: driver.Message{To: driver.Queue{Name: "q"}, Body: make([]byte, 9<<20)}, Arrived: time.Now(), Ack: func() {}, Lost: func() bool { return false }}
 		large.GiveBack = func() { r.Error("its sender would not wait for the broker") }
-		if pool.Offer(large) && pool.Offer(large) && pool.Offer(large) {
-			r.Error("27 MiB were taken")
+		for taken := 0; pool.Offer(large); taken++ {
+			if taken == 2 {
+				r.Fatal("27 MiB were taken")
+			}
 		}
 		r.after(time.Second)
 	})
