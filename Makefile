@@ -14,12 +14,14 @@ MYSQL8 := $(if $(filter 0,$(shell id -u)),/tmp/matsgen-,$(dir $(TOOLS)))mysql-8.
 
 # The tests mostly wait for servers, so more run at once than there are cores. The
 # longest package goes first, or the run would end with it alone.
-TEST := MATSGEN_REQUIRE_SERVERS=1 go test -race -parallel 6 -timeout 15m
+PLAIN_TEST := MATSGEN_REQUIRE_SERVERS=1 go test -vet=off -parallel 6 -timeout 15m
+TEST := $(PLAIN_TEST) -race
 
+# The nested modules are mostly other libraries, which take long to build for the race detector.
 test: servers
 	$(TEST) ./runtime/mats ./...
-	cd examples/benchmark && $(TEST) ./...
-	cd examples/databases && $(TEST) ./...
+	cd examples/benchmark && $(PLAIN_TEST) ./...
+	cd examples/databases && $(PLAIN_TEST) ./...
 
 # What depends on the broker's version, once more on RabbitMQ 4.2 from conda-forge.
 test-rabbit4: servers

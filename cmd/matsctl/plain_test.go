@@ -25,5 +25,5 @@ func TestPlainLetterShowsItsBodyCauseAndCaller(t *testing.T) {
 	s.expect("dlq show Order.place order-2", 0, caller, "the body is not JSON", `^  tea$`)
 	s.expect("dlq show plain.unrouted order-3", 0, caller, `^Died +the broker could not route it$`, `routing key "Order.plac"`, `^  "tea"$`)
 	s.expect("dlq list plain.unrouted", 0, `routing key "Order.plac"`)
-	s.expect("dlq reissue plain.unrouted order-3", 0, "1 dead letter reissued")
+	s.expect("dlq reissue plain.unrouted order-3 -force", 0, "1 dead letter reissued")
 }

@@ -61,7 +61,7 @@ func runDoomed(t *testing.T) {
 	for _, box := range []*sandbox{broker.box, OwnPostgres(t).box} {
 		fmt.Print("sandbox\t", box.dir)
 		for _, p := range box.ports {
-			if p != broker.amqps { // nothing listens there without RabbitTLS
+			if p != broker.amqps && p != broker.stomp { // nothing listens there without RabbitTLS and RabbitSTOMP
 				fmt.Print("\t", p.number)
 			}
 		}

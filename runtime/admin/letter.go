@@ -198,10 +198,8 @@ func (l *entry) decode() *entry {
 		l.target = to
 	}
 	notDoneAt := l.At // up to which no copy of the message had succeeded
-	if notDoneAt.IsZero() && e != nil {
+	if notDoneAt.IsZero() && e != nil && !l.isUnrouted() { // Nothing tells the age of an unrouted one.
 		notDoneAt = time.UnixMilli(e.SentAt)
-	} else if l.isUnrouted() {
-		notDoneAt = now
 	}
 	switch {
 	case l.Reason == string(flow.ReasonFailure), e != nil && e.Report:

@@ -91,7 +91,10 @@ func unroutedMessageIsReissuedOnceItsServiceRuns(r *rig) {
 	r.equal([]string{d.Reason, d.Error}, []string{"unrouted", `no service has an endpoint or a subscription for the routing key "Order.place"`})
 
 	r.hostEcho(nil, nil)
-	result := must(r.Reissue(r.ctx, box, all))
+	r.equal(must(r.Reissue(r.ctx, box, all)).Skipped, map[admin.Obstacle]int{admin.ObstacleOld: 1, admin.ObstacleNoStage: 1})
+	forced := all
+	forced.Force = true
+	result := must(r.Reissue(r.ctx, box, forced))
 	r.equal([]any{result.Done, result.Skipped}, []any{1, map[admin.Obstacle]int{admin.ObstacleNoStage: 1}})
 	r.equal(reply(), `c1 "tea"`)
 }

@@ -57,7 +57,7 @@ func openTab(browser context.Context, t *testing.T, url string) tab {
 	go func() {
 		defer close(done)
 		for message, err := range console {
-			if err == nil {
+			if err == nil && t.Context().Err() == nil { // Once the test has ended, its servers may close before the tab.
 				t.Errorf("the console says: %+v", message)
 			}
 		}

@@ -14,7 +14,7 @@ func TestPlainRepliesLeaveNoSenderBehind(t *testing.T) {
 	c := drivertest.ConnectBroker(t, New(testserver.Rabbit(t).URL()))
 	c.Send(driver.Queue{Name: "earlier", Kind: driver.Private}, "m")
 	var results []<-chan error
-	for i := range 500 {
+	for i := range 50 { // More would have to take turns for the channels.
 		name := "gone" + strconv.Itoa(i)
 		results = append(results, c.Post(driver.Message{To: driver.Queue{Name: name, Kind: driver.PlainReply}, Headers: driver.Plain{ReplyTo: name}.Headers()}))
 	}

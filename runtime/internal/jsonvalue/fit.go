@@ -69,7 +69,12 @@ func CheckFit(body []byte, t reflect.Type) error {
 type fitChecker struct {
 	rest []byte
 	path []string
+	// compared counts the pairs of names that have been tried for a misspelling.
+	compared int
 }
+
+// maxCompared keeps a long list of objects with unknown fields from taking minutes.
+const maxCompared = 100_000
 
 // peek moves to the next value, name or closing bracket, and returns its first byte.
 func (c *fitChecker) peek() byte {
@@ -182,7 +187,7 @@ func (c *fitChecker) object(info *typeInfo) (problem string) {
 	if problem != "" || len(unknown) == 0 {
 		return problem
 	}
-	name, problem := misspelt(unknown, slices.DeleteFunc(slices.Clone(info.fields), func(f fieldInfo) bool { return f.name == "" || present[f.name] }))
+	name, problem := c.misspelt(unknown, slices.DeleteFunc(slices.Clone(info.fields), func(f fieldInfo) bool { return f.name == "" || present[f.name] }))
 	return c.within("."+name, func() string { return problem })
 }
 
@@ -204,8 +209,11 @@ func (c *fitChecker) field(field *fieldInfo) (problem string) {
 func (f *fieldInfo) optional() bool { return f.omitEmpty || f.omitZero }
 
 // misspelt returns an unknown field that seems to stand for one of those that are missing.
-func misspelt(unknown []string, missing []fieldInfo) (name, problem string) {
+func (c *fitChecker) misspelt(unknown []string, missing []fieldInfo) (name, problem string) {
 	for _, name := range unknown {
+		if c.compared += len(missing); c.compared > maxCompared {
+			break
+		}
 		if i := slices.IndexFunc(missing, func(f fieldInfo) bool { return isNear(name, f.name) }); i >= 0 {
 			return name, "is unknown; did you mean " + missing[i].name + "?"
 		}

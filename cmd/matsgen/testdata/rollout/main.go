@@ -120,12 +120,18 @@ func run(ctx context.Context, broker, database, prefix string) error {
 	if err != nil {
 		return err
 	}
-	node, err := mats.New(mats.Config{App: "shop", Broker: rabbit.New(broker), Store: store, Prefix: prefix})
+	// Shop.place has a node to itself, or its hops would skip the broker and never reach the other version.
+	config := mats.Config{App: "shop", Broker: rabbit.New(broker), Store: store, Prefix: prefix}
+	node, err := mats.New(config)
+	if err != nil {
+		return err
+	}
+	placeNode, err := mats.New(config)
 	if err != nil {
 		return err
 	}
 	shop := NewShopClient(node)
-	HostPlace(node, place{shop, store}, mats.Retry(mats.RetryPolicy{Attempts: 2, Delay: 100 * time.Millisecond}))
+	HostPlace(placeNode, place{NewShopClient(placeNode), store}, mats.Retry(mats.RetryPolicy{Attempts: 2, Delay: 100 * time.Millisecond}))
 	HostReserve(node, echo("reserved"))
 	HostQuote(node, echo("quoted"))
 	SubscribeAsked(node, "Shop.approver", func(ctx context.Context, s *mats.Stage, o Order) error {
@@ -134,7 +140,7 @@ func run(ctx context.Context, broker, database, prefix string) error {
 	mats.Schedule(node, "Shop.tick", "* * * * * *", "UTC", func(ctx context.Context, s *mats.Stage, due time.Time) error {
 		return record(ctx, s, "ticked", Order{Part: due.Unix()})
 	})
-	if err := node.Start(ctx); err != nil {
+	if err := errors.Join(node.Start(ctx), placeNode.Start(ctx)); err != nil {
 		return err
 	}
 	fmt.Println("ready")
@@ -148,7 +154,7 @@ func run(ctx context.Context, broker, database, prefix string) error {
 			return errors.Join(err, shop.Place.Send(ctx, o))
 		})
 	}
-	return errors.Join(err, node.Stop(ctx))
+	return errors.Join(err, node.Stop(ctx), placeNode.Stop(ctx))
 }
 
 func main() {
