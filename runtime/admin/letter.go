@@ -197,7 +197,7 @@ func (l *entry) decode() *entry {
 	} else if to := l.message.Plain().To; l.isUnrouted() && flow.CheckEndpointID(to) == nil {
 		l.target = to
 	}
-	notDoneAt := l.At // up to which no copy of the message had succeeded
+	notDoneAt := l.At                                      // up to which no copy of the message had succeeded
 	if notDoneAt.IsZero() && e != nil && !l.isUnrouted() { // Nothing tells the age of an unrouted one.
 		notDoneAt = time.UnixMilli(e.SentAt)
 	}
