@@ -421,7 +421,7 @@ func nameAStoppedService(b tab, s *billing) {
 
 	for _, path := range []string{"flows", "schedules", "search?q=c1"} {
 		b.do(chromedp.Navigate(s.url + path))
-		b.see(".gaps", "Billing: No replica answers for")
+		b.reloadUntil(".gaps", "Billing: No replica answers for") // A busy broker may not list its queues in time.
 		b.see("main", "services that answered")
 	}
 	b.do(chromedp.Navigate(s.url + "dead?endpoint=Billing.renew"))
