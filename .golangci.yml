@@ -66,7 +66,7 @@ linters:
             - pkg: github.com/matsgen/matsgen/runtime/codegen
               desc: *below
         add-ons:
-          files: ["${base-path}/runtime/{logs,metrics,tracing,inspect,blobs,matsgorm,monitor}/**", "!$test"]
+          files: ["${base-path}/runtime/{logs,metrics,tracing,inspect,blobs,matsgorm,monitor,socket}/**", "!$test"]
           deny:
             - pkg: github.com/matsgen/matsgen/runtime/internal
               desc: &public an add-on uses only the public API, so that a user could have written it

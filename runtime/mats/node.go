@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/engine"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
@@ -123,6 +125,14 @@ func (n *Node) Health() error { return n.engine().Health() }
 
 // Logger returns Config.Logger, with the app added.
 func (n *Node) Logger() *slog.Logger { return n.engine().Config().Logger }
+
+// DB returns the connection pool of Config.Store, or nil if there is none.
+func (n *Node) DB() *sqlx.DB {
+	if store := n.engine().Config().Store; store != nil {
+		return store.DB()
+	}
+	return nil
+}
 
 // Pause has this node take no more messages for a target, until Resume or its
 // next start. Running stages finish. Messages that it has fetched go back to
