@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/matsgen/matsgen/examples/internal/demo"
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -40,40 +39,36 @@ func hostPrices(node *mats.Node) {
 	})
 }
 
-// maxAge bounds the harm of an event that a listener misses.
-const maxAge = 10 * time.Minute
-
-type entry struct {
-	price   Price
-	expires time.Time
-}
-
 type cache struct {
 	prices *PriceClient
 	// mu is held through a fetch, so that a change heard meanwhile removes its result.
 	mu      sync.Mutex
-	entries map[Item]entry
+	entries map[Item]Price
 }
 
 func newCache(node *mats.Node, news demo.News) *cache {
-	c := &cache{prices: NewPriceClient(node), entries: map[Item]entry{}}
+	c := &cache{prices: NewPriceClient(node), entries: map[Item]Price{}}
 	ListenChanged(node, func(_ context.Context, item Item) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.entries, item)
 		news <- "a replica forgot " + item.SKU
-	})
+	}, mats.OnGap(func(context.Context) { // Any price may have changed.
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		clear(c.entries)
+	}))
 	return c
 }
 
 func (c *cache) get(ctx context.Context, item Item) (price Price, cached bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e := c.entries[item]; time.Now().Before(e.expires) {
-		return e.price, true, nil
+	if price, cached = c.entries[item]; cached {
+		return price, true, nil
 	}
 	if price, err = c.prices.Get.Call(ctx, item); err == nil {
-		c.entries[item] = entry{price, time.Now().Add(maxAge)}
+		c.entries[item] = price
 	}
 	return price, false, err
 }

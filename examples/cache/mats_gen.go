@@ -57,7 +57,7 @@ func SubscribeChanged(node *mats.Node, id string, handle func(context.Context, *
 
 // ListenChanged runs handle for each event of Price.changed that is published
 // while node is running. Every replica gets the event, and there is no
-// transaction.
-func ListenChanged(node *mats.Node, handle func(context.Context, Item)) {
-	codegen.Listen(node, "Price.changed", handle)
+// transaction. Pass mats.OnGap to learn when events may have been missed.
+func ListenChanged(node *mats.Node, handle func(context.Context, Item), options ...mats.ListenOption) {
+	codegen.Listen(node, "Price.changed", handle, options...)
 }

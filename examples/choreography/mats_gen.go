@@ -74,9 +74,9 @@ func SubscribeFlightBooked(node *mats.Node, id string, handle func(context.Conte
 
 // ListenFlightBooked runs handle for each event of Flight.booked that is
 // published while node is running. Every replica gets the event, and there is
-// no transaction.
-func ListenFlightBooked(node *mats.Node, handle func(context.Context, Trip)) {
-	codegen.Listen(node, "Flight.booked", handle)
+// no transaction. Pass mats.OnGap to learn when events may have been missed.
+func ListenFlightBooked(node *mats.Node, handle func(context.Context, Trip), options ...mats.ListenOption) {
+	codegen.Listen(node, "Flight.booked", handle, options...)
 }
 
 // SubscribeFlightCancelled hosts a durable subscription to Flight.cancelled on
@@ -89,9 +89,9 @@ func SubscribeFlightCancelled(node *mats.Node, id string, handle func(context.Co
 
 // ListenFlightCancelled runs handle for each event of Flight.cancelled that is
 // published while node is running. Every replica gets the event, and there is
-// no transaction.
-func ListenFlightCancelled(node *mats.Node, handle func(context.Context, Trip)) {
-	codegen.Listen(node, "Flight.cancelled", handle)
+// no transaction. Pass mats.OnGap to learn when events may have been missed.
+func ListenFlightCancelled(node *mats.Node, handle func(context.Context, Trip), options ...mats.ListenOption) {
+	codegen.Listen(node, "Flight.cancelled", handle, options...)
 }
 
 // SubscribeHotelBooked hosts a durable subscription to Hotel.booked on node.
@@ -104,9 +104,9 @@ func SubscribeHotelBooked(node *mats.Node, id string, handle func(context.Contex
 
 // ListenHotelBooked runs handle for each event of Hotel.booked that is
 // published while node is running. Every replica gets the event, and there is
-// no transaction.
-func ListenHotelBooked(node *mats.Node, handle func(context.Context, Trip)) {
-	codegen.Listen(node, "Hotel.booked", handle)
+// no transaction. Pass mats.OnGap to learn when events may have been missed.
+func ListenHotelBooked(node *mats.Node, handle func(context.Context, Trip), options ...mats.ListenOption) {
+	codegen.Listen(node, "Hotel.booked", handle, options...)
 }
 
 // SubscribeHotelFull hosts a durable subscription to Hotel.full on node. Its id
@@ -118,9 +118,9 @@ func SubscribeHotelFull(node *mats.Node, id string, handle func(context.Context,
 
 // ListenHotelFull runs handle for each event of Hotel.full that is published
 // while node is running. Every replica gets the event, and there is no
-// transaction.
-func ListenHotelFull(node *mats.Node, handle func(context.Context, Trip)) {
-	codegen.Listen(node, "Hotel.full", handle)
+// transaction. Pass mats.OnGap to learn when events may have been missed.
+func ListenHotelFull(node *mats.Node, handle func(context.Context, Trip), options ...mats.ListenOption) {
+	codegen.Listen(node, "Hotel.full", handle, options...)
 }
 
 // SubscribeRequested hosts a durable subscription to Trip.requested on node.
@@ -133,7 +133,7 @@ func SubscribeRequested(node *mats.Node, id string, handle func(context.Context,
 
 // ListenRequested runs handle for each event of Trip.requested that is
 // published while node is running. Every replica gets the event, and there is
-// no transaction.
-func ListenRequested(node *mats.Node, handle func(context.Context, Trip)) {
-	codegen.Listen(node, "Trip.requested", handle)
+// no transaction. Pass mats.OnGap to learn when events may have been missed.
+func ListenRequested(node *mats.Node, handle func(context.Context, Trip), options ...mats.ListenOption) {
+	codegen.Listen(node, "Trip.requested", handle, options...)
 }

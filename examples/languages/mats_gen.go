@@ -61,9 +61,9 @@ func SubscribeChanged(node *mats.Node, id string, handle func(context.Context, *
 
 // ListenChanged runs handle for each event of Stock.changed that is published
 // while node is running. Every replica gets the event, and there is no
-// transaction.
-func ListenChanged(node *mats.Node, handle func(context.Context, Level)) {
-	codegen.Listen(node, "Stock.changed", handle)
+// transaction. Pass mats.OnGap to learn when events may have been missed.
+func ListenChanged(node *mats.Node, handle func(context.Context, Level), options ...mats.ListenOption) {
+	codegen.Listen(node, "Stock.changed", handle, options...)
 }
 
 // SubscribeDelivered hosts a durable subscription to Warehouse.delivered on
@@ -76,7 +76,7 @@ func SubscribeDelivered(node *mats.Node, id string, handle func(context.Context,
 
 // ListenDelivered runs handle for each event of Warehouse.delivered that is
 // published while node is running. Every replica gets the event, and there is
-// no transaction.
-func ListenDelivered(node *mats.Node, handle func(context.Context, Delivery)) {
-	codegen.Listen(node, "Warehouse.delivered", handle)
+// no transaction. Pass mats.OnGap to learn when events may have been missed.
+func ListenDelivered(node *mats.Node, handle func(context.Context, Delivery), options ...mats.ListenOption) {
+	codegen.Listen(node, "Warehouse.delivered", handle, options...)
 }

@@ -44,8 +44,8 @@ func withoutReply[Req any](handle func(context.Context, *mats.Stage, Req) error)
 }
 
 // Listen has a node hear a topic while it runs.
-func Listen[Event any](node *mats.Node, topic string, handle func(context.Context, Event)) {
-	engine.Listen((*engine.Node)(node), topic, handle)
+func Listen[Event any](node *mats.Node, topic string, handle func(context.Context, Event), options ...mats.ListenOption) {
+	engine.Listen((*engine.Node)(node), topic, handle, options)
 }
 
 // Flow is the shape of a generated flow type, whose state is S.

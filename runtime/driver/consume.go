@@ -26,6 +26,11 @@ type Source struct {
 	// Gone, if set, is closed when the broker has lost the Private queue, which is
 	// then not declared again.
 	Gone chan<- struct{}
+	// Gap, if set, gets a token whenever the Private queue may have missed a message of its
+	// Topic, as after a reconnect or when the broker has dropped some. The token comes only
+	// once the consumer is receiving again, and never while all is well. The channel needs room
+	// for one, since the driver does not wait. Such a queue is declared by Consume alone.
+	Gap chan<- struct{}
 }
 
 // A Consumer is a running subscription to a queue. If the Conn loses the broker, or

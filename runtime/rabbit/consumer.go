@@ -30,6 +30,9 @@ type consumer struct {
 
 	prefetch atomic.Int32
 	changed  chan struct{} // gets a token when the prefetch is set
+	// missed gets a token when a message may have been missed. It becomes the source's Gap
+	// only while there is a subscription, and is nil if nobody asks.
+	missed chan struct{}
 
 	cancel  context.CancelFunc
 	handing sync.Mutex // held while sending to out
@@ -41,7 +44,14 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 	if err := checkSource(c.prefix, source); err != nil {
 		return nil, err
 	}
-	k := &consumer{conn: c, source: source, out: deliveries, since: time.Now().Add(-freshFor), changed: make(chan struct{}, 1)}
+	if source.Gap != nil {
+		return c.consumeWithDrops(ctx, source, deliveries)
+	}
+	return c.consume(ctx, source, deliveries, nil)
+}
+
+func (c *conn) consume(ctx context.Context, source driver.Source, deliveries chan<- driver.Delivery, missed chan struct{}) (driver.Consumer, error) {
+	k := &consumer{conn: c, source: source, out: deliveries, since: time.Now().Add(-freshFor), changed: make(chan struct{}, 1), missed: missed}
 	if !source.Paused {
 		k.prefetch.Store(int32(source.Prefetch))
 	}
@@ -92,7 +102,9 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 	return k, nil
 }
 
-func (k *consumer) binding() binding { return binding{k.source.Queue, k.source.Topic, k.source.Plain} }
+func (k *consumer) binding() binding {
+	return binding{k.source.Queue, k.source.Topic, k.source.Plain, k.missed}
+}
 
 func (k *consumer) SetPrefetch(n int) {
 	k.prefetch.Store(int32(n))
@@ -162,13 +174,14 @@ func (k *consumer) run(ctx context.Context, sub *subscription) {
 			return
 		}
 		k.report(nil)
+		signal(k.missed) // nothing shows whether the broker kept everything meanwhile
 	}
 }
 
 // report records why the consumer is not receiving or, with nil, that it is.
 func (k *consumer) report(cause error) {
 	var stranded error
-	if k.source.Queue.Kind == driver.Transient && !refused(cause) { // other flows do not need it
+	if (k.source.Queue.Kind == driver.Transient || k.watchesDrops()) && !refused(cause) { // other flows do not need it
 		cause, stranded = nil, cause
 	}
 	k.conn.failures.set(k, cause)
@@ -192,6 +205,10 @@ func (k *consumer) serve(ctx context.Context, sub *subscription) {
 // forward passes on deliveries until ctx ends, and then waits until they are settled.
 func (k *consumer) forward(ctx context.Context, sub *subscription) (err error) {
 	life, cancelled := k.conn.life, ctx.Done()
+	var missed <-chan struct{}
+	if k.source.Gap != nil {
+		missed = k.missed
+	}
 	hand := func(d *amqp.Delivery) error { return k.hand(ctx, sub, d) }
 	for err == nil && (cancelled != nil || len(sub.retired) > 0) {
 		select {
@@ -206,6 +223,8 @@ func (k *consumer) forward(ctx context.Context, sub *subscription) (err error) {
 			if len(k.changed) == 0 { // or the new prefetch comes first
 				err = sub.settle(false)
 			}
+		case <-missed:
+			signal(k.source.Gap)
 		case <-sub.acksDue:
 			err = sub.settle(true)
 		case <-k.changed:

@@ -37,6 +37,9 @@
 // In a cluster, each of these queues lives on one member. While that is down, a
 // private queue counts as lost, and the consumer of a transient one stands by.
 //
+// A private queue whose source asks about gaps has a second one, NAME.dropped, to which
+// the broker moves what it drops from the first, as under a policy's length limit.
+//
 // # Locks
 //
 // A node that stands by sends the lock's queue an empty message every second,

@@ -91,7 +91,7 @@ func (e *entrances) open(ctx context.Context, b binding) error {
 	layouts := []layout{jsonLayout(c.prefix)}
 	if b.topic != "" {
 		layouts = append(layouts, publishLayout(c.prefix))
-		b.queue = driver.Queue{} // All the queues of a topic share one way.
+		b = binding{topic: b.topic} // All the queues of a topic share one way.
 	}
 	since := time.Now().Add(-freshFor)
 	err := c.withSession(ctx, func(ctx context.Context, s *session) error {

@@ -14,7 +14,7 @@ func (k *consumer) prepare(ctx context.Context, s *session) error {
 	c := k.conn
 	var layouts []layout
 	if !k.endsWithQueue() {
-		layouts = append(layouts, queueLayout(c.prefix, k.source.Queue))
+		layouts = append(layouts, sourceLayout(c.prefix, k.source))
 	}
 	if k.source.Topic != "" {
 		layouts = append(layouts, topicLayout(c.prefix))

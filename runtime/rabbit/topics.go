@@ -29,9 +29,14 @@ type bindings struct {
 	started sync.Once
 
 	mu      sync.Mutex
-	boundAt map[binding]time.Time // zero if it is known to be missing
+	boundAt map[binding]time.Time // zero if it may be missing
 	// renewing is held during a renewal, so that none follows a lost queue's unbind.
 	renewing sync.Mutex
+
+	// foundAt is when a check last found the publish exchange, and wasDeleted says that the
+	// latest found it deleted.
+	foundAt    time.Time
+	wasDeleted bool
 }
 
 // A binding is a queue's subscription to a topic.
@@ -39,6 +44,8 @@ type binding struct {
 	queue driver.Queue
 	topic string
 	plain bool
+	// missed, if set, gets a token when the binding is made after it may have been missing.
+	missed chan<- struct{}
 }
 
 // each calls use with the binding's routing keys. Plain events come without the prefix.
@@ -108,12 +115,25 @@ func (k *bindings) run(ctx context.Context) {
 // check makes the bindings that are due, or all if the topics' exchange may be new.
 func (k *bindings) check(ctx context.Context, s *session) {
 	publish := publishLayout(k.conn.prefix)
-	missing := notFound(s.withChannel(ctx, publish.findExchange))
+	existed := k.conn.topology.sawPublishExchange.Load()
+	err := s.withChannel(ctx, publish.findExchange)
+	missing := notFound(err)
+	// After a long time without a look, it may have been deleted and made again.
+	unwatched := err == nil && !k.wasDeleted && !k.foundAt.IsZero() && time.Since(k.foundAt) > deletedHold
+	lost := unwatched || missing && existed && !k.wasDeleted
+	if k.wasDeleted = missing && existed; err == nil {
+		k.foundAt = time.Now()
+	}
 	if missing {
 		k.conn.topology.begin(publish, time.Now())
 		_ = k.conn.topology.ensure(ctx, time.Now(), topicLayout(k.conn.prefix)) // or the binds fail, and say why
 	}
 	k.mu.Lock()
+	if lost {
+		for b := range k.boundAt {
+			k.boundAt[b] = time.Time{}
+		}
+	}
 	boundAt := maps.Clone(k.boundAt)
 	k.mu.Unlock()
 	renewed := 0
@@ -131,7 +151,7 @@ func (k *bindings) renew(ctx context.Context, s *session, b binding) {
 	k.renewing.Lock()
 	defer k.renewing.Unlock()
 	k.mu.Lock()
-	_, kept := k.boundAt[b]
+	before, kept := k.boundAt[b]
 	k.mu.Unlock()
 	if !kept {
 		return
@@ -140,7 +160,9 @@ func (k *bindings) renew(ctx context.Context, s *session, b binding) {
 	var failure error
 	switch err := k.bind(ctx, s, b); {
 	case err == nil:
-		boundAt = time.Now()
+		if boundAt = time.Now(); before.IsZero() {
+			signal(b.missed)
+		}
 	case refused(err):
 		failure = fmt.Errorf("bind %s to the topic %s: %w", b.queue.Name, b.topic, err)
 	case notFound(err) && b.queue.Kind != driver.Private: // no consumer does it while paused

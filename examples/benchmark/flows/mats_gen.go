@@ -240,12 +240,12 @@ func SubscribeTried(node *mats.Node, id string, handle func(context.Context, *ma
 
 // ListenTried runs handle for each event of Feature.tried that is published
 // while node is running. Every replica gets the event, and there is no
-// transaction.
+// transaction. Pass mats.OnGap to learn when events may have been missed.
 //
 // A Trial uses one feature of the flow model at size N. Its stages do no SQL of
 // their own, so its time is the runtime's.
-func ListenTried(node *mats.Node, handle func(context.Context, Trial)) {
-	codegen.Listen(node, "Feature.tried", handle)
+func ListenTried(node *mats.Node, handle func(context.Context, Trial), options ...mats.ListenOption) {
+	codegen.Listen(node, "Feature.tried", handle, options...)
 }
 
 // SubscribeNoted hosts a durable subscription to Probe.noted on node. Its id
@@ -259,10 +259,11 @@ func SubscribeNoted(node *mats.Node, id string, handle func(context.Context, *ma
 
 // ListenNoted runs handle for each event of Probe.noted that is published while
 // node is running. Every replica gets the event, and there is no transaction.
+// Pass mats.OnGap to learn when events may have been missed.
 //
 // An Order is the body of every message, so that each hop carries the same load.
-func ListenNoted(node *mats.Node, handle func(context.Context, Order)) {
-	codegen.Listen(node, "Probe.noted", handle)
+func ListenNoted(node *mats.Node, handle func(context.Context, Order), options ...mats.ListenOption) {
+	codegen.Listen(node, "Probe.noted", handle, options...)
 }
 
 // TryStages is the stages of Feature.try. Each runs in its own transaction and

@@ -16,6 +16,6 @@ func (f *file) subscribe(topic *model.Topic) {
 func (f *file) listen(topic *model.Topic) {
 	handle := jen.Id("handle").Func().Params(f.context(), f.typ(topic.Event))
 	f.add(f.doc("listen", topic, topic.Event).
-		Func().Id(topic.ListenName()).Params(f.node("node"), handle).
-		Block(f.codegen("Listen").Call(jen.Id("node"), jen.Lit(topic.ID), jen.Id("handle"))))
+		Func().Id(topic.ListenName()).Params(f.node("node"), handle, f.options("ListenOption")).
+		Block(f.codegen("Listen").Call(jen.Id("node"), jen.Lit(topic.ID), jen.Id("handle"), jen.Id("options").Op("..."))))
 }

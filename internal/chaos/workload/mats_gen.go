@@ -230,10 +230,11 @@ func SubscribeAsked(node *mats.Node, id string, handle func(context.Context, *ma
 
 // ListenAsked runs handle for each event of Bank.asked that is published while
 // node is running. Every replica gets the event, and there is no transaction.
+// Pass mats.OnGap to learn when events may have been missed.
 //
 // Asked tells that a saga awaits its verdict, with a ticket for each subscription.
-func ListenAsked(node *mats.Node, handle func(context.Context, Asked)) {
-	codegen.Listen(node, "Bank.asked", handle)
+func ListenAsked(node *mats.Node, handle func(context.Context, Asked), options ...mats.ListenOption) {
+	codegen.Listen(node, "Bank.asked", handle, options...)
 }
 
 // OrderedStages is the stages of Bank.ordered. Each runs in its own transaction

@@ -63,7 +63,7 @@ func (n *Node) listenForCommands(ctx context.Context, c *connection) error {
 		Flows:          flows, Queries: semaphore.NewWeighted(control.MaxQueries), Go: n.life.Workers.Go,
 	}
 	hear := func(ctx context.Context, m driver.Message) error { return agent.Hear(ctx, m.Body) }
-	if err := n.listen(ctx, c.conn, listener{flow.ControlTopic, hear}); err != nil {
+	if err := n.listen(ctx, c.conn, listener{topic: flow.ControlTopic, hear: hear}); err != nil {
 		return err
 	}
 	if err := database.Retry(ctx, n.dbTracker, pauses.Sync); err != nil {

@@ -21,10 +21,14 @@ type Mailbox struct {
 	// Plain, if set before Run, has it get the topic's plain messages too. Otherwise it drops any
 	// that a client has led there.
 	Plain bool
+	// OnGap, if set before Run, is called between messages whenever one may have been missed,
+	// once the mailbox is receiving again.
+	OnGap func()
 
 	conn        driver.Conn
 	stem, topic string
 	current     atomic.Pointer[opening]
+	hadQueue    bool
 }
 
 // Address is one of a mailbox's queues.
@@ -78,21 +82,38 @@ var errLost = errors.New("the queue was lost")
 func (m *Mailbox) serve(ctx context.Context, this, next *opening, receive func(driver.Message)) error {
 	gone, lost, deliveries := make(chan struct{}), make(chan struct{}), make(chan driver.Delivery, prefetch)
 	queue := driver.Queue{Name: m.stem + uuid.NewString(), Kind: driver.Private}
-	consumer, err := m.conn.Consume(ctx, driver.Source{Queue: queue, Prefetch: prefetch, Topic: m.topic, Plain: m.Plain, Gone: gone}, deliveries)
+	var gap chan struct{}
+	if m.OnGap != nil {
+		gap = make(chan struct{}, 1)
+	}
+	consumer, err := m.conn.Consume(ctx, driver.Source{Queue: queue, Prefetch: prefetch, Topic: m.topic, Plain: m.Plain, Gone: gone, Gap: gap}, deliveries)
 	this.address, this.err = Address{queue.Name, lost}, err
 	close(this.done)
 	if m.current.Store(this); err != nil {
 		return err
 	}
 	defer consumer.Cancel()
+	if m.hadQueue && m.OnGap != nil {
+		m.OnGap()
+	}
+	m.hadQueue = true
+	take := func(delivery driver.Delivery) {
+		if m.Plain || !delivery.IsPlain() {
+			receive(delivery.Message)
+		}
+		delivery.Ack()
+	}
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case delivery := <-deliveries:
-			if m.Plain || !delivery.IsPlain() {
-				receive(delivery.Message)
+			take(delivery)
+		case <-gap:
+			// What arrived before the gap goes first.
+			for n := len(deliveries); n > 0 && ctx.Err() == nil; n-- {
+				take(<-deliveries)
 			}
-			delivery.Ack()
+			m.OnGap()
 		case <-gone:
 			m.current.Store(next) // first, so that those who hear of the loss wait for it
 			close(lost)

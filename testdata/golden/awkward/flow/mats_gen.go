@@ -67,9 +67,9 @@ func SubscribeGeändert(node *runtimemats.Node, id string, handle func(context2.
 
 // ListenGeändert runs handle for each event of Größe.geändert that is published
 // while node is running. Every replica gets the event, and there is no
-// transaction.
-func ListenGeändert(node *runtimemats.Node, handle func(context2.Context, node)) {
-	codegen.Listen(node, "Größe.geändert", handle)
+// transaction. Pass mats.OnGap to learn when events may have been missed.
+func ListenGeändert(node *runtimemats.Node, handle func(context2.Context, node), options ...runtimemats.ListenOption) {
+	codegen.Listen(node, "Größe.geändert", handle, options...)
 }
 
 // VerifyStages is the stages of 3d-secure.2fa. Each runs in its own transaction

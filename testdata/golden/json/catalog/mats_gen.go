@@ -59,9 +59,9 @@ func SubscribeChanged(node *mats.Node, id string, handle func(context.Context, *
 
 // ListenChanged runs handle for each event of Catalog.changed that is published
 // while node is running. Every replica gets the event, and there is no
-// transaction.
+// transaction. Pass mats.OnGap to learn when events may have been missed.
 //
 // An Article is something to sell.
-func ListenChanged(node *mats.Node, handle func(context.Context, Article)) {
-	codegen.Listen(node, "Catalog.changed", handle)
+func ListenChanged(node *mats.Node, handle func(context.Context, Article), options ...mats.ListenOption) {
+	codegen.Listen(node, "Catalog.changed", handle, options...)
 }

@@ -98,7 +98,7 @@ func SubscribeRatesChanged(node *mats.Node, id string, handle func(context.Conte
 
 // ListenRatesChanged runs handle for each event of Rates.changed.v2 that is
 // published while node is running. Every replica gets the event, and there is
-// no transaction.
-func ListenRatesChanged(node *mats.Node, handle func(context.Context, RateChange)) {
-	codegen.Listen(node, "Rates.changed.v2", handle)
+// no transaction. Pass mats.OnGap to learn when events may have been missed.
+func ListenRatesChanged(node *mats.Node, handle func(context.Context, RateChange), options ...mats.ListenOption) {
+	codegen.Listen(node, "Rates.changed.v2", handle, options...)
 }

@@ -79,9 +79,9 @@ func SubscribeBooked(node *mats.Node, id string, handle func(context.Context, *m
 
 // ListenBooked runs handle for each event of Trip.booked that is published
 // while node is running. Every replica gets the event, and there is no
-// transaction.
+// transaction. Pass mats.OnGap to learn when events may have been missed.
 //
 // Booked says that a trip is certain.
-func ListenBooked(node *mats.Node, handle func(context.Context, Booked)) {
-	codegen.Listen(node, "Trip.booked", handle)
+func ListenBooked(node *mats.Node, handle func(context.Context, Booked), options ...mats.ListenOption) {
+	codegen.Listen(node, "Trip.booked", handle, options...)
 }
