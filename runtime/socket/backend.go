@@ -60,7 +60,7 @@ func hostBackend(node *mats.Node, name string, logger *slog.Logger) *backend {
 		waiters: replies.NewWaiters(node.DB()), feeds: map[eventlog.Log]follower{},
 	}
 	b.notices = codegen.NewTopic[notice](node, b.stem+"stored")
-	codegen.Listen(node, b.stem+"stored", b.hear)
+	codegen.Listen(node, b.stem+"stored", b.hear, mats.OnGap(func(context.Context) {})) // Polling makes up for it.
 	codegen.HostStages(node, b.replyID(), b, []mats.HostOption{mats.Batch(batchSize)},
 		codegen.StartStep((*backend).takeReply).Catch((*backend).takeFailure))
 	mats.Schedule(node, b.stem+"prune", "*/5 * * * *", "UTC", b.prune)
