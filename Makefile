@@ -40,6 +40,7 @@ servers:
 	@.ci/install-servers
 	@.ci/install-asyncapi
 	@.ci/install-clients
+	@.ci/install-typescript
 
 vet:
 	$(call each,go vet ./...)

@@ -25,6 +25,9 @@ func (r *Result) Changes() ([]Change, error) {
 	return changes, err
 }
 
+// Include adds the files of another result to those that r compares and writes.
+func (r *Result) Include(other *Result) { r.files = append(r.files, other.files...) }
+
 // Write brings the generated files on disk up to date, and removes the orphans.
 func (r *Result) Write() error { return output.Write(r.files) }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/matsgen/matsgen/gen"
@@ -28,25 +29,38 @@ type command struct {
 type action func(context.Context, gen.Config) error
 
 func (c command) run(ctx context.Context, args []string) error {
-	flags := flag.NewFlagSet(strings.TrimSpace("matsgen "+c.name), flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	tags := flags.String("tags", "", "comma-separated `list` of build tags, added to those in GOFLAGS")
+	flags := c.flagSet()
 	act := c.setup(flags)
-
-	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+	config, err := parse(flags, args)
+	if errors.Is(err, flag.ErrHelp) {
 		fmt.Printf("usage: %s %s\n\n%s\n\nFlags:\n", flags.Name(), c.args, strings.TrimSpace(c.help))
 		flags.SetOutput(os.Stdout)
 		flags.PrintDefaults()
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("%w; see %s -h", err, flags.Name())
+		return err
+	}
+	return act(ctx, config)
+}
+
+func (c command) flagSet() *flag.FlagSet {
+	flags := flag.NewFlagSet(strings.TrimSpace("matsgen "+c.name), flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	return flags
+}
+
+// parse sets a command's own flags, and returns what the other arguments say.
+func parse(flags *flag.FlagSet, args []string) (gen.Config, error) {
+	tags := flags.String("tags", "", "comma-separated `list` of build tags, added to those in GOFLAGS")
+	if err := flags.Parse(args); err != nil {
+		return gen.Config{}, fmt.Errorf("%w; see %s -h", err, flags.Name())
 	}
 	for _, arg := range flags.Args() {
 		if strings.HasPrefix(arg, "-") {
-			return fmt.Errorf("flag %s must come before the other arguments; see %s -h", arg, flags.Name())
+			return gen.Config{}, fmt.Errorf("flag %s must come before the other arguments; see %s -h", arg, flags.Name())
 		}
 	}
-	return act(ctx, gen.Config{Patterns: flags.Args(), Tags: strings.Fields(strings.ReplaceAll(*tags, ",", " "))})
+	return gen.Config{Patterns: flags.Args(), Tags: strings.Fields(strings.ReplaceAll(*tags, ",", " "))}, nil
 }
 
 // analyze reads the packages. If their source has mistakes, it prints them and
@@ -56,13 +70,22 @@ func analyze(ctx context.Context, config gen.Config) (*gen.Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	for i, d := range result.Diagnostics {
+		if d.Pos.Filename != "" && !filepath.IsAbs(d.Pos.Filename) {
+			result.Diagnostics[i].Pos.Filename = filepath.Join(config.Dir, d.Pos.Filename)
+		}
+	}
 	return result, report(result.Diagnostics)
 }
 
 // analyzeAndWarn is analyze for the commands that are run after each edit.
+// Its result has the TypeScript that the packages ask for too.
 func analyzeAndWarn(ctx context.Context, config gen.Config) (*gen.Result, error) {
 	result, err := analyze(ctx, config)
 	if err != nil {
+		return nil, err
+	}
+	if err := includeTypeScript(ctx, result); err != nil {
 		return nil, err
 	}
 	warnings, err := result.Warnings(ctx)

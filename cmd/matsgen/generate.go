@@ -45,7 +45,7 @@ Exit codes:
 func generateCommand() command {
 	var list strings.Builder
 	for _, c := range commands {
-		fmt.Fprintf(&list, "  %-9s %s\n", c.name, c.summary)
+		fmt.Fprintf(&list, "  %-10s %s\n", c.name, c.summary)
 	}
 	return command{
 		args:  "[command] [flags] [packages]",

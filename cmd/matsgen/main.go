@@ -27,7 +27,7 @@ const (
 )
 
 // commands are chosen by the first argument. Any other runs generateCommand.
-var commands = []command{checkCommand, breakingCommand, graphCommand, asyncapiCommand, initCommand, stubsCommand}
+var commands = []command{checkCommand, breakingCommand, graphCommand, asyncapiCommand, typescriptCommand, initCommand, stubsCommand}
 
 func main() {
 	if os.Getenv("GOGC") == "" {

@@ -18,8 +18,9 @@ type Shape struct {
 	// Pos is valid only for a type defined in the module that is generated for.
 	Pos token.Position
 
-	Bits int   // of an Int, Uint or Float; int and uint count as 64
-	Len  int64 // of an Array
+	Bits    int   // of an Int, Uint or Float; int and uint count as 64
+	Unsized bool  // it is an int or a uint, rather than an int64 or a uint64
+	Len     int64 // of an Array
 	// Elem is what a Quoted, Pointer, Slice, Array or Map holds. A generic Custom
 	// has one if it wraps a value, as Optional[T] does. If it wraps several, as
 	// Pair[K, V] does, they are the fields "1", "2" and so on of an Object, and have no GoName.
@@ -81,6 +82,8 @@ type Field struct {
 	// Optional is set if the field may be left out: it is tagged omitempty or
 	// omitzero, or is promoted through a pointer.
 	Optional bool
+	// OmitsNil is set if it has one of those tags, so that nil is not written as null.
+	OmitsNil bool
 	// Zero is set only if a zero value that is written may arrive as something
 	// else than one that is left out.
 	Zero Zero

@@ -38,6 +38,9 @@ func Write(files []File) error {
 		// Beside its target, since a rename cannot cross file systems;
 		// with a leading dot, so that the go command ignores it.
 		dir, name := filepath.Split(file.Path)
+		if err := os.MkdirAll(dir, 0o777); err != nil {
+			return err
+		}
 		staged[file.Path] = filepath.Join(dir, "."+name+"."+rand.Text())
 		if err := os.WriteFile(staged[file.Path], file.Content, 0o666); err != nil {
 			return fmt.Errorf("writing %s: %w", file.Path, err)

@@ -87,7 +87,8 @@ func (o object) add(t *types.Struct, via embedding) {
 			}
 			o.goNames[field.Name] = field.GoName
 			options := strings.Split(tag, ",")[1:]
-			field.Optional = via.optional || slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
+			field.OmitsNil = slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
+			field.Optional = via.optional || field.OmitsNil
 			field.Shape = o.shape(v.Type())
 			if slices.Contains(options, "string") && quotable(o.shape(target)) {
 				field.Shape = &model.Shape{Kind: model.Quoted, Elem: o.shape(target)}

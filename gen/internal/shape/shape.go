@@ -140,6 +140,7 @@ func (r *reader) plain(s *model.Shape, t types.Type) {
 	switch u := t.Underlying().(type) {
 	case *types.Basic:
 		s.Kind, s.Bits = basicKind(u)
+		s.Unsized = u.Kind() == types.Int || u.Kind() == types.Uint
 	case *types.Pointer:
 		s.Kind, s.Elem = model.Pointer, r.shape(u.Elem())
 		for elem := s.Elem; elem != nil && elem.Kind == model.Pointer; elem = elem.Elem {
