@@ -2,6 +2,8 @@ package gen
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/output"
@@ -26,7 +28,16 @@ func (r *Result) Changes() ([]Change, error) {
 }
 
 // Include adds the files of another result to those that r compares and writes.
-func (r *Result) Include(other *Result) { r.files = append(r.files, other.files...) }
+// It fails if both have the same file.
+func (r *Result) Include(other *Result) error {
+	for _, file := range other.files {
+		if slices.ContainsFunc(r.files, func(own output.File) bool { return own.Path == file.Path }) {
+			return fmt.Errorf("%s is generated twice; give each run a directory of its own", diag.Relative(r.analysis.dir, file.Path))
+		}
+		r.files = append(r.files, file)
+	}
+	return nil
+}
 
 // Write brings the generated files on disk up to date, and removes the orphans.
 func (r *Result) Write() error { return output.Write(r.files) }

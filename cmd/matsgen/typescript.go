@@ -69,22 +69,24 @@ func includeTypeScript(ctx context.Context, result *gen.Result) error {
 		return err
 	}
 	for _, line := range lines {
-		files, err := typeScriptOf(ctx, line)
-		if err != nil {
+		if err := includeLine(ctx, result, line); err != nil {
 			return fmt.Errorf("%s: %w", line.Pos, err)
 		}
-		result.Include(files)
 	}
 	return nil
 }
 
-func typeScriptOf(ctx context.Context, line gen.GenerateLine) (*gen.Result, error) {
+func includeLine(ctx context.Context, result *gen.Result, line gen.GenerateLine) error {
 	flags := typescriptCommand.flagSet()
 	options := newTypeScriptOptions(flags)
 	config, err := parse(flags, line.Args)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	config.Dir = filepath.Dir(line.Pos.Filename)
-	return options.generate(ctx, config)
+	files, err := options.generate(ctx, config)
+	if err != nil {
+		return err
+	}
+	return result.Include(files)
 }

@@ -38,7 +38,7 @@ func Write(files []File) error {
 		// Beside its target, since a rename cannot cross file systems;
 		// with a leading dot, so that the go command ignores it.
 		dir, name := filepath.Split(file.Path)
-		if err := os.MkdirAll(dir, 0o777); err != nil {
+		if err := os.MkdirAll(filepath.Dir(file.Path), 0o777); err != nil {
 			return err
 		}
 		staged[file.Path] = filepath.Join(dir, "."+name+"."+rand.Text())

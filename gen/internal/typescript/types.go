@@ -110,6 +110,7 @@ func (w *typeWriter) definition(s *model.Shape) string {
 	case model.Pointer, model.Quoted:
 		return elem
 	case model.Slice, model.Array:
+		// Tuples of tuples would multiply.
 		if s.Kind == model.Array && s.Len <= maxTuple && (s.Elem.Kind != model.Array || s.Elem.Name != "") {
 			return "[" + strings.Join(slices.Repeat([]string{elem}, int(s.Len)), ", ") + "]"
 		}
