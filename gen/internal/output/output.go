@@ -18,7 +18,8 @@ type File struct {
 
 // Write makes the files on disk match files. One that is already right is not
 // touched. Each is replaced whole or not at all, and none is replaced until
-// all have been written out, so a full disk or a read-only directory changes nothing.
+// all have been written out, so a full disk or a read-only directory changes no file.
+// Missing directories are created.
 func Write(files []File) error {
 	changes, err := Changes(files)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -20,7 +21,7 @@ func TestWrite(t *testing.T) {
 		want    map[string]string
 	}{
 		"creates, replaces and removes":    {"missing", false, map[string]string{"equal": "same\r\n", "stale": "new", "missing": "new"}},
-		"a failure midway changes nothing": {"no/such/directory", true, before},
+		"a failure midway changes nothing": {strings.Repeat("x", 250), true, before}, // its temporary name is too long
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
