@@ -2,6 +2,8 @@ package gen
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/matsgen/matsgen/gen/internal/diag"
 	"github.com/matsgen/matsgen/gen/internal/output"
@@ -23,6 +25,18 @@ func (r *Result) Changes() ([]Change, error) {
 		changes = append(changes, Change{Path: diag.Relative(r.analysis.dir, file.Path), Old: file.Old, New: file.Content})
 	}
 	return changes, err
+}
+
+// Include adds the files of another result to those that r compares and writes.
+// It fails if both have the same file.
+func (r *Result) Include(other *Result) error {
+	for _, file := range other.files {
+		if slices.ContainsFunc(r.files, func(own output.File) bool { return own.Path == file.Path }) {
+			return fmt.Errorf("%s is generated twice; give each run a directory of its own", diag.Relative(r.analysis.dir, file.Path))
+		}
+		r.files = append(r.files, file)
+	}
+	return nil
 }
 
 // Write brings the generated files on disk up to date, and removes the orphans.

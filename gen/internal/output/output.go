@@ -18,7 +18,8 @@ type File struct {
 
 // Write makes the files on disk match files. One that is already right is not
 // touched. Each is replaced whole or not at all, and none is replaced until
-// all have been written out, so a full disk or a read-only directory changes nothing.
+// all have been written out, so a full disk or a read-only directory changes no file.
+// Missing directories are created.
 func Write(files []File) error {
 	changes, err := Changes(files)
 	if err != nil {
@@ -38,6 +39,9 @@ func Write(files []File) error {
 		// Beside its target, since a rename cannot cross file systems;
 		// with a leading dot, so that the go command ignores it.
 		dir, name := filepath.Split(file.Path)
+		if err := os.MkdirAll(filepath.Dir(file.Path), 0o777); err != nil {
+			return err
+		}
 		staged[file.Path] = filepath.Join(dir, "."+name+"."+rand.Text())
 		if err := os.WriteFile(staged[file.Path], file.Content, 0o666); err != nil {
 			return fmt.Errorf("writing %s: %w", file.Path, err)
