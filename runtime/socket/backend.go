@@ -29,7 +29,7 @@ type backend struct {
 	// stem begins the id of each of its stages, and prefix is the node's.
 	stem, prefix string
 
-	notices mats.Topic[notice]
+	notices notifier
 	waiters *replies.Waiters
 	feeds   map[eventlog.Log]follower
 	failing atomic.Bool
@@ -37,14 +37,6 @@ type backend struct {
 
 type follower interface {
 	Follow(ctx context.Context, seq int64) error
-}
-
-// A notice says that the answer to a Call, or the event Seq of a Log, has been stored. It
-// only saves waiting for the next poll, so it may be lost.
-type notice struct {
-	Call string       `json:"call,omitempty"`
-	Log  eventlog.Log `json:"log,omitempty"`
-	Seq  int64        `json:"seq,omitempty"`
 }
 
 // A replyFlow is at the terminator that gets the answers. Its state is the id of the call.
@@ -59,7 +51,7 @@ func hostBackend(node *mats.Node, name string, logger *slog.Logger) *backend {
 		node: node, logger: logger, stem: described.App + "." + name + ".", prefix: described.Prefix,
 		waiters: replies.NewWaiters(node.DB()), feeds: map[eventlog.Log]follower{},
 	}
-	b.notices = codegen.NewTopic[notice](node, b.stem+"stored")
+	b.notices.topic = codegen.NewTopic[notice](node, b.stem+"stored")
 	codegen.Listen(node, b.stem+"stored", b.hear, mats.OnGap(func(context.Context) {})) // Polling makes up for it.
 	codegen.HostStages(node, b.replyID(), b, []mats.HostOption{mats.Batch(batchSize)},
 		codegen.StartStep((*backend).takeReply).Catch((*backend).takeFailure))
@@ -83,12 +75,14 @@ func (b *backend) take(ctx context.Context, f *replyFlow, answer replies.Answer)
 	if f.State == "" {
 		return mats.Outcome{}, mats.Refuse(errors.New("the message answers no call from a socket"))
 	}
-	delivered := b.waiters.Deliver(f.State, answer)
-	err := replies.Store(ctx, f.Tx(), f.State, answer)
-	if err == nil && !delivered {
-		err = b.notices.Publish(ctx, notice{Call: f.State}, mats.NonPersistent())
+	switch call := f.State; {
+	case b.waiters.Deliver(call, answer):
+	case len(answer.Reply) <= maxNoticed:
+		b.notices.answer(call, &answer)
+	default:
+		f.AfterCommit(func(context.Context) error { b.notices.answer(call, nil); return nil })
 	}
-	if err != nil {
+	if err := replies.Store(ctx, f.Tx(), f.State, answer); err != nil {
 		return mats.Outcome{}, err
 	}
 	return codegen.EndOutcome(f.Stage)
@@ -110,7 +104,8 @@ func hostFeed[Event any](b *backend, topic string) *eventlog.Feed[*Event] {
 		if err != nil {
 			return err
 		}
-		return b.notices.Publish(ctx, notice{Log: log, Seq: seq}, mats.NonPersistent())
+		s.AfterCommit(func(context.Context) error { b.notices.event(log, seq); return nil })
+		return nil
 	}, options)
 	feed := eventlog.NewFeed(b.node.DB(), log, func(body []byte) *Event {
 		event := new(Event)
@@ -134,10 +129,17 @@ func (b *backend) prune(ctx context.Context, s *mats.Stage, _ time.Time) error {
 }
 
 func (b *backend) hear(ctx context.Context, n notice) {
-	if feed := b.feeds[n.Log]; feed != nil {
-		_ = b.query(ctx, func(ctx context.Context) error { return feed.Follow(ctx, n.Seq) })
-	} else {
-		b.checkAnswer(ctx, n.Call)
+	for call, answer := range n.Answers {
+		if answer != nil {
+			b.waiters.Deliver(call, *answer)
+		} else {
+			b.checkAnswer(ctx, call)
+		}
+	}
+	for log, seq := range n.Logs {
+		if feed := b.feeds[log]; feed != nil {
+			_ = b.query(ctx, func(ctx context.Context) error { return feed.Follow(ctx, seq) })
+		}
 	}
 }
 

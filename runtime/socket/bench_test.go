@@ -2,16 +2,24 @@ package socket_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
-	"net"
+	"log"
+	"net/http"
+	"os"
+	"os/exec"
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/coder/websocket"
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/codegen"
@@ -86,18 +94,23 @@ func BenchmarkSockets(b *testing.B) {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			s := newRealSystem(b)
 			r := s.replica()
-			before, conns, buffer := memoryInUse(), make([]net.Conn, count), make([]byte, 4096)
-			for i := range conns {
-				conns[i] = r.subscribeBare(fmt.Sprint("u", i), buffer)
+			before := memoryInUse()
+			crowd := exec.CommandContext(b.Context(), os.Args[0], fmt.Sprint(count))
+			crowd.Env, crowd.Stderr = append(os.Environ(), crowdVariable+"="+r.url), os.Stderr
+			out, err := crowd.StdoutPipe()
+			s.check(errors.Join(err, crowd.Start()))
+			b.Cleanup(func() { _ = crowd.Wait() })
+			awaitAll := func() {
+				_, err := out.Read(make([]byte, 1))
+				s.check(err)
 			}
+			awaitAll()
 			perSocket := float64(memoryInUse()-before) / float64(count)
 			var times []float64
 			for b.Loop() {
 				began := time.Now()
 				s.tell("all", "hello")
-				for _, conn := range conns {
-					s.readUntil(conn, "hello", buffer)
-				}
+				awaitAll()
 				times = append(times, float64(time.Since(began).Microseconds())/float64(count))
 			}
 			b.ReportMetric(perSocket/1000, "KB/socket")
@@ -113,28 +126,36 @@ func memoryInUse() int64 {
 	return int64(stats.HeapInuse + stats.StackInuse)
 }
 
-// subscribeBare uses a plain connection, so that the client's side adds next to no memory.
-func (r replica) subscribeBare(user string, buffer []byte) net.Conn {
-	conn, err := net.Dial("tcp", strings.TrimPrefix(r.url, "http://"))
-	r.check(err)
-	r.t.Cleanup(func() { _ = conn.Close() })
-	_, err = fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: bridge\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"+
-		"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Protocol: %s\r\nCookie: c=%01000d\r\n\r\n", frame.Protocol, 0)
-	r.check(err)
-	r.readUntil(conn, "\r\n\r\n", buffer)
-	for _, text := range []string{`{"type":"auth","token":"` + user + `"}`, `{"type":"subscribe","id":"s","to":"Shop.news"}`} {
-		// This is a whole text message of under 126 bytes, masked with zeros.
-		_, err = conn.Write(append([]byte{0x81, 0x80 | byte(len(text)), 0, 0, 0, 0}, text...))
-		r.check(err)
-	}
-	r.readUntil(conn, "subscribed", buffer)
-	return conn
-}
+// crowdVariable holds a bridge's URL for the process that has the clients, whose memory must not count.
+const crowdVariable = "MATSGEN_SOCKET_CROWD"
 
-func (s *system) readUntil(conn net.Conn, text string, buffer []byte) {
-	for size := 0; !bytes.Contains(buffer[:size], []byte(text)); {
-		n, err := conn.Read(buffer[size:])
-		s.check(err)
-		size += n
+// beCrowd prints a byte when all clients have subscribed, and each time that all have had an event.
+func beCrowd(url, size string) {
+	ctx, heard := context.Background(), make(chan struct{}, 1000)
+	count, _ := strconv.Atoi(size)
+	go func() {
+		options := &websocket.DialOptions{Subprotocols: []string{frame.Protocol}, HTTPHeader: http.Header{"Cookie": {strings.Repeat("c", 1000)}}}
+		for i := range count {
+			conn, _, err := websocket.Dial(ctx, url, options)
+			for _, text := range []string{fmt.Sprintf(`{"type":"auth","token":"u%d"}`, i), `{"type":"subscribe","id":"s","to":"Shop.news"}`} {
+				if err == nil {
+					err = conn.Write(ctx, websocket.MessageText, []byte(text))
+				}
+			}
+			go func() {
+				for data := []byte{}; err == nil; _, data, err = conn.Read(ctx) {
+					if bytes.Contains(data, []byte(`"subscribed"`)) || bytes.Contains(data, []byte(`"event"`)) {
+						heard <- struct{}{}
+					}
+				}
+				log.Fatal(err)
+			}()
+		}
+	}()
+	for {
+		for range count {
+			<-heard
+		}
+		fmt.Print(".")
 	}
 }

@@ -37,12 +37,12 @@ func TestASocketNeedsAValidToken(t *testing.T) {
 func TestASocketLastsAsLongAsItsLatestToken(t *testing.T) {
 	t.Parallel()
 	r := newLocalSystem(t).replica()
-	renewed := r.signIn("u1 for 3s")
+	renewed := r.signIn("u1 for 8s")
 	renewed.send(frame.In{Type: frame.Auth, Token: "u1 for 1h"}, "")
 	if left := renewed.expect(frame.Ready, "").ExpiresIn; left < 3_000_000 {
 		t.Errorf("the new token is said to last %d ms", left)
 	}
-	r.signIn("u1 for 3s").expectClose(peer.StatusExpired)
+	r.signIn("u1 for 8s").expectClose(peer.StatusExpired)
 	renewed.place("1", "tea")
 	renewed.expectReply("1", "tea for u1")
 }

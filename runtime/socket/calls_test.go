@@ -99,10 +99,10 @@ func TestUsersWithTheSameIDsStayApart(t *testing.T) {
 	s := newLocalSystem(t)
 	r := s.replica()
 	first, second := r.signIn("u1"), r.signIn("u2")
-	first.place("1", "tea")
-	first.place("2", "tea")
-	first.expectReply("1", "tea for u1")
-	first.expectReply("2", "tea for u1")
+	for _, id := range []string{"1", "2"} {
+		first.place(id, "tea")
+		first.expectReply(id, "tea for u1")
+	}
 	s.awaitCount("mats_socket_replies", 2)
 	second.send(frame.In{Type: frame.Await, ID: "2", To: "Shop.place"}, "")
 	second.place("1", "milk")
@@ -143,4 +143,17 @@ func TestOutstandingCallsAreLimited(t *testing.T) {
 	s.check(s.service.Resume(t.Context(), "Shop.place"))
 	c.expectReply("3", "jam for u1")
 	s.awaitCount("orders WHERE item <> 'milk'", 2)
+}
+
+func TestRepliesOfAnySizeCrossReplicas(t *testing.T) {
+	t.Parallel()
+	s := newLocalSystem(t)
+	a := s.replica()
+	s.replica()
+	s.check(a.node.Pause(t.Context(), "web.socket.reply"))
+	c := a.signIn("u1")
+	for id, item := range map[string]string{"small": "tea", "large": strings.Repeat("x", 60_000)} {
+		c.place(id, item)
+		c.expectReply(id, item+" for u1")
+	}
 }

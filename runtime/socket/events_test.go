@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/coder/websocket"
+
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -75,7 +77,7 @@ func TestASlowClientIsNotBuffered(t *testing.T) {
 	s.tell("all", "last")
 	quick.expectNews("last")
 	testserver.Eventually(t, "the slow client to be dropped", func() bool {
-		return slow.conn.Write(t.Context(), 1, []byte(`{"type":"forget","id":"1"}`)) != nil
+		return slow.conn.Write(t.Context(), websocket.MessageText, []byte(`{"type":"forget","id":"1"}`)) != nil
 	})
 }
 
@@ -142,7 +144,7 @@ func replayAndPrune(t *testing.T, s *system) {
 	var first int64
 	s.check(s.store.DB().Get(&first, `SELECT min(stored_at) FROM mats_socket_replies`))
 	s.store.DB().MustExec(fmt.Sprint(`UPDATE mats_socket_replies SET stored_at = 1 WHERE stored_at = `, first))
-	operator, err := admin.Connect(t.Context(), admin.Config{Broker: s.broker, Prefix: s.prefix})
+	operator, err := admin.Connect(t.Context(), admin.Config{Broker: s.broker, Prefix: s.prefix, Logger: s.service.Logger()})
 	s.check(err)
 	defer operator.Close(t.Context())
 	_, err = operator.RunSchedule(t.Context(), "web.socket.prune", "test")

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -26,7 +27,12 @@ import (
 	"github.com/matsgen/matsgen/runtime/sqlite"
 )
 
-func TestMain(m *testing.M) { testserver.Main(m) }
+func TestMain(m *testing.M) {
+	if url := os.Getenv(crowdVariable); url != "" {
+		beCrowd(url, os.Args[1])
+	}
+	testserver.Main(m)
+}
 
 type order struct {
 	Customer, Item string
