@@ -53,10 +53,15 @@ func hostBackend(node *mats.Node, name string, logger *slog.Logger) *backend {
 	}
 	b.notices.topic = codegen.NewTopic[notice](node, b.stem+"stored")
 	codegen.Listen(node, b.stem+"stored", b.hear, mats.OnGap(func(context.Context) {})) // Polling makes up for it.
-	codegen.HostStages(node, b.replyID(), b, []mats.HostOption{mats.Batch(batchSize)},
+	codegen.HostStages(node, b.replyID(), b, storeOptions(),
 		codegen.StartStep((*backend).takeReply).Catch((*backend).takeFailure))
 	mats.Schedule(node, b.stem+"prune", "*/5 * * * *", "UTC", b.prune)
 	return b
+}
+
+// storeOptions never give up, since a client would not hear of a dead letter.
+func storeOptions() []mats.HostOption {
+	return []mats.HostOption{mats.Batch(batchSize), mats.Retry(mats.RetryPolicy{Attempts: mats.UntilSuccessful, MaxDelay: 30 * time.Second})}
 }
 
 func (b *backend) replyID() string { return b.stem + "reply" }
@@ -88,18 +93,20 @@ func (b *backend) take(ctx context.Context, f *replyFlow, answer replies.Answer)
 	return codegen.EndOutcome(f.Stage)
 }
 
-// hostFeed has a topic's events written to a log, and returns this replica's feed of that. An
-// event that this replica cannot decode is nil there.
-func hostFeed[Event any](b *backend, topic string) *eventlog.Feed[*Event] {
+// A decoded event has as its body only the fields of its Go type.
+type decoded[Event any] struct {
+	event Event
+	body  []byte
+}
+
+// hostFeed has a topic's events written to a log as they come, and returns this replica's feed
+// of that. An event that this replica cannot decode is nil there.
+func hostFeed[Event any](b *backend, topic string) *eventlog.Feed[*decoded[Event]] {
 	id := b.stem + topic
 	log := eventlog.Log(b.prefix + id)
 	// With one replica and one worker at a time, the log keeps the broker's order.
-	options := []mats.HostOption{mats.SingleActive(), mats.Concurrency(1), mats.Batch(batchSize)}
-	codegen.Subscribe(b.node, topic, id, func(ctx context.Context, s *mats.Stage, event Event) error {
-		body, err := json.Marshal(&event)
-		if err != nil {
-			return mats.Refuse(err)
-		}
+	options := append(storeOptions(), mats.SingleActive(), mats.Concurrency(1))
+	codegen.Subscribe(b.node, topic, id, func(ctx context.Context, s *mats.Stage, body json.RawMessage) error {
 		seq, err := log.Append(ctx, s.Tx(), s.IdempotencyKey(), body)
 		if err != nil {
 			return err
@@ -107,13 +114,13 @@ func hostFeed[Event any](b *backend, topic string) *eventlog.Feed[*Event] {
 		s.AfterCommit(func(context.Context) error { b.notices.event(log, seq); return nil })
 		return nil
 	}, options)
-	feed := eventlog.NewFeed(b.node.DB(), log, func(body []byte) *Event {
-		event := new(Event)
-		if err := json.Unmarshal(body, event); err != nil {
+	feed := eventlog.NewFeed(b.node.DB(), log, func(stored []byte) *decoded[Event] {
+		event, body, err := recode[Event](stored)
+		if err != nil {
 			b.logger.Error("a stored event cannot be decoded, so clients are told of a gap", "topic", topic, "error", err)
 			return nil
 		}
-		return event
+		return &decoded[Event]{event, body}
 	})
 	b.feeds[log] = feed
 	return feed

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/coder/websocket"
+	"golang.org/x/time/rate"
 
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/socket/internal/frame"
@@ -19,6 +21,8 @@ type Bridge[User any] struct {
 	node   *mats.Node
 	config Config[User]
 	logger *slog.Logger
+	// These keep the lines that any client can cause, or that one event causes for all, from flooding the log.
+	refusals, failures *rate.Sometimes
 
 	backend *backend
 	sockets *sockets
@@ -42,6 +46,7 @@ func New[User any](node *mats.Node, config Config[User]) (*Bridge[User], error) 
 	}
 	b := &Bridge[User]{
 		node: node, config: config, logger: node.Logger().With("bridge", config.Name),
+		refusals: &rate.Sometimes{First: 10, Interval: time.Second}, failures: &rate.Sometimes{Interval: time.Second},
 		endpoints: map[string]endpoint[User]{}, topics: map[string]topic[User]{},
 	}
 	b.backend = hostBackend(node, config.Name, b.logger)
@@ -61,7 +66,7 @@ func (b *Bridge[User]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{frame.Protocol}, OriginPatterns: b.config.Origins})
 	if err != nil { // Accept has answered. A browser does not tell its page why, so the log must.
-		b.logger.Info("socket refused", "error", err)
+		b.logRefusal("socket refused", err)
 		return
 	}
 	limits := b.config.Limits
@@ -72,4 +77,8 @@ func (b *Bridge[User]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	serve(b, p, r)
 	b.logger.Debug("socket closed", "cause", context.Cause(p.Context()))
+}
+
+func (b *Bridge[User]) logRefusal(what string, cause error) {
+	b.refusals.Do(func() { b.logger.Info(what, "error", cause) })
 }

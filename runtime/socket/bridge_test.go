@@ -25,6 +25,11 @@ func TestASocketNeedsAValidToken(t *testing.T) {
 		c.send(frame.In{Type: frame.Auth, Token: token}, "")
 		c.expectClose(peer.StatusRefused)
 	}
+	for _, token := range []string{"offline", "unavailable"} {
+		c := r.dial()
+		c.send(frame.In{Type: frame.Auth, Token: token}, "")
+		c.expectClose(websocket.StatusTryAgainLater)
+	}
 	c := r.dial()
 	c.place("1", "tea")
 	c.expectClose(websocket.StatusPolicyViolation)

@@ -1,15 +1,25 @@
 package socket
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/coder/websocket"
 
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/socket/internal/frame"
 	"github.com/matsgen/matsgen/runtime/socket/internal/replies"
+)
+
+const (
+	// startTime bounds authorising and sending a request, since the socket's later ones wait for that.
+	startTime = 30 * time.Second
+	// repeatGrace is how long the refusal of a repeat is held back. The first sending may have
+	// started a flow whose own effect forbids the repeat, and then that flow's answer is the true one.
+	repeatGrace = 10 * time.Second
 )
 
 // calls are the outstanding ones of a socket, by the client's ids.
@@ -24,8 +34,10 @@ type call struct {
 	// key is the flow's idempotency key, and names its stored answer.
 	key         string
 	stopWaiting func()
-	// result makes the frame that ends the call. It is kept here, so that forgetting the call frees it.
-	result func() frame.Out
+	// request is nil once it is taken to be sent, and result makes the frame that ends the call.
+	// They are kept here, so that forgetting the call frees them.
+	request *frame.In
+	result  func() frame.Out
 }
 
 // add takes a Call or an Await.
@@ -48,9 +60,13 @@ func (cs *calls[User]) add(f frame.In) {
 		cs.byID = map[string]*call{}
 	}
 	c := &call{id: f.ID, key: cs.digest(f.To, f.ID)}
+	if f.Type == frame.Call {
+		c.request = new(f)
+	}
+	to := f.To
 	cs.byID[f.ID] = c
 	c.stopWaiting = cs.bridge.backend.waiters.Add(c.key, func(answer replies.Answer) {
-		cs.end(c, func() frame.Out { return cs.answerFrame(f.ID, f.To, e, answer) })
+		cs.end(c, func() frame.Out { return cs.answerFrame(c.id, to, e, answer) })
 	})
 	// One after another, so that a client's requests to a keyed endpoint keep their order.
 	cs.peer.Handle(func() {
@@ -58,15 +74,17 @@ func (cs *calls[User]) add(f frame.In) {
 		if repeated && e.recode != nil {
 			cs.bridge.backend.checkAnswer(cs.peer.Context(), c.key)
 		}
-		if f.Type == frame.Call && cs.isOpen(c) {
-			cs.start(c, e, f)
+		if request := cs.takeRequest(c); request != nil {
+			cs.start(c, e, *request)
 		}
 	})
 }
 
 // start authorises a request and starts its flow. The idempotency key makes a repeat harmless.
 func (cs *calls[User]) start(c *call, e endpoint[User], f frame.In) {
-	ctx, user, sending := cs.peer.Context(), cs.user(), false
+	ctx, cancel := context.WithTimeout(cs.peer.Context(), startTime)
+	defer cancel()
+	user, sending := cs.user(), false
 	err := guarded(func() error {
 		send, err := e.admit(ctx, user, f.Body)
 		if err != nil {
@@ -79,18 +97,21 @@ func (cs *calls[User]) start(c *call, e endpoint[User], f frame.In) {
 		sending = true
 		return send(ctx, c.key, append(options, mats.IdempotencyKey(c.key)))
 	})
-	failure, refused := errors.AsType[*mats.Failure](err)
+	failure, _ := errors.AsType[*mats.Failure](err)
 	switch {
 	case err == nil && e.recode == nil:
 		cs.endWith(c, frame.Out{Type: frame.Reply, ID: c.id})
 	case err == nil:
 		cs.peer.Send(frame.Out{Type: frame.Ack, ID: c.id})
 	case ctx.Err() != nil || errors.Is(err, mats.ErrNotRunning):
-		closeStopping(cs.peer) // The client sends the request again, on its next socket.
-	case refused:
+		// The client sends the request again, on its next socket.
+		cs.peer.Close(websocket.StatusTryAgainLater, "the replica cannot start flows for now")
+	case failure != nil && f.Again && e.recode != nil:
+		time.AfterFunc(repeatGrace, func() { cs.endWith(c, failureFrame(c.id, failure, true)) })
+	case failure != nil:
 		cs.endWith(c, failureFrame(c.id, failure, f.Again))
 	case errors.Is(err, mats.ErrUnsendable):
-		cs.bridge.logger.Info("a request from a socket cannot be sent", "endpoint", f.To, "error", err)
+		cs.bridge.logRefusal("request refused", err)
 		cs.endWith(c, failureFrame(c.id, errUnsendable, f.Again))
 	default:
 		cs.bridge.logger.Error("a request from a socket failed", "endpoint", f.To, "error", err)
@@ -100,18 +121,14 @@ func (cs *calls[User]) start(c *call, e endpoint[User], f frame.In) {
 
 func (cs *calls[User]) answerFrame(id, to string, e endpoint[User], answer replies.Answer) frame.Out {
 	if answer.Failure != nil {
-		return failureFrame(id, answer.Failure, false)
+		return failureFrame(id, answer.Failure, answer.Failure.Code == mats.CodeTimeout) // The late step may yet succeed.
 	}
-	reply := frame.Out{Type: frame.Reply, ID: id}
-	err := guarded(func() (err error) {
-		reply.Body, err = e.recode(answer.Reply)
-		return err
-	})
+	body, err := e.recode(answer.Reply)
 	if err != nil {
 		cs.bridge.logger.Error("a reply does not fit its type, so the client gets a failure", "endpoint", to, "error", err)
 		return failureFrame(id, errInternal, true)
 	}
-	return reply
+	return frame.Out{Type: frame.Reply, ID: id, Body: body}
 }
 
 func (cs *calls[User]) endWith(c *call, f frame.Out) { cs.end(c, func() frame.Out { return f }) }
@@ -123,7 +140,7 @@ func (cs *calls[User]) end(c *call, result func() frame.Out) {
 	if cs.byID[c.id] != c || c.result != nil {
 		return
 	}
-	c.result = result
+	c.request, c.result = nil, result
 	cs.peer.Produce(func(write func(frame.Out)) {
 		if result := cs.remove(c); result != nil {
 			write(result())
@@ -131,10 +148,11 @@ func (cs *calls[User]) end(c *call, result func() frame.Out) {
 	})
 }
 
-func (cs *calls[User]) isOpen(c *call) bool {
+func (cs *calls[User]) takeRequest(c *call) (request *frame.In) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	return cs.byID[c.id] == c && c.result == nil
+	request, c.request = c.request, nil
+	return request
 }
 
 // remove returns the call's result, unless it has none or was removed before.
@@ -150,7 +168,7 @@ func (cs *calls[User]) removeLocked(c *call) (result func() frame.Out) {
 	}
 	delete(cs.byID, c.id)
 	c.stopWaiting()
-	result, c.result = c.result, nil
+	result, c.result, c.request = c.result, nil, nil
 	return result
 }
 

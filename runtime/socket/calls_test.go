@@ -30,6 +30,7 @@ func TestFailuresHaveACodeAndNoInternals(t *testing.T) {
 		{"Shop.place", `{"Item":"fail timeout"}`, "timeout", "a step took too long"},
 		{"Shop.place", `{"Item":"forbidden"}`, "forbidden", "may not"},
 		{"Shop.place", `{"Item":"error"}`, "internal", "could not"},
+		{"Shop.place", `{"Item":"nil"}`, "internal", "could not"},
 		{"Shop.place", `{"Item":"panic"}`, "internal", "could not"},
 		{"Shop.place", `{"Count":1.5}`, "invalid", "field Count"},
 		{"Shop.place", `{} {}`, "invalid", "not JSON"},
@@ -39,8 +40,8 @@ func TestFailuresHaveACodeAndNoInternals(t *testing.T) {
 	} {
 		id := test.code + fmt.Sprint(len(test.body))
 		c.send(frame.In{Type: frame.Call, ID: id, To: test.to}, test.body)
-		if f := c.expectFailure(id, test.code); !strings.Contains(f.Message, test.message) || f.Uncertain {
-			t.Errorf("%s got %s", test.body, f.Encode())
+		if f := c.expectFailure(id, test.code); !strings.Contains(f.Message, test.message) || f.Uncertain != (f.Code == mats.CodeTimeout) {
+			t.Errorf("%s got %s", test.body, show(f))
 		}
 	}
 	if n := s.count("orders"); n != 0 {

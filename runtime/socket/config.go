@@ -17,7 +17,8 @@ import (
 type Config[User any] struct {
 	// Authenticate says whose token this is, and is required. It is called when a socket opens, and for
 	// each new token on it. r is the request that opened the socket, so a cookie may serve in place of
-	// the token. An error closes the socket, and the client does not see its text.
+	// the token. An error closes the socket, and the client does not see its text. It counts as a refusal
+	// of the token, unless it wraps [ErrUnavailable] or a net.Error.
 	Authenticate func(ctx context.Context, token string, r *http.Request) (Identity[User], error)
 	// Origins are the pages that may connect, besides those from the bridge's own host. Each is
 	// such as "https://shop.example.com" or "https://*.example.com".

@@ -9,6 +9,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
+	"github.com/matsgen/matsgen/runtime/codegen"
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
@@ -28,7 +29,7 @@ func TestEachUserGetsOnlyTheirEvents(t *testing.T) {
 		t.Error("a new subscription has a gap")
 	}
 	s.tell("u1", "private")
-	s.tell("all", "public")
+	s.check(codegen.NewTopic[map[string]string](s.service, "Shop.news").Publish(t.Context(), map[string]string{"For": "all", "Text": "public", "Added": "secret"}))
 	first.expectNews("private", "public")
 	second.expectNews("public")
 
@@ -48,9 +49,7 @@ func TestAFailingFunctionOrEventIsAGap(t *testing.T) {
 	c.subscribe("")
 	for _, disturb := range []func(){
 		func() { s.tell("all", "panic") },
-		func() {
-			s.store.DB().MustExec(`INSERT INTO mats_socket_events SELECT log, max(seq) + 1, 'odd', stored_at, '[]' FROM mats_socket_events`)
-		},
+		func() { s.check(codegen.NewTopic[int](s.service, "Shop.news").Publish(t.Context(), 1)) },
 		func() { s.store.DB().MustExec(`DELETE FROM mats_socket_events`) },
 	} {
 		disturb()

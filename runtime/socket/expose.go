@@ -14,7 +14,7 @@ type endpoint[User any] struct {
 	// admit decodes and authorises a request, and returns the function that starts its flow.
 	admit func(ctx context.Context, user User, body []byte) (starter, error)
 	// recode leaves only the fields of the reply's Go type. It is nil for a terminator.
-	recode func(reply json.RawMessage) ([]byte, error)
+	recode func(reply []byte) ([]byte, error)
 }
 
 type starter func(ctx context.Context, call string, options []mats.SendOption) error
@@ -25,6 +25,7 @@ type starter func(ctx context.Context, call string, options []mats.SendOption) e
 // user must not choose, such as the customer. To refuse, it returns [ErrForbidden] or another
 // *[mats.Failure], which the client gets. Any other error is logged, and the client gets only
 // the code "internal". It may be called more than once for a request, and from many goroutines.
+// Its context ends after 30 seconds.
 //
 // Like the other two functions, Endpoint panics if it is called twice for the same
 // thing, or after the node has started.
@@ -32,7 +33,10 @@ func Endpoint[User, Req, Rep any](b *Bridge[User], client mats.Endpoint[Req, Rep
 	send := func(ctx context.Context, request Req, call string, options []mats.SendOption) error {
 		return client.Request(ctx, request, codegen.NewReplyTo[Rep](b.backend.replyID(), call), options...)
 	}
-	b.endpoints[b.idOf(client, authorize != nil)] = endpoint[User]{admit(authorize, send), recode[Rep]}
+	b.endpoints[b.idOf(client, authorize != nil)] = endpoint[User]{admit(authorize, send), func(reply []byte) ([]byte, error) {
+		_, known, err := recode[Rep](reply)
+		return known, err
+	}}
 }
 
 // Terminator lets clients send to an endpoint without waiting for a reply. A send succeeds
@@ -91,10 +95,12 @@ func admit[User, Req any](
 }
 
 // recode keeps a field that a newer service has added from reaching clients unseen.
-func recode[Rep any](data json.RawMessage) ([]byte, error) {
-	var reply Rep
-	if err := json.Unmarshal(data, &reply); err != nil {
-		return nil, err
-	}
-	return json.Marshal(&reply)
+func recode[T any](data []byte) (value T, known []byte, err error) {
+	err = guarded(func() (err error) {
+		if err = json.Unmarshal(data, &value); err == nil {
+			known, err = json.Marshal(&value)
+		}
+		return err
+	})
+	return value, known, err
 }

@@ -13,6 +13,10 @@ import (
 // ErrForbidden is the usual refusal of a request. The client gets the code "forbidden".
 var ErrForbidden error = &mats.Failure{Code: "forbidden", Message: "you may not do this"}
 
+// ErrUnavailable is for [Config.Authenticate] to wrap when it cannot check a token for now. The
+// client then keeps its calls, and tries again.
+var ErrUnavailable = errors.New("tokens cannot be checked for now")
+
 var (
 	errNotExposed = &mats.Failure{Code: "not_exposed", Message: "the server does not offer this"}
 	errLimit      = &mats.Failure{Code: "limit", Message: "too many calls or subscriptions are open on this socket"}

@@ -6,7 +6,10 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -126,8 +129,13 @@ func authenticate(_ context.Context, token string, _ *http.Request) (id socket.I
 		id.Expires = time.Now().Add(d)
 	}
 	id.ID, id.User = user, user
-	if user == "forged" {
+	switch user {
+	case "forged":
 		return id, errors.New("secret cause")
+	case "offline":
+		return id, fmt.Errorf("secret cause: %w", &net.OpError{Op: "dial", Err: io.EOF})
+	case "unavailable":
+		return id, socket.ErrUnavailable
 	}
 	return id, nil
 }
@@ -138,6 +146,8 @@ func authorize(_ context.Context, user string, o order) (order, error) {
 		return o, socket.ErrForbidden
 	case "error":
 		return o, errors.New("secret cause")
+	case "nil":
+		return o, (*mats.Failure)(nil)
 	case "panic":
 		panic("secret cause")
 	}
@@ -246,7 +256,7 @@ func (c client) expect(kind frame.Type, id string) frame.Out {
 		case err == nil && f.Type == kind && f.ID == id:
 			return f
 		case err != nil || f.Type != frame.Beat && f.Type != frame.Ack:
-			c.t.Fatalf("want %s for %q; got %s, %v", kind, id, f.Encode(), err)
+			c.t.Fatalf("want %s for %q; got %s, %v", kind, id, show(f), err)
 		}
 	}
 }
@@ -262,7 +272,7 @@ func (c client) expectFailure(id, code string) frame.Out {
 	c.t.Helper()
 	f := c.expect(frame.Failure, id)
 	if f.Code != code {
-		c.t.Fatalf("got %s, want the code %s", f.Encode(), code)
+		c.t.Fatalf("got %s, want the code %s", show(f), code)
 	}
 	return f
 }
@@ -289,8 +299,14 @@ func (c client) expectClose(code websocket.StatusCode) {
 			continue
 		}
 		if websocket.CloseStatus(err) != code || strings.Contains(err.Error(), "secret") {
-			c.t.Fatalf("want a close with %d; got %s, %v", code, f.Encode(), err)
+			c.t.Fatalf("want a close with %d; got %s, %v", code, show(f), err)
 		}
 		return
 	}
+}
+
+func show(f frame.Out) string {
+	var text strings.Builder
+	_ = f.Write(&text)
+	return text.String()
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -20,8 +21,6 @@ const (
 	// authTime is for the first token to come and be checked, and for each later check.
 	authTime        = 10 * time.Second
 	defaultLifetime = 15 * time.Minute
-	// beatPeriod is short enough for proxies that close an idle connection.
-	beatPeriod = 15 * time.Second
 )
 
 // A session is one socket, and the user who has it.
@@ -46,10 +45,7 @@ func serve[User any](b *Bridge[User], p *peer.Peer, r *http.Request) {
 	calls, subscriptions := calls[User]{session: s}, subscriptions[User]{session: s}
 	defer calls.forgetAll()
 	defer subscriptions.removeAll()
-	defer every(beatPeriod, func() {
-		p.Produce(subscriptions.beat)
-		p.Ping()
-	})()
+	p.KeepAlive(subscriptions.beat)
 
 	for f, ok := p.Read(); ok; f, ok = p.Read() {
 		switch f.Type {
@@ -107,7 +103,11 @@ func (s *session[User]) authenticate(token string) (identity Identity[User], ok 
 	if identity.Expires.IsZero() {
 		identity.Expires = time.Now().Add(defaultLifetime)
 	}
-	switch {
+	switch _, ofNetwork := errors.AsType[net.Error](err); {
+	case ofNetwork || errors.Is(err, ErrUnavailable) || err != nil && ctx.Err() != nil:
+		s.bridge.logRefusal("token not checked", err)
+		s.peer.Close(websocket.StatusTryAgainLater, ErrUnavailable.Error())
+		return identity, false
 	case err != nil:
 	case identity.ID == "":
 		err = errors.New("Config.Authenticate has returned an Identity without an ID")
@@ -116,7 +116,7 @@ func (s *session[User]) authenticate(token string) (identity Identity[User], ok 
 	default:
 		return identity, true
 	}
-	s.bridge.logger.Info("token refused", "error", err)
+	s.bridge.logRefusal("token refused", err)
 	s.peer.Close(peer.StatusRefused, "the token is refused")
 	return identity, false
 }
@@ -137,24 +137,4 @@ func (s *session[User]) digest(parts ...string) string {
 	backend := s.bridge.backend
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", append([]string{backend.prefix, backend.stem, s.identity.Load().ID}, parts...)))
 	return base64.RawURLEncoding.EncodeToString(sum[:])
-}
-
-// every calls f after each period until stop, and has no goroutine in between.
-func every(period time.Duration, f func()) (stop func()) {
-	var stopped atomic.Bool
-	var timer atomic.Pointer[time.Timer]
-	var schedule func()
-	schedule = func() {
-		timer.Store(time.AfterFunc(period, func() {
-			if !stopped.Load() {
-				schedule()
-				f()
-			}
-		}))
-	}
-	schedule()
-	return func() {
-		stopped.Store(true)
-		timer.Load().Stop()
-	}
 }

@@ -73,9 +73,7 @@ func (s *sockets) closeAll() {
 	defer s.mu.Unlock()
 	for _, peers := range s.byUser {
 		for p := range peers {
-			closeStopping(p)
+			p.Close(websocket.StatusGoingAway, "the replica is stopping")
 		}
 	}
 }
-
-func closeStopping(p *peer.Peer) { p.Close(websocket.StatusGoingAway, "the replica is stopping") }

@@ -25,7 +25,7 @@ type topic[User any] interface {
 }
 
 type feedTopic[User, Event any] struct {
-	*eventlog.Feed[*Event]
+	*eventlog.Feed[*decoded[Event]]
 	visible func(User, Event) bool
 }
 
@@ -37,8 +37,8 @@ func (t feedTopic[User, Event]) next(user User, cursor string) (frames []frame.O
 	for _, e := range entries {
 		if e.Value == nil {
 			frames = append(frames, frame.Out{Type: frame.Subscribed, Cursor: e.ID, Gap: true})
-		} else if t.visible(user, *e.Value) {
-			frames = append(frames, frame.Out{Type: frame.Event, Cursor: e.ID, Body: e.Body})
+		} else if t.visible(user, e.Value.event) {
+			frames = append(frames, frame.Out{Type: frame.Event, Cursor: e.ID, Body: e.Value.body})
 		}
 	}
 	return frames, next, len(entries) == eventsPerTurn
@@ -124,7 +124,9 @@ func (ss *subscriptions[User]) writeEvents(s *subscription[User], write func(fra
 		return nil
 	})
 	if err != nil {
-		ss.bridge.logger.Error("the function of a topic failed, so the client is told of a gap", "topic", s.to, "error", err)
+		ss.bridge.failures.Do(func() {
+			ss.bridge.logger.Error("the function of a topic failed, so clients are told of a gap", "topic", s.to, "error", err)
+		})
 		s.cursor, more = "", true // No window has that place.
 	}
 	for _, f := range frames {

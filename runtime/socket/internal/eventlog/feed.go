@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -57,12 +58,13 @@ func (f *Feed[Value]) Next(cursor string, limit int) (_ []Entry[Value], next str
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	entries, known := f.window.after(cursor, limit)
-	if !known {
-		_, cursor = f.window.head()
-	} else if len(entries) > 0 {
-		cursor = entries[len(entries)-1].ID
+	if len(entries) > 0 {
+		return entries, entries[len(entries)-1].ID, false
 	}
-	return entries, cursor, !known
+	if _, end := f.window.head(); !known && end != "" { // An empty window is about to be filled.
+		return nil, end, true
+	}
+	return nil, cursor, false
 }
 
 // Follow reads the log's new events, unless there are no readers or the feed has the one
@@ -110,13 +112,19 @@ func (f *Feed[Value]) read(ctx context.Context) error {
 	defer rows.Close()
 	for rows.Next() {
 		var e Entry[Value]
-		if err := rows.Scan(&e.Seq, &e.ID, &e.Body); err != nil {
+		var body []byte
+		if err := rows.Scan(&e.seq, &e.ID, &body); err != nil {
 			return err
 		}
-		e.Value = f.decode(e.Body)
+		if e.size = len(body); e.seq > 0 {
+			e.Value = f.decode(body)
+		}
 		f.mu.Lock()
 		f.window.add(e)
 		f.mu.Unlock()
+	}
+	if _, cursor := f.window.head(); cursor == "" && rows.Err() == nil {
+		return errors.New("the log of events is empty, and its first row cannot be written")
 	}
 	return rows.Err()
 }
@@ -132,6 +140,9 @@ func (f *Feed[Value]) resumeAt(ctx context.Context) (seq int64, err error) {
 	}
 	if seq, err = f.log.last(ctx, f.db); err != nil {
 		return 0, err
+	}
+	if seq == 0 {
+		_ = f.log.begin(ctx, f.db) // It fails if another has been first. If none has, read finds no row.
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

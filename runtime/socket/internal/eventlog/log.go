@@ -5,6 +5,7 @@ package eventlog
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/mats"
@@ -26,9 +27,18 @@ func (l Log) Append(ctx context.Context, tx mats.Tx, id string, body []byte) (se
 	if seq, err = l.last(ctx, tx); err != nil {
 		return 0, err
 	}
+	return seq + 1, l.insert(ctx, tx, seq+1, id, body)
+}
+
+// begin gives an empty log a row numbered 0, which is no event but the place before the first.
+func (l Log) begin(ctx context.Context, db mats.Tx) error {
+	return l.insert(ctx, db, 0, rand.Text(), []byte("null"))
+}
+
+func (l Log) insert(ctx context.Context, db mats.Tx, seq int64, id string, body []byte) error {
 	const insert = `INSERT INTO mats_socket_events (log, seq, id, stored_at, body) VALUES (?, ?, ?, ?, ?)`
-	_, err = tx.ExecContext(ctx, tx.Rebind(insert), string(l), seq+1, id, time.Now().UnixMilli(), body)
-	return seq + 1, err
+	_, err := db.ExecContext(ctx, db.Rebind(insert), string(l), seq, id, time.Now().UnixMilli(), body)
+	return err
 }
 
 // Prune deletes the events that are too many or too old. It keeps the newest of those, since

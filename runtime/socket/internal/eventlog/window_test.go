@@ -6,9 +6,9 @@ import (
 )
 
 func filled(first, last int64, size int) *window[int64] {
-	w, body := new(window[int64]), make([]byte, size)
+	w := new(window[int64])
 	for seq := first; seq <= last; seq++ {
-		w.add(Entry[int64]{Seq: seq, ID: fmt.Sprint("e", seq), Body: body})
+		w.add(Entry[int64]{seq: seq, ID: fmt.Sprint("e", seq), size: size})
 	}
 	return w
 }
@@ -16,16 +16,15 @@ func filled(first, last int64, size int) *window[int64] {
 func TestAWindowReplaysWhollyOrNotAtAll(t *testing.T) {
 	const gap = -1
 	holed := filled(1, 3, 0)
-	holed.add(Entry[int64]{Seq: 5, ID: "e5"})
+	holed.add(Entry[int64]{seq: 5, ID: "e5"})
 	for name, test := range map[string]struct {
 		window *window[int64]
 		cursor string
 		want   int
 	}{
-		"empty log":              {filled(1, 0, 0), Start, 0},
 		"emptied log":            {filled(1, 0, 0), "e1", gap},
-		"from the start":         {filled(1, 3, 0), Start, 3},
-		"pruned start":           {filled(2, 3, 0), Start, gap},
+		"from the start":         {filled(0, 3, 0), "e0", 3},
+		"pruned start":           {filled(2, 3, 0), "e0", gap},
 		"middle":                 {filled(2, 9, 0), "e4", 5},
 		"end":                    {filled(2, 9, 0), "e9", 0},
 		"as many as are kept":    {filled(1, MaxEvents+2, 0), "e2", MaxEvents},
@@ -40,7 +39,7 @@ func TestAWindowReplaysWhollyOrNotAtAll(t *testing.T) {
 		if !known {
 			got = gap
 		}
-		if head, _ := test.window.head(); got != test.want || got > 0 && entries[got-1].Seq != head {
+		if head, _ := test.window.head(); got != test.want || got > 0 && entries[got-1].seq != head {
 			t.Errorf("%s: got %d events, want %d", name, got, test.want)
 		}
 	}

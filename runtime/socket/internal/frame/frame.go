@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"unicode/utf8"
 )
 
@@ -122,11 +123,11 @@ func (f In) check() error {
 	return errors.New("the frame's type is not known")
 }
 
-// Encode returns the frame as it is sent.
-func (f Out) Encode() []byte {
-	data, _ := json.Marshal(f) // It holds only strings, integers and booleans.
-	if f.Body == nil {
-		return data
+// Write writes the frame. It does not copy the body, which all subscribers share.
+func (f Out) Write(w io.Writer) error {
+	err := json.NewEncoder(w).Encode(f) // That ends the line.
+	if err == nil && len(f.Body) > 0 {
+		_, err = w.Write(f.Body)
 	}
-	return append(append(data, '\n'), f.Body...)
+	return err
 }

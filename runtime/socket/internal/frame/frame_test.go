@@ -50,7 +50,9 @@ func FuzzDecode(f *testing.F) {
 			t.Fatalf("%+v came back as %+v, %v", in, again, err)
 		}
 		// An id is sent back, and must not be able to end the header.
-		header, body, _ := bytes.Cut(Out{Type: Reply, ID: in.ID, Body: []byte("1")}.Encode(), []byte("\n"))
+		var sent bytes.Buffer
+		_ = Out{Type: Reply, ID: in.ID, Body: []byte("1")}.Write(&sent)
+		header, body, _ := bytes.Cut(sent.Bytes(), []byte("\n"))
 		if out := new(Out); json.Unmarshal(header, out) != nil || out.ID != in.ID || string(body) != "1" {
 			t.Fatalf("the id %q was sent back as %s", in.ID, header)
 		}

@@ -19,8 +19,9 @@ const (
 	// writeTime is how long a client may take over a frame, and a second more for each slowestRate bytes.
 	writeTime   = 10 * time.Second
 	slowestRate = 64 << 10
-	// pongTime allows for a ping that waits behind a large frame.
-	pongTime = 30 * time.Second
+	// beatPeriod is short enough for proxies that close an idle connection.
+	beatPeriod = 15 * time.Second
+	pongTime   = 30 * time.Second
 )
 
 // The close codes of the bridge's own. The client reconnects after any close.
@@ -113,19 +114,31 @@ func (p *Peer) write(f frame.Out) {
 	if p.ctx.Err() != nil {
 		return
 	}
-	data := f.Encode()
-	ctx, cancel := context.WithTimeout(context.Background(), writeTime+time.Duration(len(data)/slowestRate)*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), writeTime+time.Duration(len(f.Body)/slowestRate)*time.Second)
 	defer cancel()
-	if err := p.conn.Write(ctx, websocket.MessageText, data); err != nil {
+	w, err := p.conn.Writer(ctx, websocket.MessageText)
+	if err == nil {
+		err = errors.Join(f.Write(w), w.Close())
+	}
+	if err != nil {
 		p.cancel(fmt.Errorf("the client is slow or gone: %w", err))
 	}
 }
 
-// Ping returns when the client has answered, or has been dropped for its silence.
-func (p *Peer) Ping() {
-	ctx, cancel := context.WithTimeout(context.Background(), pongTime)
-	defer cancel()
-	if err := p.conn.Ping(ctx); err != nil {
-		p.cancel(fmt.Errorf("the client does not answer: %w", err))
-	}
+// KeepAlive has beat write now and then, which shows the client that the socket works, and
+// drops a client that answers no ping.
+func (p *Peer) KeepAlive(beat func(write func(frame.Out))) {
+	time.AfterFunc(beatPeriod, func() {
+		if p.ctx.Err() != nil {
+			return
+		}
+		p.KeepAlive(beat)
+		p.Produce(beat)
+		ctx, cancel := context.WithTimeout(context.Background(), pongTime)
+		defer cancel()
+		// A ping fails sooner if a large frame is in its way, and that has a time limit of its own.
+		if err := p.conn.Ping(ctx); err != nil && ctx.Err() != nil {
+			p.cancel(fmt.Errorf("the client does not answer: %w", err))
+		}
+	})
 }
