@@ -7,7 +7,9 @@ import (
 	"errors"
 	"log"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -29,10 +31,23 @@ type System struct {
 
 // Run runs an example and cleans up. It ends the program on an error.
 func Run(example func(context.Context, *System) error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	run(ctx, example)
+}
+
+// Serve is like Run, for an example that goes on until it is interrupted.
+func Serve(example func(context.Context, *System) error) {
+	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer cancel()
+	run(ctx, example)
+}
+
+func run(ctx context.Context, example func(context.Context, *System) error) {
 	dir := must(os.MkdirTemp("", "matsgen-example"))
 	sys := &System{dir: dir, broker: memory.New(), stores: map[string]*sqlite.Store{}}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	err := example(ctx, sys)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	for _, node := range sys.nodes {
 		err = errors.Join(err, node.Stop(ctx))
 	}
