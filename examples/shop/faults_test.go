@@ -47,6 +47,7 @@ func surviveFaults(browser context.Context, t *testing.T) {
 	}
 	run("request lost", time.Hour, loseRequest)
 	run("acknowledgement lost", time.Hour, loseAcknowledgement)
+	run("acknowledgement lost until the order is done", time.Hour, loseAcknowledgementForLong)
 	run("reply lost", time.Hour, loseReply)
 	run("token refreshed", shortLife, refreshToken)
 	run("token expired", shortLife, expireToken)
@@ -84,7 +85,21 @@ func loseRequest(v *visit) {
 	order.finish()
 }
 
+// loseAcknowledgement has the request come again before it has an answer, so that only
+// its idempotency key can tell that it is a repeat.
 func loseAcknowledgement(v *visit) {
+	v.proxy.set(func(s *proxyState) { s.cutAt = "ack" })
+	order := v.place()
+	v.awaitCut()
+	v.awaitStored("placed")
+	v.reconnect(v.second)
+	testserver.Eventually(v.t, "the repeat is acknowledged", func() bool {
+		return len(v.proxy.passed(func(f frame) bool { return f.Type == "ack" && f.socket > 1 })) > 0
+	})
+	order.finish()
+}
+
+func loseAcknowledgementForLong(v *visit) {
 	v.proxy.set(func(s *proxyState) { s.cutAt = "ack" })
 	order := v.place()
 	v.awaitCut()
