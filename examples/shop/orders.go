@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"database/sql"
 	"strings"
 	"time"
 
@@ -45,8 +45,10 @@ type Order struct {
 type steps []string
 
 func (s *steps) Scan(column any) error {
-	*s = strings.Fields(fmt.Sprint(column))
-	return nil
+	var words sql.NullString
+	err := words.Scan(column)
+	*s = strings.Fields(words.String)
+	return err
 }
 
 // An OrderQuery asks for a customer's latest orders.

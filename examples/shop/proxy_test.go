@@ -116,12 +116,12 @@ func (p *proxy) serveSocket(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
 	}
-	defer back.CloseNow()
+	defer func() { _ = back.CloseNow() }()
 	front, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: protocols})
 	if err != nil {
 		return
 	}
-	defer front.CloseNow()
+	defer func() { _ = front.CloseNow() }()
 
 	var socket int
 	p.set(func(s *proxyState) { s.opened++; socket, s.hangUp = s.opened, hangUp })
