@@ -53,11 +53,11 @@ func (p page) texts(selector string) string {
 // useTheExample runs the program as a reader would, without servers.
 func useTheExample(browser context.Context, t *testing.T) {
 	example := startReplica(t, "example")
-	t.Cleanup(func() {
+	p := page{testbrowser.Open(browser, t, example.url.String())}
+	t.Cleanup(func() { // It must stop cleanly while the socket is open.
 		testserver.Require(t, example.cmd.Process.Signal(os.Interrupt))
 		testserver.Require(t, example.cmd.Wait())
 	})
-	p := page{testbrowser.Open(browser, t, example.url.String())}
 	p.See("#status", "connected")
 	p.order("Coffee", "good")
 	p.See("#answer", "is paid: €9.00")

@@ -59,7 +59,9 @@ type replica struct {
 func startReplica(t *testing.T, role string, args ...string) *replica {
 	t.Helper()
 	r := &replica{cmd: exec.Command(os.Args[0], args...)}
-	r.cmd.Env, r.cmd.Stderr = append(os.Environ(), "SHOP_TEST_ROLE="+role, "TMPDIR="+t.TempDir()), t.Output()
+	// A process that is killed in the end could not report a data race by its exit code.
+	r.cmd.Env = append(os.Environ(), "SHOP_TEST_ROLE="+role, "TMPDIR="+t.TempDir(), "GORACE=halt_on_error=1")
+	r.cmd.Stderr = t.Output()
 	_, err := r.cmd.StdinPipe()
 	testserver.Require(t, err)
 	stdout, err := r.cmd.StdoutPipe()
