@@ -57,16 +57,6 @@ func (b tab) seeTrouble(texts ...string) {
 		`&& !document.querySelector("#overview .good")`)
 }
 
-// eval returns the text of an expression at once.
-func (b tab) eval(expression string) string {
-	b.t.Helper()
-	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](`String(`+expression+`)`))
-	if err != nil {
-		b.t.Fatal(err)
-	}
-	return text
-}
-
 func hostWork(node *mats.Node, id string, work func(context.Context) error, options ...mats.HostOption) {
 	codegen.HostTerminator(node, id, func(ctx context.Context, _ *mats.Stage, _ order) error { return work(ctx) }, options)
 }

@@ -3,17 +3,14 @@ package monitor_test
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/google/uuid"
 
+	"github.com/matsgen/matsgen/internal/testbrowser"
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -21,85 +18,23 @@ import (
 	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
-// startChromium returns the context of a browser that ends with the test.
-func startChromium(t *testing.T) context.Context {
-	t.Helper()
-	path, err := "", fmt.Errorf("a browser is %w (Debian: chromium)", testserver.ErrNotInstalled)
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
-		if found, missing := exec.LookPath(name); missing == nil && path == "" {
-			path, err = found, nil
-		}
-	}
-	testserver.Require(t, err)
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.StartTimeout(3*time.Minute),
-		chromedp.WindowSize(1280, 900), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	ctx, cancel := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	testserver.Require(t, chromedp.Do(ctx))
-	return ctx
-}
+var startChromium = testbrowser.Start
 
-// A tab fails its test if a script throws, or the page's policy blocks something.
+// A tab is a [testbrowser.Tab], with methods for the monitor's pages.
 type tab struct {
-	t   *testing.T
-	ctx context.Context
+	t     *testing.T
+	ctx   context.Context
+	do    func(steps ...chromedp.Action[chromedp.Void])
+	eval  func(expression string) string
+	until func(expression string)
+	see   func(selector string, texts ...string)
+	click func(selector string)
 }
 
 func openTab(browser context.Context, t *testing.T, url string) tab {
 	t.Helper()
-	ctx, cancel := chromedp.NewContext(browser, chromedp.WithNewWindow(true)) // a hidden page does not refresh
-	testserver.Require(t, chromedp.Do(ctx))
-	console, done := chromedp.Console(ctx), make(chan struct{})
-	go func() {
-		defer close(done)
-		for message, err := range console {
-			if err == nil && t.Context().Err() == nil { // Once the test has ended, its servers may close before the tab.
-				t.Errorf("the console says: %+v", message)
-			}
-		}
-	}()
-	t.Cleanup(func() {
-		cancel()
-		<-done
-	})
-	b := tab{t, ctx}
-	b.do(chromedp.Navigate(url))
-	return b
-}
-
-func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, 3*time.Minute)
-	defer cancel()
-	if err := chromedp.Do(ctx, steps...); err != nil {
-		b.t.Fatal(err)
-	}
-}
-
-// until outlasts the page's navigations, during which evaluating fails.
-func (b tab) until(expression string) {
-	b.t.Helper()
-	testserver.Eventually(b.t, expression, func() bool {
-		ok, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+expression+`)`))
-		return ok
-	})
-}
-
-func (b tab) see(selector string, texts ...string) {
-	b.t.Helper()
-	for _, text := range texts {
-		b.until(fmt.Sprintf(`[...document.querySelectorAll(%q)].some(e => e.textContent.includes(%q))`, selector, text))
-	}
-}
-
-func (b tab) click(selector string) {
-	b.t.Helper()
-	b.see(selector, "")
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	b := testbrowser.Open(browser, t, url)
+	return tab{t, b.Context(), b.Do, b.Eval, b.Until, b.See, b.Click}
 }
 
 func (b tab) press(keys string) {
