@@ -14,6 +14,7 @@ var (
 	repository = os.DirFS("..")
 	goBlock    = regexp.MustCompile("(?s)```go\n(.*?)```")
 	jsBlock    = regexp.MustCompile("(?s)```js\n(.*?)```")
+	tsBlock    = regexp.MustCompile("(?s)```ts\n(.*?)```")
 	localLink  = regexp.MustCompile(`\]\(([^):#]+)[)#]`)
 )
 
@@ -39,9 +40,9 @@ func readAll(t *testing.T, extension string) map[string]string {
 
 func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
 
-// Every block of Go or JavaScript is an excerpt from a file that the other tests compile or run.
+// Every block of Go, JavaScript or TypeScript is an excerpt from a file that the other tests compile or run.
 func TestCodeInDocsIsRealCode(t *testing.T) {
-	for extension, blocks := range map[string]*regexp.Regexp{".go": goBlock, ".js": jsBlock} {
+	for extension, blocks := range map[string]*regexp.Regexp{".go": goBlock, ".js": jsBlock, ".ts": tsBlock} {
 		var sources strings.Builder
 		for _, source := range readAll(t, extension) {
 			sources.WriteString(squeeze(source) + "\n")
