@@ -2,10 +2,8 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -19,11 +17,7 @@ func TestMain(m *testing.M) { testserver.Main(m) }
 
 // The clients are those that docs/languages.md shows.
 func TestPlainClients(t *testing.T) {
-	home, _ := os.UserHomeDir()
-	packages := filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "matsgen", "clients")
-	if _, err := os.Stat(filepath.Join(packages, "installed")); err != nil {
-		testserver.Require(t, fmt.Errorf("the clients' libraries are %w; run .ci/install-clients", testserver.ErrNotInstalled))
-	}
+	packages := testserver.NodeModules(t, "clients")
 	server := testserver.OwnRabbit(t, testserver.RabbitSTOMP())
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 5*time.Minute)
 	defer cancel()
@@ -43,7 +37,7 @@ func TestPlainClients(t *testing.T) {
 	}
 	client := func(script string, args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, "node", append([]string{filepath.Join("clients", script)}, args...)...)
-		cmd.Env = append(cmd.Environ(), "NODE_PATH="+filepath.Join(packages, "node_modules"), "AMQP_URL=amqp://shop:secret@"+server.Addr(), "STOMP_ADDR="+server.STOMPAddr())
+		cmd.Env = append(cmd.Environ(), "NODE_PATH="+packages, "AMQP_URL=amqp://shop:secret@"+server.Addr(), "STOMP_ADDR="+server.STOMPAddr())
 		cmd.Stderr = t.Output()
 		return cmd
 	}

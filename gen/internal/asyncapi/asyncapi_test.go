@@ -2,13 +2,10 @@ package asyncapi_test
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -59,15 +56,11 @@ type (
 // validate runs the packages that .ci/install-asyncapi installs.
 func validate(t *testing.T, trials ...trial) []outcome {
 	t.Helper()
-	home, _ := os.UserHomeDir()
-	dir := filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "matsgen", "asyncapi")
-	if _, err := os.Stat(filepath.Join(dir, "installed")); err != nil {
-		testserver.Require(t, fmt.Errorf("the AsyncAPI parser is %w; run .ci/install-asyncapi", testserver.ErrNotInstalled))
-	}
+	packages := testserver.NodeModules(t, "asyncapi")
 	input, err := json.Marshal(trials)
 	must(t, err)
 	cmd := exec.CommandContext(t.Context(), "node", "testdata/validate.cjs")
-	cmd.Env, cmd.Stdin = append(cmd.Environ(), "NODE_PATH="+filepath.Join(dir, "node_modules")), bytes.NewReader(input)
+	cmd.Env, cmd.Stdin = append(cmd.Environ(), "NODE_PATH="+packages), bytes.NewReader(input)
 	out, err := cmd.Output()
 	must(t, err)
 	var outcomes []outcome

@@ -2,7 +2,6 @@ package typescript_test
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -39,14 +38,9 @@ func run(t *testing.T, dir string, input []byte, args ...string) []byte {
 // newProject returns a copy of testdata/project, with the packages that .ci/install-typescript installs.
 func newProject(t *testing.T) string {
 	t.Helper()
-	home, _ := os.UserHomeDir()
-	tools := filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "matsgen", "typescript")
-	if _, err := os.Stat(filepath.Join(tools, "installed")); err != nil {
-		testserver.Require(t, fmt.Errorf("the TypeScript compiler is %w; run .ci/install-typescript", testserver.ErrNotInstalled))
-	}
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("testdata/project")))
-	must(t, os.Symlink(filepath.Join(tools, "node_modules"), filepath.Join(dir, "node_modules")))
+	must(t, os.Symlink(testserver.NodeModules(t, "typescript"), filepath.Join(dir, "node_modules")))
 	return dir
 }
 
