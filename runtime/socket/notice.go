@@ -4,10 +4,10 @@ import (
 	"context"
 	"sync"
 
+	"github.com/matsgen/matsgen/runtime/internal/serial"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/socket/internal/eventlog"
 	"github.com/matsgen/matsgen/runtime/socket/internal/replies"
-	"github.com/matsgen/matsgen/runtime/socket/internal/serial"
 )
 
 // maxNoticed is the size of the largest reply that is sent to all replicas. A larger one is

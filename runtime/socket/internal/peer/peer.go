@@ -11,8 +11,8 @@ import (
 	"github.com/coder/websocket"
 	"golang.org/x/time/rate"
 
+	"github.com/matsgen/matsgen/runtime/internal/serial"
 	"github.com/matsgen/matsgen/runtime/socket/internal/frame"
-	"github.com/matsgen/matsgen/runtime/socket/internal/serial"
 )
 
 const (

@@ -1,0 +1,179 @@
+package nats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/matsgen/matsgen/runtime/driver"
+)
+
+const (
+	// privateLife is how long a private queue outlasts its node.
+	privateLife = 5 * time.Minute
+	// maxTransient bounds the memory of a transient queue that nobody consumes, since only a consumer drops what has expired.
+	maxTransient = 1_000_000
+)
+
+// streamOf returns the stream that takes a destination's messages.
+func (n names) streamOf(q driver.Queue) jetstream.StreamConfig {
+	switch q.Kind {
+	case driver.Durable:
+		return jetstream.StreamConfig{Name: n.of(q.Name), Subjects: []string{n.subjectOf(q)}, Retention: jetstream.WorkQueuePolicy}
+	case driver.Transient:
+		config := n.streamOf(driver.Queue{Name: q.Name})
+		config.Storage, config.MaxMsgs = jetstream.MemoryStorage, maxTransient
+		return config
+	case driver.Private:
+		return jetstream.StreamConfig{Name: n.private, Subjects: []string{n.all("private")}, Retention: jetstream.InterestPolicy, Storage: jetstream.MemoryStorage}
+	default:
+		return jetstream.StreamConfig{Name: n.topics, Subjects: []string{n.all("topic")}, Retention: jetstream.InterestPolicy}
+	}
+}
+
+var anyTopic = driver.Queue{Kind: driver.Topic}
+
+// withReplicas creates something with three replicas, or with one on a server that is alone. It never
+// settles for one in a cluster, where that would last beyond the outage that caused it.
+func withReplicas[T any](create func(replicas int) (T, error)) (T, error) {
+	created, err := create(3)
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.ErrorCode == codeNotClustered {
+		return create(1)
+	}
+	return created, err
+}
+
+// declareStream leaves an existing stream as it is, but for adding subjects, so an operator's changes stay.
+func (s *session) declareStream(ctx context.Context, q driver.Queue, subjects ...string) (stream jetstream.Stream, _ error) {
+	want := s.names.streamOf(q)
+	want.Subjects = append(want.Subjects, subjects...)
+	err := s.call(ctx, func(ctx context.Context) (err error) {
+		if stream, err = s.js.Stream(ctx, want.Name); errors.Is(err, jetstream.ErrStreamNotFound) {
+			stream, err = withReplicas(func(replicas int) (jetstream.Stream, error) {
+				want.Replicas = replicas
+				return s.js.CreateStream(ctx, want)
+			})
+		}
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			stream, err = s.js.Stream(ctx, want.Name)
+		}
+		if err != nil {
+			return err
+		}
+		has := stream.CachedInfo().Config
+		if has.Storage != want.Storage || has.Retention != want.Retention {
+			return fmt.Errorf("%w: its stream %s has storage %v and retention %v, and needs %v and %v", driver.ErrRefused, want.Name, has.Storage, has.Retention, want.Storage, want.Retention)
+		}
+		if lacking := slices.DeleteFunc(want.Subjects, func(subject string) bool { return slices.Contains(has.Subjects, subject) }); len(lacking) > 0 {
+			has.Subjects = append(has.Subjects, lacking...)
+			stream, err = s.js.UpdateStream(ctx, has)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("declare %s%s: %w", s.names.prefix, q.Name, err)
+	}
+	return stream, nil
+}
+
+// A tap is a consumer on the server, through which a queue gets some or all of its messages.
+type tap struct {
+	// on is a destination of the consumer's stream, and subjects are further ones that this must take.
+	on       driver.Queue
+	subjects []string
+	config   jetstream.ConsumerConfig
+}
+
+func newTap(on driver.Queue, name, filter string) tap {
+	config := jetstream.ConsumerConfig{
+		Durable: name, FilterSubject: filter, AckPolicy: jetstream.AckExplicitPolicy, AckWait: leaseTime, MaxAckPending: -1, MaxWaiting: 1 << 16,
+	}
+	if filter != "" {
+		config.DeliverPolicy = jetstream.DeliverNewPolicy
+	}
+	return tap{on: on, config: config}
+}
+
+// tapsOf returns those of a source, and that of a topic to which an earlier one has subscribed its queue.
+func (s *session) tapsOf(ctx context.Context, source driver.Source) ([]tap, error) {
+	q, name, form := source.Queue, s.names.of(source.Queue.Name), envelopes
+	if source.Plain {
+		form = allForNodes
+	}
+	own, ofTopic := newTap(q, queueReaders, ""), newTap(anyTopic, name, s.names.topic(form, source.Topic))
+	switch {
+	case q.Kind == driver.Private:
+		if own = newTap(q, name, s.names.subjectOf(q)); source.Topic != "" {
+			own = ofTopic
+		}
+		own.config.InactiveThreshold = privateLife
+		return []tap{own}, nil
+	case source.Topic != "":
+		return []tap{own, ofTopic}, nil
+	case source.Plain:
+		own.subjects = []string{s.names.subject("json", q.Name)}
+	}
+	earlier, err := s.consumerInfo(ctx, s.names.topics, name)
+	if earlier == nil {
+		return []tap{own}, err
+	}
+	return []tap{own, newTap(anyTopic, name, earlier.Config.FilterSubject)}, nil
+}
+
+// consumerInfo returns nil if there is no such consumer.
+func (s *session) consumerInfo(ctx context.Context, stream, name string) (info *jetstream.ConsumerInfo, _ error) {
+	err := s.call(ctx, func(ctx context.Context) error {
+		consumer, err := s.js.Consumer(ctx, stream, name)
+		if err == nil {
+			info = consumer.CachedInfo()
+		}
+		return unlessMissing(err)
+	})
+	return info, err
+}
+
+func unlessMissing(err error) error {
+	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return nil
+	}
+	return err
+}
+
+// declareTap reports whether the consumer was missing, also with an error.
+func (s *session) declareTap(ctx context.Context, t tap) (missing bool, _ error) {
+	stream, err := s.declareStream(ctx, t.on, t.subjects...)
+	if err != nil {
+		return false, err
+	}
+	info, err := s.consumerInfo(ctx, stream.CachedInfo().Config.Name, t.config.Durable)
+	switch {
+	case err != nil:
+		return false, err
+	case info == nil:
+		return true, s.call(ctx, func(ctx context.Context) error { _, err := stream.CreateConsumer(ctx, t.config); return err })
+	case info.Config.FilterSubject != t.config.FilterSubject:
+		return false, fmt.Errorf("%w: the queue is subscribed to %s; give the subscription a new id, or retire it first", driver.ErrRefused, info.Config.FilterSubject)
+	}
+	return false, nil
+}
+
+func (s *session) deleteConsumer(ctx context.Context, stream, name string) error {
+	return s.call(ctx, func(ctx context.Context) error { return unlessMissing(s.js.DeleteConsumer(ctx, stream, name)) })
+}
+
+// declareBucket returns a key-value bucket whose entries last for ttl, or for ever with 0.
+func (s *session) declareBucket(ctx context.Context, name string, ttl time.Duration) (bucket jetstream.KeyValue, _ error) {
+	err := s.call(ctx, func(ctx context.Context) (err error) {
+		if bucket, err = s.js.KeyValue(ctx, name); errors.Is(err, jetstream.ErrBucketNotFound) {
+			bucket, err = withReplicas(func(replicas int) (jetstream.KeyValue, error) {
+				return s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, TTL: ttl, Replicas: replicas})
+			})
+		}
+		return err
+	})
+	return bucket, err
+}
