@@ -49,6 +49,7 @@ func Main(m *testing.M) {
 	sharedManaged.close()
 	sharedPostgres.close()
 	sharedMySQL.close()
+	sharedNATS.close()
 	os.Exit(code)
 }
 
