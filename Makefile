@@ -36,6 +36,14 @@ test-mysql8:
 		micromamba create --yes --quiet --prefix "$(MYSQL8)" --override-channels --channel conda-forge mysql-server=8.4.2
 	MATSGEN_MYSQL_SERVER="$(MYSQL8)/bin/mysqld" $(TEST) ./runtime/mysql -run TemporaryTables
 
+# The NATS driver, once more on a current server. Debian's is the oldest that it supports.
+NATS_VERSION := 2.15.3
+.PHONY: test-nats
+test-nats: servers
+	@"$(TOOLS)/nats-server" --version 2>/dev/null | grep -qxF 'nats-server: v$(NATS_VERSION)' || \
+		GOBIN="$(TOOLS)" go install github.com/nats-io/nats-server/v2@v$(NATS_VERSION)
+	MATSGEN_NATS_SERVER="$(TOOLS)/nats-server" $(TEST) ./runtime/nats
+
 servers:
 	@.ci/install-servers
 	@.ci/install-asyncapi
