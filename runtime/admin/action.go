@@ -79,7 +79,7 @@ func (c *Client) act(ctx context.Context, verb string, box Box, a Action, move m
 	log.Info("acting on dead letters") // which is all that a killed action leaves
 	choice, result, callers, blobs := newChoice(a), Result{}, &callerCheck{Client: c}, blobKeys{}
 	var unlogged []string
-	total, err := c.scan(ctx, box, choice.complete, func(p *pass, batch []driver.Message) error {
+	total, err := c.scan(ctx, c.admin.Open, box, choice.complete, func(p *pass, batch []driver.Message) error {
 		chosen := choice.among(box, batch)
 		moved, deleted, err := c.moveBatch(p.lingering, chosen, move, callers, &result)
 		moved = append(moved, deleted...)

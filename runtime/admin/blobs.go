@@ -56,7 +56,8 @@ func (c *Client) releaseBlobs(ctx context.Context, endpoint string, keys blobKey
 	var err error
 	for _, box := range boxesOf(endpoint) {
 		if err == nil {
-			_, err = c.scan(ctx, box, never, func(_ *pass, batch []driver.Message) error {
+			// Taking a turn waits out an action that is moving letters between the boxes.
+			_, err = c.scan(ctx, c.admin.Open, box, never, func(_ *pass, batch []driver.Message) error {
 				keys.spare(batch...)
 				return nil
 			})

@@ -22,26 +22,27 @@ type Listing struct {
 	Partial bool `json:"partial"`
 }
 
-// Browse looks at the first 1,000 letters of a box, or at about 16 MiB of them. It gives
-// [ErrBusy] after waiting [Config.Patience] for its turn.
+// Browse looks at the first 1,000 letters of a box, or at about 16 MiB of them. On a broker
+// where readers take turns, it gives [ErrBusy] after waiting [Config.Patience] for its own.
 func (c *Client) Browse(ctx context.Context, box Box) (Listing, error) {
 	listing := Listing{Letters: []Letter{}}
-	err := c.read(ctx, box, c.patience, func(p *pass) error {
+	err := c.read(ctx, c.admin.Browse, box, c.patience, func(p *pass) error {
+		err := p.each(always, c.visiting(box, func(l Letter, _ int) { listing.Letters = append(listing.Letters, l) }))
 		listing.Total = p.Len()
-		return p.each(always, c.visiting(box, func(l Letter, _ int) { listing.Letters = append(listing.Letters, l) }))
+		return err
 	})
 	listing.Partial = len(listing.Letters) < listing.Total
 	return listing, err
 }
 
 // Walk shows visit every letter in a box, however long that takes, and leaves them
-// there. Nobody else can see them meanwhile, so visit should be quick. It also gets
+// there. Others may have to wait meanwhile, so visit should be quick. It also gets
 // the number of letters in the box. A box that does not exist is empty.
 //
 // Letters that a Call may still wait for are checked with its process, which has 3
 // seconds to answer. The same goes for Browse, Get and Reissue.
 func (c *Client) Walk(ctx context.Context, box Box, visit func(letter Letter, total int)) error {
-	_, err := c.scan(ctx, box, never, c.visiting(box, visit))
+	_, err := c.scan(ctx, c.admin.Browse, box, never, c.visiting(box, visit))
 	return err
 }
 
@@ -73,7 +74,7 @@ func (c *Client) Find(ctx context.Context, box Box, id string, progress func(exa
 		return nil, invalid("the id is empty")
 	}
 	var found *entry
-	_, err := c.scan(ctx, box, func() bool { return found != nil }, func(p *pass, batch []driver.Message) error {
+	_, err := c.scan(ctx, c.admin.Browse, box, func() bool { return found != nil }, func(p *pass, batch []driver.Message) error {
 		for _, m := range batch {
 			if found == nil && (m.ID == id || letterID(m) == id || traceID(m) == id) {
 				found = newEntry(box, m)
@@ -105,7 +106,7 @@ const (
 
 // A pass goes through a box once.
 //
-// RabbitMQ puts letters that were held behind those that were given back earlier.
+// A broker may put letters that were held behind those that were given back earlier.
 // So every pass goes as deep as a look, however little it needs, and then the head
 // of the queue keeps its order.
 type pass struct {
@@ -119,13 +120,15 @@ type pass struct {
 // A batchFunc is given the messages of a pass, batch after batch.
 type batchFunc = func(*pass, []driver.Message) error
 
+// An opener is [driver.Admin.Browse] for a pass that only looks, and otherwise [driver.Admin.Open].
+type opener func(ctx context.Context, queue string) (driver.Reader, error)
+
 // scan is a pass that calls use with batch after batch, until enough says so, or else has
 // seen every letter. It returns how many the box had.
-func (c *Client) scan(ctx context.Context, box Box, enough func() bool, use batchFunc) (total int, err error) {
-	err = c.read(ctx, box, longestWait, func(p *pass) error {
-		total = p.Len()
+func (c *Client) scan(ctx context.Context, open opener, box Box, enough func() bool, use batchFunc) (total int, err error) {
+	err = c.read(ctx, open, box, longestWait, func(p *pass) error {
 		err := p.each(enough, use)
-		if err == nil && !enough() && p.examined < total {
+		if total = p.Len(); err == nil && !enough() && p.examined < total {
 			return fmt.Errorf("someone else took %d of the %d letters meanwhile; try again", total-p.examined, total)
 		}
 		return err
@@ -134,14 +137,14 @@ func (c *Client) scan(ctx context.Context, box Box, enough func() bool, use batc
 }
 
 // read calls use with a pass through the box, waiting up to wait for its turn.
-func (c *Client) read(ctx context.Context, box Box, wait time.Duration, use func(*pass) error) error {
+func (c *Client) read(ctx context.Context, open opener, box Box, wait time.Duration, use func(*pass) error) error {
 	if err := box.check(); err != nil {
 		return err
 	}
-	return c.readQueue(ctx, box.queue(), wait, use)
+	return c.readQueue(ctx, open, box.queue(), wait, use)
 }
 
-func (c *Client) readQueue(ctx context.Context, queue string, wait time.Duration, use func(*pass) error) error {
+func (c *Client) readQueue(ctx context.Context, open opener, queue string, wait time.Duration, use func(*pass) error) error {
 	if err := cmp.Or(ctx.Err(), context.Cause(c.life)); err != nil {
 		return err
 	}
@@ -149,7 +152,7 @@ func (c *Client) readQueue(ctx context.Context, queue string, wait time.Duration
 	defer cancel()
 	lingering, stop := linger(ctx, c.grace)
 	defer stop()
-	reader, err := c.open(ctx, lingering, queue, time.Now().Add(wait))
+	reader, err := open.inTurn(ctx, lingering, queue, time.Now().Add(wait))
 	if err == nil {
 		err = use(&pass{Reader: reader, ctx: ctx, lingering: lingering})
 		err = cmp.Or(err, reader.Close(lingering))
@@ -160,9 +163,9 @@ func (c *Client) readQueue(ctx context.Context, queue string, wait time.Duration
 	return err
 }
 
-func (c *Client) open(ctx, lingering context.Context, queue string, deadline time.Time) (driver.Reader, error) {
+func (open opener) inTurn(ctx, lingering context.Context, queue string, deadline time.Time) (driver.Reader, error) {
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		reader, err := c.admin.Open(lingering, queue)
+		reader, err := open(lingering, queue)
 		if !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
 			return reader, err
 		}

@@ -162,7 +162,7 @@ func (x *Index) Narrow(q Query) *Index {
 // Count returns how many letters a box has now, which tells cheaply whether an [Index] is
 // out of date. It gives [ErrBusy] rather than wait long, and may reorder the queue.
 func (c *Client) Count(ctx context.Context, box Box) (letters int, err error) {
-	err = c.read(ctx, box, c.patience/4, func(p *pass) error {
+	err = c.read(ctx, c.admin.Browse, box, c.patience/4, func(p *pass) error {
 		letters = p.Len()
 		return nil
 	})

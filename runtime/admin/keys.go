@@ -162,7 +162,7 @@ func (c *Client) KeyAlerts(ctx context.Context, overview Overview) (alerts []Ale
 
 // keyedLetters takes one look, and reads only headers.
 func (c *Client) keyedLetters(ctx context.Context, box Box) (letters []Letter, whole bool, err error) {
-	err = c.read(ctx, box, rollCallTime, func(p *pass) error {
+	err = c.read(ctx, c.admin.Browse, box, rollCallTime, func(p *pass) error {
 		err := p.each(always, func(_ *pass, batch []driver.Message) error {
 			for _, m := range batch {
 				if m.Headers[flow.HeaderKey] != "" || m.Headers[flow.HeaderCallerKey] != "" {

@@ -115,8 +115,12 @@ func (c *Client) checkNotHosted(ctx context.Context, endpoint string) error {
 
 // measure returns the length of a queue that has no consumer.
 func (c *Client) measure(ctx context.Context, queue string) (length int, err error) {
-	err = c.readUnused(ctx, queue, func(p *pass) error {
-		if length = p.Len(); classify(queue).Stage != "" {
+	open, ofStage := c.admin.Browse, classify(queue).Stage != ""
+	if ofStage {
+		open = c.admin.Open // which tells of a consumer
+	}
+	err = c.readUnused(ctx, open, queue, func(p *pass) error {
+		if length = p.Len(); ofStage {
 			return nil
 		}
 		return p.each(always, func(*pass, []driver.Message) error { return nil }) // which keeps the letters' order
@@ -124,9 +128,9 @@ func (c *Client) measure(ctx context.Context, queue string) (length int, err err
 	return length, err
 }
 
-func (c *Client) readUnused(ctx context.Context, queue string, use func(*pass) error) error {
+func (c *Client) readUnused(ctx context.Context, open opener, queue string, use func(*pass) error) error {
 	// The wait is for someone's look to end, and for the broker to notice that our own has.
-	err := c.readQueue(ctx, queue, rollCallTime, use)
+	err := c.readQueue(ctx, open, queue, rollCallTime, use)
 	if errors.Is(err, ErrBusy) {
 		return fmt.Errorf("the queue %s%s is %w: it has a consumer", c.prefix, queue, ErrInUse)
 	}
@@ -154,7 +158,7 @@ func (c *Client) retireQueue(ctx context.Context, queue string, done *Retirement
 func (c *Client) drain(ctx context.Context, queue string, done *Retirement, blobs blobKeys) (err error) {
 	for passes, empty := 0, false; passes < maxDrains && !empty && err == nil; passes++ {
 		var head *driver.Message
-		err = c.readUnused(ctx, queue, func(p *pass) error {
+		err = c.readUnused(ctx, c.admin.Open, queue, func(p *pass) error {
 			empty = p.Len() == 0
 			return p.each(never, func(p *pass, batch []driver.Message) error {
 				all := make([]int, len(batch))

@@ -66,7 +66,7 @@ func (c *Client) Select(ctx context.Context, box Box, a Action) (*Selection, err
 		return nil, err
 	}
 	choice, s := newChoice(a), &Selection{copies: map[string]int{}}
-	total, err := c.scan(ctx, box, choice.complete, func(p *pass, batch []driver.Message) error {
+	total, err := c.scan(ctx, c.admin.Browse, box, choice.complete, func(p *pass, batch []driver.Message) error {
 		for _, chosen := range choice.among(box, batch) {
 			s.add(&chosen.Letter)
 		}

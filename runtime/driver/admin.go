@@ -31,8 +31,13 @@ type Admin interface {
 	// Exists reports whether there is such a queue.
 	Exists(ctx context.Context, queue string) (bool, error)
 	// Open starts to read a Durable or Transient queue from its head. One that does
-	// not exist reads as empty. ctx bounds only the call.
+	// not exist reads as empty. ctx bounds only the call. A queue is open to one caller
+	// at a time, so that two cannot act on one message.
 	Open(ctx context.Context, queue string) (Reader, error)
+	// Browse is Open for a caller that will not call Remove. On a broker that can browse,
+	// it never gives ErrBusy nor causes it, and its Reader holds nothing and sees what
+	// others hold. On any other broker it is the same as Open.
+	Browse(ctx context.Context, queue string) (Reader, error)
 	// Delete removes a queue and its subscriptions to topics, whoever uses it, and
 	// returns how many messages went with it. One that does not exist had none.
 	Delete(ctx context.Context, queue string) (messages int, err error)
@@ -51,11 +56,13 @@ type QueueStats struct {
 	RatesOff bool
 }
 
-// A Reader holds each message that it has read, out of others' sight, until it is
-// removed or the Reader ends, by Close or with its process. After an error, only
-// Close may be called. It is not safe for concurrent use.
+// A Reader from [Admin.Open] holds each message that it has read, out of the reach of
+// consumers, until it is removed or the Reader ends, by Close or with its process. After
+// an error, only Close may be called. It is not safe for concurrent use.
 type Reader interface {
 	// Len is how many messages the queue had when it was opened. No more are read.
+	// Once a Reader that holds nothing has come to the end, Len leaves out those that
+	// were removed before it reached them. So a shortfall means that some were hidden.
 	Len() int
 	// Next returns the following messages, or none at the end. There are at most
 	// limit, which is positive, and few enough to keep in memory. Their headers are

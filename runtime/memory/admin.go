@@ -84,6 +84,11 @@ func (a *admin) Delete(ctx context.Context, name string) (int, error) {
 	return len(q.ready), nil
 }
 
+// Browse takes its turn, as on RabbitMQ, so that tests meet what production may.
+func (a *admin) Browse(ctx context.Context, name string) (driver.Reader, error) {
+	return a.Open(ctx, name)
+}
+
 func (a *admin) Open(ctx context.Context, name string) (driver.Reader, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

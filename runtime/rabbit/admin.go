@@ -53,6 +53,11 @@ func (a *admin) Exists(ctx context.Context, queue string) (bool, error) {
 	return err == nil, err
 }
 
+// Browse takes its turn, since AMQP shows a message only by delivering it.
+func (a *admin) Browse(ctx context.Context, queue string) (driver.Reader, error) {
+	return a.Open(ctx, queue)
+}
+
 func (a *admin) Delete(ctx context.Context, queue string) (messages int, err error) {
 	err = a.call(ctx, queue, func(s *adminSession) (err error) {
 		// Quorum queues take neither if-unused nor if-empty.

@@ -21,6 +21,8 @@ type AdminCapabilities struct {
 	Listing bool
 	// Rates says that the listing has rates. Without them, it sets RatesOff.
 	Rates bool
+	// Browsing says that Browse takes no turn. Without it, Browse is as exclusive as Open.
+	Browsing bool
 }
 
 // Admin checks that broker keeps the contract of [driver.Admin]. The subtests run
@@ -70,15 +72,38 @@ func (r *adminRig) exists() bool {
 
 func (r *adminRig) open() driver.Reader {
 	r.t.Helper()
-	ctx := r.patience()
-	reader, err := r.admin.Open(ctx, letters.Name)
-	for errors.Is(err, driver.ErrBusy) && ctx.Err() == nil {
-		time.Sleep(rand.N(20 * time.Millisecond))
-		reader, err = r.admin.Open(ctx, letters.Name)
+	return r.inTurn(r.admin.Open)
+}
+
+// browse waits for its turn only if the broker may make it.
+func (r *adminRig) browse() driver.Reader {
+	r.t.Helper()
+	if r.has.Browsing {
+		return r.atOnce(r.admin.Browse)
 	}
+	return r.inTurn(r.admin.Browse)
+}
+
+type opener = func(context.Context, string) (driver.Reader, error)
+
+func (r *adminRig) atOnce(open opener) driver.Reader {
+	r.t.Helper()
+	reader, err := open(r.patience(), letters.Name)
 	r.must("open", err)
 	r.t.Cleanup(func() { _ = reader.Close(context.Background()) })
 	return reader
+}
+
+func (r *adminRig) inTurn(open opener) driver.Reader {
+	r.t.Helper()
+	return r.atOnce(func(ctx context.Context, queue string) (driver.Reader, error) {
+		reader, err := open(ctx, queue)
+		for errors.Is(err, driver.ErrBusy) && ctx.Err() == nil {
+			time.Sleep(rand.N(20 * time.Millisecond))
+			reader, err = open(ctx, queue)
+		}
+		return reader, err
+	})
 }
 
 // read takes up to n messages, removes those that drop picks, and closes the reader.
@@ -96,7 +121,9 @@ func (r *adminRig) read(reader driver.Reader, n int, drop func(id string) bool) 
 				dropped = append(dropped, i)
 			}
 		}
-		r.must("remove", reader.Remove(r.patience(), dropped))
+		if drop != nil {
+			r.must("remove", reader.Remove(r.patience(), dropped))
+		}
 	}
 	r.must("close", reader.Close(r.patience()))
 	return ids
@@ -105,7 +132,12 @@ func (r *adminRig) read(reader driver.Reader, n int, drop func(id string) bool) 
 // expect reads up to n messages, and wants these.
 func (r *adminRig) expect(n int, want []string) {
 	r.t.Helper()
-	if got := r.read(r.open(), n, nil); !slices.Equal(got, want) {
+	r.expectOf(r.open(), n, want)
+}
+
+func (r *adminRig) expectOf(reader driver.Reader, n int, want []string) {
+	r.t.Helper()
+	if got := r.read(reader, n, nil); !slices.Equal(got, want) {
 		same := 0
 		for same < min(len(got), len(want)) && got[same] == want[same] {
 			same++
@@ -117,8 +149,8 @@ func (r *adminRig) expect(n int, want []string) {
 func (adminSuite) MessageIsReadIntact(t *testing.T, r *adminRig) {
 	sent := driver.Message{To: letters, ID: "\x1b[2J", Headers: map[string]string{"mats-error": "a\nb"}, Body: []byte{0, 0xff}}
 	r.must("publish", Await(t, r.Post(sent)))
-	for range 2 {
-		reader := r.open()
+	for _, open := range []func() driver.Reader{r.open, r.browse, r.open} {
+		reader := open()
 		got, err := reader.Next(r.patience(), 10)
 		r.must("next", err)
 		if len(got) != 1 || reader.Len() != 1 || got[0].ID != sent.ID || !maps.Equal(got[0].Headers, sent.Headers) || !bytes.Equal(got[0].Body, sent.Body) {
@@ -141,6 +173,7 @@ func (adminSuite) DeletedQueueIsGone(t *testing.T, r *adminRig) {
 
 func (adminSuite) MissingQueueStaysMissing(t *testing.T, r *adminRig) {
 	r.expect(10, nil)
+	r.expectOf(r.browse(), 10, nil)
 	if r.exists() {
 		t.Fatal("reading created the queue")
 	}
@@ -201,6 +234,57 @@ func (adminSuite) SecondReaderIsTurnedAway(t *testing.T, r *adminRig) {
 	}
 	r.must("close", first.Close(r.patience()))
 	r.expect(10, ids)
+}
+
+func (adminSuite) ConsumedQueueIsBusy(t *testing.T, r *adminRig) {
+	r.fill(1)
+	deliveries, _ := r.Listen(letters, 2)
+	Await(t, deliveries).Ack()
+	if _, err := r.admin.Open(r.patience(), letters.Name); !errors.Is(err, driver.ErrBusy) {
+		t.Fatalf("Open gave %v, want ErrBusy", err)
+	}
+}
+
+func (adminSuite) BrowsingLeavesEverything(_ *testing.T, r *adminRig) {
+	ids := r.fill(30)
+	reader := r.browse()
+	r.Send(letters, "later")
+	r.expectOf(reader, 50, ids)
+	r.expect(50, append(ids, "later"))
+}
+
+func (adminSuite) BrowsersTakeTurnsOnlyIfTheyMust(t *testing.T, r *adminRig) {
+	ids := r.fill(5)
+	first := r.browse()
+	_, err := first.Next(r.patience(), 2)
+	r.must("next", err)
+	if !r.has.Browsing {
+		for _, open := range []opener{r.admin.Open, r.admin.Browse} {
+			if _, err := open(r.patience(), letters.Name); !errors.Is(err, driver.ErrBusy) {
+				t.Fatalf("a second reader gave %v, want ErrBusy", err)
+			}
+		}
+		return
+	}
+	holder := r.atOnce(r.admin.Open)
+	held, err := holder.Next(r.patience(), 2)
+	if r.must("next", err); len(held) == 0 || held[0].ID != ids[0] {
+		t.Fatalf("beside a browser, Open read %+v", held)
+	}
+	r.expectOf(r.browse(), 10, ids)
+}
+
+func (adminSuite) BrowserOutlastsRemovals(t *testing.T, r *adminRig) {
+	skipUnless(t, r.has.Browsing, "Browsing")
+	ids := r.fill(6)
+	browser := r.browse()
+	r.read(r.open(), 10, func(id string) bool { return id != ids[1] && id != ids[3] })
+	r.Send(letters, "later")
+	// It may have fetched some before they went.
+	got := r.read(browser, 10, nil)
+	if !slices.Contains(got, ids[1]) || !slices.Contains(got, ids[3]) || slices.Contains(got, "later") || browser.Len() != len(got) {
+		t.Fatalf("read %v, and Len is %d; want %s and %s among them, none later, and their number", got, browser.Len(), ids[1], ids[3])
+	}
 }
 
 func (adminSuite) RacingReadersSeeEverything(t *testing.T, r *adminRig) {
