@@ -21,7 +21,7 @@ import (
 
 var (
 	// ErrNoListing is wrapped by an error of [Client.Queues] that an operator has to
-	// mend, as by enabling RabbitMQ's management plugin. Its text says how. All
+	// mend. Its text, which is the driver's, says how. All
 	// else but retiring works without. An outage of the broker gives another error.
 	ErrNoListing = driver.ErrNoListing
 	// ErrBusy is wrapped by the error for dead letters that someone else held for
@@ -41,7 +41,7 @@ var (
 
 // Config describes a client.
 type Config struct {
-	// Broker is rabbit.New(url), or the nodes' memory.New(). Required.
+	// Broker is rabbit.New(url), nats.New(url), or the nodes' memory.New(). Required.
 	Broker driver.Broker
 	// Prefix is that of the nodes. The default is "mats.".
 	Prefix string
@@ -50,9 +50,10 @@ type Config struct {
 	App string
 	// ManagementURL is where RabbitMQ's management API is, such as
 	// https://host:15671. The default is port 15672 of the AMQP URL's host, or
-	// 15671 with amqps. The AMQP credentials are used unless it has its own.
+	// 15671 with amqps. The AMQP credentials are used unless it has its own. Other
+	// brokers need none.
 	ManagementURL string
-	// Patience is how long Browse waits for its turn, and nodes have to answer
+	// Patience is how long Browse waits if it must take turns, and nodes have to answer
 	// before a call returns what it has. The default, 500 ms, suits a web page.
 	Patience time.Duration
 	// Logger gets a line as each action begins, and one as it ends. It defaults
@@ -92,7 +93,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	}
 	broker, ok := config.Broker.(driver.Administrable)
 	if !ok {
-		return nil, invalid("Config.Broker is %T, which cannot be looked into; use package rabbit or memory", config.Broker)
+		return nil, invalid("Config.Broker is %T, which cannot be looked into; use package rabbit, nats or memory", config.Broker)
 	}
 	client := driver.Client{Name: c.app, Prefix: c.prefix, Logger: c.logger}
 	var err error

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
 	"github.com/matsgen/matsgen/runtime/mats"
 )
@@ -110,10 +111,10 @@ func queueAlerts(queues []Queue) (alerts []Alert) {
 	}
 	if delayed > 0 {
 		text := waiting(delayed) + " for another attempt, at services without a database."
-		alerts = append(alerts, Alert{Kind: AlertRetrying, Subject: "~delay", Text: text, Messages: delayed})
+		alerts = append(alerts, Alert{Kind: AlertRetrying, Subject: driver.DelayQueue, Text: text, Messages: delayed})
 	}
 	if len(uncounted) > 0 {
-		text := fmt.Sprintf("The broker gives no count for %s, such as %s. A new queue has none for a few seconds, and one that is down has none.",
+		text := fmt.Sprintf("The broker gives no count for %s, such as %s. A new queue may have none for a few seconds, and one that is down has none.",
 			counted(len(uncounted), "queue", ""), uncounted[0])
 		alerts = append(alerts, Alert{Kind: AlertUnknown, Text: text})
 	}

@@ -105,7 +105,7 @@ func TestAlerts(t *testing.T) {
 			adjust: func(s *Survey) { s.ReplicasAt = time.Time{} }, want: "no consumer! A.b 3, unknown  0",
 		},
 	} {
-		survey := Survey{Overview: Overview{c.queues, now}, Replicas: c.replicas, ReplicasAt: now}
+		survey := Survey{Overview: Overview{Queues: c.queues, At: now}, Replicas: c.replicas, ReplicasAt: now}
 		if c.adjust != nil {
 			c.adjust(&survey)
 		}

@@ -11,7 +11,7 @@ import (
 
 // A BoxList is the boxes that a system has.
 type BoxList struct {
-	// Depths has the broker's count for each, which lags. It is zero if unknown.
+	// Depths has the broker's count for each, which may lag. It is zero if unknown.
 	Depths map[Box]int
 	// OnlyRunning says that the queues could not be listed, so that the boxes are those
 	// of the endpoints whose replicas answered.
@@ -85,7 +85,7 @@ func (c *Client) CheckBox(ctx context.Context, box Box) error {
 }
 
 // CheckEndpoint gives [ErrNotFound] unless the endpoint has a queue, which tells a
-// mistyped id from one without dead letters. It needs no management API.
+// mistyped id from one without dead letters. It needs no listing of the queues.
 func (c *Client) CheckEndpoint(ctx context.Context, id string) error {
 	if err := (Box{Endpoint: id}).check(); err != nil {
 		return err

@@ -81,8 +81,11 @@ func (q Queue) Unattended() bool {
 // An Overview is all the queues under the prefix, sorted by name.
 type Overview struct {
 	Queues []Queue `json:"queues"`
-	// At is when the broker was asked. RabbitMQ's figures lag a few seconds more.
-	At time.Time `json:"at"`
+	// At is when the broker was asked. Its figures may be older by about Lag.
+	At  time.Time     `json:"at"`
+	Lag time.Duration `json:"lag,omitempty"`
+	// RatesOff says that the broker keeps no rates.
+	RatesOff bool `json:"ratesOff,omitempty"`
 }
 
 // Queues asks the broker for its queues, which costs it much if they are many.
@@ -91,11 +94,15 @@ func (c *Client) Queues(ctx context.Context) (Overview, error) {
 	defer cancel()
 	at := time.Now()
 	stats, err := c.admin.Queues(ctx)
-	// The management API goes down with the broker, and its advice would mislead.
+	// What lists the queues may go down with the broker, and the driver's advice would then mislead.
 	if away := c.Health(); away != nil && errors.Is(err, ErrNoListing) {
 		err = fmt.Errorf("the broker is away: %w", away)
 	}
-	return Overview{classifyAll(stats), at}, cmp.Or(context.Cause(c.life), ctx.Err(), err)
+	overview := Overview{Queues: classifyAll(stats), At: at}
+	for _, s := range stats {
+		overview.Lag, overview.RatesOff = max(overview.Lag, s.Lag), overview.RatesOff || s.RatesOff
+	}
+	return overview, cmp.Or(context.Cause(c.life), ctx.Err(), err)
 }
 
 // SplitStage returns the endpoint of a stage, and its name there. The first stage has none.

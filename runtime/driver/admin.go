@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 var (
@@ -13,6 +14,9 @@ var (
 	// reader or a consumer, and perhaps for a moment after.
 	ErrBusy = errors.New("someone else is reading the queue")
 )
+
+// DelayQueue is the name under which [Admin.Queues] lists delayed messages.
+const DelayQueue = "~delay"
 
 // An Administrable is a [Broker] that operators' tools can look into.
 type Administrable interface {
@@ -25,8 +29,9 @@ type Administrable interface {
 // An Admin looks at the queues under one prefix, and never creates one. It is safe
 // for concurrent use, and holds nothing between calls. Names are without the prefix.
 type Admin interface {
-	// Queues lists them all, the driver's own included, in any order. The figures
-	// may be some seconds old.
+	// Queues lists them all, the driver's own included, in any order. A driver that keeps
+	// delayed messages apart lists them as [DelayQueue], or under names that add a dot and
+	// more to that. One that keeps those whose queue has gone lists them as "~orphan".
 	Queues(ctx context.Context) ([]QueueStats, error)
 	// Exists reports whether there is such a queue.
 	Exists(ctx context.Context, queue string) (bool, error)
@@ -54,6 +59,8 @@ type QueueStats struct {
 	DepthUnknown, UsageUnknown bool
 	// RatesOff says that it keeps no rates, though it counts consumers.
 	RatesOff bool
+	// Lag is about how old the figures may be. It is zero if they are current.
+	Lag time.Duration
 }
 
 // A Reader from [Admin.Open] holds each message that it has read, out of the reach of

@@ -62,7 +62,7 @@ func (a *admin) Queues(context.Context) (all []driver.QueueStats, _ error) {
 	}
 	a.samples = samples
 	if delayed := a.delayed[a.prefix]; delayed > 0 {
-		all = append(all, driver.QueueStats{Name: "~delay", Ready: delayed})
+		all = append(all, driver.QueueStats{Name: driver.DelayQueue, Ready: delayed})
 	}
 	return all, nil
 }

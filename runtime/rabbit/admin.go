@@ -3,12 +3,16 @@ package rabbit
 import (
 	"context"
 	"fmt"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/rabbit/internal/management"
 )
+
+// statisticsInterval is how often RabbitMQ collects its figures by default.
+const statisticsInterval = 5 * time.Second
 
 // Admin implements [driver.Administrable]. Only the listing of queues needs the
 // management plugin. It is sought on port 15672 of each URL's host, or with TLS on
@@ -39,7 +43,11 @@ type admin struct {
 }
 
 func (a *admin) Queues(ctx context.Context) ([]driver.QueueStats, error) {
-	return a.api.Queues(ctx, a.client.Prefix)
+	stats, err := a.api.Queues(ctx, a.client.Prefix)
+	for i := range stats {
+		stats[i].Lag = statisticsInterval
+	}
+	return stats, err
 }
 
 func (a *admin) Exists(ctx context.Context, queue string) (bool, error) {

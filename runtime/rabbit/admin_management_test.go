@@ -47,6 +47,9 @@ func TestManagementListing(t *testing.T) {
 		{Name: "totals", Ready: 4, UsageUnknown: true},
 		{Name: "busy", Ready: 3, Unacked: 2, Consumers: 1, InRate: 1.5, OutRate: 0.5},
 	}
+	for i := range want {
+		want[i].Lag = statisticsInterval
+	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Fatalf("got %+v, %v; want %+v", got, err, want)
 	}
