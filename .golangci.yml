@@ -35,7 +35,7 @@ linters:
               desc: the generator and the runtime never import each other
         drivers:
           files:
-            - "${base-path}/runtime/{driver,rabbit,memory,postgres,sqlite,mysql}/**"
+            - "${base-path}/runtime/{driver,rabbit,nats,memory,postgres,sqlite,mysql}/**"
             - "${base-path}/runtime/internal/{sqlstore,sqltx,sqlpool}/**"
             - "!${base-path}/runtime/postgres/{pgx,intx}*.go" # what stages and senders call
           deny:
@@ -48,6 +48,8 @@ linters:
           deny:
             - pkg: github.com/matsgen/matsgen/runtime/rabbit
               desc: &unlinked a program links only the drivers it imports
+            - pkg: github.com/matsgen/matsgen/runtime/nats
+              desc: *unlinked
             - pkg: github.com/matsgen/matsgen/runtime/memory
               desc: *unlinked
             - pkg: github.com/matsgen/matsgen/runtime/postgres
@@ -67,6 +69,9 @@ linters:
               desc: *below
         add-ons:
           files: ["${base-path}/runtime/{logs,metrics,tracing,inspect,blobs,matsgorm,monitor,socket}/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/matsgen/matsgen/runtime/internal/serial # It knows nothing of the runtime.
           deny:
             - pkg: github.com/matsgen/matsgen/runtime/internal
               desc: &public an add-on uses only the public API, so that a user could have written it

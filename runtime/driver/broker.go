@@ -93,7 +93,7 @@ type Conn interface {
 }
 
 // Queue identifies a queue. Name is without the prefix, and never starts with
-// "~", which is left to drivers for names of their own.
+// "~", which is left to drivers for names of their own. No Private queue has the name of another kind's.
 type Queue struct {
 	Name string
 	Kind QueueKind

@@ -14,7 +14,7 @@ type Source struct {
 	// for a caller that takes a high count as a sign of crashes.
 	ResetReturns bool
 	// Topic, if set, names a topic whose messages the queue gets from now on, for
-	// as long as it exists.
+	// as long as it exists. A Private queue with a Topic need get nothing else.
 	Topic string
 	// Plain has the queue also get the plain messages that are addressed to its Topic or, without
 	// one, to its own name. It has no effect without [Capabilities.Plain].

@@ -17,7 +17,8 @@ func BenchmarkPublishConsumeAck(b *testing.B) {
 	drivertest.BrokerBenchmark(b, memory.New())
 }
 
-func TestPlainSubscribers(t *testing.T) {
+func TestPlainClients(t *testing.T) {
 	broker := memory.New()
+	drivertest.PlainReplies(t, broker)
 	drivertest.PlainSubscribers(t, broker, broker.SubscribePlain)
 }

@@ -62,7 +62,7 @@ func (a *admin) Queues(ctx context.Context) (queues []driver.QueueStats, _ error
 			group.Go(func() error {
 				subscriptions, err := topics()
 				stats := s.statsOf(ctx, stream, subscriptions[stream.Config.Name])
-				stats.Name, stats.Consumers, stats.RatesOff = name, consumers[name], true
+				stats.Name, stats.Consumers, stats.RatesOff, stats.Lag = name, consumers[name], true, 2*tick
 				mu.Lock()
 				defer mu.Unlock()
 				queues = append(queues, stats)

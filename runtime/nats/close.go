@@ -63,7 +63,7 @@ func (c *conn) tidy(ctx context.Context, private []*feed) {
 	for _, f := range private {
 		group.Go(func() error { return c.deleteConsumer(ctx, f.stream, f.tap.config.Durable) })
 	}
-	group.Go(func() error { return c.locks.list(ctx, nil) })
+	group.Go(func() error { return c.listQueues(ctx) })
 	_, _ = group.Wait(), c.locks.release(ctx)
 }
 

@@ -106,19 +106,26 @@ func (c *conn) maintain(reconnected bool) {
 }
 
 func (c *conn) keepLocks() {
-	var locks, queues []string
+	var locks []string
 	for _, consumer := range c.consumers() {
-		wanted, pulling := consumer.state()
-		if wanted && consumer.source.Lock != "" {
+		if wanted, _ := consumer.state(); wanted && consumer.source.Lock != "" {
 			locks = append(locks, consumer.source.Lock)
 		}
-		if pulling && consumer.source.Queue.Kind.Shared() {
-			queues = append(queues, consumer.source.Queue.Name)
-		}
 	}
-	if err := errors.Join(c.locks.keep(c.life, locks...), c.locks.list(c.life, queues)); c.life.Err() == nil && c.nc.IsConnected() {
+	if err := errors.Join(c.locks.keep(c.life, locks...), c.listQueues(c.life)); c.life.Err() == nil && c.nc.IsConnected() {
 		_ = c.link.Report(err)
 	}
+}
+
+func (c *conn) listQueues(ctx context.Context) error {
+	return c.locks.list(ctx, func() (queues []string) {
+		for _, consumer := range c.consumers() {
+			if _, pulling := consumer.state(); pulling && consumer.source.Queue.Kind.Shared() {
+				queues = append(queues, consumer.source.Queue.Name)
+			}
+		}
+		return queues
+	})
 }
 
 func (*conn) Capabilities() driver.Capabilities {
@@ -169,6 +176,7 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 	if !source.Paused {
 		consumer.SetPrefetch(source.Prefetch)
 	}
+	_ = c.listQueues(ctx) // The next tick tries again.
 	return consumer, nil
 }
 

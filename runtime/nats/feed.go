@@ -64,6 +64,10 @@ func (f *feed) closeInbox() {
 			if inbox.Drain() != nil {
 				_ = inbox.Unsubscribe() // There is no connection, so nothing is on its way.
 			}
+			// Asking about the consumer has the server drop them now. If 2.9 finds out only as it
+			// delivers a message again, that message waits for a lease, and another comes twice.
+			nc := f.consumer.conn.nc
+			_ = nc.PublishRequest(strings.Replace(f.pullSubject, "MSG.NEXT", "INFO", 1), nc.NewInbox(), nil)
 		})
 	}
 }

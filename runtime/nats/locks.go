@@ -108,9 +108,9 @@ func (ls *locks) take(ctx context.Context, name string) error {
 }
 
 // list tells operators' tools which queues the connection consumes. The server cannot, since it knows only requests.
-func (ls *locks) list(ctx context.Context, queues []string) error {
-	roster := strings.Join(slices.Sorted(slices.Values(queues)), "\n")
+func (ls *locks) list(ctx context.Context, queues func() []string) error {
 	return ls.use(ctx, func(ctx context.Context) error {
+		roster := strings.Join(slices.Sorted(slices.Values(queues())), "\n")
 		if roster == ls.roster && (roster == "" || time.Since(ls.listedAt) < renewTime) {
 			return nil
 		}

@@ -24,6 +24,7 @@ type reader struct {
 	// next is the first place that has not been read, and seqs are those of the latest batch.
 	next uint64
 	seqs []uint64
+	read int
 	// locks is nil for one that only looks.
 	locks    *locks
 	stopKeep context.CancelFunc
@@ -81,7 +82,12 @@ func (r *reader) lock(ctx context.Context) error {
 	return nil
 }
 
-func (r *reader) Len() int { return int(r.state.Msgs) }
+func (r *reader) Len() int {
+	if r.next > r.state.LastSeq {
+		return r.read
+	}
+	return int(r.state.Msgs)
+}
 
 func (r *reader) Next(ctx context.Context, limit int) (batch []driver.Message, _ error) {
 	if r.locks != nil && !r.locks.holds(r.lockName()) {
@@ -103,6 +109,7 @@ func (r *reader) Next(ctx context.Context, limit int) (batch []driver.Message, _
 		}
 		batch = append(batch, r.names.decode(limits, r.queue, stored.Subject, stored.Header, stored.Data))
 		r.seqs, r.next, size = append(r.seqs, stored.Sequence), stored.Sequence+1, size+len(stored.Data)
+		r.read++
 	}
 	return batch, nil
 }

@@ -15,8 +15,9 @@ import (
 	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
-func TestPlainSubscribers(t *testing.T) {
+func TestPlainClients(t *testing.T) {
 	t.Parallel()
+	drivertest.PlainReplies(t, rabbit.New(testserver.Rabbit(t).URL()))
 	drivertest.PlainSubscribers(t, rabbit.New(testserver.Rabbit(t).URL()), func(prefix, topic, queue string) error {
 		return operator(t).QueueBind(queue, topic, prefix+"~events", false, nil)
 	})

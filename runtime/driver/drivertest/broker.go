@@ -252,16 +252,16 @@ func (brokerSuite) PrivateQueueEndsWithItsConn(t *testing.T, c *BrokerClient) {
 
 func (brokerSuite) QueueOfAnotherKindIsRefused(t *testing.T, c *BrokerClient) {
 	c.Send(brokerWork, "kept")
-	otherKind, peer, ctx := driver.Queue{Name: brokerWork.Name, Kind: driver.Private}, c.Peer(), c.patience()
+	otherKind, peer, ctx := driver.Queue{Name: brokerWork.Name, Kind: driver.Transient}, c.Peer(), c.patience()
 	_, consumeErr := peer.Consume(ctx, driver.Source{Queue: otherKind, Prefetch: 1}, make(chan driver.Delivery))
 	for _, err := range []error{consumeErr, peer.Declare(ctx, []driver.Queue{otherKind}, nil)} {
 		if err == nil || ctx.Err() != nil || !strings.Contains(err.Error(), otherKind.Name) {
 			t.Errorf("got %v, want a refusal that names the queue", err)
 		}
 	}
-	c.Listen(brokerReplies, 1)
-	if err := Await(t, peer.Post(driver.Message{To: driver.Queue{Name: brokerReplies.Name}})); !errors.Is(err, driver.ErrRefused) {
-		t.Errorf("publishing to a private queue as if it were durable gave %v", err)
+	c.Listen(brokerQuick, 1)
+	if err := Await(t, peer.Post(driver.Message{To: driver.Queue{Name: brokerQuick.Name}})); !errors.Is(err, driver.ErrRefused) {
+		t.Errorf("publishing to a transient queue as if it were durable gave %v", err)
 	}
 	c.must("close", peer.Close(t.Context()))
 	c.first(brokerWork, "kept")

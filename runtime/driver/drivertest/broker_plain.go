@@ -57,9 +57,9 @@ func (brokerSuite) PlainMessageForNobodyIsKept(t *testing.T, c *BrokerClient) {
 	c.roundTrip(brokerWork, deliveries, "next")
 }
 
-func (brokerSuite) PlainReplyGoesToItsAddressOrIsDropped(t *testing.T, c *BrokerClient) {
-	skipUnless(t, c.Capabilities().Plain, "Plain")
-	client := ConnectBroker(t, c.broker)
+// PlainReplies checks the replies to clients in other languages, for a broker on which their address is a queue's name.
+func PlainReplies(t *testing.T, broker driver.Broker) {
+	c, client := ConnectBroker(t, broker), ConnectBroker(t, broker)
 	deliveries, _ := client.Listen(brokerReplies, 1)
 	there := client.Prefix + brokerReplies.Name
 	for _, address := range []string{"", "gone", there + strings.Repeat("n", 256), there} {

@@ -55,14 +55,12 @@ func (brokerSuite) TransientQueueKeepsOrder(t *testing.T, c *BrokerClient) {
 	for _, id := range brokerIDs(2000) {
 		c.Expect(deliveries, id).Ack()
 	}
-	for _, kind := range []driver.QueueKind{driver.Durable, driver.Private} {
-		if c.Declare(c.patience(), []driver.Queue{{Name: brokerQuick.Name, Kind: kind}}, nil) == nil {
-			t.Errorf("declared a transient queue again as kind %d", kind)
-		}
+	if c.Declare(c.patience(), []driver.Queue{{Name: brokerQuick.Name}}, nil) == nil {
+		t.Error("declared a transient queue again as a durable one")
 	}
-	c.Listen(brokerReplies, 1)
-	if err := Await(t, c.Post(driver.Message{To: driver.Queue{Name: brokerReplies.Name, Kind: driver.Transient}})); !errors.Is(err, driver.ErrRefused) {
-		t.Errorf("publishing to a private queue as if it were transient gave %v", err)
+	c.Listen(brokerWork, 1)
+	if err := Await(t, c.Post(driver.Message{To: driver.Queue{Name: brokerWork.Name, Kind: driver.Transient}})); !errors.Is(err, driver.ErrRefused) {
+		t.Errorf("publishing to a durable queue as if it were transient gave %v", err)
 	}
 }
 
