@@ -116,7 +116,7 @@ func TestPlainMisfitIsDeadLetteredAndItsCallerTold(t *testing.T) {
 			{"T.order", "1", `{"Count": "private"}`, "the field Count must be a whole number", ""},
 			{"T.order", "2", `{"Cuont": 1}`, "the field Cuont is unknown; did you mean Count?", ""},
 			{"T.order", "3", `private`, "the body is not JSON", ""},
-			{"T.order", "", `{}`, "the message has no message_id", ""},
+			{"T.order", "", `{}`, "the message has no id", ""},
 			{"T.keyed", "4", `" private"`, `the request's key is empty"}`, "key is empty"},
 			{"T.brittle", "5", `{}`, `the body does not fit the contract"}`, "secret"},
 		} {

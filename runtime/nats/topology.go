@@ -37,12 +37,21 @@ func (n names) streamOf(q driver.Queue) jetstream.StreamConfig {
 
 var anyTopic = driver.Queue{Kind: driver.Topic}
 
-// withReplicas creates something with three replicas, or with one on a server that is alone. It never
-// settles for one in a cluster, where that would last beyond the outage that caused it.
-func withReplicas[T any](create func(replicas int) (T, error)) (T, error) {
+// findOrCreate creates a stream or a bucket with three replicas, or with one on a server that is alone. It
+// never settles for one in a cluster, where that would last beyond the outage that caused it.
+func findOrCreate[T any](find func() (T, error), create func(replicas int) (T, error)) (T, error) {
+	found, err := find()
+	if !errors.Is(err, jetstream.ErrStreamNotFound) && !errors.Is(err, jetstream.ErrBucketNotFound) {
+		return found, err
+	}
 	created, err := create(3)
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.ErrorCode == codeNotClustered {
-		return create(1)
+		created, err = create(1)
+	}
+	if err != nil { // Another node may have been first, which servers report in several ways.
+		if found, again := find(); again == nil {
+			return found, nil
+		}
 	}
 	return created, err
 }
@@ -52,15 +61,11 @@ func (s *session) declareStream(ctx context.Context, q driver.Queue, subjects ..
 	want := s.names.streamOf(q)
 	want.Subjects = append(want.Subjects, subjects...)
 	err := s.call(ctx, func(ctx context.Context) (err error) {
-		if stream, err = s.js.Stream(ctx, want.Name); errors.Is(err, jetstream.ErrStreamNotFound) {
-			stream, err = withReplicas(func(replicas int) (jetstream.Stream, error) {
+		stream, err = findOrCreate(func() (jetstream.Stream, error) { return s.js.Stream(ctx, want.Name) },
+			func(replicas int) (jetstream.Stream, error) {
 				want.Replicas = replicas
 				return s.js.CreateStream(ctx, want)
 			})
-		}
-		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			stream, err = s.js.Stream(ctx, want.Name)
-		}
 		if err != nil {
 			return err
 		}
@@ -168,11 +173,10 @@ func (s *session) deleteConsumer(ctx context.Context, stream, name string) error
 // declareBucket returns a key-value bucket whose entries last for ttl, or for ever with 0.
 func (s *session) declareBucket(ctx context.Context, name string, ttl time.Duration) (bucket jetstream.KeyValue, _ error) {
 	err := s.call(ctx, func(ctx context.Context) (err error) {
-		if bucket, err = s.js.KeyValue(ctx, name); errors.Is(err, jetstream.ErrBucketNotFound) {
-			bucket, err = withReplicas(func(replicas int) (jetstream.KeyValue, error) {
+		bucket, err = findOrCreate(func() (jetstream.KeyValue, error) { return s.js.KeyValue(ctx, name) },
+			func(replicas int) (jetstream.KeyValue, error) {
 				return s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, TTL: ttl, Replicas: replicas})
 			})
-		}
 		return err
 	})
 	return bucket, err

@@ -86,6 +86,6 @@ func (h *hostedStage) repeatReplies(m *message) []driver.Message {
 		return nil
 	}
 	return plain.Answer(&m.Message, h.node.config.Prefix, flow.Failure{
-		Code: flow.CodeDuplicate, Message: "a message with this message_id has been accepted already, and only that one gets the reply",
+		Code: flow.CodeDuplicate, Message: "a message with this id has been accepted already, and only that one gets the reply",
 	})
 }

@@ -25,7 +25,7 @@ const (
 )
 
 // ErrNoID is the error for a message that could not be told from a repeat.
-var ErrNoID = errors.New("the message has no message_id; give each one its own, and the same when you send it again")
+var ErrNoID = errors.New("the message has no id, which is its message_id in AMQP and its header Mats-Id in NATS; give each one its own, and the same when you send it again")
 
 // Envelope returns the first message of the flow that m starts. Of all that the client has sent,
 // only the body becomes data. The ids are the same whenever a message with that id is read.
