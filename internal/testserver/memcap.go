@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 )
 
@@ -28,6 +29,9 @@ func Capped(ctx context.Context, limit int64, program string, args ...string) *e
 	return cmd
 }
 
+// building makes builds take turns, so that the second finds the first in the build cache.
+var building sync.Mutex
+
 // BinaryWithoutRace returns the path of the running test binary, built without the
 // race detector, which reserves terabytes and so cannot start under [Capped]. The
 // test must be in its package's directory.
@@ -38,8 +42,10 @@ func BinaryWithoutRace(t testing.TB) string {
 		Require(t, err)
 		return self
 	}
+	building.Lock()
+	defer building.Unlock()
 	binary := filepath.Join(t.TempDir(), "capped.test")
-	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-race=false", "-vet=off", "-o", binary, ".")
+	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-race=false", "-vet=off", "-ldflags=-s -w", "-o", binary, ".")
 	if output, err := build.CombinedOutput(); err != nil {
 		Require(t, fmt.Errorf("build the tests without the race detector: %w\n%s", err, output))
 	}
