@@ -35,8 +35,9 @@ func TestNewModuleInstallsGeneratesAndRuns(t *testing.T) {
 	downloads := filepath.Join(user.run(t, "go", "env", "GOMODCACHE"), "cache", "download")
 	env := []string{
 		"GOMODCACHE=" + t.TempDir(),
-		// With -trimpath the build cache hits, though the module cache is new.
-		"GOFLAGS=-trimpath -modcacherw -buildvcs=false",
+		// With -trimpath the build cache hits, though the module cache is new. No other
+		// build shares those entries, and they take half the time without optimizing.
+		"GOFLAGS=-trimpath '-gcflags=all=-N -l -dwarf=false' '-ldflags=-s -w' -modcacherw -buildvcs=false",
 		"GOPROXY=" + fileURL(downloads),
 		"GOSUMDB=off", "GONOPROXY=none", "GOWORK=off", "GOTOOLCHAIN=local",
 		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull,
