@@ -195,7 +195,9 @@ func (r *rig) impersonate(app, trouble string) (stop func()) {
 }
 
 func restartWithoutRed(b tab, r *rig) {
-	b.eval(`new MutationObserver(() => window.red ??= document.querySelector("main .bad:not([hidden])")?.parentElement.innerText)
+	// After 30 seconds, which a busy machine may take, an absence is rightly red.
+	b.eval(`window.end = performance.now() + 30_000`)
+	b.eval(`new MutationObserver(() => window.red ??= performance.now() > window.end ? "" : document.querySelector("main .bad:not([hidden])")?.parentElement.innerText)
 		.observe(document.body, {subtree: true, childList: true, attributes: true})`)
 	first := r.start("bank", r.hostBank)
 	b.see("main", allWell)

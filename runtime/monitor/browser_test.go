@@ -34,6 +34,8 @@ func startChromium(t *testing.T) context.Context {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.StartTimeout(3*time.Minute),
 		chromedp.WindowSize(1280, 900), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
+		// Each window would otherwise render pages of its own for the address bar and the toolbar.
+		chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI"),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, cancel := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
 	t.Cleanup(cancel)
@@ -80,19 +82,42 @@ func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
-// until outlasts the page's navigations, during which evaluating fails.
+// holds is false during the page's navigations, when evaluating fails.
+func (b tab) holds(expression string) bool {
+	ok, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+expression+`)`))
+	return ok
+}
+
 func (b tab) until(expression string) {
 	b.t.Helper()
+	testserver.Eventually(b.t, expression, func() bool { return b.holds(expression) })
+}
+
+// reloadUntil is for a page that is rendered once, and leaves out what a slow replica or
+// broker has to say. It spares a navigation that has just begun, and a page that shows
+// progress, which has to go on by itself.
+func (b tab) reloadUntil(expression string) {
+	b.t.Helper()
+	since := time.Now()
 	testserver.Eventually(b.t, expression, func() bool {
-		ok, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+expression+`)`))
-		return ok
+		found := b.holds(expression)
+		if !found && time.Since(since) > 10*time.Second {
+			b.holds(`document.querySelector("progress") || location.reload()`)
+			since = time.Now()
+		}
+		return found
 	})
+}
+
+// says is the expression for an element that has the text.
+func says(selector, text string) string {
+	return fmt.Sprintf(`[...document.querySelectorAll(%q)].some(e => e.textContent.includes(%q))`, selector, text)
 }
 
 func (b tab) see(selector string, texts ...string) {
 	b.t.Helper()
 	for _, text := range texts {
-		b.until(fmt.Sprintf(`[...document.querySelectorAll(%q)].some(e => e.textContent.includes(%q))`, selector, text))
+		b.until(says(selector, text))
 	}
 }
 

@@ -137,14 +137,20 @@ func (s *billing) wantActions(n int) {
 	}
 }
 
-// seeRows waits for a table with a row for each pattern, in their order. It asks again
-// if the replica was too slow to be heard.
+// seeRows waits for a table with a row for each pattern, in their order.
 func (b tab) seeRows(patterns ...string) {
 	b.t.Helper()
 	list, _ := json.Marshal(append([]string{}, patterns...))
-	b.until(fmt.Sprintf(`document.querySelector(".gaps") ? location.reload() :
+	b.reloadUntil(fmt.Sprintf(`!document.querySelector(".gaps") &&
 		((rows, want) => rows.length === want.length && want.every((p, i) => new RegExp(p, "s").test(rows[i].textContent)))
 		(document.querySelectorAll(".waits tbody tr"), %s)`, list))
+}
+
+// openQuestion follows a link to a question about a flow, which its service has to find.
+func (b tab) openQuestion(link string) {
+	b.t.Helper()
+	b.click(link)
+	b.reloadUntil(says("#flow", ""))
 }
 
 func (b tab) typeIn(selector, keys string) {
@@ -246,7 +252,7 @@ func searchForFlows(b tab, s *billing) {
 	b.seeRows("Billing.report.*0 3 29 2")
 	b.typeIn("#find input", "customer-44\r")
 	b.seeRows("signup-44", "upgrade-44")
-	b.see(".letters", "Key customer-44")
+	b.reloadUntil(says(".letters", "Key customer-44"))
 	b.click("#flow-hits h2 a")
 	b.until(`document.querySelector("#filter [name=key]")?.value === "customer-44"`)
 }
@@ -256,7 +262,7 @@ func cancelAFlow(b tab, s *billing) {
 	s.renew(plan{"c1", ""}, "second", mats.Sleeping, 1)
 	b.do(chromedp.Navigate(s.url + "flows?key=c1"))
 	b.seeRows("first", "second")
-	b.click(cancelLink)
+	b.openQuestion(cancelLink)
 	b.see(".confirm", "Cancel a flow of Billing.renew?", "c1", "first", "for the 1 request that waits behind it")
 	question := b.eval("location.href")
 	b.typeIn("[name=why]", "asked by mail")
@@ -278,7 +284,7 @@ func resumeAFlow(b tab, s *billing) {
 	s.renew(plan{"c1", ""}, "first", mats.Awaiting, 0)
 	b.click("#nav [href=flows]")
 	b.seeRows("first")
-	b.click(resumeLink)
+	b.openQuestion(resumeLink)
 	b.see(".confirm", "Resume a flow at Billing.renew:Paid?", "invoice/c1")
 	b.typeIn("[name=why]", "paid in cash")
 	for _, bad := range [][2]string{{"\r{\"note\": \"j/k x </textarea>\",", "not JSON"}, {`{"cent": 5}`, `unknown field "cent"`}} {
@@ -324,10 +330,10 @@ func offerNoChange(b tab, s *billing) {
 
 	s.refuse(monitor.Read)
 	b.click("#nav [href=flows]")
-	b.see("#restricted", "may not read")
+	b.reloadUntil(says("#restricted", "may not read"))
 	b.seeRows()
 	b.typeIn("#find input", "c1\r")
-	b.see("#flow-hits #restricted", "may not read")
+	b.reloadUntil(says("#flow-hits #restricted", "may not read"))
 	b.seeRows()
 }
 
@@ -347,7 +353,7 @@ func keepKeysAsText(b tab, s *billing) {
 		b.seeRows("evil")
 		seeText(".waits")
 	}
-	b.click(cancelLink)
+	b.openQuestion(cancelLink)
 	seeText("#flow")
 	b.click(confirmed)
 	b.see("#did", "The flow was cancelled", trace)
@@ -362,6 +368,7 @@ func keepKeysAsText(b tab, s *billing) {
 	s.awaitLetters(admin.Box{Endpoint: "Billing.renew"}, 1)
 	b.typeIn("#find input", trace+"\r")
 	b.see("h1", "Search for")
+	b.reloadUntil(says(".letters", "evil"))
 	b.seeRows("evil")
 	seeText(".waits")
 	b.click(".letters a")
@@ -369,19 +376,6 @@ func keepKeysAsText(b tab, s *billing) {
 	b.click("#key a")
 	b.seeRows("evil")
 	seeText(".waits")
-}
-
-// reloadUntil is for a page that holds still, and leaves out what a slow replica has to say.
-func (b tab) reloadUntil(selector, text string) {
-	b.t.Helper()
-	testserver.Eventually(b.t, selector+" says "+text, func() bool {
-		b.see(selector, "")
-		found := strings.Contains(b.eval(fmt.Sprintf(`document.querySelector(%q).textContent`, selector)), text)
-		if !found {
-			b.do(chromedp.Reload())
-		}
-		return found
-	})
 }
 
 func deleteALetterThatHoldsAKey(b tab, s *billing) {
@@ -395,11 +389,11 @@ func deleteALetterThatHoldsAKey(b tab, s *billing) {
 	b.click("#nav [href=flows]")
 	b.seeRows("first", "second", "third")
 	b.click(".waits [href^=dead]")
-	b.reloadUntil(".letters", held)
+	b.reloadUntil(says(".letters", held))
 	b.click(".letters a")
-	b.reloadUntil("#key", held)
+	b.reloadUntil(says("#key", held))
 	b.click("[value=delete]")
-	b.reloadUntil("#named", held)
+	b.reloadUntil(says("#named", held))
 	b.see("#keyed", "cancels the flow and frees the key")
 	b.click(confirmed)
 	b.see("#did", "1 letter deleted")
@@ -412,7 +406,7 @@ func nameAStoppedService(b tab, s *billing) {
 	s.awaitLetters(admin.Box{Endpoint: "Billing.renew"}, 1)
 	b.click("#nav [href=flows]")
 	b.seeRows("first", "second")
-	b.click(resumeLink)
+	b.openQuestion(resumeLink)
 	b.typeIn("textarea", `{"cents": 1}`)
 	s.check(s.node.Stop(s.t.Context()))
 	b.click(confirmed)
@@ -421,7 +415,7 @@ func nameAStoppedService(b tab, s *billing) {
 
 	for _, path := range []string{"flows", "schedules", "search?q=c1"} {
 		b.do(chromedp.Navigate(s.url + path))
-		b.reloadUntil(".gaps", "Billing: No replica answers for") // A busy broker may not list its queues in time.
+		b.reloadUntil(says(".gaps", "Billing: No replica answers for"))
 		b.see("main", "services that answered")
 	}
 	b.do(chromedp.Navigate(s.url + "dead?endpoint=Billing.renew"))

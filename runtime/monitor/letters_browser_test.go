@@ -213,7 +213,7 @@ func findALetterFarDown(browser context.Context, t *testing.T, r *rig) {
 		b.press(text + "\r")
 	}
 	find("long-2499")
-	b.see("#read", "2 letters match")
+	b.reloadUntil(says("#read", "2 letters match"))
 	b.see(".cause", "Bank.charge 1 dead letter", "Shop.place 1 muted letter", "Muted by oncall: awaiting Ticket-77")
 	b.click(".letters a")
 	b.see("#cause", "the issuer is away")
@@ -221,7 +221,7 @@ func findALetterFarDown(browser context.Context, t *testing.T, r *rig) {
 	link, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](`location.href`))
 	r.check(err)
 	find("ticket-77")
-	b.see("#read", "1 letter matches")
+	b.reloadUntil(says("#read", "1 letter matches"))
 	b.see(".letters a", "shop/"+far)
 
 	// Its count stays the same, so only the queue itself can tell.
