@@ -182,7 +182,7 @@ func TestLettersShowTheKeysThatTheyHold(t *testing.T) {
 	})
 	output := b.expect("dlq list Bill.plan", 0, `no invoice \(key \\x1b\[2Jbakery, with 1 request behind it\)`) +
 		b.expect("dlq show Bill.plan t-", 0, `^Key +\S+bakery, with 1 request behind it`) +
-		b.expect("status", 1, `^blocked keys +Bill.plan +1 request waits behind 1 dead letter`) +
+		b.expectSoon("status", 1, `^blocked keys +Bill.plan +1 request waits behind 1 dead letter`) +
 		b.expect("flows list", 0, `dead \(1 behind\)`) + b.expect("flows show Bill.plan "+customer, 0, `^Activity +dead`)
 	if strings.Contains(output, "\x1b") {
 		t.Errorf("a key reached the terminal as it is:\n%q", output)

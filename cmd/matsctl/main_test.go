@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -110,19 +111,39 @@ func (s *shop) run(args ...string) (code int, stdout, stderr string) {
 	return code, out.String(), errs.String()
 }
 
+// unheard is what a command prints if a replica was too slow for its roll call. It has then changed nothing.
+var unheard = regexp.MustCompile(`[Nn]o replica answers`)
+
 // expect runs a command line whose arguments hold no spaces, and returns all that it printed.
 func (s *shop) expect(commandLine string, code int, patterns ...string) string {
 	s.Helper()
-	got, stdout, stderr := s.run(strings.Fields(commandLine)...)
-	output := stdout + stderr
-	for _, pattern := range patterns {
-		if !regexp.MustCompile("(?m)" + pattern).MatchString(output) {
-			s.Fatalf("matsctl %s printed no %q:\n%s", commandLine, pattern, output)
+	return s.expectUnless(unheard.MatchString, commandLine, code, patterns...)
+}
+
+// expectSoon is expect for a command that only looks, and may do so too early.
+func (s *shop) expectSoon(commandLine string, code int, patterns ...string) string {
+	s.Helper()
+	return s.expectUnless(func(string) bool { return true }, commandLine, code, patterns...)
+}
+
+// expectUnless repeats a command for as long as its output is wrong but excused.
+func (s *shop) expectUnless(excused func(output string) bool, commandLine string, code int, patterns ...string) (output string) {
+	s.Helper()
+	got, right := 0, false
+	defer func() {
+		if s.Helper(); !right {
+			s.Fatalf("matsctl %s exited with %d, want %d with %q and no password:\n%s", commandLine, got, code, patterns, output)
 		}
-	}
-	if got != code || strings.Contains(output, "secret") {
-		s.Fatalf("matsctl %s exited with %d, want %d and no password:\n%s", commandLine, got, code, output)
-	}
+	}()
+	testserver.Eventually(s, "the output of matsctl "+commandLine, func() bool {
+		var stdout, stderr string
+		got, stdout, stderr = s.run(strings.Fields(commandLine)...)
+		if output = stdout + stderr; strings.Contains(output, "secret") {
+			return true
+		}
+		right = got == code && !slices.ContainsFunc(patterns, func(p string) bool { return !regexp.MustCompile("(?m)" + p).MatchString(output) })
+		return right || !excused(output)
+	})
 	return output
 }
 
@@ -222,7 +243,7 @@ func TestDeadLetters(t *testing.T) {
 
 	s.expect("dlq mute Order.place -why later -by oncall -group "+first.Group, exitOK, "^2 dead letters muted")
 	s.expect("dlq list", exitOK, "^Order.place +1 +2$")
-	s.expect("queues", exitOK, "^Order.place~dead +1 .* dead letters$", "^Stock.find +0 +0 +1 ")
+	s.expectSoon("queues", exitOK, "^Order.place~dead +1 .* dead letters$", "^Stock.find +0 +0 +1 ")
 	s.expect("dlq list Order.place -muted", exitOK, `\(muted by oncall: later\)`)
 	s.expect("dlq unmute Order.place "+first.ID, exitOK, "^1 muted letter unmuted")
 
@@ -365,7 +386,7 @@ func TestSteering(t *testing.T) {
 	s.expect("nodes -expect 1", exitOK, "^shop .* 2 +1 +ok$")
 	s.expect("nodes -stages -expect 1", exitOK, "Order.place .* paused$", "Stock.find +string +7 ")
 	s.expect(`call Order.place "pear" -send`, exitOK)
-	s.expect("queues Order", exitOK, "^Order.place +1 +0 +0 .* no consumer$")
+	s.expectSoon("queues Order", exitOK, "^Order.place +1 +0 +0 .* no consumer$")
 	s.expect("resume Order.place -expect 1 -json", exitOK, `"failed": \[\]`)
 	testserver.Eventually(t, "the order to be taken", func() bool { return len(s.letters()) == 1 })
 

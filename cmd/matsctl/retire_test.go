@@ -31,7 +31,7 @@ func TestLeftoverSubscriptionIsPointedOutAndRetired(t *testing.T) {
 	s.expect("queues retire Mail.thank -yes", exitNo, "in use: mail hosts it")
 
 	s.check(mail.Stop(t.Context()))
-	s.expect("queues", exitOK, "^Mail.thank +2 .* not hosted", "^  matsctl queues retire Mail.thank$")
+	s.expectSoon("queues", exitOK, "^Mail.thank +2 .* not hosted", "^  matsctl queues retire Mail.thank$")
 	s.expect("queues -json Mail", exitOK, `"unhosted": true`)
 	s.expect("queues retire Mail.thank", exitTrouble, "-yes")
 	s.expect("queues retire Mail.thank:Send -yes", exitTrouble, "is a stage")

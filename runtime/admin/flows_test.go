@@ -68,7 +68,7 @@ func (s *service) logged(text string) int {
 	return strings.Count(s.log.String(), text)
 }
 
-// withFlows returns a rig whose roll calls end, and are long enough for a busy machine.
+// withFlows returns a rig whose roll calls end. On a busy machine they may miss a replica.
 func withFlows(t *testing.T) *rig {
 	t.Parallel()
 	r := onRabbit(t)
@@ -204,6 +204,46 @@ func (r *rig) awaitFlows(query admin.FlowQuery, want ...string) (page admin.Flow
 	return page
 }
 
+// wholePage asks until every service has answered.
+func (r *rig) wholePage(query admin.FlowQuery) (page admin.FlowPage) {
+	r.Helper()
+	testserver.Eventually(r, "the page has no gaps", func() bool {
+		page = must(r.Flows(r.ctx, query))
+		return len(page.Gaps) == 0
+	})
+	return page
+}
+
+// untilHeard repeats a call that did nothing, because no replica answered its roll call in time.
+func (r *rig) untilHeard(call func() error) (err error) {
+	r.Helper()
+	testserver.Eventually(r, "a replica answers", func() bool {
+		err = call()
+		return !errors.Is(err, admin.ErrNoHost)
+	})
+	return err
+}
+
+func (r *rig) cancelFlow(ref admin.FlowRef) error {
+	return r.untilHeard(func() error { return r.CancelFlow(r.ctx, ref, "on-call") })
+}
+
+func (r *rig) resumeFlow(ref admin.FlowRef, input string) error {
+	return r.untilHeard(func() error { return r.ResumeFlow(r.ctx, ref, []byte(input), "on-call") })
+}
+
+func (r *rig) runSchedule(id string) (traceID string, err error) {
+	err = r.untilHeard(func() (err error) {
+		traceID, err = r.RunSchedule(r.ctx, id, "on-call")
+		return err
+	})
+	return traceID, err
+}
+
+func (r *rig) readKeys(endpoint string, letters []admin.Letter) error {
+	return r.untilHeard(func() error { return r.ReadKeys(r.ctx, endpoint, letters) })
+}
+
 func (r *rig) wantError(err, kind error, text string) {
 	r.Helper()
 	if !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
@@ -240,12 +280,16 @@ func TestTheFlowsOfSeveralServicesMakeOneList(t *testing.T) {
 		"d e Bill.plain false false true", "e a Mail.plain:Paid false true false", "f d Mail.keyed true false false", "g e Mail.keyed false false true",
 	})
 
-	bill.lists.Store(0)
-	page := must(r.Flows(r.ctx, admin.FlowQuery{Limit: 3}))
+	var page admin.FlowPage
+	testserver.Eventually(t, "both services answer", func() bool {
+		bill.lists.Store(0)
+		page = must(r.Flows(r.ctx, admin.FlowQuery{Limit: 3}))
+		return len(page.Gaps) == 0
+	})
 	r.equal(bill.lists.Load(), int64(1))
 	paged := page.Flows
 	for page.Next != "" {
-		page = must(r.Flows(r.ctx, admin.FlowQuery{Limit: 3, After: page.Next}))
+		page = r.wholePage(admin.FlowQuery{Limit: 3, After: page.Next})
 		paged = append(paged, page.Flows...)
 	}
 	r.equal(paged, whole.Flows)
@@ -254,7 +298,11 @@ func TestTheFlowsOfSeveralServicesMakeOneList(t *testing.T) {
 	r.equal(r.awaitFlows(admin.FlowQuery{Key: "inv1"}, "a awaits inv1: awaiting").Flows[0].Queued, 1)
 	r.awaitFlows(admin.FlowQuery{Endpoint: "Bill.plain"}, "c retries: retrying", "d ends: sleeping")
 	r.awaitFlows(admin.FlowQuery{TraceID: "g ends"}, "g ends: sleeping")
-	_, err := r.Flows(r.ctx, admin.FlowQuery{Endpoint: "Bill.keyd"})
+	var err error
+	testserver.Eventually(t, "the queues are listed in time", func() bool {
+		page, err = r.Flows(r.ctx, admin.FlowQuery{Endpoint: "Bill.keyd"})
+		return len(page.Gaps) == 0
+	})
 	r.wantError(err, admin.ErrNotFound, `did you mean "Bill.keyed"`)
 	_, err = r.Flows(r.ctx, admin.FlowQuery{After: "p1_x"})
 	r.wantError(err, admin.ErrInvalid, "no place")
@@ -284,15 +332,15 @@ func TestServicesThatCannotAnswerAreNamed(t *testing.T) {
 	})
 	must(commands.Address(r.ctx))
 
-	page := must(r.Flows(r.ctx, admin.FlowQuery{}))
+	want := []string{"Mail: Its database could not be read", "old: It runs the first release", "Gone: No replica answers for Gone.keyed, Gone.nightly, Gone.plain."}
+	var page admin.FlowPage
+	testserver.Eventually(t, fmt.Sprintf("the gaps are %q", want), func() bool {
+		page = must(r.Flows(r.ctx, admin.FlowQuery{}))
+		t.Logf("the gaps are %q", page.Gaps)
+		return slices.EqualFunc(page.Gaps, want, func(gap admin.Gap, want string) bool { return strings.HasPrefix(gap.Service+": "+gap.Text, want) })
+	})
 	r.equal(len(page.Flows), 1)
-	r.equal(len(page.Gaps), 3)
-	for i, want := range []string{"Mail: Its database could not be read", "old: It runs the first release", "Gone: No replica answers for Gone.keyed, Gone.nightly, Gone.plain."} {
-		if got := page.Gaps[i].Service + ": " + page.Gaps[i].Text; !strings.HasPrefix(got, want) {
-			t.Errorf("gap %d is %q, want %q", i, got, want)
-		}
-	}
-	r.equal(len(must(r.Schedules(r.ctx)).Gaps), 2)
+	testserver.Eventually(t, "the schedules have two gaps", func() bool { return len(must(r.Schedules(r.ctx)).Gaps) == 2 })
 	r.wantError(r.CancelFlow(r.ctx, admin.FlowRef{Stage: "Gone.keyed", Key: "a"}, "on-call"), admin.ErrNoHost, "Gone.keyed")
 }
 
@@ -303,7 +351,13 @@ func TestASlowListHoldsUpNoOtherCommand(t *testing.T) {
 	var listing sync.WaitGroup
 	defer listing.Wait()
 	defer bill.hung.Unlock()
-	listing.Go(func() { _, _ = r.Flows(r.ctx, admin.FlowQuery{}) })
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer cancel()
+	listing.Go(func() {
+		for err := error(nil); err == nil && bill.lists.Load() == 0; {
+			_, err = r.Flows(ctx, admin.FlowQuery{})
+		}
+	})
 	testserver.Eventually(t, "the query has begun", func() bool { return bill.lists.Load() > 0 })
 	r.equal(must(r.Pause(r.ctx, "Bill.plain", admin.Audience{Expect: 2})).OK(), true)
 }
@@ -315,18 +369,18 @@ func TestACancelFromAListSparesALaterFlow(t *testing.T) {
 	first := r.awaitFlows(admin.FlowQuery{}, "a awaits inv1 first: awaiting").Flows[0]
 	bill.send("keyed", "a awaits inv1 second") // Its wait will have the same id.
 	queued := r.awaitFlows(admin.FlowQuery{TraceID: "a awaits inv1 second"}, "a awaits inv1 second: queued").Flows[0]
-	r.wantError(r.CancelFlow(r.ctx, refTo(queued), "on-call"), admin.ErrInvalid, "no live flow")
+	r.wantError(r.cancelFlow(refTo(queued)), admin.ErrInvalid, "no live flow")
 
-	r.check(r.CancelFlow(r.ctx, refTo(first), "on-call"))
+	r.check(r.cancelFlow(refTo(first)))
 	r.equal(bill.logged(`msg="command obeyed" app=Bill action=cancel-flow target=Bill.keyed by=on-call`), 1)
 	r.awaitFlows(admin.FlowQuery{}, "a awaits inv1 second: awaiting")
-	r.wantError(r.CancelFlow(r.ctx, refTo(first), "on-call"), admin.ErrNotFound, "moved on")
-	r.wantError(r.ResumeFlow(r.ctx, refTo(first), []byte(`{}`), "on-call"), admin.ErrNotFound, "moved on")
+	r.wantError(r.cancelFlow(refTo(first)), admin.ErrNotFound, "moved on")
+	r.wantError(r.resumeFlow(refTo(first), `{}`), admin.ErrNotFound, "moved on")
 
 	byKey := admin.FlowRef{Stage: "Bill.keyed", Key: "a"}
-	r.check(r.CancelFlow(r.ctx, byKey, "on-call"))
-	r.wantError(r.CancelFlow(r.ctx, byKey, "on-call"), admin.ErrNotFound, "no flow is live")
-	r.wantError(r.CancelFlow(r.ctx, admin.FlowRef{Stage: "Bill.plain", Key: "a"}, "on-call"), admin.ErrInvalid, "no keyed endpoint")
+	r.check(r.cancelFlow(byKey))
+	r.wantError(r.cancelFlow(byKey), admin.ErrNotFound, "no flow is live")
+	r.wantError(r.cancelFlow(admin.FlowRef{Stage: "Bill.plain", Key: "a"}), admin.ErrInvalid, "no keyed endpoint")
 }
 
 func TestAResumeIsCheckedBeforeAnythingChanges(t *testing.T) {
@@ -335,19 +389,19 @@ func TestAResumeIsCheckedBeforeAnythingChanges(t *testing.T) {
 	bill.send("keyed", long)
 	entry := r.awaitFlows(admin.FlowQuery{}, long+": awaiting").Flows[0]
 	for input, want := range map[string]string{`{"Amount": "secret"}`: "Amount", `{"Amuont": 1}`: "Amuont", `null`: "null", `{`: "not JSON"} {
-		r.wantError(r.ResumeFlow(r.ctx, refTo(entry), []byte(input), "on-call"), admin.ErrInvalid, want)
+		r.wantError(r.resumeFlow(refTo(entry), input), admin.ErrInvalid, want)
 	}
 	r.equal(bill.logged("secret")+bill.logged("Amuont"), 0)
-	r.check(r.ResumeFlow(r.ctx, refTo(entry), []byte(`{"Amount": 7}`), "on-call"))
+	r.check(r.resumeFlow(refTo(entry), `{"Amount": 7}`))
 	bill.send("keyed", "a ends")
 	bill.wantNotes("paid 7", "a ends")
 
 	bill.send("plain", "b awaits inv2")
 	r.awaitFlows(admin.FlowQuery{}, "b awaits inv2: awaiting")
 	byKey := admin.FlowRef{Stage: "Bill.plain:Paid", Key: "inv2"}
-	r.wantError(r.ResumeFlow(r.ctx, admin.FlowRef{Stage: "Bill.plain:Payd", Key: "inv2"}, []byte(`{}`), "on-call"), admin.ErrInvalid, `did you mean "Bill.plain:Paid"`)
-	r.check(r.ResumeFlow(r.ctx, byKey, []byte(`{"Amount": 8}`), "on-call"))
-	r.wantError(r.ResumeFlow(r.ctx, byKey, []byte(`{"Amount": 9}`), "on-call"), admin.ErrNotFound, "no flow is waiting")
+	r.wantError(r.resumeFlow(admin.FlowRef{Stage: "Bill.plain:Payd", Key: "inv2"}, `{}`), admin.ErrInvalid, `did you mean "Bill.plain:Paid"`)
+	r.check(r.resumeFlow(byKey, `{"Amount": 8}`))
+	r.wantError(r.resumeFlow(byKey, `{"Amount": 9}`), admin.ErrNotFound, "no flow is waiting")
 	bill.wantNotes("paid 7", "a ends", "paid 8")
 }
 
@@ -363,7 +417,7 @@ func TestAHeldResumeIsListedAndTakesNoAction(t *testing.T) {
 	if held := flows[0]; len(flows) != 1 || held.Activity != admin.Held || held.AwaitKey != "inv1" || held.Due.IsZero() || held.CanCancel || held.CanResume {
 		t.Errorf("the list is %+v", flows)
 	}
-	r.wantError(r.ResumeFlow(r.ctx, refTo(flows[0]), []byte(`{}`), "on-call"), admin.ErrInvalid, "does not await")
+	r.wantError(r.resumeFlow(refTo(flows[0]), `{}`), admin.ErrInvalid, "does not await")
 	bill.send("plain", "a awaits inv1")
 	bill.wantNotes("paid 7")
 }
@@ -383,7 +437,7 @@ func TestAnAwaitOfTheFirstReleaseIsListedAndResumed(t *testing.T) {
 	}))
 	entry := r.awaitFlows(admin.FlowQuery{}, "old: awaiting").Flows[0]
 	r.equal(entry.Since.UnixMilli(), since)
-	r.check(r.ResumeFlow(r.ctx, refTo(entry), []byte(`{"Amount": 7}`), "on-call"))
+	r.check(r.resumeFlow(refTo(entry), `{"Amount": 7}`))
 	bill.wantNotes("paid 7")
 }
 
@@ -399,10 +453,10 @@ func TestAScheduleIsListedOnceAndRunOnce(t *testing.T) {
 	r.equal(list.Schedules[0], admin.Schedule{ID: "Bill.nightly", App: "Bill", Expression: "0 3 29 2 *", Zone: "Europe/Oslo", Next: next, Replicas: 2})
 	r.equal(next.UTC().Format("01-02 15:04"), "02-29 02:00")
 
-	first := "tick " + must(r.RunSchedule(r.ctx, "Bill.nightly", "on-call"))
+	first := "tick " + must(r.runSchedule("Bill.nightly"))
 	bill.wantNotes(first)
-	bill.wantNotes(first, "tick "+must(r.RunSchedule(r.ctx, "Bill.nightly", "on-call")))
+	bill.wantNotes(first, "tick "+must(r.runSchedule("Bill.nightly")))
 	r.equal(bill.logged("action=run-schedule target=Bill.nightly by=on-call"), 2)
-	_, err := r.RunSchedule(r.ctx, "Bill.plain", "on-call")
+	_, err := r.runSchedule("Bill.plain")
 	r.wantError(err, admin.ErrInvalid, "no schedule")
 }

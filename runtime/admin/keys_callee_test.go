@@ -18,7 +18,7 @@ func TestACalleesLetterShowsItsCallersKey(t *testing.T) {
 	}
 	r.awaitFlows(admin.FlowQuery{}, "a calls Bank.plain: calling", "a calls Bank.plain: queued", "a ends: queued")
 	letters := r.awaitOneLetter(box)
-	r.check(r.ReadKeys(r.ctx, box.Endpoint, letters))
+	r.check(r.readKeys(box.Endpoint, letters))
 	r.equal(letters[0].Key, "a")
 	r.equal(letters[0].KeyState, &admin.KeyState{Held: true, Queued: 2})
 	testserver.Eventually(t, "the letter raises an alert", func() bool {
@@ -28,7 +28,7 @@ func TestACalleesLetterShowsItsCallersKey(t *testing.T) {
 	})
 
 	// The key's next flow has the same stage and trace id, and waits for another letter.
-	r.check(r.CancelFlow(r.ctx, admin.FlowRef{Stage: "Bill.keyed", Key: "a"}, "on-call"))
+	r.check(r.cancelFlow(admin.FlowRef{Stage: "Bill.keyed", Key: "a"}))
 	first := letters[0].ID
 	testserver.Eventually(t, "there is a second letter", func() bool {
 		listing, _ := r.Browse(r.ctx, box)
@@ -38,7 +38,7 @@ func TestACalleesLetterShowsItsCallersKey(t *testing.T) {
 	if letters[0].ID != first {
 		slices.Reverse(letters)
 	}
-	r.check(r.ReadKeys(r.ctx, box.Endpoint, letters))
+	r.check(r.readKeys(box.Endpoint, letters))
 	r.equal(letters[0].KeyState, &admin.KeyState{})
 	r.equal(letters[1].KeyState, &admin.KeyState{Held: true, Queued: 1})
 }

@@ -30,7 +30,7 @@ func TestDeletingALetterFreesItsKeyWhileTheServiceIsDown(t *testing.T) {
 	}
 	r.awaitFlows(admin.FlowQuery{}, "a dies: dead", "a second: queued", "a third: queued")
 	letters := r.awaitOneLetter(box)
-	r.check(r.ReadKeys(r.ctx, box.Endpoint, letters))
+	r.check(r.readKeys(box.Endpoint, letters))
 	r.equal(letters[0].Key, "a")
 	r.equal(letters[0].KeyState, &admin.KeyState{Held: true, Queued: 2})
 
@@ -59,16 +59,16 @@ func TestTheLetterOfACancelledFlowHoldsNothing(t *testing.T) {
 	bill.send("keyed", "a dies")
 	bill.send("keyed", "a awaits inv1")
 	letters := r.awaitOneLetter(box)
-	r.check(r.CancelFlow(r.ctx, admin.FlowRef{Stage: box.Endpoint, Key: "a"}, "on-call"))
+	r.check(r.cancelFlow(admin.FlowRef{Stage: box.Endpoint, Key: "a"}))
 	later := r.awaitFlows(admin.FlowQuery{}, "a awaits inv1: awaiting").Flows[0]
-	r.check(r.ReadKeys(r.ctx, box.Endpoint, letters))
+	r.check(r.readKeys(box.Endpoint, letters))
 	r.equal(letters[0].KeyState, &admin.KeyState{})
 
 	// Deleting it leaves the key's later flow alone.
 	r.equal(must(r.Delete(r.ctx, box, all)).Done, 1)
 	bill.send("keyed", "a ends")
 	r.awaitFlows(admin.FlowQuery{}, "a awaits inv1: awaiting", "a ends: queued")
-	r.check(r.ResumeFlow(r.ctx, refTo(later), []byte(`{"Amount": 7}`), "on-call"))
+	r.check(r.resumeFlow(refTo(later), `{"Amount": 7}`))
 	bill.wantNotes("paid 7", "a ends")
 }
 

@@ -26,6 +26,10 @@ func (s *service) lose(request string) {
 	s.check(tx.Commit())
 }
 
+func (r *rig) unblockKey(ref admin.FlowRef) error {
+	return r.untilHeard(func() error { return r.UnblockKey(r.ctx, ref, "on-call") })
+}
+
 func keyedRefTo(f admin.WaitingFlow) admin.FlowRef {
 	return admin.FlowRef{Stage: f.Stage, ID: f.ID, Key: f.Key}
 }
@@ -42,13 +46,13 @@ func TestUnblockingGivesUpOnALostRequestAndKeepsTheOrder(t *testing.T) {
 	if !last.CanUnblock || last.CanCancel || last.AwaitKey == "" {
 		t.Errorf("the entry is %+v", last)
 	}
-	r.wantError(r.CancelFlow(r.ctx, refTo(last), "on-call"), admin.ErrInvalid, "no live flow")
-	r.wantError(r.UnblockKey(r.ctx, admin.FlowRef{Stage: last.Stage, ID: last.ID, Key: "b"}, "on-call"), admin.ErrNotFound, "has gone on")
+	r.wantError(r.cancelFlow(refTo(last)), admin.ErrInvalid, "no live flow")
+	r.wantError(r.unblockKey(admin.FlowRef{Stage: last.Stage, ID: last.ID, Key: "b"}), admin.ErrNotFound, "has gone on")
 
-	r.check(r.UnblockKey(r.ctx, keyedRefTo(last), "on-call"))
+	r.check(r.unblockKey(keyedRefTo(last)))
 	bill.wantNotes("a second", "a third", "a fourth")
 	r.awaitFlows(admin.FlowQuery{})
-	r.wantError(r.UnblockKey(r.ctx, keyedRefTo(last), "on-call"), admin.ErrNotFound, "has gone on")
+	r.wantError(r.unblockKey(keyedRefTo(last)), admin.ErrNotFound, "has gone on")
 }
 
 func TestUnblockingFreesOnlyAKeyWhoseFlowIsGone(t *testing.T) {
@@ -59,10 +63,10 @@ func TestUnblockingFreesOnlyAKeyWhoseFlowIsGone(t *testing.T) {
 	r.awaitFlows(admin.FlowQuery{}, "a awaits inv1: awaiting", "a second: queued")
 	queued := r.awaitFlows(byKey, "a second: queued").Flows[0]
 	r.equal(queued.CanUnblock, false)
-	r.wantError(r.UnblockKey(r.ctx, keyedRefTo(queued), "on-call"), admin.ErrNotFound, "only for its turn")
+	r.wantError(r.unblockKey(keyedRefTo(queued)), admin.ErrNotFound, "only for its turn")
 
 	bill.exec("DELETE FROM mats_waits WHERE activity = 'awaiting'") // A replica of the first release resumes it so.
 	r.equal(r.awaitFlows(byKey, "a second: queued").Flows[0].CanUnblock, true)
-	r.check(r.UnblockKey(r.ctx, keyedRefTo(queued), "on-call"))
+	r.check(r.unblockKey(keyedRefTo(queued)))
 	bill.wantNotes("a second")
 }
