@@ -26,6 +26,8 @@ var errCrashed = fmt.Errorf("crashed: %w", driver.ErrUnavailable)
 type mortal struct {
 	// dieAt picks the step that is not survived, counting from 1.
 	dieAt int64
+	// fatal names a kind of step that is not survived either.
+	fatal string
 	steps atomic.Int64
 	once  sync.Once
 	died  chan struct{}
@@ -42,7 +44,7 @@ func (m *mortal) die(cause string) {
 }
 
 func (m *mortal) survives(step string) bool {
-	if m.steps.Add(1) == m.dieAt {
+	if m.steps.Add(1) == m.dieAt || step == m.fatal {
 		m.die(step)
 	}
 	return m.alive()
@@ -198,7 +200,7 @@ func TestCrashAtEveryStepOfTheLoop(t *testing.T) {
 			t.Errorf("crashed at %v, which is not all 8 kinds of step", causes)
 		}
 	})
-	for dieAt := range int64(steps) {
+	for dieAt := range int64(steps + 1) {
 		t.Run(fmt.Sprint(dieAt+1), func(t *testing.T) {
 			f := localFabric(t)
 			random := rand.New(rand.NewPCG(1, uint64(dieAt)))
@@ -210,8 +212,11 @@ func TestCrashAtEveryStepOfTheLoop(t *testing.T) {
 			f.check(codegen.NewTerminator[string](sender, "T.coin").Send(f.ctx, ""))
 
 			// The second life crashes too, while it recovers from the first.
-			for _, dieAt := range []int64{dieAt + 1, 1 + random.Int64N(steps), 0} {
-				process := newMortal(dieAt)
+			lives := []*mortal{newMortal(dieAt + 1), newMortal(1 + random.Int64N(steps)), newMortal(0)}
+			if dieAt == steps { // The delete has no fixed place among the steps, so counting may miss it.
+				lives[0].dieAt, lives[0].fatal = 0, "before delete"
+			}
+			for _, process := range lives {
 				node := f.node(process.wrap)
 				hostCoinFlow(node, process, flip)
 				f.start(node)
