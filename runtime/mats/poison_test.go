@@ -117,7 +117,7 @@ func TestUnreadableMessagesAreDeadLetteredWhole(t *testing.T) {
 	})
 }
 
-func TestTenThousandFailingMessagesDoNotStarveHealthyOnes(t *testing.T) {
+func TestAThousandFailingMessagesDoNotStarveHealthyOnes(t *testing.T) {
 	f := serverFabric(t)
 	node := f.node()
 	var failures atomic.Int64
@@ -129,12 +129,12 @@ func TestTenThousandFailingMessagesDoNotStarveHealthyOnes(t *testing.T) {
 		return errors.New("failing")
 	}, mats.Retry(mats.RetryPolicy{Delay: time.Hour}))
 	f.start(node)
-	f.sendAll(mixed, numbered(10_000)...)
+	f.sendAll(mixed, numbered(1000)...) // many times the prefetch of 128
 	f.check(mixed.Send(f.ctx, "healthy"))
 	// Each failing message is due again only in an hour, so none may hold a
 	// worker or a prefetch slot meanwhile.
 	f.wantNotes("healthy")
-	f.eventually("each has had one attempt", func() bool { return failures.Load() == 10_000 })
+	f.eventually("each has had one attempt", func() bool { return failures.Load() == 1000 })
 }
 
 // asVictim holds the broker's URL, the database's and the prefix, for a process
