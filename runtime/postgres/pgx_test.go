@@ -210,7 +210,7 @@ func TestPgxCopyFrom(t *testing.T) {
 	for cause, source := range map[string]func() ([]any, error){
 		"panicked: no": func() ([]any, error) { panic("no") },
 		"unreadable":   func() ([]any, error) { return nil, errors.New("unreadable") },
-		"during a CopyFrom": func() ([]any, error) {
+		"during a CopyFrom": func() ([]any, error) { //nolint:unparam // pgx sets the signature.
 			_ = c.Add(loan, 9)
 			return nil, nil
 		},
