@@ -46,6 +46,7 @@ servers:
 	@.ci/install-servers
 	@.ci/install-asyncapi
 	@.ci/install-clients
+	@.ci/install-typescript
 
 # The linter includes the checks of go vet.
 lint:
