@@ -36,7 +36,7 @@ func TestAnEventThatIsNotHeardIsAGap(t *testing.T) {
 	for cause, publish := range map[string]func() error{
 		"a panic":      func() error { return news.Publish(f.ctx, "panic") },
 		"another type": func() error { return codegen.NewTopic[int](node, "T.news").Publish(f.ctx, 1) },
-		"no envelope": func() error {
+		"no envelope": func() error { //nolint:unparam // The table sets the signature.
 			f.publish(driver.Message{To: driver.Queue{Name: "T.news", Kind: driver.Topic}, Body: []byte("?")})
 			return nil
 		},
