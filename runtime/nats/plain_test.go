@@ -3,7 +3,6 @@ package nats_test
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -32,7 +31,9 @@ func TestPlainClient(t *testing.T) {
 	store, err := sqlite.Open(filepath.Join(t.TempDir(), "db"))
 	check(t, err)
 	defer store.Close()
-	node, err := mats.New(mats.Config{App: "stock", Broker: nats.New(url), Store: store, Logger: slog.New(slog.DiscardHandler)})
+	config := mats.Config{App: "stock", Broker: nats.New(url), Store: store}
+	config.Logger = quiet.Logger
+	node, err := mats.New(config)
 	check(t, err)
 	reserved := codegen.NewTopic[reservation](node, "Stock.reserved")
 	codegen.HostFunc(node, "Stock.reserve", func(ctx context.Context, _ *mats.Stage, r reservation) (reservation, error) {

@@ -26,7 +26,7 @@ export class MatsError extends Error {
 }
 
 /** "unauthenticated" means that two tokens in a row were refused. The connection keeps trying. */
-export type Status = "connecting" | "open" | "unauthenticated" | "closed";
+export type ConnectionStatus = "connecting" | "open" | "unauthenticated" | "closed";
 
 export interface CallOptions {
   /** Ends the wait, with the signal's reason. A flow that has started goes on. */
@@ -76,7 +76,7 @@ export interface ConnectionOptions {
    * `refused` says that the server would not take the last one, so a cached one will not do.
    */
   token(refused: boolean): string | Promise<string>;
-  onStatus?: ((status: Status) => void) | undefined;
+  onStatus?: ((status: ConnectionStatus) => void) | undefined;
   /** Gets the errors that no promise is there for. The default is console.error. */
   onError?: ((error: unknown) => void) | undefined;
   /** For Node.js before version 22, which has none of its own: pass that of the package ws. */
@@ -433,7 +433,7 @@ export class Connection {
   private readonly calls = new Calls();
   private readonly subscriptions = new Subscriptions((error) => this.report(error));
   private user: string | undefined;
-  private current: Status = "connecting";
+  private current: ConnectionStatus = "connecting";
 
   constructor(options: ConnectionOptions) {
     this.options = options;
@@ -461,7 +461,7 @@ export class Connection {
     });
   }
 
-  get status(): Status {
+  get status(): ConnectionStatus {
     return this.current;
   }
 
@@ -506,7 +506,7 @@ export class Connection {
   }
 
   /** With a message, whatever waits for an answer fails, and has the status as its code. */
-  private down(status: Status, message?: string): void {
+  private down(status: ConnectionStatus, message?: string): void {
     this.calls.down();
     this.subscriptions.down();
     if (message) {
@@ -516,7 +516,7 @@ export class Connection {
     this.setStatus(status);
   }
 
-  private setStatus(status: Status): void {
+  private setStatus(status: ConnectionStatus): void {
     if (status === this.current) return;
     this.current = status;
     this.guarded(() => this.options.onStatus?.(status));

@@ -1,4 +1,4 @@
-import type { MatsError, Order, ProductList, Receipt, Status } from "./gen/index.js";
+import type { MatsError, Order, ProductList, Receipt, ConnectionStatus } from "./gen/index.js";
 
 const find = (selector: string) => document.querySelector<HTMLElement>(selector)!;
 const form = document.forms[0]!;
@@ -24,7 +24,7 @@ export function start(customer: string, place: (product: string, card: string) =
   };
 }
 
-export function showStatus(status: Status): void {
+export function showStatus(status: ConnectionStatus): void {
   Object.assign(find("#status"), { className: status, textContent: status === "open" ? "connected" : status });
 }
 

@@ -28,7 +28,7 @@ export class MatsError extends Error {
 }
 
 /** "unauthenticated" means that two tokens in a row were refused. The connection keeps trying. */
-export type Status = "connecting" | "open" | "unauthenticated" | "closed";
+export type ConnectionStatus = "connecting" | "open" | "unauthenticated" | "closed";
 
 export interface CallOptions {
   /** Ends the wait, with the signal's reason. A flow that has started goes on. */
@@ -78,7 +78,7 @@ export interface ConnectionOptions {
    * `refused` says that the server would not take the last one, so a cached one will not do.
    */
   token(refused: boolean): string | Promise<string>;
-  onStatus?: ((status: Status) => void) | undefined;
+  onStatus?: ((status: ConnectionStatus) => void) | undefined;
   /** Gets the errors that no promise is there for. The default is console.error. */
   onError?: ((error: unknown) => void) | undefined;
   /** For Node.js before version 22, which has none of its own: pass that of the package ws. */
@@ -137,7 +137,8 @@ class Link {
     const scope = globalThis as { location?: { href: string }; WebSocket?: unknown };
     const WebSocket = options.WebSocket ?? (scope.WebSocket as ConnectionOptions["WebSocket"]);
     if (!WebSocket) throw new Error("There is no WebSocket here. Pass that of the package ws as the option WebSocket.");
-    const url = new URL(options.url, scope.location?.href).href.replace(/^http/, "ws");
+    // Outside a page, a relative url gets a scheme that is refused below.
+    const url = new URL(options.url, scope.location?.href ?? "file:///").href.replace(/^http/, "ws");
     if (!/^wss?:/.test(url)) throw new Error(`The url ${options.url} must start with http, https, ws or wss.`);
     this.options = options;
     this.url = url;
@@ -147,10 +148,11 @@ class Link {
   }
 
   close(): void {
-    this.attempt.socket?.close();
+    const { socket } = this.attempt;
     this.attempt = {};
     clearTimeout(this.timer);
     clearTimeout(this.renewal);
+    socket?.close();
   }
 
   private wait(ms: number, then: () => void): void {
@@ -158,34 +160,37 @@ class Link {
     this.timer = setTimeout(then, ms);
   }
 
-  private connect(): void {
+  /** Returns a handler that does nothing once the present attempt has ended. */
+  private whileCurrent<T = void>(handle: (value: T) => void): (value: T) => void {
     const attempt = this.attempt;
-    const current = <T>(handle: (event: T) => void) => (event: T) => {
-      if (this.attempt === attempt) handle(event);
+    return (value) => {
+      if (this.attempt === attempt) handle(value);
     };
-    this.wait(MAX_SILENCE, () => this.retry());
-    // The token comes first, since fetching it may take long, or set a cookie.
-    this.withToken((auth) => {
-      const socket = (attempt.socket = new this.WebSocket(this.url, PROTOCOL));
-      socket.addEventListener("open", () => socket.send(auth));
-      socket.addEventListener("error", () => {}); // A close follows.
-      socket.addEventListener("message", current((event: { data: unknown }) => this.receive(socket, String(event.data))));
-      socket.addEventListener("close", current((event: { code: number; reason: string }) => this.closed(event.code, event.reason)));
-    });
   }
 
-  private withToken(use: Send): void {
-    const attempt = this.attempt;
+  private connect(): void {
+    this.wait(MAX_SILENCE, () => this.retry());
+    const open = (auth: string) => {
+      const socket = (this.attempt.socket = new this.WebSocket(this.url, PROTOCOL));
+      socket.addEventListener("open", this.whileCurrent(() => socket.send(auth)));
+      socket.addEventListener("message", this.whileCurrent((event: { data: unknown }) => this.receive(socket, String(event.data))));
+      socket.addEventListener("close", this.whileCurrent((event: { code: number; reason: string }) => this.closed(event.code, event.reason)));
+      // When Node.js's own WebSocket cannot connect, no close follows the error.
+      socket.addEventListener("error", this.whileCurrent(() => this.retry()));
+    };
+    // The token comes first, since fetching it may take long, or set a cookie.
+    this.withToken(open, () => this.retry());
+  }
+
+  /** Gives `use` the frame with a token. If either step throws, `recover` runs and the error is reported. */
+  private withToken(use: Send, recover: () => void): void {
     Promise.resolve()
       .then(() => this.options.token(this.refusals > 0))
-      .then((token) => {
-        if (this.attempt === attempt) use(JSON.stringify({ type: "auth", token }));
-      })
-      .catch((error: unknown) => {
-        if (this.attempt !== attempt) return;
-        this.retry();
+      .then(this.whileCurrent((token: string) => use(JSON.stringify({ type: "auth", token }))))
+      .catch(this.whileCurrent((error: unknown) => {
+        recover();
         this.owner.error(error);
-      });
+      }));
   }
 
   private receive(socket: WebSocketLike, text: string): void {
@@ -194,15 +199,20 @@ class Link {
     const header = JSON.parse(end < 0 ? text : text.slice(0, end)) as Header;
     if (header.type !== "ready") return this.owner.frame(header, end < 0 ? "" : text.slice(end + 1));
 
+    const send: Send = (frame) => socket.send(frame);
     this.refusals = 0;
-    clearTimeout(this.renewal);
     // A source that caches may return the same token. It is then asked again as the rest runs down.
-    const pause = Math.min(Math.max(header.expiresInMs * 0.75, 500), 2 ** 31 - 1);
-    this.renewal = setTimeout(() => this.withToken((auth) => socket.send(auth)), pause);
+    this.renewAfter(Math.min(Math.max(header.expiresInMs * 0.75, 500), 2 ** 31 - 1), send);
     if (this.attempt.readyAt === undefined) {
       this.attempt.readyAt = Date.now();
-      this.owner.up(header, (frame) => socket.send(frame));
+      this.owner.up(header, send);
     }
+  }
+
+  /** A token that cannot be had leaves the socket open, since the last one is still valid. */
+  private renewAfter(ms: number, send: Send): void {
+    clearTimeout(this.renewal);
+    this.renewal = setTimeout(() => this.withToken(send, () => this.renewAfter(MAX_PAUSE, send)), ms);
   }
 
   private closed(code: number, reason: string): void {
@@ -234,6 +244,7 @@ interface PendingCall {
   readonly to: string;
   readonly body: string;
   readonly deadline: number;
+  readonly signal: AbortSignal | undefined;
   /** How far the request has got on any socket. */
   progress: "unsent" | "sent" | "acknowledged";
   resolve(body: string): void;
@@ -242,10 +253,13 @@ interface PendingCall {
 
 /** The calls that have no answer yet. Each keeps its id, by which the server knows a repeat. */
 class Calls {
-  /** Those that the present socket has, and the others. Both are oldest first. */
-  private readonly active = new Map<string, PendingCall>();
-  private waiting = new Map<string, PendingCall>();
-  private socket: { terms: Terms; send: Send } | undefined;
+  /** Oldest first. */
+  private readonly byId = new Map<string, PendingCall>();
+  /**
+   * The present socket has the `active` calls, and `rest` goes on through the others, later ones too.
+   * A new iterator for each would have to pass over all that were deleted, which takes quadratic time.
+   */
+  private socket: { terms: Terms; send: Send; active: Set<PendingCall>; rest: Iterator<PendingCall> } | undefined;
 
   add(to: string, body: string, options: CallOptions): Promise<string> {
     const { signal, timeoutMs = DEFAULT_TIMEOUT } = options;
@@ -254,35 +268,32 @@ class Calls {
     return new Promise((resolve, reject) => {
       const ending = <T>(settle: (value: T) => void) => (value: T) => {
         clearTimeout(timer);
-        signal?.removeEventListener("abort", abort);
-        this.active.delete(call.id);
-        this.waiting.delete(call.id);
+        stopWatching();
+        this.byId.delete(call.id);
+        this.socket?.active.delete(call);
         settle(value);
       };
       const call: PendingCall = {
-        id: newId(), to, body, deadline: Date.now() + timeoutMs, progress: "unsent", resolve: ending(resolve), reject: ending(reject),
+        id: newId(), to, body, deadline: Date.now() + timeoutMs, signal, progress: "unsent", resolve: ending(resolve), reject: ending(reject),
       };
-      const abort = () => this.giveUp(call, signal?.reason);
       const timer = setTimeout(() => this.giveUp(call, noAnswer(call)), timeoutMs);
-      signal?.addEventListener("abort", abort);
-      this.waiting.set(call.id, call);
+      const stopWatching = onAbort(signal, () => this.giveUp(call, signal?.reason));
+      this.byId.set(call.id, call);
       this.sendWaiting();
     });
   }
 
   up(terms: Terms, send: Send): void {
-    this.socket = { terms, send };
+    this.socket = { terms, send, active: new Set(), rest: this.byId.values() };
     this.sendWaiting();
   }
 
   down(): void {
     this.socket = undefined;
-    this.waiting = new Map([...this.active, ...this.waiting]);
-    this.active.clear();
   }
 
   frame(header: Header, body: string): void {
-    const call = this.active.get(header.id ?? "");
+    const call = this.byId.get(header.id ?? "");
     if (!call) return;
     if (header.type === "ack") call.progress = "acknowledged";
     else if (header.type === "reply") call.resolve(body);
@@ -291,32 +302,33 @@ class Calls {
   }
 
   failAll(code: string, message: string): void {
-    for (const call of [...this.active.values(), ...this.waiting.values()]) call.reject(errorFor(call, code, message));
+    for (const call of this.byId.values()) call.reject(errorFor(call, code, message));
   }
 
   private giveUp(call: PendingCall, error: unknown): void {
-    if (this.active.has(call.id)) this.socket?.send(JSON.stringify({ type: "forget", id: call.id }));
+    if (this.socket?.active.has(call)) this.socket.send(JSON.stringify({ type: "forget", id: call.id }));
     call.reject(error);
-    // One signal may end many calls. Those that wait must all hear of it before any is sent.
-    queueMicrotask(() => this.sendWaiting());
+    this.sendWaiting();
   }
 
   private sendWaiting(): void {
     if (!this.socket) return;
-    const { terms, send } = this.socket;
-    for (const call of this.waiting.values()) {
-      if (this.active.size >= terms.maxCalls) return;
-      const { id, to, progress } = call;
+    const { terms, send, active, rest } = this.socket;
+    // Counting keeps `rest` from reaching its end, after which it would yield no later call.
+    while (active.size < Math.min(this.byId.size, terms.maxCalls)) {
+      const call = rest.next().value as PendingCall;
+      const { id, to, progress, signal } = call;
       const frame = progress === "acknowledged"
         ? JSON.stringify({ type: "await", id, to })
         : `${JSON.stringify({ type: "call", id, to, again: progress === "sent" })}\n${call.body}`;
-      if (Date.now() > call.deadline) {
+      if (signal?.aborted) {
+        call.reject(signal.reason); // Its place was freed by another call with the same signal.
+      } else if (Date.now() >= call.deadline) {
         call.reject(noAnswer(call)); // Timers stand still while a device sleeps.
       } else if (frame.length * 3 > terms.maxBytes && new TextEncoder().encode(frame).length > terms.maxBytes) {
         call.reject(errorFor(call, "limit", `The request is larger than the server's limit of ${terms.maxBytes} bytes.`));
       } else {
-        this.waiting.delete(id);
-        this.active.set(id, call);
+        active.add(call);
         if (progress === "unsent") call.progress = "sent";
         send(frame);
       }
@@ -325,15 +337,16 @@ class Calls {
 }
 
 interface Subscription {
+  readonly id: string;
   readonly to: string;
-  /** The place after the last event that has come. It is not set until the server has answered. */
-  cursor?: string | undefined;
-  /** Says that there is a gap to report once events come again. */
-  interrupted?: boolean;
-  event(body: string): void;
-  gap(): void;
-  opened(): void;
-  failed(error: unknown): void;
+  readonly codec: Codec<unknown>;
+  readonly listener: Listener<unknown>;
+  /** Says that the server has accepted it, on any socket. */
+  open: boolean;
+  /** The place after the last event that has come. If an open one has none, it has a gap to report. */
+  cursor: string | undefined;
+  resolve(): void;
+  end(error: unknown): void;
 }
 
 /** The subscriptions, each of which resumes from its cursor on a new socket. */
@@ -351,42 +364,22 @@ class Subscriptions {
     signal?.throwIfAborted();
     return new Promise((resolve, reject) => {
       const id = newId();
-      let open = false;
       const end = (error: unknown) => {
-        signal?.removeEventListener("abort", abort);
-        if (this.byId.delete(id)) this.send?.(JSON.stringify({ type: "unsubscribe", id }));
+        stopWatching();
+        this.byId.delete(id);
+        this.send?.(JSON.stringify({ type: "unsubscribe", id }));
         reject(error);
       };
-      const abort = () => end(signal?.reason);
-      const subscription: Subscription = {
-        to,
-        event: (body) => {
-          let event: Event;
-          try {
-            event = codec.decode(body);
-          } catch (error) {
-            this.report(error);
-            return listener.onGap();
-          }
-          listener.onEvent(event);
-        },
-        gap: () => listener.onGap(),
-        opened: () => {
-          open = true;
-          resolve();
-        },
-        // One that has been open stays, and is tried again on the next socket.
-        failed: (error) => (open ? this.report(error) : end(error)),
-      };
-      signal?.addEventListener("abort", abort);
+      const stopWatching = onAbort(signal, () => end(signal?.reason));
+      const subscription: Subscription = { id, to, codec, listener, open: false, cursor: undefined, resolve, end };
       this.byId.set(id, subscription);
-      this.subscribe(id, subscription);
+      this.subscribe(subscription);
     });
   }
 
   up(send: Send): void {
     this.send = send;
-    for (const [id, subscription] of this.byId) this.subscribe(id, subscription);
+    for (const subscription of this.byId.values()) this.subscribe(subscription);
   }
 
   down(): void {
@@ -396,33 +389,42 @@ class Subscriptions {
   frame(header: Header, body: string): void {
     const subscription = this.byId.get(header.id ?? "");
     if (!subscription) return;
-    if (header.type === "failure") return subscription.failed(failureOf(header));
+    const { open, cursor, listener } = subscription;
+    // One that has been open stays, and is tried again on the next socket.
+    if (header.type === "failure") return open ? this.report(failureOf(header)) : subscription.end(failureOf(header));
     subscription.cursor = header.cursor;
-    if (header.type === "event") subscription.event(body);
+    if (header.type === "event") this.deliver(subscription, body);
     if (header.type !== "subscribed") return;
-    subscription.opened();
-    if (header.gap || subscription.interrupted) {
-      subscription.interrupted = false;
-      subscription.gap();
-    }
+    subscription.open = true;
+    subscription.resolve();
+    if (header.gap || (open && cursor === undefined)) listener.onGap();
   }
 
   /** Has each subscription begin anew, with a gap. */
   restart(): void {
+    for (const subscription of this.byId.values()) subscription.cursor = undefined;
+  }
+
+  /** Ends those that are not open yet, and if the connection is closed the others too. */
+  fail(error: MatsError): void {
     for (const subscription of this.byId.values()) {
-      subscription.interrupted ||= subscription.cursor !== undefined;
-      subscription.cursor = undefined;
+      if (!subscription.open || error.code === "closed") subscription.end(error);
     }
   }
 
-  failUnopened(error: MatsError): void {
-    for (const subscription of this.byId.values()) {
-      if (subscription.cursor === undefined && !subscription.interrupted) subscription.failed(error);
-    }
-  }
-
-  private subscribe(id: string, { to, cursor }: Subscription): void {
+  private subscribe({ id, to, cursor }: Subscription): void {
     this.send?.(JSON.stringify({ type: "subscribe", id, to, cursor }));
+  }
+
+  private deliver({ codec, listener }: Subscription, body: string): void {
+    let event: unknown;
+    try {
+      event = convert(() => codec.decode(body), "event", false);
+    } catch (error) {
+      this.report(error);
+      return listener.onGap();
+    }
+    listener.onEvent(event);
   }
 }
 
@@ -433,7 +435,7 @@ export class Connection {
   private readonly calls = new Calls();
   private readonly subscriptions = new Subscriptions((error) => this.report(error));
   private user: string | undefined;
-  private current: Status = "connecting";
+  private current: ConnectionStatus = "connecting";
 
   constructor(options: ConnectionOptions) {
     this.options = options;
@@ -450,8 +452,8 @@ export class Connection {
         this.setStatus("open");
       },
       down: (unauthenticated) => {
-        if (unauthenticated) this.end("unauthenticated", "The server refuses the token.");
-        else this.pause("connecting");
+        if (unauthenticated) this.down("unauthenticated", "The server refuses the token.");
+        else this.down("connecting");
       },
       frame: (header, body) => {
         this.calls.frame(header, body);
@@ -461,14 +463,14 @@ export class Connection {
     });
   }
 
-  get status(): Status {
+  get status(): ConnectionStatus {
     return this.current;
   }
 
   /** Closes the connection for good. Calls that still wait fail with the code "closed". */
   close(): void {
     this.link.close();
-    this.end("closed", "The connection is closed.");
+    this.down("closed", "The connection is closed.");
   }
 
   /** For generated clients. */
@@ -505,20 +507,18 @@ export class Connection {
     if (this.current === "closed") throw new MatsError("closed", "The connection is closed.");
   }
 
-  private pause(status: Status): void {
+  /** With a message, whatever waits for an answer fails, and has the status as its code. */
+  private down(status: ConnectionStatus, message?: string): void {
     this.calls.down();
     this.subscriptions.down();
+    if (message) {
+      this.calls.failAll(status, message);
+      this.subscriptions.fail(new MatsError(status, message));
+    }
     this.setStatus(status);
   }
 
-  private end(status: "closed" | "unauthenticated", message: string): void {
-    this.calls.failAll(status, message);
-    this.subscriptions.down();
-    this.subscriptions.failUnopened(new MatsError(status, message));
-    this.pause(status);
-  }
-
-  private setStatus(status: Status): void {
+  private setStatus(status: ConnectionStatus): void {
     if (status === this.current) return;
     this.current = status;
     this.guarded(() => this.options.onStatus?.(status));
@@ -536,6 +536,27 @@ export class Connection {
   private report(error: unknown): void {
     (this.options.onError ?? console.error)(error);
   }
+}
+
+const abortHandlers = new WeakMap<AbortSignal, Set<() => void>>();
+
+function handleAbort(this: AbortSignal): void {
+  for (const handle of abortHandlers.get(this) ?? []) handle();
+}
+
+/**
+ * Calls `handle` when the signal aborts, unless the returned function is called first. A signal gets one
+ * listener for all its calls, since adding one searches the others, and Node.js warns of more than ten.
+ */
+function onAbort(signal: AbortSignal | undefined, handle: () => void): () => void {
+  if (!signal) return () => {};
+  const handlers = abortHandlers.get(signal) ?? new Set();
+  abortHandlers.set(signal, handlers.add(handle));
+  signal.addEventListener("abort", handleAbort); // This does nothing if it is there already.
+  return () => {
+    handlers.delete(handle);
+    if (handlers.size === 0) signal.removeEventListener("abort", handleAbort);
+  };
 }
 
 function newId(): string {

@@ -18,7 +18,7 @@ export async function misuse(all: api.All): Promise<unknown[]> {
   (await client.names.call([])).length;
   await client["Kinds.constructor"].subscribe({ onEvent: (item) => void item.id, onGap() {} });
 
-  all.Status = api.KindsStatus.Paid;
+  all.Status = api.Status.Paid;
   all.Status = "added later";
   all.Promoted = all.toSlice = all.Bytes = all.Twice = null;
   // @ts-expect-error: Go leaves the field out instead
