@@ -18,7 +18,7 @@ func (b *Broker) Admin(client driver.Client, statsURL string) (driver.Admin, err
 	if statsURL != "" {
 		return nil, errors.New("nats: the server has no management URL; leave that out")
 	}
-	if err := checkURLs(b.url); err != nil {
+	if _, err := hostsOf(b.url); err != nil {
 		return nil, fmt.Errorf("nats: %w", err)
 	}
 	client.Name += " (looking)"
@@ -45,10 +45,11 @@ func (a *admin) use(ctx context.Context, work func(*session) error) error {
 
 func (a *admin) Queues(ctx context.Context) (queues []driver.QueueStats, _ error) {
 	err := a.use(ctx, func(s *session) error {
-		consumers, err := s.consumers(ctx)
+		consumers, err := s.roster(ctx)
 		if err != nil {
 			return err
 		}
+		var delayed int
 		var mu sync.Mutex
 		var group errgroup.Group
 		group.SetLimit(parallelCalls)
@@ -62,14 +63,23 @@ func (a *admin) Queues(ctx context.Context) (queues []driver.QueueStats, _ error
 			group.Go(func() error {
 				subscriptions, err := topics()
 				stats := s.statsOf(ctx, stream, subscriptions[stream.Config.Name])
-				stats.Name, stats.Consumers, stats.RatesOff, stats.Lag = name, consumers[name], true, 2*tick
+				early := s.early(ctx, name, stats.Unacked)
+				pulling, hosted := consumers[name]
+				stats.Name, stats.Consumers, stats.RatesOff, stats.Unacked = name, pulling, true, stats.Unacked-early
+				if !hosted { // The server notices that a lease has run out only when it is asked for a message.
+					stats.Ready, stats.Unacked = stats.Ready+stats.Unacked, 0
+				}
 				mu.Lock()
 				defer mu.Unlock()
-				queues = append(queues, stats)
+				queues, delayed = append(queues, stats), delayed+early
 				return err
 			})
 		}
-		return errors.Join(streams.Err(), group.Wait())
+		err = errors.Join(streams.Err(), group.Wait())
+		if delayed > 0 {
+			queues = append(queues, driver.QueueStats{Name: driver.DelayQueue, Ready: delayed, RatesOff: true})
+		}
+		return err
 	})
 	return queues, err
 }
@@ -100,6 +110,22 @@ func (s *session) statsOf(ctx context.Context, stream *jetstream.StreamInfo, sub
 		stats.Ready, stats.Unacked = stats.Ready+int(subscription.NumPending), stats.Unacked+subscription.NumAckPending
 	}
 	return stats
+}
+
+// early estimates how many of a queue's unacknowledged messages are not held, but wait for their time.
+func (s *session) early(ctx context.Context, queue string, unacked int) int {
+	if unacked == 0 {
+		return 0
+	}
+	stream, _ := s.stream(ctx, s.names.of(queue))
+	if stream == nil {
+		return 0
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(s.names.delayed(queue)))
+	if err != nil {
+		return 0
+	}
+	return min(int(info.State.Subjects[s.names.delayed(queue)]), unacked)
 }
 
 // stream returns nil if there is none of that name.

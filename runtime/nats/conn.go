@@ -118,10 +118,12 @@ func (c *conn) keepLocks() {
 }
 
 func (c *conn) listQueues(ctx context.Context) error {
-	return c.locks.list(ctx, func() (queues []string) {
+	return c.locks.list(ctx, func() roster {
+		queues := roster{}
 		for _, consumer := range c.consumers() {
-			if _, pulling := consumer.state(); pulling && consumer.source.Queue.Kind.Shared() {
-				queues = append(queues, consumer.source.Queue.Name)
+			if q := consumer.source.Queue; q.Kind.Shared() {
+				_, pulling := consumer.state()
+				queues.add(q.Name, pulling)
 			}
 		}
 		return queues

@@ -70,7 +70,7 @@ func TestCredentialsAndTLS(t *testing.T) {
 	server := testserver.OwnNATS(t, testserver.NATSConfig(fmt.Sprintf(`tls { cert_file: %q, key_file: %[1]q }
 		authorization { users: [
 			{user: service, password: secret, permissions: {
-				publish: ["*.~queue.>", "*.~private.>", "*.~topic.>", "$JS.>", "$KV.>", "$O.>", "_INBOX.>"], subscribe: ["*.~call.>", "_INBOX.>"]}}
+				publish: ["*.~queue.>", "*.~delayed.>", "*.~private.>", "*.~topic.>", "$JS.>", "$KV.>", "$O.>", "_INBOX.>"], subscribe: ["*.~call.>", "_INBOX.>"]}}
 			{user: reader, password: secret, permissions: {publish: "nothing"}}
 		]}`, file)))
 	as := func(user string) string { return "tls://" + user + "@" + server.Addr() }
@@ -98,7 +98,7 @@ func TestConnectWaitsForTheServer(t *testing.T) {
 	proxy.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
-	if _, err := nats.New(proxy.Addr()).Connect(ctx, quiet); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := nats.New(proxy.Addr()).Connect(ctx, quiet); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), proxy.Addr()) {
 		t.Errorf("with nothing listening, got %v", err)
 	}
 }

@@ -5,6 +5,7 @@
 // Every subject starts with the client's prefix.
 //
 //	~queue.NAME               a durable or transient queue
+//	~delayed.NAME             the same, for a message with a delay
 //	~private.NAME             a private queue
 //	~topic.in.envelope.TOPIC  a node's event, for nodes
 //	~topic.out.json.TOPIC     its plain copy, for clients in other languages

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,8 +18,6 @@ const (
 	lockTime = leaseTime + 2*time.Second
 	// renewTime is the age at which an entry is written again.
 	renewTime = lockTime / 4
-	// rosterKeys match the entries in which connections list the queues that they consume.
-	rosterKeys = "consumes.*"
 )
 
 // locks are one connection's entries in the bucket, which the server removes unless they are renewed.
@@ -31,7 +28,7 @@ type locks struct {
 	// writing lets one goroutine at a time use the bucket and the roster.
 	writing  sync.Mutex
 	bucket   jetstream.KeyValue // nil until it is declared
-	roster   string
+	listed   roster
 	listedAt time.Time
 
 	mu sync.Mutex
@@ -107,22 +104,6 @@ func (ls *locks) take(ctx context.Context, name string) error {
 	return err
 }
 
-// list tells operators' tools which queues the connection consumes. The server cannot, since it knows only requests.
-func (ls *locks) list(ctx context.Context, queues func() []string) error {
-	return ls.use(ctx, func(ctx context.Context) error {
-		roster := strings.Join(slices.Sorted(slices.Values(queues())), "\n")
-		if roster == ls.roster && (roster == "" || time.Since(ls.listedAt) < renewTime) {
-			return nil
-		}
-		began := time.Now()
-		_, err := ls.bucket.PutString(ctx, strings.TrimSuffix(rosterKeys, "*")+ls.owner, roster)
-		if err == nil {
-			ls.roster, ls.listedAt = roster, began
-		}
-		return err
-	})
-}
-
 // release frees every lock, as far as the server can be reached.
 func (ls *locks) release(ctx context.Context) error {
 	ls.mu.Lock()
@@ -138,36 +119,5 @@ func (ls *locks) release(ctx context.Context) error {
 			failures = errors.Join(failures, err)
 		}
 		return failures
-	})
-}
-
-// consumers counts those of each queue, over all connections.
-func (s *session) consumers(ctx context.Context) (counts map[string]int, _ error) {
-	counts = map[string]int{}
-	return counts, s.call(ctx, func(ctx context.Context) error {
-		bucket, err := s.js.KeyValue(ctx, s.names.locks)
-		if errors.Is(err, jetstream.ErrBucketNotFound) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		watcher, err := bucket.Watch(ctx, rosterKeys)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = watcher.Stop() }()
-		rosters := map[string]string{}
-		for entry := range watcher.Updates() {
-			if entry == nil { // It follows the present entries.
-				break
-			}
-			rosters[entry.Key()] = string(entry.Value())
-		}
-		for _, roster := range rosters {
-			for queue := range strings.SplitSeq(roster, "\n") {
-				counts[queue]++
-			}
-		}
-		return ctx.Err()
 	})
 }

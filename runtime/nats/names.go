@@ -60,6 +60,9 @@ func (n names) subject(kind, name string) string { return n.root + kind + "." + 
 func (n names) all(kind string) string           { return n.root + kind + ".>" }
 func (n names) topic(form, name string) string   { return n.subject("topic."+form, name) }
 
+// delayed is the second subject of a queue, by which its delayed messages can be counted.
+func (n names) delayed(queue string) string { return n.subject("delayed", queue) }
+
 // nameIn is the inverse of subject.
 func (n names) nameIn(kind, subject string) (name string, found bool) {
 	escaped, found := strings.CutPrefix(subject, n.root+kind+".")

@@ -64,7 +64,8 @@ type session struct {
 
 // open makes one attempt. From then on the session reconnects by itself.
 func (b *Broker) open(ctx context.Context, client driver.Client) (*session, error) {
-	if err := checkURLs(b.url); err != nil {
+	hosts, err := hostsOf(b.url)
+	if err != nil {
 		return nil, err
 	}
 	logger := cmp.Or(client.Logger, slog.Default())
@@ -82,9 +83,9 @@ func (b *Broker) open(ctx context.Context, client driver.Client) (*session, erro
 	nc, err := natsio.Connect(b.url, slices.Concat(defaults, b.options, fixed)...)
 	if err != nil {
 		if !isUnreachable(err) {
-			err = fmt.Errorf("%w: %w", driver.ErrRefused, err)
+			err = refusal{err}
 		}
-		return nil, err
+		return nil, fmt.Errorf("connect to %s: %w", hosts, err)
 	}
 	s := &session{nc: nc, names: newNames(client.Prefix), logger: logger}
 	if s.js, err = jetstream.New(nc); err == nil {
@@ -100,18 +101,25 @@ func (b *Broker) open(ctx context.Context, client driver.Client) (*session, erro
 	return s, nil
 }
 
-// checkURLs gives errors that, unlike the library's, do not show a password.
-func checkURLs(list string) error {
+// A refusal is an error that waiting does not mend.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() []error { return []error{driver.ErrRefused, r.error} }
+
+// hostsOf checks a list of URLs, with errors that, unlike the library's, do not show a password.
+func hostsOf(list string) (string, error) {
+	var hosts []string
 	for address := range strings.SplitSeq(list, ",") {
 		if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
 			address = "nats://" + address
 		}
 		u, err := url.Parse(address)
 		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
-			return fmt.Errorf("%w: the URL must be such as nats://user:password@host:4222, with any of , / ? # or %% in the password escaped", driver.ErrRefused)
+			return "", refusal{errors.New("the URL must be such as nats://user:password@host:4222, with any of , / ? # or % in the password escaped")}
 		}
+		hosts = append(hosts, u.Host)
 	}
-	return nil
+	return strings.Join(hosts, ", "), nil
 }
 
 func isUnreachable(err error) bool {

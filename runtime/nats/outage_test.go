@@ -1,9 +1,11 @@
 package nats_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	natsio "github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -172,4 +174,30 @@ func TestAClusterOutlastsItsLeaders(t *testing.T) {
 	sendAnyhow(t, c, work, "after")
 	c.Expect(deliveries, "before").Ack()
 	skipTo(t, deliveries, "after")
+}
+
+func TestFiguresTellHeldFromDelayedAndAbandoned(t *testing.T) {
+	t.Parallel()
+	server := testserver.NATS(t)
+	proxy := newProxy(t, server)
+	c := drivertest.ConnectBroker(t, nats.New(proxy.Addr()))
+	admin, err := nats.New(server.URL()).Admin(driver.Client{Prefix: c.Prefix}, "")
+	check(t, err)
+	await := func(want string) {
+		testserver.Eventually(t, want, func() bool {
+			queues, _ := admin.Queues(t.Context())
+			var got []string
+			for _, q := range queues {
+				got = append(got, fmt.Sprint(q.Name, " ", q.Ready, q.Unacked, q.Consumers))
+			}
+			return strings.Join(got, ", ") == want
+		})
+	}
+	deliveries, _ := c.Listen(work, 9)
+	check(t, drivertest.Await(t, c.Post(driver.Message{To: work, Delay: time.Hour})))
+	c.Send(work, "held")
+	c.Expect(deliveries, "held")
+	await("Order.place 0 1 1, ~delay 1 0 0")
+	proxy.Close()
+	await("Order.place 1 0 0, ~delay 1 0 0")
 }

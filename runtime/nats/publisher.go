@@ -158,6 +158,8 @@ func (p *publisher) sendToStream(l *lane, m *driver.Message, finish func(error))
 	msg := encode(p.names.subjectOf(m.To), m, time.Now())
 	if m.To.Kind == driver.PlainEvent {
 		msg = asClient(msg.Subject, m)
+	} else if m.Delay > 0 {
+		msg.Subject = p.names.delayed(m.To.Name)
 	}
 	p.mu.Lock()
 	p.unconfirmed[msg] = func(err error) {

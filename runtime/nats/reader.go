@@ -45,24 +45,37 @@ func (a *admin) read(ctx context.Context, queue string, prepare func(*reader) er
 	}
 	r := &reader{session: s, queue: driver.Queue{Name: queue}}
 	if err = prepare(r); err == nil {
-		r.stream, err = s.stream(ctx, s.names.of(queue))
+		err = r.begin(ctx)
 	}
 	if err != nil {
 		_ = r.Close(ctx)
 		return nil, fmt.Errorf("nats: %w", err)
 	}
-	if r.stream != nil {
-		r.state = r.stream.CachedInfo().State
-		r.next = max(r.state.FirstSeq, 1)
-	}
 	return r, nil
+}
+
+func (r *reader) begin(ctx context.Context) (err error) {
+	name := r.names.of(r.queue.Name)
+	if r.stream, err = r.session.stream(ctx, name); r.stream == nil {
+		return err
+	}
+	r.state = r.stream.CachedInfo().State
+	if r.next = max(r.state.FirstSeq, 1); r.state.Consumers == 0 {
+		return nil
+	}
+	// A server that has been killed may still store messages that were acknowledged.
+	consumer, err := r.consumerInfo(ctx, name, queueReaders)
+	if consumer != nil {
+		r.next = max(r.next, consumer.AckFloor.Stream+1)
+	}
+	return err
 }
 
 func (r *reader) lockName() string { return "~read." + r.queue.Name }
 
 // lock keeps two operators from acting on the same messages.
 func (r *reader) lock(ctx context.Context) error {
-	consumers, err := r.consumers(ctx)
+	consumers, err := r.roster(ctx)
 	if err != nil {
 		return err
 	}

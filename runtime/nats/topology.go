@@ -23,7 +23,7 @@ const (
 func (n names) streamOf(q driver.Queue) jetstream.StreamConfig {
 	switch q.Kind {
 	case driver.Durable:
-		return jetstream.StreamConfig{Name: n.of(q.Name), Subjects: []string{n.subjectOf(q)}, Retention: jetstream.WorkQueuePolicy}
+		return jetstream.StreamConfig{Name: n.of(q.Name), Subjects: []string{n.subjectOf(q), n.delayed(q.Name)}, Retention: jetstream.WorkQueuePolicy}
 	case driver.Transient:
 		config := n.streamOf(driver.Queue{Name: q.Name})
 		config.Storage, config.MaxMsgs = jetstream.MemoryStorage, maxTransient

@@ -33,6 +33,7 @@ type All struct {
 	Custom Custom
 	Level  Level
 	Status Status
+	About  Topic `json:",omitempty"`
 
 	Pointer  *int32
 	Twice    **string
@@ -139,6 +140,9 @@ const (
 )
 
 type Status string
+
+// Topic has the name of one of the connection's exports.
+type Topic string
 
 const (
 	StatusNew  Status = "new"

@@ -20,6 +20,7 @@ export async function misuse(all: api.All): Promise<unknown[]> {
 
   all.Status = api.Status.Paid;
   all.Status = "added later";
+  all.About = "news" satisfies api.KindsTopic;
   all.Promoted = all.toSlice = all.Bytes = all.Twice = null;
   // @ts-expect-error: Go leaves the field out instead
   all.omitted = null;
