@@ -38,6 +38,7 @@ linters:
             - "${base-path}/runtime/{driver,rabbit,nats,memory,postgres,sqlite,mysql}/**"
             - "${base-path}/runtime/internal/{sqlstore,sqltx,sqlpool}/**"
             - "!${base-path}/runtime/postgres/{pgx,intx}*.go" # what stages and senders call
+            - "!${base-path}/runtime/nats/*_test.go"
           deny:
             - pkg: github.com/matsgen/matsgen/runtime/mats$
               desc: &driver drivers import runtime/driver, and never what runs on them

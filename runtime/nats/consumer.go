@@ -73,11 +73,11 @@ func (c *consumer) Cancel() {
 }
 
 // receive turns a message into a delivery, unless it is not yet due or has expired.
-func (c *consumer) receive(f *feed, msg *natsio.Msg, release func()) {
+func (c *consumer) receive(f *feed, msg *natsio.Msg, release func(acked bool) string) {
 	now, leases := time.Now(), &c.conn.leases
 	meta, err := msg.Metadata()
 	if err != nil { // It is not from JetStream.
-		release()
+		release(false)
 		return
 	}
 	l := &lease{address: msg.Reply, seq: meta.Sequence.Stream, renewed: now, release: release}

@@ -59,7 +59,8 @@ func (f *feed) resize(size int) {
 // closeInbox makes the server drop the inbox's requests. Messages on their way still come.
 func (f *feed) closeInbox() {
 	if inbox := f.inbox; inbox != nil {
-		f.inbox, f.window.pulls = nil, nil
+		f.inbox = nil
+		f.window.forget()
 		f.consumer.conn.writer.do(func() {
 			if inbox.Drain() != nil {
 				_ = inbox.Unsubscribe() // There is no connection, so nothing is on its way.
@@ -130,25 +131,30 @@ func (f *feed) receive(msg *natsio.Msg) {
 		f.window.spend(1)
 	}
 	f.mu.Unlock()
-	f.consumer.receive(f, msg, func() { f.release(round) })
+	f.consumer.receive(f, msg, func(acked bool) string { return f.release(round, acked) })
 }
 
-// hearStatus takes the server's word that a request has ended.
+// hearStatus takes the server's word that an acknowledgement is done, or that a request has ended.
 func (f *feed) hearStatus(header natsio.Header) {
-	unfilled, err := strconv.Atoi(header.Get("Nats-Pending-Messages"))
-	if err != nil || strings.Contains(header.Get("Description"), "Consumer Deleted") {
+	switch unfilled, err := strconv.Atoi(header.Get("Nats-Pending-Messages")); {
+	case len(header) == 0:
+		f.window.confirm()
+	case err != nil || strings.Contains(header.Get("Description"), "Consumer Deleted"):
 		f.doubt()
-		return
+	default:
+		f.window.spend(unfilled)
 	}
-	f.window.spend(unfilled)
 	f.topUp()
 }
 
-func (f *feed) release(round int) {
+func (f *feed) release(round int, acked bool) (confirmTo string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if acked && f.inbox != nil && f.window.ack(time.Now()) {
+		confirmTo = f.inbox.Subject
+	}
 	if round != f.window.round {
-		return
+		return confirmTo
 	}
 	if f.window.held--; 4*f.window.room() >= f.window.size {
 		f.topUp()
@@ -161,6 +167,7 @@ func (f *feed) release(round int) {
 			f.topUp()
 		})
 	}
+	return confirmTo
 }
 
 // doubt drops the requests that are out, and has the tap checked before any more are made.
@@ -173,7 +180,7 @@ func (f *feed) doubt() {
 func (f *feed) maintain(now time.Time, reconnected bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.window.expire(now.Add(-pullTime-tick)) || reconnected {
+	if f.window.overdue(now.Add(-pullTime-tick)) || reconnected {
 		f.doubt()
 	}
 	if f.suspect && !f.repairing {

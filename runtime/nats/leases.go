@@ -37,8 +37,8 @@ type writer struct {
 func (w *writer) do(write func()) { w.queue.Add(math.MaxInt, write) }
 
 // answer may get lost, and the message is then delivered again.
-func (w *writer) answer(address, verb string) {
-	w.do(func() { _ = w.nc.Publish(address, []byte(verb)) })
+func (w *writer) answer(address, verb, confirmTo string) {
+	w.do(func() { _ = w.nc.PublishRequest(address, confirmTo, []byte(verb)) })
 }
 
 // leases are the deliveries that a connection holds.
@@ -55,8 +55,9 @@ type lease struct {
 	// seq is the message's place in its stream.
 	seq     uint64
 	renewed time.Time
-	// release makes room in the window of the lease's feed.
-	release func()
+	// release makes room in the window of the lease's feed. It may return a subject on which the
+	// server is to confirm an acknowledgement.
+	release func(acked bool) (confirmTo string)
 	// parkedBy is the feed that has given the message back, while that waits for the others.
 	parkedBy *feed
 	lost     atomic.Bool
@@ -75,8 +76,7 @@ func (ls *leases) end(l *lease, verb string) {
 	delete(ls.held, l)
 	ls.mu.Unlock()
 	if held {
-		ls.writer.answer(l.address, verb)
-		l.release()
+		ls.writer.answer(l.address, verb, l.release(verb == ack))
 	}
 }
 
@@ -91,7 +91,7 @@ func (ls *leases) park(l *lease, by *feed) {
 // unpark gives back the messages of a consumer on the server.
 func (ls *leases) unpark(pullSubject string) {
 	for _, l := range ls.take(func(l *lease) bool { return l.parkedBy != nil && l.parkedBy.pullSubject == pullSubject }) {
-		ls.writer.answer(l.address, nak)
+		ls.writer.answer(l.address, nak, "")
 	}
 }
 
@@ -114,7 +114,7 @@ func (ls *leases) take(match func(*lease) bool) (taken []*lease) {
 func (ls *leases) dropAll() {
 	dropped := ls.take(func(*lease) bool { return true })
 	for _, l := range dropped {
-		l.release()
+		l.release(false)
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -126,7 +126,7 @@ func (ls *leases) returnDropped() {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for _, l := range ls.dropped {
-		ls.writer.answer(l.address, nak)
+		ls.writer.answer(l.address, nak, "")
 	}
 	ls.dropped = nil
 }
@@ -145,6 +145,6 @@ func (ls *leases) renew(now time.Time) {
 	slices.SortFunc(all, func(a, b *lease) int { return cmp.Compare(a.seq, b.seq) })
 	for _, l := range all {
 		l.renewed = now
-		ls.writer.answer(l.address, progress)
+		ls.writer.answer(l.address, progress, "")
 	}
 }

@@ -42,7 +42,8 @@ func encode(subject string, m *driver.Message, now time.Time) *natsio.Msg {
 			data = appendText(appendText(data, name), value)
 		}
 		msg.Header.Set(headerSize, strconv.Itoa(len(data)))
-		msg.Data = append(data, m.Body...)
+		data = append(data, m.Body...)
+		msg.Data = data
 	}
 	for header, after := range map[string]time.Duration{headerDue: m.Delay, headerExpires: m.MaxWait()} {
 		if after > 0 {

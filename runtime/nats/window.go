@@ -2,6 +2,13 @@ package nats
 
 import "time"
 
+// A server may flush to disk for each acknowledgement. If those piled up there, their leases would run
+// out. So it is asked to confirm one in confirmEvery, and nothing is pulled while maxConfirming are open.
+const (
+	confirmEvery  = 64
+	maxConfirming = 4
+)
+
 // A window decides how many messages to ask the server for. The server counts only what was
 // asked for, so keeping to a number of unacknowledged messages is left to the client.
 type window struct {
@@ -10,6 +17,10 @@ type window struct {
 	round, held int
 	// pulls are the requests that the server may still fill, the oldest first.
 	pulls []pull
+
+	acks int
+	// confirming has the time of each acknowledgement that the server has yet to confirm.
+	confirming []time.Time
 }
 
 type pull struct {
@@ -21,6 +32,9 @@ func (w *window) resize(size int) { w.size, w.held, w.round = size, 0, w.round+1
 
 // room is how many more messages may be asked for.
 func (w *window) room() int {
+	if len(w.confirming) >= maxConfirming {
+		return 0
+	}
 	room := w.size - w.held
 	for _, p := range w.pulls {
 		room -= p.left
@@ -39,10 +53,21 @@ func (w *window) spend(n int) {
 	}
 }
 
-// expire forgets the requests that were made before a time, and reports whether there were any.
-func (w *window) expire(before time.Time) (expired bool) {
-	for len(w.pulls) > 0 && w.pulls[0].at.Before(before) {
-		w.pulls, expired = w.pulls[1:], true
+// ack reports whether the server is to confirm this acknowledgement.
+func (w *window) ack(now time.Time) (confirm bool) {
+	if w.acks++; w.acks%confirmEvery != 0 {
+		return false
 	}
-	return expired
+	w.confirming = append(w.confirming, now)
+	return true
+}
+
+func (w *window) confirm() { w.confirming = w.confirming[min(1, len(w.confirming)):] }
+
+// forget drops all that the server was to answer.
+func (w *window) forget() { w.pulls, w.confirming = nil, nil }
+
+// overdue reports whether something that was asked before a time has no answer.
+func (w *window) overdue(before time.Time) bool {
+	return len(w.pulls) > 0 && w.pulls[0].at.Before(before) || len(w.confirming) > 0 && w.confirming[0].Before(before)
 }
