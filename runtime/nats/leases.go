@@ -38,7 +38,7 @@ func (w *writer) do(write func()) { w.queue.Add(math.MaxInt, write) }
 
 // answer may get lost, and the message is then delivered again.
 func (w *writer) answer(address, verb, confirmTo string) {
-	w.do(func() { _ = w.nc.PublishRequest(address, confirmTo, []byte(verb)) })
+	w.do(func() { _ = w.nc.PublishMsg(&natsio.Msg{Subject: address, Reply: confirmTo, Data: []byte(verb)}) })
 }
 
 // leases are the deliveries that a connection holds.
