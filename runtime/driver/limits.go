@@ -25,9 +25,11 @@ type Capabilities struct {
 // Limits are the most that a broker takes. Sizes are in bytes. A driver can use the
 // methods to check its input.
 type Limits struct {
-	// BodySize bounds a message's Body. A broker may be set to take less without
-	// saying so, and then Publish fails with a [TooLargeError].
+	// BodySize bounds a message's Body, and a node refuses a larger one before it commits. A broker
+	// may be set to take less without saying so, and then Publish fails with a [TooLargeError].
 	BodySize int
+	// BodySetting, if not empty, names the broker's setting that would raise BodySize.
+	BodySetting string
 	// HeaderSize bounds [Message.HeaderSize].
 	HeaderSize int
 	// NameSize bounds a message's id, a header's name, and the name of a queue, a
@@ -68,7 +70,7 @@ func (l Limits) CheckSource(prefix string, s Source) error {
 func (l Limits) CheckMessage(prefix string, m *Message) error {
 	switch {
 	case len(m.Body) > l.BodySize:
-		return &TooLargeError{Size: len(m.Body), Limit: l.BodySize}
+		return &TooLargeError{Size: len(m.Body), Limit: l.BodySize, Setting: l.BodySetting}
 	case len(m.ID) > l.NameSize:
 		return fmt.Errorf("message id is %d bytes; the limit is %d", len(m.ID), l.NameSize)
 	case m.HeaderSize() > l.HeaderSize:

@@ -19,6 +19,8 @@ type broker struct {
 	clock *clock
 	// promptRetries is bounded, so that mats.UntilSuccessful does not spin.
 	promptRetries int
+	// maxMessageSize is zero for the memory broker's own.
+	maxMessageSize int
 
 	mu sync.Mutex
 	// updates counts the signs of life.
@@ -58,6 +60,14 @@ func (b *broker) update(change func()) {
 func (b *broker) Connect(ctx context.Context, client driver.Client) (driver.Conn, error) {
 	inner, err := b.memory.Connect(ctx, client)
 	return conn{inner, b}, err
+}
+
+func (c conn) Limits() driver.Limits {
+	limits := c.Conn.Limits()
+	if size := c.broker.maxMessageSize; size > 0 {
+		limits.BodySize, limits.BodySetting = size, "matstest.MaxMessageSize"
+	}
+	return limits
 }
 
 func (b *broker) publish(m driver.Message) (err error) {

@@ -26,6 +26,10 @@ func StartAt(t time.Time) Option { return func(f *Fabric) { f.clock.now = t } }
 // default is 30 seconds.
 func Patience(d time.Duration) Option { return func(f *Fabric) { f.patience = d } }
 
+// MaxMessageSize has the fabric's broker take no message of more bytes, so that a test meets the
+// limit of a real broker that takes less than 15 MiB.
+func MaxMessageSize(bytes int) Option { return func(f *Fabric) { f.broker.maxMessageSize = bytes } }
+
 // A NodeOption adjusts a node of a [Fabric].
 type NodeOption func(*nodeSettings)
 

@@ -10,6 +10,7 @@ package attach
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -29,6 +30,8 @@ const (
 
 	// offloadFrom is the size from which an attachment goes to the blob store.
 	offloadFrom = 256 << 10
+	// keyRoom is the most that a blob's key adds to an envelope.
+	keyRoom = 160
 	// replyLife is how long the blob of a reply to a Call stays unreleased at most.
 	replyLife = 6 * 24 * time.Hour
 )
@@ -80,15 +83,31 @@ func needsBlob(a flow.Attachment) bool { return a.Blob != "" || a.Size >= offloa
 
 // Offload moves the large attachments of a message to the blob store. It returns the new
 // blobs, also after an error. They must go to Record, Keep or Discard.
-func (k *Keeper) Offload(ctx context.Context, out flow.Outgoing) (stored []driver.PendingBlob, err error) {
+func (k *Keeper) Offload(ctx context.Context, out flow.Outgoing) ([]driver.PendingBlob, error) {
+	return k.offload(ctx, out, needsBlob)
+}
+
+// MakeRoom is Offload for a message that is still too large by excess bytes. It moves the largest of
+// the remaining attachments, and none if all of them would not be enough.
+func (k *Keeper) MakeRoom(ctx context.Context, out flow.Outgoing, excess int) ([]driver.PendingBlob, error) {
+	largestFirst := slices.SortedFunc(slices.Values(out.Envelope.Attachments), func(a, b flow.Attachment) int { return cmp.Compare(len(b.Data), len(a.Data)) })
+	for _, least := range largestFirst {
+		if excess -= len(least.Data) - keyRoom; excess <= 0 {
+			return k.offload(ctx, out, func(a flow.Attachment) bool { return len(a.Data) >= len(least.Data) })
+		}
+	}
+	return nil, nil
+}
+
+func (k *Keeper) offload(ctx context.Context, out flow.Outgoing, moves func(flow.Attachment) bool) (stored []driver.PendingBlob, err error) {
 	e := out.Envelope
 	// An event has no one receiver to release a blob, and a message that may be lost would leave it behind.
-	if k.Blobs == nil || !slices.ContainsFunc(e.Attachments, needsBlob) || e.Event || out.Dispensable() {
+	if k.Blobs == nil || !slices.ContainsFunc(e.Attachments, moves) || e.Event || out.Dispensable() {
 		return nil, nil
 	}
 	e.Attachments = slices.Clone(e.Attachments)
 	for i, a := range e.Attachments {
-		if !needsBlob(a) {
+		if !moves(a) {
 			continue
 		}
 		err := counted(ctx, func() (err error) {

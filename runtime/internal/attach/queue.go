@@ -63,7 +63,7 @@ func (r *releaser) handle(running context.Context, delivery driver.Delivery) {
 		}
 		if !r.releasesOthers() {
 			if outage.Sleep(running, OutagePause) {
-				r.relay.Deliver([]driver.Message{ReleaseMessage(left)}, delivery.Ack)
+				r.relay.Deliver(ReleaseMessages(left), delivery.Ack)
 			}
 			return
 		}

@@ -15,9 +15,15 @@ import (
 // releaseGrace is how long a committed release is left to the process that committed it.
 const releaseGrace = time.Minute
 
-// ReleaseMessage returns the message that has blobs released by a node that reaches their store.
-func ReleaseMessage(keys []string) driver.Message {
-	return driver.Message{To: driver.Queue{Name: flow.ReleasedBlobsQueue}, ID: uuid.NewString(), Body: flow.EncodeReleasedBlobs(keys)}
+// keysPerMessage keeps a message of the longest keys under 32 KiB, however many blobs a gather has had.
+const keysPerMessage = 200
+
+// ReleaseMessages returns the messages that have blobs released by a node that reaches their store.
+func ReleaseMessages(keys []string) (messages []driver.Message) {
+	for some := range slices.Chunk(keys, keysPerMessage) {
+		messages = append(messages, driver.Message{To: driver.Queue{Name: flow.ReleasedBlobsQueue}, ID: uuid.NewString(), Body: flow.EncodeReleasedBlobs(some)})
+	}
+	return messages
 }
 
 // release stops at the first key that it cannot release, and returns the keys from there on.
@@ -37,7 +43,7 @@ func (k *Keeper) release(keys []string) (left []string) {
 // releaseOrQueue calls then once the blob store or the broker has every key.
 func (k *Keeper) releaseOrQueue(keys []string, then func()) {
 	if left := k.release(keys); len(left) > 0 {
-		k.relay.Deliver([]driver.Message{ReleaseMessage(left)}, then)
+		k.relay.Deliver(ReleaseMessages(left), then)
 	} else {
 		then()
 	}
@@ -94,7 +100,7 @@ func (k *Keeper) Discard(stored []driver.PendingBlob) {
 		if len(left) == 0 {
 			_ = withTimeLimit(func(ctx context.Context) error { return k.Keep(ctx, stored) }) // or else the pruner does
 		} else if k.Sender == "" { // so they are not pending
-			k.relay.Deliver([]driver.Message{ReleaseMessage(left)}, func() {})
+			k.relay.Deliver(ReleaseMessages(left), func() {})
 		}
 	})
 }
@@ -133,7 +139,10 @@ func (k *Keeper) Plan(c *Commit, changes *driver.Changes) {
 		}
 	}
 	if len(c.released) > 0 && recorded {
-		c.rows = []driver.OutboxRow{{ID: uuid.Must(uuid.NewV7()), Fabric: k.Prefix, Due: changes.At.Add(releaseGrace), Message: ReleaseMessage(c.released)}}
+		c.rows = nil
+		for _, m := range ReleaseMessages(c.released) {
+			c.rows = append(c.rows, driver.OutboxRow{ID: uuid.Must(uuid.NewV7()), Fabric: k.Prefix, Due: changes.At.Add(releaseGrace), Message: m})
+		}
 		changes.Outbox = append(changes.Outbox, c.rows...)
 	}
 }
@@ -152,7 +161,11 @@ func (k *Keeper) Finish(c Commit, then func()) {
 		case len(k.release(c.released)) > 0:
 			k.relay.Dispatch(c.rows, then)
 		default:
-			_ = withTimeLimit(func(ctx context.Context) error { return k.Store.Delete(ctx, []uuid.UUID{c.rows[0].ID}) }) // a repeat does no harm
+			ids := make([]uuid.UUID, len(c.rows))
+			for i, row := range c.rows {
+				ids[i] = row.ID
+			}
+			_ = withTimeLimit(func(ctx context.Context) error { return k.Store.Delete(ctx, ids) }) // a repeat does no harm
 			then()
 		}
 	})

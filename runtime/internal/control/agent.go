@@ -17,6 +17,7 @@ import (
 type Agent struct {
 	App, Replica string
 	Conn         driver.Conn
+	SizeLimit    flow.SizeLimit
 	Logger       *slog.Logger
 	Traffic      *Traffic
 	// Stages returns the ids of the node's stages that a target stands for.
@@ -54,7 +55,7 @@ func (a *Agent) Hear(ctx context.Context, body []byte) error {
 }
 
 func (a *Agent) send(ctx context.Context, command Command, answer Answer) error {
-	body, err := json.Marshal(answer)
+	body, err := answer.encode(command.Action, a.SizeLimit)
 	if err == nil {
 		// The answer bypasses the relay, since a tool's bad address is no trouble of the node's.
 		a.Conn.Publish(ctx, driver.Message{To: driver.Queue{Name: command.ReplyTo, Kind: driver.Private}, Body: body}, func(error) {})

@@ -55,7 +55,7 @@ func (n *Node) listenForCommands(ctx context.Context, c *connection) error {
 		return err
 	}
 	agent := &control.Agent{
-		App: n.config.App, Replica: n.replica, Conn: c.conn, Logger: n.config.Logger, Traffic: &n.traffic,
+		App: n.config.App, Replica: n.replica, Conn: c.conn, SizeLimit: c.sizeLimit, Logger: n.config.Logger, Traffic: &n.traffic,
 		Stages:         func(target string) []string { return stageIDs(n.hosted.find(target)) },
 		Describe:       func(countRetries bool) ([]byte, error) { return n.config.Describe(n.Status(countRetries)) },
 		Pause:          func(ctx context.Context, command control.Command) error { return n.runPause(ctx, pauses, command) },

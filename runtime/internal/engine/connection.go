@@ -26,6 +26,7 @@ const closeTimeout = 2 * time.Second
 // A connection is the parts of a node that need its broker and its tables.
 type connection struct {
 	conn      driver.Conn
+	sizeLimit flow.SizeLimit
 	relay     relay.Relay
 	blobs     *attach.Keeper
 	txns      *txn.Manager
@@ -70,6 +71,8 @@ func (n *Node) connect(ctx context.Context) (_ *connection, err error) {
 		return nil, err
 	}
 
+	limits := c.conn.Limits()
+	c.sizeLimit = flow.NewSizeLimit(limits.BodySize, limits.BodySetting)
 	publisher := relay.NewPublisher(plain.CopyEvents(c.conn, config.Logger), config.Logger)
 	c.relay = n.db.StartRelay(publisher)
 	c.blobs = attach.New(blobs, c.relay)
@@ -77,13 +80,16 @@ func (n *Node) connect(ctx context.Context) (_ *connection, err error) {
 		publisher.PruneBlobs(c.blobs.Prune, config.Clock)
 	}
 	c.crashes = n.db.CrashDetector(c.isolation, c.relay.Background)
-	c.waits = &waits.Table{Database: n.db, App: config.App, Prefix: config.Prefix, Clock: config.Clock, LateSuccess: n.reportLateSuccess, Unclaimed: n.reportUnclaimed}
+	c.waits = &waits.Table{
+		Database: n.db, App: config.App, Prefix: config.Prefix, Clock: config.Clock, SizeLimit: c.sizeLimit,
+		LateSuccess: n.reportLateSuccess, Unclaimed: n.reportUnclaimed,
+	}
 	c.keys = &keys.Table{Waits: c.waits, BusyRefusal: n.reportBusyRefusal, StillEarly: n.reportStillEarly}
 	c.calls = calls.Start(calls.Config{
 		App: config.App, Conn: c.conn, Blobs: c.blobs, Life: n.life, Logger: config.Logger, LateSuccess: n.reportLateSuccess,
 	})
 	c.txns = &txn.Manager{
-		App: config.App, Prefix: config.Prefix, Database: n.db, Conn: c.conn, Relay: c.relay, Blobs: c.blobs, Clock: config.Clock, Life: n.life,
+		App: config.App, Prefix: config.Prefix, Database: n.db, Conn: c.conn, SizeLimit: c.sizeLimit, Relay: c.relay, Blobs: c.blobs, Clock: config.Clock, Life: n.life,
 		BeforeSend: func(ctx context.Context, out flow.Outgoing) (any, error) { return n.intercepted().Send(ctx, out) },
 	}
 	return c, nil

@@ -3,6 +3,8 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -121,18 +123,22 @@ func (h *hostedStage) deadLetter(r *run, cause *fault.Fault) error {
 	if r.in != nil {
 		label.TraceID, label.Caller = r.in.Flow.TraceID, r.in.Callers().Keyed
 	}
-	var replies []driver.Message
+	var others []driver.Message
 	if r.IsPlain() {
-		label.TraceID, replies = plain.TraceID(&r.Message), h.refusalReplies(r, cause)
+		label.TraceID, others = plain.TraceID(&r.Message), h.refusalReplies(r, cause)
 	}
 	if (r.in != nil || r.IsPlain()) && cause.Reason == flow.ReasonUndecodable && !errors.Is(r.refusal, plain.ErrNoID) { // The decoder may quote a value, which logs must not.
 		cause = fault.Errorf(cause.Reason, "the message does not fit the stage's types; its dead letter says how")
 	}
 	letter := txn.Message{Message: r.Message}
 	letter.Headers, letter.To = label.Headers(r.Headers), driver.Queue{Name: flow.DeadLetterQueue(h.id)}
+	if r.in == nil {
+		parts := splitLetter(letter.Message, h.conn.Limits().BodySize)
+		letter.Message, others = parts[0], append(others, parts[1:]...)
+	}
 	err := h.replace(r, &letter, func(tx *txn.Tx, m waits.Message) error {
 		return h.keys.Unpark(tx, m, h.inboxKey(r.message), &letter.Message)
-	}, replies...)
+	}, others...)
 	if err != nil && !errors.Is(err, ErrCommitUnknown) { // It is better told of twice than never.
 		return err
 	}
@@ -144,9 +150,25 @@ func (h *hostedStage) deadLetter(r *run, cause *fault.Fault) error {
 	return err
 }
 
-// replace commits a retry or a dead letter, with any replies that tell of it, and acknowledges the
+// splitLetter cuts the dead letter of an unreadable message into letters that the broker takes. The
+// sender may have used the room that a letter needs for its headers.
+func splitLetter(letter driver.Message, size int) (parts []driver.Message) {
+	if len(letter.Body) <= size {
+		return []driver.Message{letter}
+	}
+	bodies := slices.Collect(slices.Chunk(letter.Body, size))
+	for i, body := range bodies {
+		part := letter
+		part.Body, part.Headers = body, maps.Clone(letter.Headers)
+		part.Headers[flow.HeaderError] += fmt.Sprintf("; this letter holds part %d of %d of its body", i+1, len(bodies))
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+// replace commits a retry or a dead letter, with any messages that go with it, and acknowledges the
 // message once that is safe. If the message has won a wait, updateWait comes first.
-func (h *hostedStage) replace(r *run, with *txn.Message, updateWait func(*txn.Tx, waits.Message) error, replies ...driver.Message) error {
+func (h *hostedStage) replace(r *run, with *txn.Message, updateWait func(*txn.Tx, waits.Message) error, others ...driver.Message) error {
 	tx := h.txns.Begin(time.Time{})
 	defer tx.Rollback()
 	if r.wonWait {
@@ -157,8 +179,8 @@ func (h *hostedStage) replace(r *run, with *txn.Message, updateWait func(*txn.Tx
 		}
 	}
 	tx.Add(*with)
-	for _, reply := range replies {
-		tx.Add(txn.Message{Message: reply})
+	for _, m := range others {
+		tx.Add(txn.Message{Message: m})
 	}
 	err := tx.Commit(txn.Options{AtLeastOnce: true, Ack: r.Ack})
 	if errors.Is(err, driver.ErrUnavailable) {

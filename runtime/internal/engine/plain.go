@@ -45,6 +45,11 @@ func (n *Node) envelopeOf(m *driver.Message, to string, event bool, input reflec
 
 // envelopeOf also refuses a plain request whose key is unfit, as a sender in Go does itself.
 func (h *hostedStage) envelopeOf(m *message) (*flow.Envelope, error) {
+	if m.IsPlain() { // A broker may take more from a client than it would take back as a retry.
+		if err := h.sizeLimit.Check(len(m.Body), "as plain JSON"); err != nil {
+			return nil, err
+		}
+	}
 	e, err := h.node.envelopeOf(&m.Message, h.plainAddress(), h.handler.Topic != "", h.handler.Input)
 	if err != nil || h.keyRule == nil || !m.IsPlain() {
 		return e, err

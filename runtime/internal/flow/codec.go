@@ -42,7 +42,10 @@ var (
 
 // Encode returns the message body for an envelope: JSON, in a zstd frame if it
 // is large, with any attachments after it.
-func Encode(e *Envelope) ([]byte, error) {
+func Encode(e *Envelope) ([]byte, error) { return SizeLimit{}.Encode(e) }
+
+// Encode is the package's Encode within the limit. What stays in a database need not keep to a broker's.
+func (l SizeLimit) Encode(e *Envelope) ([]byte, error) {
 	// Data is known to be valid, so it is spliced in rather than scanned again.
 	head := *e
 	if head.Data = nil; len(e.Results) > 0 {
@@ -72,13 +75,15 @@ func Encode(e *Envelope) ([]byte, error) {
 	for _, attachment := range e.Attachments {
 		parts, size = append(parts, attachment.Data), size+len(attachment.Data)
 	}
-	if size > MaxWireSize {
-		return nil, jsonvalue.Unsendable("it has %d bytes after compression, and the limit is %d", size, MaxWireSize)
+	if size > len(body) {
+		parts[0] = binary.BigEndian.AppendUint32(slices.Clip(attachedMagic), uint32(len(body)))
+	}
+	if err := l.CheckSend(len(parts[0])+size, "after compression"); err != nil {
+		return nil, err
 	}
 	if size == len(body) {
 		return body, nil
 	}
-	parts[0] = binary.BigEndian.AppendUint32(slices.Clip(attachedMagic), uint32(len(body)))
 	return slices.Concat(parts...), nil
 }
 

@@ -10,7 +10,7 @@ import (
 
 // The limits of a flow. A message past one is refused before anything commits.
 const (
-	// MaxWireSize is the format's own bound. A broker may be set to take less.
+	// MaxWireSize is the format's own bound. A [SizeLimit] may be lower.
 	MaxWireSize = 15 << 20
 	// MaxSize applies before compression.
 	MaxSize  = 64 << 20

@@ -11,15 +11,12 @@ import (
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/flow"
-	"github.com/matsgen/matsgen/runtime/internal/jsonvalue"
 )
 
 // Reply returns the message that gives a caller the data or the failure of e.
-func Reply(caller flow.PlainCaller, e *flow.Envelope) (driver.Message, error) {
-	if len(e.Data) > flow.MaxWireSize {
-		return driver.Message{}, jsonvalue.Unsendable("it has %d bytes, and the limit for a reply in plain JSON is %d", len(e.Data), flow.MaxWireSize)
-	}
-	return reply(caller, e), nil
+func Reply(caller flow.PlainCaller, e *flow.Envelope, limit flow.SizeLimit) (driver.Message, error) {
+	m := reply(caller, e)
+	return m, limit.CheckSend(len(m.Body), "as a reply in plain JSON")
 }
 
 func reply(caller flow.PlainCaller, e *flow.Envelope) driver.Message {

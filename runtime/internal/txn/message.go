@@ -70,7 +70,7 @@ func (m *Manager) Encode(ctx context.Context, tx driver.Querier, outgoing flow.O
 		}
 	}
 	if outgoing.Plain != nil {
-		out.Message, err = plain.Reply(*outgoing.Plain, e)
+		out.Message, err = plain.Reply(*outgoing.Plain, e, m.SizeLimit)
 		return out, err
 	}
 	if out.nonPersistent {
@@ -81,14 +81,28 @@ func (m *Manager) Encode(ctx context.Context, tx driver.Querier, outgoing flow.O
 		out.attachments = e.Attachments
 	}
 	if out.ordered = m.IsOrdered(e.Turn); err == nil && out.ordered {
-		out.Body, err = m.encodeInOrder(ctx, tx, e)
+		err = m.encodeInOrder(ctx, tx, &out)
 	} else if err == nil {
-		out.Body, err = flow.Encode(e)
+		err = m.encodeBody(ctx, &out)
 	}
 	if err != nil {
 		m.discard(out)
 	}
 	return out, err
+}
+
+// encodeBody stores smaller attachments too, if the message fits only then.
+func (m *Manager) encodeBody(ctx context.Context, out *Message) (err error) {
+	e := out.Outgoing.Envelope
+	out.Body, err = m.SizeLimit.Encode(e)
+	if tooLarge, ok := errors.AsType[*flow.SizeError](err); ok {
+		var stored []driver.PendingBlob
+		stored, err = m.Blobs.MakeRoom(ctx, out.Outgoing, tooLarge.Excess())
+		if out.blobs, out.attachments = append(out.blobs, stored...), e.Attachments; err == nil {
+			out.Body, err = m.SizeLimit.Encode(e)
+		}
+	}
+	return err
 }
 
 // Enqueue encodes a message and inserts its outbox row at once, so that it stands or falls
@@ -118,8 +132,12 @@ func (m *Manager) Enqueue(ctx context.Context, tx driver.Querier, outgoing flow.
 // Release has the blobs of attachments released if tx commits.
 func (m *Manager) Release(ctx context.Context, tx driver.Querier, attachments []flow.Attachment) error {
 	store, err := m.Database.Store()
-	if keys := flow.BlobKeys(attachments); err == nil && len(keys) > 0 {
-		return store.Enqueue(ctx, tx, []driver.OutboxRow{m.outboxRow(Message{Message: attach.ReleaseMessage(keys)}, m.Clock.Now())})
+	var rows []driver.OutboxRow
+	for _, release := range attach.ReleaseMessages(flow.BlobKeys(attachments)) {
+		rows = append(rows, m.outboxRow(Message{Message: release}, m.Clock.Now()))
+	}
+	if err == nil && len(rows) > 0 {
+		return store.Enqueue(ctx, tx, rows)
 	}
 	return err
 }

@@ -34,11 +34,11 @@ func (m *Manager) IsOrdered(turn *flow.Turn) bool {
 	return err == nil
 }
 
-func (m *Manager) encodeInOrder(ctx context.Context, tx driver.Querier, e *flow.Envelope) (body []byte, err error) {
-	if err = m.order(ctx, tx, e); err == nil {
-		body, err = flow.Encode(e)
+func (m *Manager) encodeInOrder(ctx context.Context, tx driver.Querier, out *Message) (err error) {
+	if err = m.order(ctx, tx, out.Outgoing.Envelope); err == nil {
+		err = m.encodeBody(ctx, out)
 	}
-	return body, HalfDone(err) // The next request would wait for this one.
+	return HalfDone(err) // The next request would wait for this one.
 }
 
 // order has a request name the one that was sent before it. The receiver holds it back until

@@ -28,6 +28,7 @@ type Manager struct {
 	App, Prefix string
 	Database    database.Database
 	Conn        driver.Conn
+	SizeLimit   flow.SizeLimit
 	Relay       relay.Relay
 	Blobs       *attach.Keeper
 	Clock       driver.Clock

@@ -44,7 +44,7 @@ func (t *Table) Unpark(tx *txn.Tx, m Message, key driver.InboxKey, letter *drive
 		letter.Headers[flow.HeaderKey] = w.input.Key
 		return t.keep(tx, m, w, flow.Dead, time.Time{})
 	}
-	body, err := flow.Encode(w.input)
+	body, err := t.SizeLimit.Encode(w.input)
 	if err != nil { // The flow is too large for a message, so the letter only leads to it.
 		return t.keep(tx, m, w, flow.Dead, time.Time{})
 	}

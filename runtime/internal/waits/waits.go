@@ -32,6 +32,7 @@ type Table struct {
 	Database    database.Database
 	App, Prefix string
 	Clock       driver.Clock
+	SizeLimit   flow.SizeLimit
 	// LateSuccess hears of each successful answer that came after its timeout and has no undo.
 	LateSuccess func(*flow.Envelope)
 	// Unclaimed hears of each held resume that no flow has come for in time.
@@ -88,7 +89,11 @@ func (t *Table) Row(wait *flow.Wait) (row driver.Wait, err error) {
 	if wait.Due != 0 {
 		row.Due = time.UnixMilli(wait.Due)
 	}
-	if row.Body, err = flow.Encode(e); err != nil {
+	encode := flow.Encode
+	if wait.Activity == flow.Awaiting && e.Key == "" { // Its resume takes the whole flow through the broker.
+		encode = t.SizeLimit.Encode
+	}
+	if row.Body, err = encode(e); err != nil {
 		return row, fault.From(err)
 	}
 	return row, nil
