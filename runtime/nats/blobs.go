@@ -166,17 +166,12 @@ func declareBlobStream(ctx context.Context, s *session, config jetstream.StreamC
 	declared := blobStream{session: s}
 	config.Discard = jetstream.DiscardNew // A limit that an operator sets must not delete blobs.
 	err := s.call(ctx, func(ctx context.Context) (err error) {
-		if declared.stream, err = s.js.Stream(ctx, config.Name); !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return err
-		}
-		_, creating := withReplicas(func(replicas int) (jetstream.Stream, error) {
-			config.Replicas = replicas
-			return s.js.CreateStream(ctx, config)
-		})
-		if declared.stream, err = s.js.Stream(ctx, config.Name); err != nil { // Another node may have come first.
-			return cmp.Or(creating, err)
-		}
-		return nil
+		declared.stream, err = findOrCreate(func() (jetstream.Stream, error) { return s.js.Stream(ctx, config.Name) },
+			func(replicas int) (jetstream.Stream, error) {
+				config.Replicas = replicas
+				return s.js.CreateStream(ctx, config)
+			})
+		return err
 	})
 	if err != nil {
 		return declared, fmt.Errorf("declare %s: %w", config.Name, err)

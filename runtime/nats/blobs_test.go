@@ -27,11 +27,7 @@ type blobRig struct {
 }
 
 func newBlobRig(t *testing.T, url string) blobRig {
-	nc, err := natsio.Connect(url)
-	testserver.Require(t, err)
-	t.Cleanup(nc.Close)
-	js, err := jetstream.New(nc)
-	testserver.Require(t, err)
+	_, js := connectPlainly(t, url)
 	return blobRig{t, url, rand.Text()[:8], js}
 }
 
@@ -46,11 +42,11 @@ func (r blobRig) streams() (streams []jetstream.Stream) {
 	for name := range names.Name() {
 		if strings.Contains(name, r.prefix) {
 			stream, err := r.js.Stream(r.t.Context(), name)
-			testserver.Require(r.t, err)
+			check(r.t, err)
 			streams = append(streams, stream)
 		}
 	}
-	testserver.Require(r.t, names.Err())
+	check(r.t, names.Err())
 	return streams
 }
 
@@ -61,7 +57,7 @@ func (r blobRig) names() (names []string) {
 	seen := map[string]bool{}
 	for _, stream := range r.streams() {
 		info, err := stream.Info(r.t.Context(), jetstream.WithSubjectFilter(">"))
-		testserver.Require(r.t, err)
+		check(r.t, err)
 		for subject := range info.State.Subjects {
 			last := subject[strings.LastIndex(subject, ".")+1:]
 			name := "data/" + last
@@ -91,14 +87,14 @@ func TestBlobsAreObjectsToOtherClients(t *testing.T) {
 	t.Parallel()
 	r, data := newBlobRig(t, testserver.NATS(t).URL()), bytes.Repeat([]byte("0123456"), 50_000)
 	key, err := r.open().Put(t.Context(), data)
-	testserver.Require(t, err)
+	check(t, err)
 	var got []byte
 	for _, stream := range r.streams() {
 		if bucket, found := strings.CutPrefix(stream.CachedInfo().Config.Name, "OBJ_"); found {
 			objects, err := r.js.ObjectStore(t.Context(), bucket)
-			testserver.Require(t, err)
+			check(t, err)
 			got, err = objects.GetBytes(t.Context(), key)
-			testserver.Require(t, err)
+			check(t, err)
 		}
 	}
 	if !bytes.Equal(got, data) {
@@ -111,12 +107,12 @@ func TestBlobsPruneWithoutReadingTheMarkersThatAreNotDue(t *testing.T) {
 	r := newBlobRig(t, testserver.NATS(t).URL())
 	store, now := r.open(), time.Now()
 	for i := range 300 {
-		testserver.Require(t, store.Release(t.Context(), strings.Repeat("0", 32), now.Add(time.Duration(300-i)*time.Minute)))
+		check(t, store.Release(t.Context(), strings.Repeat("0", 32), now.Add(time.Duration(300-i)*time.Minute)))
 	}
 	requests, err := r.js.Conn().SubscribeSync("$JS.API.STREAM.MSG.GET.*")
-	testserver.Require(t, errors.Join(err, r.js.Conn().Flush()))
+	check(t, errors.Join(err, r.js.Conn().Flush()))
 	_, err = store.Prune(t.Context(), now)
-	testserver.Require(t, errors.Join(err, r.js.Conn().Flush()))
+	check(t, errors.Join(err, r.js.Conn().Flush()))
 	asked := 0
 	for waiting, _, _ := requests.Pending(); waiting > 0; waiting-- {
 		if request, err := requests.NextMsg(time.Minute); err == nil && strings.Contains(request.Subject, r.prefix) {
@@ -131,23 +127,23 @@ func TestBlobsPruneWithoutReadingTheMarkersThatAreNotDue(t *testing.T) {
 func TestBlobsOutlastTheirServerUntilClosed(t *testing.T) {
 	t.Parallel()
 	ctx, server := t.Context(), testserver.OwnNATS(t, testserver.NATSConfig("max_payload: 65536"))
-	testserver.Require(t, server.Kill())
+	check(t, server.Kill())
 	store, data := nats.New(server.URL()).Blobs(""), bytes.Repeat([]byte("0123456"), 50_000)
 	defer store.Close()
 	if _, err := store.Put(ctx, data); err == nil {
 		t.Error("a blob was stored without a server")
 	}
-	testserver.Require(t, server.Restart(ctx))
+	check(t, server.Restart(ctx))
 	key, err := store.Put(ctx, data)
-	testserver.Require(t, err)
+	check(t, err)
 
-	testserver.Require(t, server.Kill())
-	testserver.Require(t, server.Restart(ctx))
+	check(t, server.Kill())
+	check(t, server.Restart(ctx))
 	testserver.Eventually(t, "the blob can be read again", func() bool {
 		got, _ := store.Get(ctx, key)
 		return bytes.Equal(got, data)
 	})
-	testserver.Require(t, store.Close())
+	check(t, store.Close())
 	if _, err := store.Get(ctx, key); !errors.Is(err, natsio.ErrConnectionClosed) {
 		t.Errorf("a closed store gave %v", err)
 	}

@@ -185,7 +185,7 @@ func TestEveryKindOfFlow(t *testing.T) {
 		hostAwait(node, "T.await")
 	})
 	f.wantReply(node, "T.call", "a", "got A")
-	f.wantReply(node, "T.call", "b", "got B", mats.Interactive(), mats.NonPersistent(time.Minute))
+	f.wantReply(node, "T.call", "b", "got B", mats.Interactive(), mats.NonPersistent())
 	f.wantReply(node, "T.goto", "c", "C")
 	f.wantReply(node, "T.gather", "d e", "D+E")
 	f.wantReply(node, "T.timeout", "", "failed: timeout")

@@ -124,9 +124,9 @@ func pruneGoesByTimeAndNotByArrival(t *testing.T, r rig) {
 		key := r.put(later)
 		want = append(want, "data/"+key, "released/"+later.Format("20060102T150405.000000000Z-")+key)
 		r.put(noon.Add(-away))
+		r.pruneAll(noon) // The next to be released is older than any that this has seen.
+		r.wantNames(want...)
 	}
-	r.pruneAll(noon)
-	r.wantNames(want...)
 }
 
 func pruneWorksInBatches(t *testing.T, r rig) {
