@@ -167,7 +167,7 @@ func parseMixed(flags *flag.FlagSet, args []string) (positional []string, err er
 }
 
 func (s *session) printCommands(start string, shared *flag.FlagSet) {
-	fmt.Fprint(s.stdout, "usage: matsctl command [flags] [arguments]\n\nMatsctl shows and steers a system of matsgen services on RabbitMQ.\n\nCommands:\n")
+	fmt.Fprint(s.stdout, "usage: matsctl command [flags] [arguments]\n\nMatsctl shows and steers a system of matsgen services on RabbitMQ or NATS.\n\nCommands:\n")
 	for _, c := range commands {
 		if strings.HasPrefix(c.name, start) {
 			fmt.Fprintf(s.stdout, "  %-15s%s\n", c.name, c.summary)

@@ -39,7 +39,7 @@ lists up to 1,000 letters of each.
 				return err
 			}
 			if list.OnlyRunning {
-				s.logger().Warn("without the management API, only the endpoints of running services are searched")
+				s.logger().Warn("the queues cannot be listed, so only the endpoints of running services are searched")
 			}
 			return s.find(ctx, client, list.Sorted(), args[0])
 		}

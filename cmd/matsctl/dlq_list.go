@@ -23,8 +23,7 @@ var dlqListCommand = command{
 Lists the causes of all an endpoint's dead letters, and the oldest letters, which
 stay where they are.
 
-Without an endpoint, it counts the dead letters of each. That needs the
-management API, whose counts lag by about 5 seconds.
+Without an endpoint, it gives the broker's count of the dead letters of each.
 
   matsctl dlq list Order.place
 `,
@@ -222,10 +221,12 @@ func (s *session) listBoxes(ctx context.Context, client *admin.Client) error {
 			}
 			t.Flush()
 		}
-		s.printf("The broker's counts lag by about 5 seconds; \"dlq list ENDPOINT\" reads the queue itself.\n")
+		if overview.Lag > 0 {
+			s.printf("The broker's counts lag by about %.0f seconds; \"dlq list ENDPOINT\" reads the queue itself.\n", overview.Lag.Seconds())
+		}
 	})
 	if err == nil && len(unknown) > 0 { // so that no script takes a missing count for none
-		return fmt.Errorf("the number of letters is unknown for %s, such as %s; a new queue has no count for a few seconds", plural(len(unknown), "queue"), unknown[0])
+		return fmt.Errorf("the number of letters is unknown for %s, such as %s; a queue that is new or down may have no count", plural(len(unknown), "queue"), unknown[0])
 	}
 	return err
 }

@@ -4,6 +4,7 @@
 // Usage:
 //
 //	matsctl -amqp URL command [flags] [arguments]
+//	matsctl -nats URL command [flags] [arguments]
 //
 // "matsctl -h" lists the commands. The exit code is 0 on success, 1 if the answer
 // is no or only part of the work was done, and 2 if it could not run.

@@ -238,7 +238,7 @@ func TestDeadLetters(t *testing.T) {
 
 func TestWrongPrefixIsNoAllClear(t *testing.T) {
 	s := memoryShop(t)
-	s.expect("dlq list", exitOK, "^No dead letters", "lag by about 5 seconds")
+	s.expect("dlq list", exitOK, "^No dead letters")
 	s.refuse("pear")
 	for _, command := range []string{"dlq list", "dlq list -json", "queues"} {
 		s.expect(command+" -prefix mats", exitNo, `\Amatsctl: .*give -prefix "mats\."$`)

@@ -18,7 +18,8 @@ var queuesCommand = command{
 	help: `
 Lists the queues of all services, or of one service or endpoint, and then what needs
 attention anywhere in the system, as "matsctl status" does. The figures come from
-RabbitMQ's management API, and are a few seconds old. One that it lacks is "unknown".
+the broker, and may be a few seconds old. One that it lacks is "unknown", and the
+rates are left out if it keeps none.
 
 Each stage's ordinary queue is always listed, and the others when they are in use.
 `,
@@ -43,7 +44,7 @@ Each stage's ordinary queue is always listed, and the others when they are in us
 			alerts := findAlerts(ctx, client, admin.Survey{Overview: overview}, time.Second)
 			rows := queueRows(queues, alerts)
 			return s.show(rows, func() {
-				s.printQueues(rows, *all)
+				s.printQueues(rows, *all, overview.RatesOff)
 				if len(alerts) > 0 {
 					s.printf("\n")
 					s.printAlerts(alerts)
@@ -137,15 +138,21 @@ func listSystem(ctx context.Context, client *admin.Client) (admin.Overview, erro
 }
 
 func noQueues(start string) error {
-	return nof("no queue's name starts with %q; check -prefix and the URL's vhost", start)
+	return nof("no queue's name starts with %q; check -prefix, and that the URL and the user lead to where the services are", start)
 }
 
-func (s *session) printQueues(rows []queueRow, all bool) {
-	t := s.table("QUEUE", "READY", "UNACKED", "CONSUMERS", "IN/S", "OUT/S", "NOTE")
+func (s *session) printQueues(rows []queueRow, all, ratesOff bool) {
+	columns := func(cells ...any) []any {
+		if ratesOff {
+			return slices.Delete(cells, 4, 6)
+		}
+		return cells
+	}
+	t := s.table(columns("QUEUE", "READY", "UNACKED", "CONSUMERS", "IN/S", "OUT/S", "NOTE")...)
 	for _, r := range rows {
 		q := r.Queue
 		if all || q.Kind == admin.QueueOrdinary || q.Depth() > 0 || (q.InRate > 0 || q.DepthUnknown) && q.Kind != admin.QueuePrivate {
-			t.row(q.Name, r.Ready.cell(), r.Unacked.cell(), r.Consumers.cell(), r.InRate.cell(), r.OutRate.cell(), r.note())
+			t.row(columns(q.Name, r.Ready.cell(), r.Unacked.cell(), r.Consumers.cell(), r.InRate.cell(), r.OutRate.cell(), r.note())...)
 		}
 	}
 	t.Flush()

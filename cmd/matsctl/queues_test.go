@@ -81,7 +81,7 @@ func TestBrokerWithoutMetricsCollectorGivesTrueCounts(t *testing.T) {
 	s := openShop(t, rabbit.New(server.URL()))
 	api := " -management " + server.ManagementURL()
 	s.expect(`call Order.place "pear" -send`, exitOK)
-	s.await("dlq list"+api, exitOK, "Order.place 1 0")
+	s.await("dlq list"+api, exitOK, "Order.place 1 0", "lag by about 5 seconds")
 	s.await("queues"+api, exitOK, "Order.place~dead 1 0 unknown unknown unknown dead letters", "Stock.find 0 0 unknown unknown unknown")
 	s.await("queues -json"+api, exitOK, `"ready": 1, "unacked": 0, "consumers": null, "inRate": null`)
 
@@ -111,6 +111,6 @@ func TestMissingCountIsNotTakenForNone(t *testing.T) {
 	flags := " -prefix down. -management " + management.URL
 	s.await("dlq list"+flags, exitTrouble, "A.b unknown 0 C.d 2 0", "unknown for 1 queue, such as A.b~dead")
 	s.await("dlq list -json"+flags, exitTrouble, `"dead": null`, `"dead": 2`)
-	s.expect("queues"+flags, exitOK, "^C.d~dead +2 +0 +0 +unknown +unknown")
+	s.expect("queues"+flags, exitOK, "^C.d~dead +2 +0 +0 +dead letters")
 	s.expect("queues"+flags, exitOK, "^A.b~dead +unknown +unknown +unknown", "no count for 1 queue")
 }

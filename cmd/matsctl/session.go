@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"io"
 	"log/slog"
@@ -26,12 +25,13 @@ type session struct {
 	getenv         func(string) string
 	// attended says that stdin is a terminal.
 	attended bool
-	// broker returns the one at a URL.
+	// broker returns the one at an AMQP URL.
 	broker func(url string) driver.Broker
 
-	amqp, management, prefix string
-	connectTimeout           time.Duration
-	json                     bool
+	brokerFlags    brokerFlags
+	prefix         string
+	connectTimeout time.Duration
+	json           bool
 
 	client *admin.Client
 }
@@ -45,8 +45,7 @@ func newSession() *session {
 
 // declareFlags keeps the environment out of the defaults, which -h prints.
 func (s *session) declareFlags(flags *flag.FlagSet) {
-	flags.StringVar(&s.amqp, "amqp", "", "the broker's `URL`, such as amqp://user:password@host/vhost (default $MATS_AMQP)")
-	flags.StringVar(&s.management, "management", "", "`URL` of its management API (default $MATS_MANAGEMENT, or port 15672 of its host)")
+	s.brokerFlags.declare(flags)
 	flags.StringVar(&s.prefix, "prefix", "", "the services' queue `prefix` (default $MATS_PREFIX, or \"mats.\")")
 	flags.DurationVar(&s.connectTimeout, "connect-timeout", 10*time.Second, "how long to try to reach the broker")
 	flags.BoolVar(&s.json, "json", false, "print JSON")
@@ -55,13 +54,10 @@ func (s *session) declareFlags(flags *flag.FlagSet) {
 // connect completes config from the shared flags. The client is closed when the
 // command has ended, and is silent unless config has a logger.
 func (s *session) connect(ctx context.Context, config admin.Config) (*admin.Client, error) {
-	url := cmp.Or(s.amqp, s.getenv("MATS_AMQP"))
-	if url == "" {
-		return nil, errors.New("no broker: set MATS_AMQP or -amqp to a URL such as amqp://user:password@host/vhost")
+	if err := s.chooseBroker(&config); err != nil {
+		return nil, err
 	}
-	config.Broker = s.broker(url)
 	config.Prefix = cmp.Or(s.prefix, s.getenv("MATS_PREFIX"))
-	config.ManagementURL = cmp.Or(s.management, s.getenv("MATS_MANAGEMENT"))
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	ctx, cancel := context.WithTimeout(ctx, s.connectTimeout)
 	defer cancel()

@@ -3,7 +3,8 @@
 // and the rows that it wrote.
 //
 // With no flags it needs no server. With -amqp and -db it uses RabbitMQ and
-// PostgreSQL, and each service can then be a process of its own:
+// PostgreSQL, or NATS with -nats in place of -amqp. Each service can then be a
+// process of its own:
 //
 //	orders -amqp URL -db URL -serve stock    (likewise order and payment)
 //	orders -amqp URL -db URL -client
@@ -27,23 +28,26 @@ import (
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
+	"github.com/matsgen/matsgen/runtime/nats"
 	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
 //go:generate go tool matsgen ./...
 
 type options struct {
-	amqpURL, dbURL string
-	serve          string
-	clientOnly     bool
-	orders         int
-	monitor        bool
-	port           int
+	amqpURL, natsURL string
+	dbURL            string
+	serve            string
+	clientOnly       bool
+	orders           int
+	monitor          bool
+	port             int
 }
 
 func main() {
 	var o options
 	flag.StringVar(&o.amqpURL, "amqp", "", "RabbitMQ `URL` (default: a broker in memory)")
+	flag.StringVar(&o.natsURL, "nats", "", "`URL` of a NATS server with JetStream, in place of -amqp")
 	flag.StringVar(&o.dbURL, "db", "", "PostgreSQL `URL`; a database per service is created beside the one named (default: temporary SQLite files)")
 	flag.StringVar(&o.serve, "serve", "", "run only the service with this `name` (order, stock or payment), until interrupted")
 	flag.BoolVar(&o.clientOnly, "client", false, "run no service, and only place orders")
@@ -61,16 +65,28 @@ func main() {
 	}
 }
 
+func (o options) broker() (driver.Broker, error) {
+	switch {
+	case o.amqpURL != "" && o.natsURL != "":
+		return nil, errors.New("-amqp and -nats name two brokers; give one")
+	case o.amqpURL != "":
+		return rabbit.New(o.amqpURL), nil
+	case o.natsURL != "":
+		return nats.New(o.natsURL), nil
+	}
+	return memory.New(), nil
+}
+
 func run(ctx context.Context, o options, out io.Writer) error {
-	if (o.serve != "" || o.clientOnly) && (o.amqpURL == "" || o.dbURL == "") {
-		return errors.New("separate processes need servers to share: give -amqp and -db")
+	if (o.serve != "" || o.clientOnly) && (o.amqpURL+o.natsURL == "" || o.dbURL == "") {
+		return errors.New("separate processes need servers to share: give -amqp and -db, or -nats and -db")
 	}
 	if o.monitor && (o.serve != "" || o.clientOnly) {
 		return errors.New("-monitor runs the whole shop; to watch separate processes, use matsctl monitor")
 	}
-	var broker driver.Broker = memory.New()
-	if o.amqpURL != "" {
-		broker = rabbit.New(o.amqpURL)
+	broker, err := o.broker()
+	if err != nil {
+		return err
 	}
 	services, err := chooseServices(o.serve)
 	if err != nil {
