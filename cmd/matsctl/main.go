@@ -45,8 +45,9 @@ func main() {
 	os.Exit(newSession().main(ctx, os.Args[1:]))
 }
 
-// credentials finds those of a URL that was typed in the wrong place.
-var credentials = regexp.MustCompile(`://\S*@`)
+// credentials finds those of a URL that was typed in the wrong place. One for NATS
+// may lack its scheme, and is then told from other text by its port.
+var credentials = regexp.MustCompile(`(://)\S*@|[^\s":]+:[^\s"/][^\s"]*@([\w.-]+:\d)`)
 
 // main runs a command line, and returns the exit code.
 func (s *session) main(ctx context.Context, args []string) int {
@@ -55,7 +56,7 @@ func (s *session) main(ctx context.Context, args []string) int {
 	if err == nil {
 		return exitOK
 	}
-	text := credentials.ReplaceAllString(strings.TrimSpace(err.Error()), "://…@")
+	text := credentials.ReplaceAllString(strings.TrimSpace(err.Error()), "${1}…@${2}")
 	if ctx.Err() != nil {
 		text = strings.Replace(text, context.Canceled.Error(), "interrupted", 1)
 	}

@@ -31,6 +31,7 @@ func natsShop(t *testing.T) (s *shop, flag string) {
 func TestLettersOnNATS(t *testing.T) {
 	s, on := natsShop(t)
 	s.await("status"+on, exitOK, "Nothing needs attention")
+	s.expect("status -prefix mats"+on, exitNo, `give -prefix "mats\."`)
 	letters := s.refuse("pear", "plum")
 	if out := s.expect("dlq list"+on, exitOK, "^Order.place +2 +0$"); strings.Contains(out, "lag") {
 		t.Errorf("the counts are current, but it says: %s", out)
@@ -65,7 +66,8 @@ func TestRetiringASubscriptionOnNATS(t *testing.T) {
 	placed := codegen.NewTopic[int](s.node, "Order.placed")
 	s.check(placed.Publish(t.Context(), 1))
 	s.await("queues Mail"+on, exitOK, "Mail.thank 1 0 0 not hosted")
-	s.expect("queues retire Mail.thank -yes"+on, exitOK, "^2 queues and 1 message deleted.$")
+	s.attended, s.typed = true, "y\n"
+	s.expect("queues retire Mail.thank"+on, exitOK, "for good, with 1 message", "^2 queues and 1 message deleted.$")
 	s.check(placed.Publish(t.Context(), 2))
 	s.expect("queues Mail"+on, exitNo, "no queue's name starts")
 }
@@ -87,6 +89,8 @@ func TestFlagsMustNameOneBroker(t *testing.T) {
 	const amqpURL, natsURL = "amqp://ops:secret@127.0.0.1:0", "nats://ops:secret@127.0.0.1:0"
 	both := map[string]string{"MATS_AMQP": amqpURL, "MATS_NATS": natsURL}
 	runWith(t, nil, "queues", exitTrouble, "MATS_NATS or -nats")
+	runWith(t, nil, "ops:secret@127.0.0.1:4222 queues", exitTrouble, `unknown command "…@127.0.0.1:4222"`)
+	runWith(t, nil, natsURL+" queues", exitTrouble, `unknown command "nats://…@127.0.0.1:0"`)
 	for flags, want := range map[string]string{
 		"":                                       "MATS_AMQP and MATS_NATS name two brokers",
 		"-amqp " + amqpURL + " -nats " + natsURL: "-amqp and -nats name two brokers",

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -127,6 +128,8 @@ func listSystem(ctx context.Context, client *admin.Client) (admin.Overview, erro
 	queues, prefix := overview.Queues, client.Prefix()
 	switch {
 	case err != nil:
+	case len(queues) == 0 && !strings.HasSuffix(prefix, "."): // A broker may list by the whole prefix only.
+		err = fmt.Errorf("%w; if the prefix lacks its dot, give -prefix %q", noQueues(prefix), prefix+".")
 	case len(queues) == 0:
 		err = noQueues(prefix)
 	case slices.ContainsFunc(queues, func(q admin.Queue) bool { return strings.HasPrefix(q.Name, ".") }) && !strings.HasSuffix(prefix, "."):

@@ -60,11 +60,14 @@ func (c *Client) PlanRetirement(ctx context.Context, endpoint string) (Retiremen
 	plan := Retirement{Endpoint: endpoint, Queues: []string{}}
 	for _, q := range queues {
 		depth := q.Depth()
-		// The listing lags, but a look at a non-persistent message would have its stage drop it.
+		// The listing may lag, but a look at a non-persistent message would have its stage drop it.
 		if q.Kind != QueueTransient && q.Kind != QueueExpress {
 			if depth, err = c.measure(ctx, q.Name); err != nil {
 				return Retirement{}, err
 			}
+		}
+		if q.Stage != "" { // Only the listing counts the events that a broker keeps with their topic.
+			depth = max(depth, q.Depth())
 		}
 		if kept := plan.kept(q.Kind); kept != nil && depth > 0 {
 			*kept = depth

@@ -37,7 +37,8 @@ type Admin interface {
 	Exists(ctx context.Context, queue string) (bool, error)
 	// Open starts to read a Durable or Transient queue from its head. One that does
 	// not exist reads as empty. ctx bounds only the call. A queue is open to one caller
-	// at a time, so that two cannot act on one message.
+	// at a time, so that two cannot act on one message. It need not read the events that a
+	// broker keeps with their topic, though Queues and Delete count those.
 	Open(ctx context.Context, queue string) (Reader, error)
 	// Browse is Open for a caller that will not call Remove. On a broker that can browse,
 	// it never gives ErrBusy nor causes it, and its Reader holds nothing and sees what
