@@ -346,6 +346,16 @@ func (adminSuite) QueuesHaveTheirFigures(t *testing.T, r *adminRig) {
 	})
 }
 
+func (adminSuite) MessagesOfAGoneConsumerCountAsReady(t *testing.T, r *adminRig) {
+	skipUnless(t, r.has.Listing, "Listing")
+	r.fill(3)
+	deliveries, _ := r.Listen(letters, 2)
+	Await(t, deliveries)
+	Await(t, deliveries)
+	r.must("close", r.Close(r.patience()))
+	r.awaitFigures(func(s driver.QueueStats) bool { return s.Ready == 3 && s.Unacked == 0 && s.Consumers == 0 })
+}
+
 func (adminSuite) QueuesHaveTheirRates(t *testing.T, r *adminRig) {
 	skipUnless(t, r.has.Rates, "Rates")
 	deliveries, _ := r.Listen(letters, 1)
