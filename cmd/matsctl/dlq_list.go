@@ -221,7 +221,7 @@ func (s *session) listBoxes(ctx context.Context, client *admin.Client) error {
 			}
 			t.Flush()
 		}
-		if overview.Lag >= 2*time.Second { // Less would be over before anyone acts on it.
+		if overview.Lag > 0 {
 			s.printf("The broker's counts lag by about %.0f seconds; \"dlq list ENDPOINT\" reads the queue itself.\n", overview.Lag.Seconds())
 		}
 	})
