@@ -49,7 +49,7 @@ func observedCase(variant string) caseFunc {
 		var fabrics []flow
 		var watchers []*admin.Watcher
 		for _, install := range []func(*mats.Node) error{nil, observe, trace} {
-			fabric, err := e.deployRivals(ctx, deployment{options: batching(tuned[variant][batchSize]), install: install})
+			fabric, err := e.deployRivals(ctx, deployment{options: batching(tunedForRabbit[variant][batchSize]), install: install})
 			if err != nil {
 				return "", err
 			}
@@ -69,7 +69,7 @@ func observedCase(variant string) caseFunc {
 			}
 		}()
 
-		shares, err := e.takeTurns(ctx, fabrics, tuned[variant][inFlight])
+		shares, err := e.takeTurns(ctx, fabrics, tunedForRabbit[variant][inFlight])
 		if err != nil {
 			return "", err
 		}

@@ -40,7 +40,7 @@ func compare(ctx context.Context, l *lab, chosen []variant) error {
 	standings := make([]standing, len(chosen))
 	for round := range l.rounds {
 		for i, v := range chosen {
-			r, err := l.run(ctx, job{Variant: v.name, Settings: tuned[v.name], Solo: true})
+			r, err := l.run(ctx, job{Variant: v.name, Settings: l.tuned()[v.name], Solo: true})
 			if err != nil {
 				return err
 			}
@@ -49,7 +49,7 @@ func compare(ctx context.Context, l *lab, chosen []variant) error {
 		}
 	}
 	fmt.Printf("\nMedians (min-max) of %d rounds of %v. CPU is milliseconds a flow, under load.\n", l.rounds, l.window)
-	printTable(os.Stdout, standings)
+	printTable(os.Stdout, standings, l.tuned())
 	printRatios(os.Stdout, standings)
 	if l.chart == "" {
 		return nil
@@ -57,7 +57,7 @@ func compare(ctx context.Context, l *lab, chosen []variant) error {
 	return os.WriteFile(l.chart, chart(standings, l.about), 0o644)
 }
 
-func printTable(out io.Writer, standings []standing) {
+func printTable(out io.Writer, standings []standing, tuned tuning) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "variant\teffects\tflows/s\tp50 alone, ms\tCPU: program\tbroker\tdatabase\tsettings")
 	for _, s := range standings {
@@ -85,6 +85,7 @@ func printRatios(out io.Writer, standings []standing) {
 	}
 	for _, line := range [][]ratio{
 		{{"no-sql/broker", rate["no-sql"], rate["broker"]}},
+		{{"default/watermill-queue", rate["default"], rate["watermill-queue"]}, {"batch/watermill-queue", rate["batch"], rate["watermill-queue"]}},
 		{{"typical", rate["typical"], rate["watermill-typical"]}, {"typical-once", rate["typical"], rate["dbos-typical"]}},
 		{
 			{"default", rate["default"], rate["watermill"]},

@@ -29,10 +29,11 @@ type job struct {
 	Case     string
 	Shrink   int // if set, divides the sizes of the keyed cases
 
-	Run              string // starts the name of each queue and database
-	Rabbit, Postgres string
-	Window           time.Duration
-	CPUProfile       string
+	Run          string // starts the name of each queue and database
+	Rabbit, NATS string // one of them is set
+	Postgres     string
+	Window       time.Duration
+	CPUProfile   string
 }
 
 func (j job) timeLimit() time.Duration { return 3*time.Minute + 60*j.Window }
@@ -91,11 +92,7 @@ type env struct {
 }
 
 func (e *env) runVariant(ctx context.Context) (result, error) {
-	chosen, err := namedVariants(e.Variant)
-	if err != nil {
-		return result{}, err
-	}
-	start, err := chosen[0].setUp(ctx, e)
+	start, err := variantNamed(e.Variant).setUp(ctx, e)
 	if err != nil {
 		return result{}, err
 	}
@@ -183,4 +180,5 @@ func (e *env) newPostgres(ctx context.Context) (*url.URL, error) {
 }
 
 // queue names the queue of one step, for the variants that name their own.
-func (e *env) queue(step int) string { return fmt.Sprintf("%s.step%d", e.Run, step) }
+// The name has no dot, which a JetStream stream may not have.
+func (e *env) queue(step int) string { return fmt.Sprintf("%s-step%d", e.Run, step) }

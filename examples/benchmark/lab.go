@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
-	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/matsgen/matsgen/internal/testserver"
@@ -26,18 +25,31 @@ import (
 // A lab is the private servers, on which it runs jobs in child processes.
 type lab struct {
 	options
-	rabbit   *testserver.RabbitServer
+	broker   brokerServer
 	postgres *testserver.PostgresServer
 	admin    *sqlx.DB
 	about    string // the servers and the machine
 	runs     atomic.Int64
 }
 
+// A brokerServer is a lab's RabbitMQ or NATS.
+type brokerServer interface {
+	// assign gives a job the server's URL.
+	assign(*job)
+	describe() (string, error)
+	deleteQueues(context.Context) error
+	Close()
+}
+
 func startLab(ctx context.Context, o options) (*lab, error) {
 	l := &lab{options: o}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		l.rabbit, err = testserver.StartRabbit(ctx)
+		if o.nats {
+			l.broker, err = startNATS(ctx, o.defaultSync)
+		} else {
+			l.broker, err = startRabbit(ctx)
+		}
 		return err
 	})
 	group.Go(func() (err error) {
@@ -60,24 +72,23 @@ func (l *lab) close() {
 	if l.postgres != nil {
 		l.postgres.Close()
 	}
-	if l.rabbit != nil {
-		l.rabbit.Close()
+	if l.broker != nil {
+		l.broker.Close()
 	}
 }
 
 func (l *lab) describe(ctx context.Context) (string, error) {
-	conn, err := amqp.Dial(l.rabbit.URL())
+	broker, err := l.broker.describe()
 	if err != nil {
 		return "", err
 	}
-	defer conn.Close()
 	var postgres string
 	if err := l.admin.GetContext(ctx, &postgres, `SELECT split_part(current_setting('server_version'), ' ', 1)`); err != nil {
 		return "", err
 	}
 	cpu := cmp.Or(procValue("/proc/cpuinfo", "model name"), runtime.GOARCH)
-	return fmt.Sprintf("RabbitMQ %s, PostgreSQL %s, %s; %d cores of %s",
-		conn.Properties["version"], postgres, runtime.Version(), runtime.NumCPU(), cpu), nil
+	return fmt.Sprintf("%s, PostgreSQL %s, %s; %d cores of %s",
+		broker, postgres, runtime.Version(), runtime.NumCPU(), cpu), nil
 }
 
 // run runs a job, and then removes its queues and databases.
@@ -93,7 +104,8 @@ var complaint = regexp.MustCompile(`(?m)^.*(WARN|ERROR).*$`)
 
 func (l *lab) spawn(ctx context.Context, j job) (r result, err error) {
 	j.Run = fmt.Sprintf("run%d", l.runs.Add(1))
-	j.Rabbit, j.Postgres, j.Window = l.rabbit.URL(), l.postgres.URL(), l.window
+	j.Postgres, j.Window = l.postgres.URL(), l.window
+	l.broker.assign(&j)
 	name := cmp.Or(j.Variant, j.Case)
 	if l.cpuProfile != "" {
 		j.CPUProfile = l.cpuProfile + "." + name + ".pprof"
@@ -127,39 +139,9 @@ func (l *lab) spawn(ctx context.Context, j job) (r result, err error) {
 
 func (l *lab) clear(ctx context.Context) error {
 	var group errgroup.Group
-	group.Go(func() error { return l.deleteQueues(ctx) })
+	group.Go(func() error { return l.broker.deleteQueues(ctx) })
 	group.Go(func() error { return l.dropDatabases(ctx) })
 	return group.Wait()
-}
-
-func (l *lab) deleteQueues(ctx context.Context) error {
-	list, err := l.rabbit.Ctl(ctx, "list_queues", "--silent", "name")
-	if err != nil {
-		return err
-	}
-	return withChannel(l.rabbit.URL(), func(channel *amqp.Channel) error {
-		for line := range strings.Lines(list) {
-			if strings.HasPrefix(line, "run") {
-				if _, err := channel.QueueDelete(strings.TrimSpace(line), false, false, false); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	})
-}
-
-func withChannel(url string, use func(*amqp.Channel) error) error {
-	conn, err := amqp.Dial(url)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	channel, err := conn.Channel()
-	if err != nil {
-		return err
-	}
-	return use(channel)
 }
 
 // dropDatabases forces a checkpoint too, so no run inherits another's writes.

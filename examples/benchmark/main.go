@@ -1,13 +1,16 @@
-// Benchmark measures matsgen against its peers, on private RabbitMQ and
+// Benchmark measures matsgen against its peers, on private broker and
 // PostgreSQL servers that it starts from the installed binaries.
 //
 //	go run . -headline [-chart FILE]    every variant, and the ratios
+//	go run . -nats [-default-sync]      the main variants on NATS JetStream
 //	go run . -only default,watermill    some of them
 //	go run . -sweep [-only NAMES]       look for the peers' best settings
 //	go run . -cases [REGEXP]            what the headline leaves out
 //	go run . -window 2s -cases keyed    only the cases for endpoints with a key
 //
-// MATSGEN_RABBITMQ_SERVER names another rabbitmq-server to run.
+// -only and -sweep go with -nats too. MATSGEN_RABBITMQ_SERVER and
+// MATSGEN_NATS_SERVER name another rabbitmq-server and nats-server to run. NATS
+// must be 2.10 or later, unless -default-sync is set.
 package main
 
 import (
@@ -23,6 +26,7 @@ import (
 
 type options struct {
 	headline, sweep, cases  bool
+	nats, defaultSync       bool
 	only, chart, cpuProfile string
 	rounds                  int
 	window                  time.Duration
@@ -34,6 +38,8 @@ func main() {
 	flag.BoolVar(&o.headline, "headline", false, "compare the variants and print the ratios")
 	flag.BoolVar(&o.sweep, "sweep", false, "look for the best settings of each peer and baseline")
 	flag.BoolVar(&o.cases, "cases", false, "run the cases; a regular expression after all flags selects some")
+	flag.BoolVar(&o.nats, "nats", false, "run on NATS JetStream, which flushes every write to disk, in place of RabbitMQ")
+	flag.BoolVar(&o.defaultSync, "default-sync", false, "with -nats, leave the server's sync_interval at its default")
 	flag.StringVar(&o.only, "only", "", "run only the variants with these comma-separated `names`")
 	flag.StringVar(&o.chart, "chart", "", "write an SVG chart of the comparison to `file`")
 	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write each variant's or case's last CPU profile to `prefix`.NAME.pprof")
@@ -78,15 +84,19 @@ func choose(o options, args []string) (func(context.Context, *lab) error, error)
 		return nil, errors.New("-rounds and -window must be positive")
 	case o.sweep && o.headline, o.cases && (o.sweep || o.headline || o.only != ""):
 		return nil, errors.New("choose one of -headline, -sweep and -cases; -only goes with the first two")
+	case o.cases && o.nats:
+		return nil, errors.New("the cases run only on RabbitMQ; leave out -nats")
+	case o.defaultSync && !o.nats:
+		return nil, errors.New("-default-sync goes with -nats")
 	case len(args) > 1, len(args) == 1 && !o.cases:
 		return nil, fmt.Errorf("unexpected argument %q; flags go first", args[len(args)-1])
 	case o.cases:
 		chosen, err := matchCases(append(args, "")[0])
 		return func(ctx context.Context, l *lab) error { return runCases(ctx, l, chosen) }, err
-	case !o.sweep && !o.headline && o.only == "":
+	case !o.sweep && !o.headline && !o.nats && o.only == "":
 		return nil, errors.New("nothing to do; try -headline, or -help")
 	}
-	chosen, err := namedVariants(o.only)
+	chosen, err := o.tuned().variants(o.only)
 	if o.sweep {
 		return func(ctx context.Context, l *lab) error { return sweep(ctx, l, chosen) }, err
 	}

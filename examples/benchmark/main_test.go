@@ -25,27 +25,53 @@ func TestEveryVariantCompletesFlows(t *testing.T) {
 	defer l.close()
 
 	t.Run("variant", func(t *testing.T) {
-		for _, v := range variants {
-			t.Run(v.name, func(t *testing.T) {
-				t.Parallel()
-				few := maps.Clone(tuned[v.name])
-				few[inFlight], few[handlers] = 4, 2
-				// The child fails unless each flow took each step once.
-				r, err := l.spawn(t.Context(), job{Variant: v.name, Settings: few, Solo: true})
-				if err != nil || r.Loaded.P50 == 0 || r.Solo.P50 == 0 {
-					t.Errorf("got %+v, %v; want finished flows", r, err)
-				}
-			})
+		for name, best := range tunedForRabbit {
+			t.Run(name, func(t *testing.T) { completeFlows(t, l, name, best) })
 		}
 	})
 
 	testserver.Require(t, l.clear(t.Context()))
-	queues, err := l.rabbit.Ctl(t.Context(), "list_queues", "--silent", "name")
+	queues, err := l.broker.(rabbitServer).Ctl(t.Context(), "list_queues", "--silent", "name")
 	testserver.Require(t, err)
 	var databases []string
 	testserver.Require(t, l.admin.SelectContext(t.Context(), &databases, `SELECT datname FROM pg_database WHERE NOT datistemplate`))
 	if strings.TrimSpace(queues) != "" || len(databases) != 1 {
 		t.Errorf("left behind queues %q and databases %q", queues, databases)
+	}
+}
+
+func TestVariantsCompleteFlowsOnNATS(t *testing.T) {
+	// Debian's server is too old to flush every write.
+	l, err := startLab(t.Context(), options{nats: true, defaultSync: true, window: 50 * time.Millisecond})
+	testserver.Require(t, err)
+	defer l.close()
+
+	t.Run("variant", func(t *testing.T) {
+		for name, best := range tunedForNATS {
+			t.Run(name, func(t *testing.T) { completeFlows(t, l, name, best) })
+		}
+		other := maps.Clone(tunedForNATS["watermill"])
+		other[pull] = 1 - other[pull]
+		t.Run("watermill's other adapter", func(t *testing.T) { completeFlows(t, l, "watermill", other) })
+	})
+
+	testserver.Require(t, l.clear(t.Context()))
+	var left struct{ Streams int }
+	testserver.Require(t, l.broker.(natsServer).Monitor(t.Context(), "/jsz", &left))
+	if left.Streams != 0 {
+		t.Errorf("left behind %d streams", left.Streams)
+	}
+}
+
+// completeFlows runs a variant under a light load, beside the other subtests.
+func completeFlows(t *testing.T, l *lab, variant string, s settings) {
+	t.Parallel()
+	few := maps.Clone(s)
+	few[inFlight], few[handlers] = 4, 2
+	// The child fails unless each flow took each step once.
+	r, err := l.spawn(t.Context(), job{Variant: variant, Settings: few, Solo: true})
+	if err != nil || r.Loaded.P50 == 0 || r.Solo.P50 == 0 {
+		t.Errorf("got %+v, %v; want finished flows", r, err)
 	}
 }
 
@@ -100,7 +126,7 @@ func TestCheckRows(t *testing.T) {
 
 func TestReportUsesMediansAndTheBestPeer(t *testing.T) {
 	rates := map[string]float64{"default": 600, "batch": 1500, "watermill": 200, "watermill-sql": 100, "dbos": 300, "bare": 500, "no-sql": 1800, "broker": 2000,
-		"local": 800, "typical": 450, "watermill-typical": 300, "dbos-typical": 150}
+		"local": 800, "typical": 450, "watermill-typical": 300, "dbos-typical": 150, "watermill-queue": 150}
 	var standings []standing
 	for _, v := range variants {
 		typical := result{Loaded: sample{Flows: rates[v.name]}, Solo: sample{P50: time.Duration(rates[v.name])}}
@@ -109,7 +135,7 @@ func TestReportUsesMediansAndTheBestPeer(t *testing.T) {
 	}
 	var out strings.Builder
 	printRatios(&out, standings)
-	if want := "no-sql/broker=0.90\ntypical=1.50 typical-once=3.00\ndefault=3.00 once=2.00 local=4.00 batch=7.50 latency=3.00 local-latency=4.00\n"; out.String() != want {
+	if want := "no-sql/broker=0.90\ndefault/watermill-queue=4.00 batch/watermill-queue=10.00\ntypical=1.50 typical-once=3.00\ndefault=3.00 once=2.00 local=4.00 batch=7.50 latency=3.00 local-latency=4.00\n"; out.String() != want {
 		t.Errorf("got %q, want %q", out.String(), want)
 	}
 	if err := xml.Unmarshal(chart(standings, "R&D <machine>"), new(struct{})); err != nil {

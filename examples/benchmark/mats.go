@@ -11,11 +11,10 @@ import (
 	matsdriver "github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/postgres"
-	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
 // A deployment says how the order flow runs on matsgen. Its zero value is the
-// default: RabbitMQ, a PostgreSQL database for each service, and one INSERT.
+// default: the job's broker, a PostgreSQL database for each service, and one INSERT.
 type deployment struct {
 	broker   matsdriver.Broker
 	newStore func(context.Context) (matsdriver.Database, error)
@@ -57,7 +56,7 @@ func setUpMatsNoSQL(ctx context.Context, e *env) (starter, error) {
 // deploy starts the services.
 func (e *env) deploy(ctx context.Context, d deployment) (starter, error) {
 	if d.broker == nil {
-		d.broker = rabbit.New(e.Rabbit)
+		d.broker = e.transport().forMats()
 	}
 	if d.newStore == nil {
 		d.newStore = e.postgresStore

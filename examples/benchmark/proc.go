@@ -39,7 +39,7 @@ func readCPU() cpuTimes {
 			continue
 		}
 		switch p.name {
-		case "beam.smp":
+		case "beam.smp", "nats-server":
 			total.Broker += p.cpu
 		case "postgres", "mysqld", "mariadbd":
 			total.Database += p.cpu

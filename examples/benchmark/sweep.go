@@ -13,12 +13,13 @@ import (
 var ladders = map[knob][]int{
 	inFlight:   {4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048},
 	batchSize:  {8, 16, 32, 64, 128},
-	handlers:   {1, 2, 4, 8, 16, 32, 64},
+	handlers:   {1, 2, 4, 8, 16, 32, 64, 128},
 	prefetch:   {1, 4, 16, 32, 64, 256, 1024},
 	pool:       {2, 4, 8, 16, 32, 48},
 	forwarders: {1, 2, 4, 8, 16},
 	pollMillis: {1, 5, 20, 50, 100},
 	offsets:    {0, 1},
+	pull:       {0, 1},
 }
 
 const (
@@ -32,16 +33,16 @@ func sweep(ctx context.Context, l *lab, chosen []variant) error {
 	chosen = slices.DeleteFunc(slices.Clone(chosen), func(v variant) bool { return v.role == ours && l.only == "" })
 	knobs := 0
 	for _, v := range chosen {
-		knobs += len(tuned[v.name])
+		knobs += len(l.tuned()[v.name])
 	}
 	end := time.Now().Add(sweepBudget)
 	var report string
 	for _, v := range chosen {
 		// Each gets time by its number of knobs, and what it leaves goes to the rest.
-		own := len(tuned[v.name])
+		own := len(l.tuned()[v.name])
 		deadline := time.Now().Add(time.Until(end) * time.Duration(own) / time.Duration(knobs))
 		knobs -= own
-		best, rate, err := climb(tuned[v.name], deadline, func(s settings) (float64, error) {
+		best, rate, err := climb(l.tuned()[v.name], deadline, func(s settings) (float64, error) {
 			r, err := l.run(ctx, job{Variant: v.name, Settings: s})
 			fmt.Printf("%-13s %6.0f flows/s  %v\n", v.name, r.Loaded.Flows, s)
 			return r.Loaded.Flows, err

@@ -10,8 +10,11 @@ import (
 	"github.com/matsgen/matsgen/examples/benchmark/flows"
 )
 
-// tuned holds each variant's settings. -sweep prints its findings in this form.
-var tuned = map[string]settings{
+// A tuning holds the settings of each variant that runs on a broker. -sweep
+// prints its findings in this form.
+type tuning map[string]settings
+
+var tunedForRabbit = tuning{
 	"default":           {inFlight: 512},
 	"local":             {inFlight: 512},
 	"typical":           {inFlight: 512},
@@ -26,6 +29,22 @@ var tuned = map[string]settings{
 	"broker":            {handlers: 1, inFlight: 1024, prefetch: 256},
 }
 
+var tunedForNATS = tuning{
+	"default":         {inFlight: 512},
+	"batch":           {batchSize: 128, inFlight: 2048},
+	"watermill":       {handlers: 16, inFlight: 256, pool: 4, prefetch: 256, pull: 1},
+	"watermill-queue": {handlers: 16, inFlight: 256, pool: 4, prefetch: 256, pull: 1},
+	"bare":            {handlers: 4, inFlight: 256, pool: 16, prefetch: 64},
+	"bare-queue":      {handlers: 4, inFlight: 256, pool: 16, prefetch: 64},
+}
+
+func (o options) tuned() tuning {
+	if o.nats {
+		return tunedForNATS
+	}
+	return tunedForRabbit
+}
+
 // A knob is a setting that a sweep can turn.
 type knob string
 
@@ -38,6 +57,7 @@ const (
 	forwarders knob = "forwarders" // outbox tables of each service, with a forwarder each
 	pollMillis knob = "pollMillis" // a forwarder's pause when its outbox is empty
 	offsets    knob = "offsets"    // 1 for an outbox with offsets, 0 for one that deletes
+	pull       knob = "pull"       // 1 for Watermill's adapter with pull consumers, 0 for that with push consumers
 )
 
 type settings map[knob]int
@@ -87,7 +107,9 @@ var variants = []variant{
 	{"typical", "matsgen", ours, once, setUpMats},
 	{"watermill-typical", "Watermill", peer, mayRepeat, setUpWatermill},
 	{"dbos-typical", "DBOS", peer, once, setUpDBOS},
-	{"bare", "amqp091-go and sqlx", baseline, mayRepeat, setUpBare},
+	{"bare", "The broker's client and sqlx", baseline, mayRepeat, setUpBare},
+	{"watermill-queue", "Watermill on work queues", peer, mayRepeat, setUpWatermill},
+	{"bare-queue", "The client and sqlx on work queues", baseline, mayRepeat, setUpBare},
 	{"no-sql", "matsgen, AtLeastOnce", ours, noSQL, setUpMatsNoSQL},
 	{"broker", "The broker alone", baseline, noSQL, setUpBroker},
 }
@@ -95,18 +117,25 @@ var variants = []variant{
 // isTypical reports whether the named variant's stages do a SELECT and an UPDATE before their INSERT.
 func isTypical(variant string) bool { return strings.HasSuffix(variant, "typical") }
 
-// namedVariants returns those in a comma-separated list, or all if it is empty.
-func namedVariants(list string) ([]variant, error) {
+// usesWorkQueues reports whether the named peer's or baseline's JetStream streams remove what is
+// acknowledged, as matsgen's do. The others keep every message, which is Watermill's default and is faster.
+func usesWorkQueues(variant string) bool { return strings.HasSuffix(variant, "-queue") }
+
+func variantNamed(name string) variant {
+	return variants[slices.IndexFunc(variants, func(v variant) bool { return v.name == name })]
+}
+
+// variants returns those in a comma-separated list, or all that t has if it is empty.
+func (t tuning) variants(list string) ([]variant, error) {
 	if list == "" {
-		return variants, nil
+		return slices.DeleteFunc(slices.Clone(variants), func(v variant) bool { return t[v.name] == nil }), nil
 	}
 	var chosen []variant
 	for name := range strings.SplitSeq(list, ",") {
-		i := slices.IndexFunc(variants, func(v variant) bool { return v.name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("there is no variant %q; choose from %s", name, strings.Join(slices.Sorted(maps.Keys(tuned)), ", "))
+		if t[name] == nil {
+			return nil, fmt.Errorf("there is no variant %q on this broker; choose from %s", name, strings.Join(slices.Sorted(maps.Keys(t)), ", "))
 		}
-		chosen = append(chosen, variants[i])
+		chosen = append(chosen, variantNamed(name))
 	}
 	return chosen, nil
 }

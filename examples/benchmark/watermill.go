@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
-	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v3/pkg/amqp"
 	wsql "github.com/ThreeDotsLabs/watermill-sql/v4/pkg/sql"
 	"github.com/ThreeDotsLabs/watermill/components/forwarder"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -138,22 +137,12 @@ func startMills(ctx context.Context, e *env, prepare func(*mill, int) error, han
 }
 
 func newMill(ctx context.Context, e *env) (m *mill, err error) {
-	config := wamqp.NewDurableQueueConfig(e.Rabbit)
-	config.Queue.Arguments = quorum
-	config.Consume.Qos.PrefetchCount = e.Settings[prefetch]
-	config.Publish.ConfirmDelivery = true
-	// Enough that no handler or forwarder waits for a channel.
-	config.Publish.ChannelPoolSize = max(3*e.Settings[handlers], e.Settings[forwarders])
-
 	m = &mill{env: e}
 	// A forwarder holds a connection while it publishes.
 	if m.db, err = e.newPool(ctx, e.Settings[pool]+e.Settings[forwarders]); err != nil {
 		return nil, err
 	}
-	if m.publisher, err = wamqp.NewPublisher(config, millLog); err != nil {
-		return nil, err
-	}
-	if m.subscriber, err = wamqp.NewSubscriber(config, millLog); err != nil {
+	if m.publisher, m.subscriber, err = e.transport().forWatermill(ctx, e); err != nil {
 		return nil, err
 	}
 	m.router, err = message.NewRouter(message.RouterConfig{}, millLog)
