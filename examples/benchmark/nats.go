@@ -2,10 +2,11 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill"
-	wjetstream "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/jetstream"
-	wnats "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
+	wpull "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/jetstream"
+	wpush "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
 	"github.com/ThreeDotsLabs/watermill/message"
 	natsio "github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -37,14 +38,14 @@ func (url onNATS) forWatermill(ctx context.Context, e *env) (message.Publisher, 
 }
 
 func (url onNATS) pushingAdapter(e *env) (message.Publisher, message.Subscriber, error) {
-	publisher, err := wnats.NewPublisher(wnats.PublisherConfig{URL: string(url)}, millLog)
+	publisher, err := wpush.NewPublisher(wpush.PublisherConfig{URL: string(url)}, millLog)
 	if err != nil {
 		return nil, nil, err
 	}
-	subscriber, err := wnats.NewSubscriber(wnats.SubscriberConfig{
+	subscriber, err := wpush.NewSubscriber(wpush.SubscriberConfig{
 		URL:              string(url),
 		QueueGroupPrefix: consumerName,
-		JetStream: wnats.JetStreamConfig{
+		JetStream: wpush.JetStreamConfig{
 			DurablePrefix: consumerName,
 			AckAsync:      true,
 			// Without ManualAck, nats.go would acknowledge each message a second time.
@@ -55,11 +56,11 @@ func (url onNATS) pushingAdapter(e *env) (message.Publisher, message.Subscriber,
 }
 
 func (url onNATS) pullingAdapter(e *env) (message.Publisher, message.Subscriber, error) {
-	publisher, err := wjetstream.NewPublisher(wjetstream.PublisherConfig{URL: string(url), Logger: millLog})
+	publisher, err := wpull.NewPublisher(wpull.PublisherConfig{URL: string(url), Logger: millLog})
 	if err != nil {
 		return nil, nil, err
 	}
-	subscriber, err := wjetstream.NewSubscriber(wjetstream.SubscriberConfig{
+	subscriber, err := wpull.NewSubscriber(wpull.SubscriberConfig{
 		URL: string(url),
 		// Any other logger would get a line for each message.
 		Logger:   watermill.NopLogger{},
@@ -117,7 +118,9 @@ func startNATS(ctx context.Context, defaultSync bool) (brokerServer, error) {
 		options, flushing = nil, "its default sync_interval"
 	}
 	server, err := testserver.StartNATS(ctx, options...)
-	if err != nil {
+	if err != nil && !defaultSync {
+		return nil, fmt.Errorf("start NATS 2.10 or later, which MATSGEN_NATS_SERVER can name: %w", err)
+	} else if err != nil {
 		return nil, err
 	}
 	return natsServer{server, flushing}, nil
