@@ -101,9 +101,16 @@ func (e *env) runVariant(ctx context.Context) (result, error) {
 
 // timeFlow measures a flow with n in flight, then perhaps alone, and checks its effects.
 func (e *env) timeFlow(ctx context.Context, run flow, n int) (r result, err error) {
+	began := time.Now()
 	if r.Loaded, err = e.loaded(ctx, run, n); err != nil {
 		return r, err
 	}
+	// Work that the broker has put off counts against the rate, and must not slow the flows that follow.
+	busy := time.Since(began)
+	if err := e.transport().awaitAcks(ctx, e.Run); err != nil {
+		return r, err
+	}
+	r.Loaded.Flows *= busy.Seconds() / time.Since(began).Seconds()
 	if e.Solo {
 		if r.Solo, err = e.measure(ctx, run, 1, e.Window/4); err != nil {
 			return r, err

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"regexp"
 
 	"github.com/ThreeDotsLabs/watermill"
 	wpull "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/jetstream"
@@ -97,6 +98,36 @@ func (url onNATS) declareStreams(ctx context.Context, e *env) error {
 // pullConsumer has no limit of its own on unacknowledged messages, since each subscriber has one.
 func pullConsumer(ctx context.Context, js jetstream.JetStream, stream string) (jetstream.Consumer, error) {
 	return js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{Durable: consumerName, MaxAckPending: -1})
+}
+
+// awaitAcks matters because the server goes on delivering while acknowledgements wait for their flush.
+func (url onNATS) awaitAcks(ctx context.Context, run string) error {
+	js, err := url.connect()
+	if err != nil {
+		return err
+	}
+	defer js.Conn().Close()
+	ofRun := regexp.MustCompile(`^` + run + `\D`)
+	streams := js.StreamNames(ctx)
+	for name := range streams.Name() {
+		if !ofRun.MatchString(name) {
+			continue
+		}
+		stream, err := js.Stream(ctx, name)
+		if err == nil {
+			err = poll(ctx, func() (bool, error) {
+				consumers, pending := stream.ListConsumers(ctx), 0
+				for info := range consumers.Info() {
+					pending += info.NumAckPending
+				}
+				return pending == 0, consumers.Err()
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return streams.Err()
 }
 
 func (url onNATS) connect() (jetstream.JetStream, error) {

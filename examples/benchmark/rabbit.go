@@ -37,6 +37,9 @@ func (url onRabbit) forWatermill(_ context.Context, e *env) (message.Publisher, 
 	return publisher, subscriber, err
 }
 
+// awaitAcks has nothing to wait for, since RabbitMQ frees a consumer's prefetch only as it handles them.
+func (onRabbit) awaitAcks(context.Context, string) error { return nil }
+
 type rabbitServer struct{ *testserver.RabbitServer }
 
 func startRabbit(ctx context.Context) (brokerServer, error) {

@@ -15,6 +15,8 @@ type transport interface {
 	forWatermill(context.Context, *env) (message.Publisher, message.Subscriber, error)
 	// startChain consumes a queue for each step with the broker's own client, on a connection for each service.
 	startChain(context.Context, *env, hop) (starter, error)
+	// awaitAcks waits until the broker has worked off the acknowledgements of a run.
+	awaitAcks(ctx context.Context, run string) error
 }
 
 func (j job) transport() transport {
