@@ -35,10 +35,10 @@ linters:
               desc: the generator and the runtime never import each other
         drivers:
           files:
-            - "${base-path}/runtime/{driver,rabbit,nats,memory,postgres,sqlite,mysql}/**"
+            - "${base-path}/runtime/{driver,rabbit,nats,memory,postgres,sqlite,mysql,blobs}/**"
             - "${base-path}/runtime/internal/{sqlstore,sqltx,sqlpool}/**"
             - "!${base-path}/runtime/postgres/{pgx,intx}*.go" # what stages and senders call
-            - "!${base-path}/runtime/nats/*_test.go"
+            - "!${base-path}/runtime/nats/*_test.go" # which run whole nodes on the driver
           deny:
             - pkg: github.com/matsgen/matsgen/runtime/mats$
               desc: &driver drivers import runtime/driver, and never what runs on them
@@ -69,7 +69,7 @@ linters:
             - pkg: github.com/matsgen/matsgen/runtime/codegen
               desc: *below
         add-ons:
-          files: ["${base-path}/runtime/{logs,metrics,tracing,inspect,blobs,matsgorm,monitor,socket}/**", "!$test"]
+          files: ["${base-path}/runtime/{logs,metrics,tracing,inspect,matsgorm,monitor,socket}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/matsgen/matsgen/runtime/internal/serial # It knows nothing of the runtime.

@@ -31,7 +31,7 @@ const maxName = 255
 func limitsFor(maxPayload int64) driver.Limits {
 	const ownHeaders = 2 << 10
 	headers := min(64<<10, int(maxPayload)/2)
-	return driver.Limits{BodySize: int(maxPayload) - headers - ownHeaders, HeaderSize: headers, NameSize: maxName, Prefetch: math.MaxUint16}
+	return driver.Limits{BodySize: int(maxPayload) - headers - ownHeaders, BodySetting: "max_payload", HeaderSize: headers, NameSize: maxName, Prefetch: math.MaxUint16}
 }
 
 func encode(subject string, m *driver.Message, now time.Time) *natsio.Msg {

@@ -64,9 +64,6 @@ func newPublisher(life context.Context, s *session, limits driver.Limits, topics
 
 func (p *publisher) publish(ctx context.Context, m driver.Message, done func(error)) {
 	err := p.limits.CheckMessage(p.names.prefix, &m)
-	if tooLarge, ok := errors.AsType[*driver.TooLargeError](err); ok {
-		tooLarge.Setting = "max_payload, less room for headers,"
-	}
 	var l *lane
 	if err == nil {
 		l, err = p.admit(m.To)

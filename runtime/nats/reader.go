@@ -108,23 +108,44 @@ func (r *reader) Next(ctx context.Context, limit int) (batch []driver.Message, _
 	}
 	r.seqs = nil
 	limits := limitsFor(r.nc.MaxPayload())
-	for size := 0; r.stream != nil && r.next <= r.state.LastSeq && len(batch) < limit && size < batchBytes; {
-		var stored *jetstream.RawStreamMsg
-		err := r.call(ctx, func(ctx context.Context) (err error) {
-			stored, err = r.stream.GetMsg(ctx, r.next, jetstream.WithGetMsgSubject(">")) // This passes over removed ones.
-			return err
-		})
-		if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && stored.Sequence > r.state.LastSeq {
-			r.next = r.state.LastSeq + 1
-			break
-		} else if err != nil {
+	for size, width := 0, 1; r.stream != nil && r.next <= r.state.LastSeq && len(batch) < limit && size < batchBytes; {
+		found, err := r.fetch(ctx, min(width, limit-len(batch)))
+		if err != nil {
 			return nil, fmt.Errorf("nats: %w", err)
 		}
-		batch = append(batch, r.names.decode(limits, r.queue, stored.Subject, stored.Header, stored.Data))
-		r.seqs, r.next, size = append(r.seqs, stored.Sequence), stored.Sequence+1, size+len(stored.Data)
-		r.read++
+		before := len(batch)
+		for _, stored := range found {
+			if stored == nil || stored.Sequence > r.state.LastSeq {
+				r.next = r.state.LastSeq + 1
+				break
+			} else if stored.Sequence < r.next { // The places in a gap all give the message after it.
+				continue
+			}
+			batch = append(batch, r.names.decode(limits, r.queue, stored.Subject, stored.Header, stored.Data))
+			r.seqs, r.next, size = append(r.seqs, stored.Sequence), stored.Sequence+1, size+len(stored.Data)
+			r.read++
+		}
+		width = max(1, min(2*(len(batch)-before), batchBytes/int(r.nc.MaxPayload())))
 	}
 	return batch, nil
+}
+
+// fetch asks for the first message at or after each of the next n places, all at once. It is nil where there is none.
+func (r *reader) fetch(ctx context.Context, n int) ([]*jetstream.RawStreamMsg, error) {
+	found := make([]*jetstream.RawStreamMsg, n)
+	return found, r.call(ctx, func(ctx context.Context) error {
+		var group errgroup.Group
+		for i := range found {
+			group.Go(func() (err error) {
+				found[i], err = r.stream.GetMsg(ctx, r.next+uint64(i), jetstream.WithGetMsgSubject(">"))
+				if errors.Is(err, jetstream.ErrMsgNotFound) {
+					return nil
+				}
+				return err
+			})
+		}
+		return group.Wait()
+	})
 }
 
 func (r *reader) Remove(ctx context.Context, indexes []int) error {
