@@ -28,7 +28,7 @@ type Config struct {
 	// App names the service in logs and dead letters. Replicas share it. It is
 	// required, and holds up to 48 bytes of letters, digits, '.', '_' and '-'.
 	App string
-	// Broker carries the messages: rabbit.New(url) or memory.New(). Required.
+	// Broker carries the messages: rabbit.New(url), nats.New(url) or memory.New(). Required.
 	Broker driver.Broker
 	// Store is the service's database, shared by its replicas. The node does not
 	// close it. Without one, a node can start flows, and host [AtLeastOnce].

@@ -13,68 +13,65 @@ import (
 const closeTime = 5 * time.Second
 
 func (c *conn) Close(ctx context.Context) error {
-	consumers := c.consumers()
 	c.mu.Lock()
-	closed, private := c.running == nil, c.private
-	c.running = nil
+	closed := c.closing
+	c.closing = true
 	c.mu.Unlock()
 	if closed {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, closeTime)
-	defer cancel()
+	consumers := c.consumers()
 	for _, consumer := range consumers {
 		consumer.Cancel()
 	}
-	tidied := make(chan struct{})
-	go func() {
-		defer close(tidied)
-		c.tidy(ctx, private)
+	closed = await(ctx, func() {
+		tidying, cancel := context.WithTimeout(ctx, closeTime)
+		defer cancel()
+		c.tidy(tidying, consumers)
 		c.end()
 		c.nc.Close()
-	}()
-	select {
-	case <-tidied:
-	case <-ctx.Done(): // The library may be stuck in a write.
-		c.end()
+	})
+	c.end()
+	for _, consumer := range consumers {
+		consumer.eachFeed((*feed).dropAll)
 	}
-	c.leases.dropAll()
-	c.publisher.close()
+	if c.publisher.failAll(); closed {
+		await(ctx, c.publisher.open.Wait)
+	}
 	return nil
 }
 
 // tidy gives everything back that the connection holds, and its locks last.
-func (c *conn) tidy(ctx context.Context, private []*feed) {
-	if !c.flush(ctx) {
-		return
-	}
-	arrived := make(chan struct{})
-	if c.nc.Barrier(func() { close(arrived) }) == nil {
-		waitFor(ctx, arrived) // Messages that were on their way now have leases.
-	}
-	for c.copying.Load() > 0 && outage.Sleep(ctx, time.Millisecond) {
+func (c *conn) tidy(ctx context.Context, consumers []*consumer) {
+	for _, consumer := range consumers {
+		for _, f := range consumer.feeds {
+			for !f.parkAll() {
+				if !c.nc.IsConnected() || !outage.Sleep(ctx, 5*time.Millisecond) {
+					return
+				}
+			}
+		}
 	}
 	c.end()
-	c.leases.dropAll()
-	c.leases.returnDropped()
-	c.flush(ctx)
+	if !c.writer.flush(ctx) {
+		return
+	}
 	var group errgroup.Group
 	group.SetLimit(parallelCalls)
-	for _, f := range private {
+	for _, f := range c.private {
 		group.Go(func() error { return c.deleteConsumer(ctx, f.stream, f.tap.config.Durable) })
 	}
 	group.Go(func() error { return c.listQueues(ctx) })
 	_, _ = group.Wait(), c.locks.release(ctx)
 }
 
-// flush reports whether the server has all that was given to the writer.
-func (c *conn) flush(ctx context.Context) bool {
-	written := make(chan struct{})
-	c.writer.do(func() { close(written) })
-	return waitFor(ctx, written) && c.nc.IsConnected() && c.nc.FlushWithContext(ctx) == nil
-}
-
-func waitFor(ctx context.Context, done <-chan struct{}) bool {
+// await runs work that may be stuck in a write, and reports whether it was done before ctx ended.
+func await(ctx context.Context, work func()) bool {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
 	select {
 	case <-done:
 		return true

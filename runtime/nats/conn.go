@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	natsio "github.com/nats-io/nats.go"
@@ -33,22 +33,25 @@ type conn struct {
 
 	publisher *publisher
 	writer    writer
-	leases    leases
 	locks     *locks
-	// copying counts the deliveries that are being given back as copies.
-	copying atomic.Int64
 
 	mu      sync.Mutex
-	running map[*consumer]struct{} // nil once Close has begun
-	private []*feed                // to be deleted by Close
+	closing bool
+	// running has a cancelled consumer too, until its messages are settled.
+	running map[*consumer]struct{}
+	private []*feed // to be deleted by Close
 }
 
 // newConn closes the session if it fails.
 func newConn(ctx context.Context, s *session, link *outage.Tracker) (*conn, error) {
 	c := &conn{session: s, limits: limitsFor(s.nc.MaxPayload()), link: link, locks: newLocks(s), running: map[*consumer]struct{}{}}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.writer.nc, c.leases.writer, c.leases.held = s.nc, &c.writer, map[*lease]struct{}{}
+	c.writer.nc = s.nc
 	topics, err := s.declareStream(ctx, anyTopic)
+	// After a leader has stood still, the replicas of such a cluster differ, and confirmed messages can be lost.
+	if version := s.nc.ConnectedServerVersion(); err == nil && topics.CachedInfo().Config.Replicas > 1 && strings.HasPrefix(version, "2.9.") {
+		err = refusal{fmt.Errorf("a cluster of version %s can lose messages; upgrade it to a current release", version)}
+	}
 	if err == nil {
 		c.publisher, err = newPublisher(c.life, s, c.limits, topics.CachedInfo().Created)
 	}
@@ -58,17 +61,18 @@ func newConn(ctx context.Context, s *session, link *outage.Tracker) (*conn, erro
 		return nil, err
 	}
 	s.nc.SetDisconnectErrHandler(func(_ *natsio.Conn, err error) {
-		if c.leases.dropAll(); c.life.Err() == nil {
+		for _, consumer := range c.consumers() {
+			consumer.eachFeed(func(f *feed) {
+				f.doubt()
+				f.dropAll() // A server that restarts may give their numbers to other messages.
+			})
+		}
+		if c.life.Err() == nil {
 			_ = link.Report(errors.Join(natsio.ErrDisconnected, err))
 		}
 	})
-	s.nc.SetReconnectHandler(func(*natsio.Conn) {
-		_ = link.Report(nil)
-		c.leases.returnDropped()
-		c.maintain(true)
-	})
 	// Locks wait for the server, and leases must not wait for them.
-	go c.every(func() { c.maintain(false) })
+	go c.every(c.maintain)
 	go c.every(c.keepLocks)
 	return c, nil
 }
@@ -85,21 +89,20 @@ func (c *conn) consumers() []*consumer {
 	return slices.Collect(maps.Keys(c.running))
 }
 
-func (c *conn) forget(consumer *consumer) {
+func (c *conn) isClosing() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.running, consumer)
+	return c.closing
 }
 
-func (c *conn) maintain(reconnected bool) {
-	now := time.Now()
-	c.leases.renew(now)
+func (c *conn) maintain() {
 	for _, consumer := range c.consumers() {
-		consumer.apply()
-		for _, f := range consumer.feeds {
-			f.maintain(now, reconnected)
-			if lock := consumer.source.Lock; lock != "" && !c.locks.holds(lock) {
-				c.leases.unpark(f.pullSubject)
+		if consumer.maintain() {
+			c.mu.Lock()
+			delete(c.running, consumer)
+			c.mu.Unlock()
+			for _, f := range consumer.feeds {
+				go func() { _ = f.inbox.Unsubscribe() }()
 			}
 		}
 	}
@@ -112,7 +115,7 @@ func (c *conn) keepLocks() {
 			locks = append(locks, consumer.source.Lock)
 		}
 	}
-	if err := errors.Join(c.locks.keep(c.life, locks...), c.listQueues(c.life)); c.life.Err() == nil && c.nc.IsConnected() {
+	if err := errors.Join(c.locks.keep(c.life, locks...), c.listQueues(c.life)); c.life.Err() == nil && !c.nc.IsReconnecting() {
 		_ = c.link.Report(err)
 	}
 }
@@ -121,7 +124,7 @@ func (c *conn) listQueues(ctx context.Context) error {
 	return c.locks.list(ctx, func() roster {
 		queues := roster{}
 		for _, consumer := range c.consumers() {
-			if q := consumer.source.Queue; q.Kind.Shared() {
+			if q := consumer.source.Queue; q.Kind.Shared() && consumer.life.Err() == nil {
 				_, pulling := consumer.state()
 				queues.add(q.Name, pulling)
 			}
@@ -140,8 +143,8 @@ func (c *conn) Publish(ctx context.Context, m driver.Message, done func(error)) 
 	c.publisher.publish(ctx, m, done)
 }
 
-// await waits out an outage until ctx ends or the connection is closed.
-func (c *conn) await(ctx context.Context, try func(context.Context) error) error {
+// persist waits out an outage until ctx ends or the connection is closed.
+func (c *conn) persist(ctx context.Context, try func(context.Context) error) error {
 	ctx, cancel := outage.Until(ctx, c.life)
 	defer cancel()
 	if err := retry(ctx, func() error { return try(ctx) }); err != nil {
@@ -158,7 +161,7 @@ func (c *conn) Declare(ctx context.Context, queues []driver.Queue, _ []time.Dura
 			if err := c.limits.CheckQueue(c.names.prefix, q); err != nil {
 				return fmt.Errorf("nats: %w", err)
 			}
-			return c.await(ctx, func(ctx context.Context) error { _, err := c.declareStream(ctx, q); return err })
+			return c.persist(ctx, func(ctx context.Context) error { _, err := c.declareStream(ctx, q); return err })
 		})
 	}
 	return group.Wait()
@@ -171,7 +174,7 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 	consumer := &consumer{conn: c, source: source}
 	consumer.life, consumer.cancel = context.WithCancel(c.life)
 	consumer.out = &handoff{to: deliveries, closed: consumer.life.Done()}
-	if err := c.await(ctx, func(ctx context.Context) error { return c.start(ctx, consumer) }); err != nil {
+	if err := c.persist(ctx, func(ctx context.Context) error { return c.start(ctx, consumer) }); err != nil {
 		consumer.Cancel()
 		return nil, fmt.Errorf("consume %s: %w", source.Queue.Name, err)
 	}
@@ -185,12 +188,10 @@ func (c *conn) Consume(ctx context.Context, source driver.Source, deliveries cha
 func (c *conn) start(ctx context.Context, consumer *consumer) error {
 	source := consumer.source
 	taps, err := c.tapsOf(ctx, source)
-	consumer.feeds = nil
 	for _, t := range taps {
 		if err == nil {
-			_, err = c.declareTap(ctx, t)
+			_, _, err = c.declareTap(ctx, t)
 		}
-		consumer.feeds = append(consumer.feeds, newFeed(consumer, t))
 	}
 	if err == nil && source.Lock != "" && !source.Paused {
 		err = c.locks.keep(ctx, source.Lock)
@@ -204,9 +205,16 @@ func (c *conn) start(ctx context.Context, consumer *consumer) error {
 	if err != nil {
 		return err
 	}
+	for _, t := range taps {
+		f, err := newFeed(consumer, t)
+		if err != nil { // The connection is closed.
+			return err
+		}
+		consumer.feeds = append(consumer.feeds, f)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.running == nil {
+	if c.closing {
 		return natsio.ErrConnectionClosed
 	}
 	if c.running[consumer] = struct{}{}; source.Queue.Kind == driver.Private {
@@ -222,9 +230,12 @@ func (c *conn) Health() error {
 	if err := c.link.Err(); err != nil {
 		return err
 	}
+	if !c.nc.IsConnected() {
+		return natsio.ErrDisconnected
+	}
 	for _, consumer := range c.consumers() {
 		for _, f := range consumer.feeds {
-			if err := f.health(); err != nil {
+			if err := f.health(); err != nil && consumer.life.Err() == nil {
 				return fmt.Errorf("nats: consume %s: %w", consumer.source.Queue.Name, err)
 			}
 		}
@@ -238,11 +249,11 @@ func (c *conn) marker(name string) tap {
 }
 
 func (c *conn) Mark(ctx context.Context, name string) error {
-	return c.await(ctx, func(ctx context.Context) error { _, err := c.declareTap(ctx, c.marker(name)); return err })
+	return c.persist(ctx, func(ctx context.Context) error { _, _, err := c.declareTap(ctx, c.marker(name)); return err })
 }
 
 func (c *conn) Marked(ctx context.Context, name string) (marked bool, _ error) {
-	err := c.await(ctx, func(ctx context.Context) error {
+	err := c.persist(ctx, func(ctx context.Context) error {
 		info, err := c.consumerInfo(ctx, c.names.topics, c.marker(name).config.Durable)
 		marked = info != nil
 		return err

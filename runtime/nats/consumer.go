@@ -2,11 +2,12 @@ package nats
 
 import (
 	"context"
-	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	natsio "github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 )
@@ -36,24 +37,36 @@ func (c *consumer) SetPrefetch(n int) {
 	c.applyLocked(true)
 }
 
-// apply starts or stops the feeds, if the lock has changed hands.
-func (c *consumer) apply() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.applyLocked(false)
-}
-
 func (c *consumer) applyLocked(newWindow bool) {
-	size := c.prefetch
-	if c.life.Err() != nil || c.source.Lock != "" && !c.conn.locks.holds(c.source.Lock) {
+	size, lock := c.prefetch, c.source.Lock
+	holds := lock != "" && c.conn.locks.holds(lock)
+	if c.life.Err() != nil || lock != "" && !holds {
 		size = 0
 	}
-	if newWindow || c.pulling != (size > 0) {
-		c.pulling = size > 0
-		for _, f := range c.feeds {
-			f.resize(size)
+	c.eachFeed(func(f *feed) {
+		if f.keepParked = holds && !c.conn.isClosing(); lock != "" && !holds {
+			f.dropAll() // They are the next holder's.
 		}
+		if newWindow || c.pulling != (size > 0) {
+			f.window.resize(size)
+		}
+	})
+	c.pulling = size > 0
+}
+
+func (c *consumer) eachFeed(change func(*feed)) {
+	for _, f := range c.feeds {
+		f.change(func() { change(f) })
 	}
+}
+
+// maintain is called at each tick. It reports whether a cancelled consumer has nothing more to look after.
+func (c *consumer) maintain() (done bool) {
+	c.mu.Lock()
+	c.applyLocked(false) // The lock may have changed hands.
+	c.mu.Unlock()
+	c.eachFeed((*feed).maintain)
+	return c.life.Err() != nil && !slices.ContainsFunc(c.feeds, func(f *feed) bool { return !f.idle() })
 }
 
 func (c *consumer) state() (wanted, pulling bool) {
@@ -65,77 +78,87 @@ func (c *consumer) state() (wanted, pulling bool) {
 func (c *consumer) Cancel() {
 	c.cancel()
 	c.SetPrefetch(0)
-	c.conn.forget(c)
 	if c.calls != nil {
-		c.conn.writer.do(func() { _ = c.calls.Drain() })
+		go func() { _ = c.calls.Drain() }()
 	}
 	c.out.close()
 }
 
-// receive turns a message into a delivery, unless it is not yet due or has expired.
-func (c *consumer) receive(f *feed, msg *natsio.Msg, release func(acked bool) string) {
-	now, leases := time.Now(), &c.conn.leases
-	meta, err := msg.Metadata()
-	if err != nil { // It is not from JetStream.
-		release(false)
-		return
+// receive turns a message into a delivery, unless it has a delay or has expired.
+func (c *consumer) receive(f *feed, l *lease) {
+	now, header := time.Now(), l.msg.Header
+	if _, plain := c.conn.names.plainAddress(l.msg.Subject); plain {
+		header = nil // These are not a client's to set.
 	}
-	l := &lease{address: msg.Reply, seq: meta.Sequence.Stream, renewed: now, release: release}
-	leases.add(l)
-	d := driver.Delivery{Returns: int(meta.NumDelivered) - 1, Arrived: now, Lost: l.lost.Load, Ack: func() { leases.end(l, ack) }}
-	if _, plain := c.conn.names.plainAddress(msg.Subject); !plain {
-		if expires := timeIn(msg.Header, headerExpires); !expires.IsZero() && now.After(expires) {
-			d.Ack()
-			return
-		}
-		if due := timeIn(msg.Header, headerDue); now.Before(due) {
-			leases.end(l, nakUntil(due))
-			return
-		} else if !due.IsZero() {
-			d.Returns = max(d.Returns-1, 0) // It has most likely been refused once for being early.
-		}
-	}
-	d.Message = c.conn.names.decode(c.conn.limits, c.source.Queue, msg.Subject, msg.Header, msg.Data)
-	d.GiveBack = func() { c.giveBack(f, l, msg, d.Returns) }
-	c.out.add(d)
-}
-
-func (c *consumer) giveBack(f *feed, l *lease, msg *natsio.Msg, returns int) {
-	conn := c.conn
-	switch _, pulling := c.state(); {
-	case l.lost.Load():
-	case c.source.Queue.Kind == driver.Transient || c.source.ResetReturns && returns > 0:
-		// The server counts every return, so a copy takes the message's place.
-		conn.copying.Add(1)
-		conn.Publish(context.Background(), conn.names.decode(conn.limits, c.source.Queue, msg.Subject, msg.Header, msg.Data), func(err error) {
-			if err == nil {
-				conn.leases.end(l, ack)
-			} else {
-				conn.leases.end(l, nak)
-			}
-			conn.copying.Add(-1)
-		})
-	case c.source.Lock != "" && !pulling && conn.locks.holds(c.source.Lock):
-		conn.leases.park(l, f)
+	switch due, expires := timeIn(header, headerDue), timeIn(header, headerExpires); {
+	case !expires.IsZero() && now.After(expires):
+		f.end(l, ack)
+	case now.Before(due):
+		f.end(l, nakUntil(due))
+	case !due.IsZero():
+		c.requeue(f, l, func() {})
 	default:
-		conn.leases.end(l, nak)
+		c.out.add(driver.Delivery{
+			Message: c.decode(l), Returns: l.returns, Arrived: now,
+			Ack: func() { f.end(l, ack) }, GiveBack: func() { f.park(l) }, Lost: func() bool { return f.lost(l) },
+		}, &l.begun)
 	}
 }
 
-var errGone = errors.New("the server has lost the private queue")
+func (c *consumer) decode(l *lease) driver.Message {
+	return c.conn.names.decode(c.conn.limits, c.source.Queue, l.msg.Subject, l.msg.Header, l.msg.Data)
+}
 
-// redeclare restores a tap that the server has lost, and tells a private queue's owner of that.
-func (c *consumer) redeclare(t tap) error {
-	if c.source.Gone != nil {
-		info, err := c.conn.consumerInfo(c.life, c.conn.names.streamOf(t.on).Name, t.config.Durable)
-		if info == nil && err == nil {
+// requeue has a copy take a message's place, since the server counts every return.
+func (c *consumer) requeue(f *feed, l *lease, done func()) {
+	c.conn.Publish(context.Background(), c.decode(l), func(err error) {
+		if err == nil {
+			f.end(l, ack)
+		} else {
+			f.end(l, nakUntil(time.Now().Add(tick)))
+		}
+		done()
+	})
+}
+
+// giveBack returns once the server has the messages. It takes requests for more on another
+// goroutine than these answers, so one that is made sooner could overtake them.
+func (c *consumer) giveBack(f *feed, parked []*lease) {
+	var copies sync.WaitGroup
+	defer copies.Wait()
+	var returned []string
+	for _, l := range parked {
+		switch transient := c.source.Queue.Kind == driver.Transient; {
+		case f.lost(l):
+			f.end(l, "")
+		case !l.begun.Load() && (transient && l.returns == 0 || !transient && c.source.ResetReturns && l.returns > 0):
+			copies.Add(1)
+			c.requeue(f, l, copies.Done)
+		case f.end(l, ""):
+			returned = append(returned, l.msg.Reply)
+		}
+	}
+	for i, address := range returned {
+		if i < len(returned)-1 {
+			_ = c.conn.nc.Publish(address, []byte(nak))
+		} else {
+			_, _ = c.conn.nc.Request(address, []byte(nak), answerTime) // Their leases run out otherwise.
+		}
+	}
+}
+
+// redeclare restores a tap that the server has lost, and tells a private queue's owner of that. It
+// returns what the server had.
+func (c *consumer) redeclare(t tap) (*jetstream.ConsumerInfo, error) {
+	if c.source.Gone != nil || c.life.Err() != nil {
+		info, err := c.conn.consumerInfo(c.conn.life, c.conn.names.streamOf(t.on).Name, t.config.Durable)
+		if info == nil && err == nil && c.life.Err() == nil {
 			c.Cancel()
 			close(c.source.Gone)
-			return errGone
 		}
-		return err
+		return info, err
 	}
-	missing, err := c.conn.declareTap(c.life, t)
+	info, missing, err := c.conn.declareTap(c.life, t)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.missed = c.missed || missing; c.missed && err == nil {
@@ -146,5 +169,5 @@ func (c *consumer) redeclare(t tap) error {
 		default:
 		}
 	}
-	return err
+	return info, err
 }

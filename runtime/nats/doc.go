@@ -30,5 +30,5 @@
 // The server does not tie a delivery to a connection. It delivers a message again when it has
 // heard nothing of it for ten seconds, so the node renews that lease for each one it holds.
 //
-// A delayed message is delivered at once, and refused until it is due.
+// A delayed message is delivered at once, and refused until it is due. A copy then takes its place.
 package nats

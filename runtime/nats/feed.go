@@ -3,7 +3,6 @@ package nats
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -12,126 +11,87 @@ import (
 )
 
 const (
-	// pullTime is how long a request for messages lasts. The server says when it is over, so
-	// silence beyond that shows that the consumer or its leader is gone.
-	pullTime = 4 * time.Second
+	// pullTime is how long a request for messages lasts. It cannot be withdrawn without losing
+	// sight of a message that is on its way, so a pause or a stop has to wait for so long.
+	pullTime = time.Second
+	// answerTime is the silence after which a consumer or its leader is taken to be gone.
+	answerTime = pullTime + 3*time.Second
 	// pullBytes keeps what one request brings below the server's limit for a slow client.
 	pullBytes = 8 << 20
 	// topUpDelay lets acknowledgements add up, so that one request replaces several messages.
 	topUpDelay = 5 * time.Millisecond
 )
 
-// A feed pulls the messages of one tap. The library's own consumers ask for more as messages are
-// read rather than as they are acknowledged, and cannot change their window, so this uses the protocol.
+// A feed pulls the messages of one tap, and keeps their leases. The library's own consumers ask for more
+// as messages are read rather than acknowledged, and cannot change their window, so this uses the protocol.
 type feed struct {
-	consumer    *consumer
-	tap         tap
-	stream      string
-	pullSubject string
+	consumer *consumer
+	tap      tap
+	stream   string
+	inbox    *natsio.Subscription
 
 	mu     sync.Mutex
 	window window
-	// inbox is where messages come, and is nil while none are wanted.
-	inbox *natsio.Subscription
-	// topUpDue says that a call of adjust is on its way, and topUpLater that a timer for one is running.
-	topUpDue, topUpLater bool
-	// suspect stops the pulling until the tap has been declared again.
-	suspect, repairing bool
-	err                error
+	// held has every open lease. Those that are also parked have been given back, and wait to
+	// return together, when they would not come straight here again.
+	held, parked leases
+	// keepParked says that no other node could take them, since this one has their lock.
+	keepParked bool
+	// busy says that a goroutine is returning messages or repairing the tap. Nothing is pulled meanwhile.
+	busy, topUpLater bool
+	// doubted is when the tap came to need checking, and zero if it does not.
+	doubted time.Time
+	err     error
 }
 
-func newFeed(c *consumer, t tap) *feed {
-	stream := c.conn.names.streamOf(t.on).Name
-	return &feed{consumer: c, tap: t, stream: stream, pullSubject: jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT." + stream + "." + t.config.Durable}
+func newFeed(c *consumer, t tap) (f *feed, err error) {
+	f = &feed{consumer: c, tap: t, stream: c.conn.names.streamOf(t.on).Name, held: leases{}, parked: leases{}}
+	if f.inbox, err = c.conn.nc.Subscribe(c.conn.nc.NewInbox(), f.receive); err == nil {
+		err = f.inbox.SetPendingLimits(-1, -1) // The window bounds them.
+	}
+	return f, err
 }
 
-// resize starts a new window. What is given back after a change to 0 does not come here again.
-func (f *feed) resize(size int) {
+// change makes a change to the feed, and then does what has become possible.
+func (f *feed) change(apply func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.window.resize(size)
-	if size == 0 {
-		f.closeInbox()
-	}
-	f.topUp()
+	apply()
+	f.advance()
 }
 
-// closeInbox makes the server drop the inbox's requests. Messages on their way still come.
-func (f *feed) closeInbox() {
-	if inbox := f.inbox; inbox != nil {
-		f.inbox = nil
-		f.window.forget()
-		f.consumer.conn.writer.do(func() {
-			if inbox.Drain() != nil {
-				_ = inbox.Unsubscribe() // There is no connection, so nothing is on its way.
-			}
-			// Asking about the consumer has the server drop them now. If 2.9 finds out only as it
-			// delivers a message again, that message waits for a lease, and another comes twice.
-			nc := f.consumer.conn.nc
-			_ = nc.PublishRequest(strings.Replace(f.pullSubject, "MSG.NEXT", "INFO", 1), nc.NewInbox(), nil)
-		})
+func (f *feed) advance() {
+	switch room := f.window.room(); {
+	case f.busy || !f.doubted.IsZero():
+	case len(f.parked) > 0 && (f.window.size > 0 || len(f.window.pulls) == 0 && !f.keepParked):
+		parked := f.parked.inOrder()
+		f.busy, f.parked = true, leases{}
+		go func() {
+			f.consumer.giveBack(f, parked)
+			f.change(func() { f.busy = false })
+		}()
+	case room > 0:
+		conn := f.consumer.conn
+		f.window.pulls = append(f.window.pulls, pull{room, time.Now()})
+		request := fmt.Sprintf(`{"batch":%d,"expires":%d,"max_bytes":%d}`, room, pullTime, pullBytes+conn.limits.BodySize)
+		conn.writer.write(jetstream.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+f.stream+"."+f.tap.config.Durable, f.inbox.Subject, request)
 	}
-}
-
-func (f *feed) topUp() {
-	if !f.topUpDue && !f.suspect && f.window.room() > 0 {
-		f.topUpDue = true
-		f.consumer.conn.writer.do(f.pull)
-	}
-}
-
-// pull asks for as many messages as there is room for. It runs on the writer.
-func (f *feed) pull() {
-	conn := f.consumer.conn
-	f.mu.Lock()
-	room, inbox := f.window.room(), f.inbox
-	if f.topUpDue = false; room == 0 || f.suspect {
-		f.mu.Unlock()
-		return
-	}
-	if inbox == nil {
-		f.mu.Unlock()
-		f.openInbox()
-		return
-	}
-	f.window.pulls = append(f.window.pulls, pull{room, time.Now()})
-	f.mu.Unlock()
-	request := fmt.Appendf(nil, `{"batch":%d,"expires":%d,"max_bytes":%d}`, room, pullTime, pullBytes+conn.limits.BodySize)
-	_ = conn.nc.PublishRequest(f.pullSubject, inbox.Subject, request) // A request that is lost expires.
-}
-
-func (f *feed) openInbox() {
-	conn := f.consumer.conn
-	inbox, err := conn.nc.Subscribe(conn.nc.NewInbox(), f.receive)
-	if err != nil {
-		return // The connection is closed.
-	}
-	_ = inbox.SetPendingLimits(-1, -1) // The window bounds them.
-	conn.leases.unpark(f.pullSubject)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.inbox = inbox; f.window.size == 0 {
-		f.closeInbox()
-	}
-	f.topUp()
 }
 
 func (f *feed) receive(msg *natsio.Msg) {
-	f.mu.Lock()
-	current := msg.Sub == f.inbox
-	if msg.Reply == "" {
-		if current {
-			f.hearStatus(msg.Header)
-		}
-		f.mu.Unlock()
+	meta, err := msg.Metadata()
+	if err != nil {
+		f.change(func() { f.hearStatus(msg.Header) })
 		return
 	}
-	round := f.window.round
-	if f.window.held++; current {
-		f.window.spend(1)
+	l := &lease{msg: msg, seq: meta.Sequence.Stream, returns: int(meta.NumDelivered) - 1, renewed: time.Now()}
+	f.mu.Lock()
+	l.round, f.held[l] = f.window.take(), struct{}{}
+	if len(f.parked) > 0 { // That may have been the last that was asked for.
+		f.advance()
 	}
 	f.mu.Unlock()
-	f.consumer.receive(f, msg, func(acked bool) string { return f.release(round, acked) })
+	f.consumer.receive(f, l)
 }
 
 // hearStatus takes the server's word that an acknowledgement is done, or that a request has ended.
@@ -139,62 +99,133 @@ func (f *feed) hearStatus(header natsio.Header) {
 	switch unfilled, err := strconv.Atoi(header.Get("Nats-Pending-Messages")); {
 	case len(header) == 0:
 		f.window.confirm()
-	case err != nil || strings.Contains(header.Get("Description"), "Consumer Deleted"):
+	case header.Get("Description") == "Consumer Deleted":
+		f.doubt()
+		f.dropAll() // Their numbers will be those of other messages.
+	case err != nil:
 		f.doubt()
 	default:
 		f.window.spend(unfilled)
 	}
-	f.topUp()
 }
 
-func (f *feed) release(round int, acked bool) (confirmTo string) {
+// end closes a lease, and reports whether it was open. Without a verb, the answer is left to the caller.
+func (f *feed) end(l *lease, verb string) (open bool) {
+	now := time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if acked && f.inbox != nil && f.window.ack(time.Now()) {
-		confirmTo = f.inbox.Subject
+	if _, open = f.held[l]; !open {
+		return false
 	}
-	if round != f.window.round {
-		return confirmTo
+	f.remove(l)
+	if open = !l.lost(now); verb == "" {
+		l.dropped = true
+	} else if open {
+		var confirmTo string
+		if verb == ack && f.window.ack(now) {
+			confirmTo = f.inbox.Subject
+		}
+		f.consumer.conn.writer.write(l.msg.Reply, confirmTo, verb)
 	}
-	if f.window.held--; 4*f.window.room() >= f.window.size {
-		f.topUp()
+	if 4*f.window.room() >= f.window.size {
+		f.advance()
 	} else if !f.topUpLater {
 		f.topUpLater = true
-		time.AfterFunc(topUpDelay, func() {
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			f.topUpLater = false
-			f.topUp()
-		})
+		time.AfterFunc(topUpDelay, func() { f.change(func() { f.topUpLater = false }) })
 	}
-	return confirmTo
+	return open
 }
 
-// doubt drops the requests that are out, and has the tap checked before any more are made.
-func (f *feed) doubt() {
-	f.suspect = true
-	f.closeInbox()
+func (f *feed) remove(l *lease) {
+	delete(f.held, l)
+	delete(f.parked, l)
+	f.window.release(l.round)
 }
 
-// maintain is called at each tick, and with reconnected after an outage.
-func (f *feed) maintain(now time.Time, reconnected bool) {
+func (f *feed) park(l *lease) {
+	f.change(func() {
+		if _, open := f.held[l]; open {
+			l.begun.Store(false)
+			f.parked[l] = struct{}{}
+		}
+	})
+}
+
+// parkAll gives back whatever is still held, and reports whether the feed has nothing more to do.
+func (f *feed) parkAll() (idle bool) {
+	f.change(func() {
+		if f.keepParked = false; !f.busy {
+			for l := range f.held {
+				f.parked[l] = struct{}{}
+			}
+		}
+	})
+	return f.idle()
+}
+
+func (f *feed) idle() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.window.overdue(now.Add(-pullTime-tick)) || reconnected {
+	return !f.busy && len(f.window.pulls)+len(f.held) == 0
+}
+
+func (f *feed) lost(l *lease) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return l.lost(time.Now())
+}
+
+// dropAll leaves the messages to come again when their leases run out.
+func (f *feed) dropAll() {
+	for l := range f.held {
+		l.dropped = true
+		f.remove(l)
+	}
+}
+
+// doubt has the tap checked before anything more is pulled.
+func (f *feed) doubt() {
+	f.doubted = time.Now()
+	f.window.forget()
+}
+
+// maintain is called at each tick.
+func (f *feed) maintain() {
+	now := time.Now()
+	if f.held.due(now) {
+		for _, l := range f.held.inOrder() {
+			if l.lost(now) {
+				f.remove(l)
+			} else {
+				l.renewed = now
+				f.consumer.conn.writer.write(l.msg.Reply, "", progress)
+			}
+		}
+	}
+	if f.window.overdue(now.Add(-answerTime)) {
 		f.doubt()
 	}
-	if f.suspect && !f.repairing {
-		f.repairing = true
+	if !f.doubted.IsZero() && !f.busy {
+		f.busy = true
 		go f.repair()
 	}
 }
 
 func (f *feed) repair() {
-	err := f.consumer.redeclare(f.tap)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.repairing, f.suspect, f.err = false, err != nil, err
-	f.topUp()
+	began := time.Now()
+	info, err := f.consumer.redeclare(f.tap)
+	f.change(func() {
+		f.busy, f.err = false, err
+		switch {
+		case err != nil || f.doubted.After(began):
+		case info == nil:
+			f.dropAll()
+			f.doubted = time.Time{}
+		// Messages that never arrived come again when their leases run out, and later ones must not overtake them.
+		case f.consumer.source.Lock == "" || info.NumAckPending <= len(f.held) || began.Sub(f.doubted) > leaseTime:
+			f.doubted = time.Time{}
+		}
+	})
 }
 
 func (f *feed) health() error {

@@ -3,6 +3,7 @@ package nats
 import (
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/internal/serial"
@@ -18,9 +19,10 @@ type handoff struct {
 	sending sync.Mutex
 }
 
-func (h *handoff) add(d driver.Delivery) {
+// add sets offered before the channel can get the delivery.
+func (h *handoff) add(d driver.Delivery, offered *atomic.Bool) {
 	h.queue.Add(math.MaxInt, func() {
-		if !h.send(d) {
+		if offered.Store(true); !h.send(d) {
 			d.GiveBack()
 		}
 	})

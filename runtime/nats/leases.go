@@ -2,10 +2,11 @@ package nats
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,117 +35,48 @@ type writer struct {
 	queue serial.Queue
 }
 
-func (w *writer) do(write func()) { w.queue.Add(math.MaxInt, write) }
-
-// answer may get lost, and the message is then delivered again.
-func (w *writer) answer(address, verb, confirmTo string) {
-	w.do(func() { _ = w.nc.PublishMsg(&natsio.Msg{Subject: address, Reply: confirmTo, Data: []byte(verb)}) })
+// write may get lost. A message is then delivered again, and a request is overdue.
+func (w *writer) write(subject, replyTo, text string) {
+	w.queue.Add(math.MaxInt, func() { _ = w.nc.PublishMsg(&natsio.Msg{Subject: subject, Reply: replyTo, Data: []byte(text)}) })
 }
 
-// leases are the deliveries that a connection holds.
-type leases struct {
-	writer *writer
-	mu     sync.Mutex
-	held   map[*lease]struct{}
-	// dropped were held when the connection broke, and are given back once it is restored.
-	dropped []*lease
+// flush reports whether the server has all that was written.
+func (w *writer) flush(ctx context.Context) bool {
+	flushed := make(chan error, 1)
+	w.queue.Add(math.MaxInt, func() { flushed <- w.nc.FlushWithContext(ctx) })
+	return <-flushed == nil
 }
 
+// A lease is a delivery that has not been answered.
 type lease struct {
-	address string
-	// seq is the message's place in its stream.
+	msg *natsio.Msg
+	// seq is the message's place in its stream, and returns is as in a Delivery.
 	seq     uint64
+	returns int
+	// round is that of the window in which it came.
+	round   int
 	renewed time.Time
-	// release makes room in the window of the lease's feed. It may return a subject on which the
-	// server is to confirm an acknowledgement.
-	release func(acked bool) (confirmTo string)
-	// parkedBy is the feed that has given the message back, while that waits for the others.
-	parkedBy *feed
-	lost     atomic.Bool
+	dropped bool
+	// begun says that it may have been run, so that its return must count.
+	begun atomic.Bool
 }
 
-func (ls *leases) add(l *lease) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	ls.held[l] = struct{}{}
+func (l *lease) lost(now time.Time) bool { return l.dropped || now.Sub(l.renewed) > leaseTime }
+
+// leases are a set of them.
+type leases map[*lease]struct{}
+
+// inOrder matters since the server delivers messages again in the order that they return or run out.
+func (ls leases) inOrder() []*lease {
+	return slices.SortedFunc(maps.Keys(ls), func(a, b *lease) int { return cmp.Compare(a.seq, b.seq) })
 }
 
-// end answers for a lease, unless it has ended.
-func (ls *leases) end(l *lease, verb string) {
-	ls.mu.Lock()
-	_, held := ls.held[l]
-	delete(ls.held, l)
-	ls.mu.Unlock()
-	if held {
-		ls.writer.answer(l.address, verb, l.release(verb == ack))
-	}
-}
-
-// park keeps a message that has been given back until unpark. The server delivers such messages in
-// the order of their return, so only returning them together keeps their order.
-func (ls *leases) park(l *lease, by *feed) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	l.parkedBy = by
-}
-
-// unpark gives back the messages of a consumer on the server.
-func (ls *leases) unpark(pullSubject string) {
-	for _, l := range ls.take(func(l *lease) bool { return l.parkedBy != nil && l.parkedBy.pullSubject == pullSubject }) {
-		ls.writer.answer(l.address, nak, "")
-	}
-}
-
-// take ends the leases that match, and returns them in the order of their streams.
-func (ls *leases) take(match func(*lease) bool) (taken []*lease) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for l := range ls.held {
-		if match(l) {
-			taken = append(taken, l)
-			l.lost.Store(true)
-			delete(ls.held, l)
+// due reports whether any is old enough to renew.
+func (ls leases) due(now time.Time) bool {
+	for l := range ls {
+		if now.Sub(l.renewed) > leaseTime/4 {
+			return true
 		}
 	}
-	slices.SortFunc(taken, func(a, b *lease) int { return cmp.Compare(a.seq, b.seq) })
-	return taken
-}
-
-// dropAll ends every lease.
-func (ls *leases) dropAll() {
-	dropped := ls.take(func(*lease) bool { return true })
-	for _, l := range dropped {
-		l.release(false)
-	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	ls.dropped = append(ls.dropped, dropped...)
-}
-
-// returnDropped saves the wait for their leases to run out.
-func (ls *leases) returnDropped() {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for _, l := range ls.dropped {
-		ls.writer.answer(l.address, nak, "")
-	}
-	ls.dropped = nil
-}
-
-// renew extends all leases if any is old, and in order. They then also run out in that order.
-func (ls *leases) renew(now time.Time) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	all, due := make([]*lease, 0, len(ls.held)), false
-	for l := range ls.held {
-		all, due = append(all, l), due || now.Sub(l.renewed) > leaseTime/4
-	}
-	if !due {
-		return
-	}
-	slices.SortFunc(all, func(a, b *lease) int { return cmp.Compare(a.seq, b.seq) })
-	for _, l := range all {
-		l.renewed = now
-		ls.writer.answer(l.address, progress, "")
-	}
+	return false
 }

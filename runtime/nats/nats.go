@@ -125,7 +125,8 @@ func hostsOf(list string) (string, error) {
 func isUnreachable(err error) bool {
 	network, ofNetwork := errors.AsType[*net.OpError](err)
 	return ofNetwork && network.Op != "remote error" || // That is the refusal of a certificate.
-		errors.Is(err, natsio.ErrNoServers) || errors.Is(err, io.EOF) || errors.Is(err, natsio.ErrMaxConnectionsExceeded)
+		errors.Is(err, natsio.ErrNoServers) || errors.Is(err, io.EOF) ||
+		errors.Is(err, natsio.ErrMaxConnectionsExceeded) || errors.Is(err, natsio.ErrMaxAccountConnectionsExceeded)
 }
 
 // The server's codes for which the library has no name.
@@ -145,7 +146,7 @@ func (s *session) call(ctx context.Context, requests func(context.Context) error
 	api, _ := errors.AsType[*jetstream.APIError](err)
 	switch last := s.nc.LastError(); {
 	case err == nil:
-	case last != before && errors.Is(last, natsio.ErrPermissionViolation): //nolint:errorlint // The request itself has only timed out.
+	case last != before && errors.Is(last, natsio.ErrPermissionViolation) && strings.Contains(last.Error(), `"$`): //nolint:errorlint // The request itself has only timed out.
 		return fmt.Errorf("%w: %w", driver.ErrRefused, last)
 	case api != nil && api.ErrorCode == codeNoPeers:
 		return fmt.Errorf("a new stream needs three members of the cluster: %w", err)

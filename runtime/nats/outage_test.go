@@ -99,10 +99,10 @@ func TestAPrivateQueueOutlastsAReconnect(t *testing.T) {
 func TestAllIsRestoredAfterARestart(t *testing.T) {
 	t.Parallel()
 	server := testserver.OwnNATS(t)
-	c, gone := drivertest.ConnectBroker(t, nats.New(server.URL())), make(chan struct{})
+	c := drivertest.ConnectBroker(t, nats.New(server.URL()))
 	durable, _ := c.Listen(work, 1)
 	transient, _ := c.Listen(quick, 1)
-	c.ListenTo(driver.Source{Queue: replies, Prefetch: 1, Gone: gone})
+	private, _ := c.Listen(replies, 1)
 	c.Send(work, "held", "waiting")
 	held := c.Expect(durable, "held")
 
@@ -114,7 +114,8 @@ func TestAllIsRestoredAfterARestart(t *testing.T) {
 			got = append(got, d.ID)
 		}
 	}
-	drivertest.Await(t, gone)
+	sendAnyhow(t, c, replies, "reply")
+	c.Expect(private, "reply")
 	sendAnyhow(t, c, quick, "later")
 	c.Expect(transient, "later")
 	testserver.Eventually(t, "health", func() bool { return c.Health() == nil })
@@ -129,6 +130,8 @@ func TestEventsWaitForSubscribersWhenTheirStreamIsLost(t *testing.T) {
 	c, gap := drivertest.ConnectBroker(t, nats.New(server.URL())), make(chan struct{}, 1)
 	subscription, _ := c.ListenTo(driver.Source{Queue: work, Prefetch: 9, Topic: news.Name})
 	listener, _ := c.ListenTo(driver.Source{Queue: replies, Prefetch: 9, Topic: news.Name, Gap: gap})
+	gone := make(chan struct{})
+	c.ListenTo(driver.Source{Queue: driver.Queue{Name: "once", Kind: driver.Private}, Prefetch: 9, Topic: news.Name, Gone: gone})
 	_, js := connectPlainly(t, server.URL())
 	name, err := js.StreamNameBySubject(t.Context(), c.Prefix+"~topic.>")
 	check(t, err)
@@ -137,6 +140,7 @@ func TestEventsWaitForSubscribersWhenTheirStreamIsLost(t *testing.T) {
 	c.Expect(subscription, "m")
 	c.Expect(listener, "m")
 	drivertest.Await(t, gap)
+	drivertest.Await(t, gone)
 }
 
 func TestASubscriptionCannotChangeItsTopic(t *testing.T) {
@@ -153,17 +157,21 @@ func TestAClusterOutlastsItsLeaders(t *testing.T) {
 	cluster, err := testserver.StartNATSCluster(t.Context(), 3)
 	testserver.Require(t, err)
 	defer cluster.Close()
+	nc, js := connectPlainly(t, cluster.URL())
+	if strings.HasPrefix(nc.ConnectedServerVersion(), "2.9.") {
+		wantRefusal(t, nats.New(cluster.URL()), "can lose messages")
+		return
+	}
 	c := drivertest.ConnectBroker(t, nats.New(cluster.URL()))
 	deliveries, consumer := c.ListenTo(driver.Source{Queue: work, Prefetch: 9, Paused: true, Lock: "lock"})
 	c.Send(work, "before")
-	_, js := connectPlainly(t, cluster.URL())
 	var leader string
 	streams := js.ListStreams(t.Context())
 	for stream := range streams.Info() {
 		if stream.Config.Replicas != 3 {
 			t.Errorf("%s has %d replicas", stream.Config.Name, stream.Config.Replicas)
 		}
-		if stream.State.Msgs == 1 {
+		if strings.Contains(stream.Config.Name, "Order") {
 			leader = stream.Cluster.Leader
 		}
 	}

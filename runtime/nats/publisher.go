@@ -25,7 +25,7 @@ const (
 	// redeclarePause is how long a failed declaration also fails the messages behind it.
 	redeclarePause = 500 * time.Millisecond
 	// resubscribeTime is for running subscribers to notice that the stream of topics is a new one.
-	resubscribeTime = 2*pullTime + 2*tick
+	resubscribeTime = answerTime + 4*tick
 )
 
 // A publisher sends each stream's messages in order, without letting one stream hold up another.
@@ -158,15 +158,24 @@ func (p *publisher) sendToStream(l *lane, m *driver.Message, finish func(error))
 	} else if m.Delay > 0 {
 		msg.Subject = p.names.delayed(m.To.Name)
 	}
-	p.mu.Lock()
-	p.unconfirmed[msg] = func(err error) {
+	settle := func(err error) {
 		if <-l.slots; err != nil {
 			l.declared.Store(false) // The stream may be gone.
 		}
 		finish(p.classify(err))
 	}
+	p.mu.Lock()
+	closed := p.unconfirmed == nil
+	if !closed {
+		p.unconfirmed[msg] = settle
+	}
 	p.mu.Unlock()
-	if _, err := p.async.PublishMsgAsync(msg, jetstream.WithRetryAttempts(0)); err != nil {
+	if closed {
+		settle(natsio.ErrConnectionClosed)
+	} else if _, err := p.async.PublishMsgAsync(msg, jetstream.WithRetryAttempts(0)); err != nil {
+		if errors.Is(err, natsio.ErrMaxPayload) { // The limit has been lowered, or is lower on this member.
+			err = &driver.TooLargeError{Size: len(m.Body), Limit: limitsFor(p.nc.MaxPayload()).BodySize, Setting: p.limits.BodySetting}
+		}
 		p.settle(msg, err)
 	}
 }
@@ -190,14 +199,13 @@ func (p *publisher) classify(err error) error {
 	return err
 }
 
-// close fails what is unconfirmed, and returns when every publish has its result. The connection must be closed.
-func (p *publisher) close() {
+// failAll fails what is unconfirmed, and with that all that follows. The connection's life must have ended.
+func (p *publisher) failAll() {
 	p.mu.Lock()
 	unconfirmed := p.unconfirmed
-	p.unconfirmed = map[*natsio.Msg]func(error){}
+	p.unconfirmed = nil
 	p.mu.Unlock()
 	for _, finish := range unconfirmed {
 		finish(natsio.ErrConnectionClosed)
 	}
-	p.open.Wait()
 }

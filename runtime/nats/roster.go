@@ -25,11 +25,11 @@ func (r roster) add(queue string, pulling bool) {
 	r[queue] = count
 }
 
-// list writes the connection's roster, if that has changed or needs renewing.
+// list writes the connection's roster, if that has changed or needs renewing. That also shows that JetStream works.
 func (ls *locks) list(ctx context.Context, current func() roster) error {
 	return ls.use(ctx, func(ctx context.Context) error {
 		queues, began := current(), time.Now()
-		if maps.Equal(queues, ls.listed) && (len(queues) == 0 || began.Sub(ls.listedAt) < renewTime) {
+		if maps.Equal(queues, ls.listed) && began.Sub(ls.listedAt) < renewTime {
 			return nil
 		}
 		data, _ := json.Marshal(queues) // It holds only strings and integers.

@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// declareTime is short, since a cluster does not answer a declaration that races another, and it is repeated anyway.
+	declareTime = 4 * time.Second
 	// privateLife is how long a private queue outlasts its node.
 	privateLife = 5 * time.Minute
 	// maxTransient bounds the memory of a transient queue that nobody consumes, since only a consumer drops what has expired.
@@ -29,7 +31,7 @@ func (n names) streamOf(q driver.Queue) jetstream.StreamConfig {
 		config.Storage, config.MaxMsgs = jetstream.MemoryStorage, maxTransient
 		return config
 	case driver.Private:
-		return jetstream.StreamConfig{Name: n.private, Subjects: []string{n.all("private")}, Retention: jetstream.InterestPolicy, Storage: jetstream.MemoryStorage}
+		return jetstream.StreamConfig{Name: n.private, Subjects: []string{n.all("private")}, Retention: jetstream.InterestPolicy}
 	default:
 		return jetstream.StreamConfig{Name: n.topics, Subjects: []string{n.all("topic")}, Retention: jetstream.InterestPolicy}
 	}
@@ -58,6 +60,8 @@ func findOrCreate[T any](find func() (T, error), create func(replicas int) (T, e
 
 // declareStream leaves an existing stream as it is, but for adding subjects, so an operator's changes stay.
 func (s *session) declareStream(ctx context.Context, q driver.Queue, subjects ...string) (stream jetstream.Stream, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, declareTime)
+	defer cancel()
 	want := s.names.streamOf(q)
 	want.Subjects = append(want.Subjects, subjects...)
 	err := s.call(ctx, func(ctx context.Context) (err error) {
@@ -148,22 +152,24 @@ func unlessMissing(err error) error {
 	return err
 }
 
-// declareTap reports whether the consumer was missing, also with an error.
-func (s *session) declareTap(ctx context.Context, t tap) (missing bool, _ error) {
+// declareTap returns the consumer that there was, or reports that it was missing, also with an error.
+func (s *session) declareTap(ctx context.Context, t tap) (_ *jetstream.ConsumerInfo, missing bool, _ error) {
 	stream, err := s.declareStream(ctx, t.on, t.subjects...)
 	if err != nil {
-		return false, err
+		return nil, false, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, declareTime)
+	defer cancel()
 	info, err := s.consumerInfo(ctx, stream.CachedInfo().Config.Name, t.config.Durable)
 	switch {
 	case err != nil:
-		return false, err
+		return nil, false, err
 	case info == nil:
-		return true, s.call(ctx, func(ctx context.Context) error { _, err := stream.CreateConsumer(ctx, t.config); return err })
+		return nil, true, s.call(ctx, func(ctx context.Context) error { _, err := stream.CreateConsumer(ctx, t.config); return err })
 	case info.Config.FilterSubject != t.config.FilterSubject:
-		return false, fmt.Errorf("%w: the queue is subscribed to %s; give the subscription a new id, or retire it first", driver.ErrRefused, info.Config.FilterSubject)
+		return nil, false, fmt.Errorf("%w: the queue is subscribed to %s; give the subscription a new id, or retire it first", driver.ErrRefused, info.Config.FilterSubject)
 	}
-	return false, nil
+	return info, false, nil
 }
 
 func (s *session) deleteConsumer(ctx context.Context, stream, name string) error {

@@ -30,6 +30,19 @@ type pull struct {
 
 func (w *window) resize(size int) { w.size, w.held, w.round = size, 0, w.round+1 }
 
+// take counts a message that has come, and returns its round.
+func (w *window) take() int {
+	w.held++
+	w.spend(1)
+	return w.round
+}
+
+func (w *window) release(round int) {
+	if round == w.round {
+		w.held--
+	}
+}
+
 // room is how many more messages may be asked for.
 func (w *window) room() int {
 	if len(w.confirming) >= maxConfirming {
