@@ -2,107 +2,67 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
 )
 
-// broker looks at RabbitMQ past the proxies and the runtime.
-type broker struct{ nodes testserver.RabbitCluster }
+// A broker is all that differs between RabbitMQ and NATS: a run's private servers,
+// and the way to them. It looks at them past the proxies and the runtime.
+type broker interface {
+	// These three work before start.
+	name() string
+	driver(urls []string) driver.Administrable
+	faults() []kind
 
-type queue struct {
-	Name string
-	// Messages includes those being handled or moved, but is up to 5 seconds old.
-	Messages int
-	Leader   string
+	start(ctx context.Context) error
+	urls() []string
+	// depths counts the messages of each queue, by its name without the prefix. That
+	// includes those being handled or delayed, and may leave out queues of commands.
+	depths(ctx context.Context) (map[string]int, error)
+	close()
 }
 
-func (q queue) isStage() bool { return !strings.Contains(q.Name, "~") }
+// newBroker returns a broker that has yet to start.
+func newBroker(name string, members int) (broker, error) {
+	for _, b := range []broker{&rabbitBroker{size: members}, &natsBroker{size: members}} {
+		if b.name() == name {
+			return b, nil
+		}
+	}
+	return nil, fmt.Errorf("no broker is called %q; there are rabbitmq and nats", name)
+}
+
+// queuePrefix is the runtime's default.
+const queuePrefix = "mats."
 
 // holdsCommands relies on the workload having no listeners of its own.
-func (q queue) holdsCommands() bool { return strings.Contains(q.Name, "~listens.") }
+func holdsCommands(queue string) bool { return strings.Contains(queue, "~listens.") }
 
-func (q queue) isDead() bool {
-	return strings.HasSuffix(q.Name, "~dead") || strings.HasSuffix(q.Name, "~orphan")
+func isDead(queue string) bool {
+	return strings.HasSuffix(queue, "~dead") || strings.HasSuffix(queue, "~orphan")
 }
 
-func listQueues(ctx context.Context, node *testserver.RabbitServer, column string) ([]queue, error) {
-	out, err := node.Ctl(ctx, "list_queues", "--formatter=json", "name", column)
+// countMessages returns the queues with messages on their way, and how many are at
+// rest as dead letters or orphans.
+func countMessages(ctx context.Context, b broker) (live map[string]int, dead int, err error) {
+	depths, err := b.depths(ctx)
 	if err != nil {
-		return nil, err
+		return nil, 0, fmt.Errorf("count the messages: %w", err)
 	}
-	var queues []queue
-	if err := json.Unmarshal([]byte(out), &queues); err != nil {
-		return nil, fmt.Errorf("list queues: %w in %q", err, out)
-	}
-	return queues, nil
-}
-
-func (b broker) withChannel(use func(*amqp.Channel) error) error {
-	conn, err := amqp.Dial(b.nodes[0].URL())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	channel, err := conn.Channel()
-	if err != nil {
-		return err
-	}
-	return use(channel)
-}
-
-// ready is the current number of messages that wait in a queue.
-func ready(channel *amqp.Channel, name string) (int, error) {
-	q, err := channel.QueueDeclarePassive(name, true, false, false, false, nil)
-	return q.Messages, err
-}
-
-// count returns the queues with messages on their way, and how many are at rest
-// as dead letters or orphans.
-func (b broker) count(ctx context.Context) (live map[string]int, dead int, err error) {
 	live = map[string]int{}
-	queues, err := listQueues(ctx, b.nodes[0], "messages")
-	if err != nil {
-		return nil, 0, err
-	}
-	err = b.withChannel(func(channel *amqp.Channel) error {
-		for _, q := range queues {
-			if q.holdsCommands() {
-				continue // asking would also keep a killed replica's queue from expiring
-			}
-			n, err := ready(channel, q.Name)
-			if err != nil {
-				return err
-			}
-			if n = max(n, q.Messages); q.isDead() {
-				dead += n
-			} else if n > 0 {
-				live[q.Name] = n
-			}
+	for queue, n := range depths {
+		if isDead(queue) {
+			dead += n
+		} else if n > 0 && !holdsCommands(queue) {
+			live[queue] = n
 		}
-		return nil
-	})
-	return live, dead, err
+	}
+	return live, dead, nil
 }
 
-// leaders asks a node how many stage queues each node leads, and fails unless
-// there is a leader for each.
-func leaders(ctx context.Context, asked *testserver.RabbitServer) (led map[string]int, total int, err error) {
-	queues, err := listQueues(ctx, asked, "leader")
-	led = map[string]int{}
-	for _, q := range queues {
-		if !q.isStage() {
-			continue
-		}
-		if q.Leader == "" {
-			return nil, 0, fmt.Errorf("%s has no leader", q.Name)
-		}
-		led[q.Leader]++
-		total++
-	}
-	return led, total, err
+// inspect returns the driver's view of the queues.
+func inspect(b broker) (driver.Admin, error) {
+	return b.driver(b.urls()).Admin(driver.Client{Name: "chaos", Prefix: queuePrefix, Logger: quiet}, "")
 }

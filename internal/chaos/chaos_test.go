@@ -43,9 +43,10 @@ func runFor(t *testing.T, o options, faults ...string) *report {
 	t.Helper()
 	// Other tests share the machine, and the race detector slows every replica.
 	o.stall = cmp.Or(o.stall, 20*time.Second)
+	o.broker = cmp.Or[broker](o.broker, &rabbitBroker{size: 1})
 	if len(faults) > 0 {
 		var err error
-		o.faults, err = kindsNamed(faults...)
+		o.faults, err = kindsNamed(o.broker, faults...)
 		must(t, err)
 	}
 	logs := t.TempDir()
@@ -69,7 +70,8 @@ func showLogs(t *testing.T, dir string) {
 }
 
 func TestShortRun(t *testing.T) {
-	r := runFor(t, options{duration: 15 * time.Second, seed: 1, faults: usualKinds(), operations: usualOperations})
+	b := &rabbitBroker{size: 1}
+	r := runFor(t, options{broker: b, duration: 15 * time.Second, seed: 1, faults: usualKinds(b), operations: usualOperations})
 	if !r.passed() {
 		t.Error("the run failed")
 	}
@@ -82,10 +84,17 @@ func TestShortRun(t *testing.T) {
 	if r.seen.slow == 0 || r.seen.large == 0 || len(r.operations) != len(usualOperations) {
 		t.Errorf("the backlog was not put to the test: %+v, with %v", r.seen, r.operations)
 	}
-	for _, k := range usualKinds() {
+	for _, k := range usualKinds(b) {
 		if r.faults[k.name] == 0 {
 			t.Errorf("no %s", k.name)
 		}
+	}
+}
+
+func TestShortRunOnNATS(t *testing.T) {
+	r := runFor(t, options{broker: &natsBroker{size: 1}, duration: 2 * time.Second, seed: 1}, "kill-broker")
+	if !r.passed() || r.faults["kill-broker"] == 0 {
+		t.Error("want a clean run, with the server killed")
 	}
 }
 
@@ -150,7 +159,7 @@ func TestProbeJudgesOnlyWhatItWatches(t *testing.T) {
 }
 
 func TestCountsDeadLettersAndOrphans(t *testing.T) {
-	b := broker{nodes: testserver.RabbitCluster{testserver.Rabbit(t)}}
+	b := &rabbitBroker{nodes: testserver.RabbitCluster{testserver.Rabbit(t)}}
 	must(t, b.withChannel(func(channel *amqp.Channel) error {
 		for _, name := range []string{"mats.A.b", "mats.A.b~dead", "mats.~orphan"} {
 			_, err := channel.QueueDeclare(name, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
@@ -158,8 +167,8 @@ func TestCountsDeadLettersAndOrphans(t *testing.T) {
 			must(t, channel.PublishWithContext(t.Context(), "", name, false, false, amqp.Publishing{}))
 		}
 		testserver.Eventually(t, "one live message and two dead", func() bool {
-			live, dead, err := b.count(t.Context())
-			return err == nil && len(live) == 1 && live["mats.A.b"] == 1 && dead == 2
+			live, dead, err := countMessages(t.Context(), b)
+			return err == nil && len(live) == 1 && live["A.b"] == 1 && dead == 2
 		})
 		return nil
 	}))
@@ -274,7 +283,7 @@ func TestGrowth(t *testing.T) {
 
 func TestScheduleFollowsSeed(t *testing.T) {
 	draw := func(seed uint64) (faults []string) {
-		for f := range schedule(seed, usualKinds(), time.Minute) {
+		for f := range schedule(seed, usualKinds(&rabbitBroker{}), time.Minute) {
 			if faults = append(faults, fmt.Sprint(f.name, f.pause, f.hold, f.victim)); len(faults) == 100 {
 				break
 			}

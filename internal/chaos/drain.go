@@ -72,7 +72,7 @@ func (w *world) atRest(ctx context.Context) (unfinished int, err error) {
 	if unsent > 0 {
 		return unfinished, fmt.Errorf("%d messages have yet to be sent", unsent)
 	}
-	live, _, err := w.broker.count(ctx)
+	live, _, err := countMessages(ctx, w.broker)
 	if err == nil && len(live) > 0 {
 		err = fmt.Errorf("messages are in %v", live)
 	}

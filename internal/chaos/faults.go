@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
 )
@@ -18,17 +19,20 @@ type kind struct {
 	// sabotage has none but the first.
 	weight  int
 	lingers bool // may last for longHold
-	server  func(*world, context.Context) error
+	// server returns with the fault mended.
+	server  func(w *world, ctx context.Context, hold time.Duration) error
 	replica strike
 }
 
 // A strike begins a replica's fault, and returns how to end it.
 type strike func(context.Context, *replica) (mend func() error, err error)
 
-var kinds = []kind{
+var serviceKinds = []kind{
 	{name: "kill-service", weight: 5, replica: killService},
 	{name: "term-service", weight: 4, replica: termService},
-	{name: "kill-broker", weight: 1, server: (*world).killBroker},
+}
+
+var otherKinds = []kind{
 	{name: "kill-database", weight: 1, server: (*world).killDatabase},
 	{name: "cut-broker", weight: 4, replica: network(toBroker, cut)},
 	{name: "cut-database", weight: 4, replica: network(toDatabase, cut)},
@@ -40,11 +44,13 @@ var kinds = []kind{
 	{name: "purge", server: (*world).purge},
 }
 
-func usualKinds() []kind {
-	return slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return k.weight == 0 })
+func allKinds(b broker) []kind { return slices.Concat(serviceKinds, b.faults(), otherKinds) }
+
+func usualKinds(b broker) []kind {
+	return slices.DeleteFunc(allKinds(b), func(k kind) bool { return k.weight == 0 })
 }
 
-func kindNames() string {
+func kindNames(kinds []kind) string {
 	var names []string
 	for _, k := range kinds {
 		names = append(names, k.name)
@@ -52,12 +58,13 @@ func kindNames() string {
 	return strings.Join(names, ", ")
 }
 
-func kindsNamed(names ...string) ([]kind, error) {
+func kindsNamed(b broker, names ...string) ([]kind, error) {
+	kinds := allKinds(b)
 	var chosen []kind
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		i := slices.IndexFunc(kinds, func(k kind) bool { return k.name == name })
 		if i < 0 {
-			return nil, fmt.Errorf("no kind of fault is called %q", name)
+			return nil, fmt.Errorf("no kind of fault is called %q; this run has %s", name, kindNames(kinds))
 		}
 		chosen = append(chosen, kinds[i])
 	}

@@ -2,69 +2,26 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"slices"
-
-	amqp "github.com/rabbitmq/amqp091-go"
+	"errors"
+	"time"
 
 	"github.com/matsgen/matsgen/internal/chaos/workload"
-	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
 )
 
-// killDatabase relies on Restart, which begins with SIGKILL. So does killBroker.
-func (w *world) killDatabase(ctx context.Context) error { return w.postgres.Restart(ctx) }
-
-func (w *world) killBroker(ctx context.Context) error {
-	if len(w.broker.nodes) > 1 {
-		return w.killLeader(ctx)
-	}
-	return w.broker.nodes[0].Restart(ctx)
-}
-
-// killLeader kills the node that leads the most stage queues, and keeps it down
-// until the others lead them all.
-func (w *world) killLeader(ctx context.Context) error {
-	nodes := w.broker.nodes
-	var led map[string]int
-	var total int
-	err := await(ctx, "the stage queues' leaders", waitLimit, func(ctx context.Context) (err error) {
-		led, total, err = leaders(ctx, nodes[0])
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	leader := slices.MaxFunc(nodes, func(a, b *testserver.RabbitServer) int { return led[a.Name()] - led[b.Name()] })
-	if led[leader.Name()] == 0 {
-		return fmt.Errorf("no node leads a stage queue: %v", led)
-	}
-	if err := leader.Kill(); err != nil {
-		return err
-	}
-	w.logf("killed %s, the leader of %d of %d stage queues", leader.Name(), led[leader.Name()], total)
-
-	survivor := nodes[(slices.Index(nodes, leader)+1)%len(nodes)]
-	err = await(ctx, "new leaders", waitLimit, func(ctx context.Context) error {
-		now, n, err := leaders(ctx, survivor)
-		if err != nil {
-			return err
-		}
-		if n < total || now[leader.Name()] > 0 {
-			return fmt.Errorf("%d stage queues are led by %v", total, now)
-		}
-		w.logf("the leaders are now %v", now)
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return leader.Restart(ctx)
+// killDatabase relies on Restart, which begins with SIGKILL. So do the brokers' faults.
+func (w *world) killDatabase(ctx context.Context, _ time.Duration) error {
+	return w.postgres.Restart(ctx)
 }
 
 // purge is sabotage. It stops a service until its queue holds half the window,
 // so that what it throws away cannot be only spare copies.
-func (w *world) purge(ctx context.Context) error {
-	const service, name = workload.Clearing, "mats.Clearing.clear"
+func (w *world) purge(ctx context.Context, _ time.Duration) error {
+	const service, queue = workload.Clearing, "Clearing.clear"
+	queues, err := inspect(w.broker)
+	if err != nil {
+		return err
+	}
 	var stopped []*replica
 	for _, r := range w.replicas {
 		if r.config.Service == service || r.config.Guest == service {
@@ -74,19 +31,16 @@ func (w *world) purge(ctx context.Context) error {
 			stopped = append(stopped, r)
 		}
 	}
-	err := w.broker.withChannel(func(channel *amqp.Channel) error {
-		return await(ctx, "a backlog to purge", waitLimit, func(context.Context) error {
-			n, err := ready(channel, name)
-			if err != nil {
-				return err
-			}
-			if n < workload.Window/2 {
-				return errNotYet
-			}
-			n, err = channel.QueuePurge(name, false)
-			w.logf("purged %d messages from %s", n, name)
+	err = await(ctx, "a backlog to purge", waitLimit, func(ctx context.Context) error {
+		reader, err := queues.Open(ctx, queue)
+		if err != nil {
 			return err
-		})
+		}
+		if reader.Len() < workload.Window/2 {
+			return errors.Join(errNotYet, reader.Close(ctx))
+		}
+		w.logf("purging %d messages from %s", reader.Len(), queue)
+		return errors.Join(removeAll(ctx, reader), reader.Close(ctx))
 	})
 	for _, r := range stopped {
 		if err == nil {
@@ -94,4 +48,20 @@ func (w *world) purge(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+func removeAll(ctx context.Context, reader driver.Reader) error {
+	for {
+		messages, err := reader.Next(ctx, workload.Window)
+		if err != nil || len(messages) == 0 {
+			return err
+		}
+		indexes := make([]int, len(messages))
+		for i := range indexes {
+			indexes[i] = i
+		}
+		if err := reader.Remove(ctx, indexes); err != nil {
+			return err
+		}
+	}
 }

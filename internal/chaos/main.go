@@ -27,13 +27,14 @@ import (
 )
 
 type options struct {
+	broker        broker
 	duration      time.Duration
 	seed          uint64
 	faults        []kind
 	operations    []operation
+	batch         int
 	stall         time.Duration
 	pgbouncer     bool
-	cluster       bool
 	shared        bool
 	steady        bool
 	atLeastOnce   bool
@@ -43,22 +44,25 @@ type options struct {
 func main() {
 	serveIfReplica()
 
-	o := options{faults: usualKinds(), operations: usualOperations}
+	o := options{operations: usualOperations}
+	broker := flag.String("broker", "rabbitmq", "rabbitmq or nats")
 	flag.DurationVar(&o.duration, "duration", 20*time.Second, "how long the load lasts; longer if some kind of fault or operation has not had its turn")
 	flag.DurationVar(&o.stall, "stall", 5*time.Second, "how long a call of the probe may take while no fault is on")
+	flag.IntVar(&o.batch, "batch", 0, "give every replica this Batch; by default one replica of each service has 16, and the other none")
 	flag.BoolVar(&o.pgbouncer, "pgbouncer", false, "put PgBouncer, in transaction mode, between the services and their databases")
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "seed of the fault schedule; random unless given")
-	flag.BoolVar(&o.cluster, "cluster", false, "run three RabbitMQ nodes, and have kill-broker kill the one that leads the stage queues")
+	cluster := flag.Bool("cluster", false, "give the broker three members, and aim its faults at the leaders")
 	flag.BoolVar(&o.shared, "shared", false, "have the bank and the clearing service share their nodes and their database, so that their hops skip the broker")
 	flag.BoolVar(&o.steady, "steady", false, "have no faults, operations or slow backlog, and fail if memory, goroutines or outboxes grow")
 	flag.BoolVar(&o.atLeastOnce, "at-least-once", false, "sabotage: host every stage with mats.AtLeastOnce")
-	flag.Func("faults", "only these kinds, between commas: "+kindNames()+" (purge is sabotage, and off by default)", func(list string) (err error) {
-		o.faults, err = kindsNamed(strings.Split(list, ",")...)
-		return err
-	})
+	faults := flag.String("faults", "", "only these kinds, between commas; a wrong name lists them (purge is sabotage, and off by default)")
 	flag.Parse()
-	if flag.NArg() > 0 || o.duration <= 0 || o.stall <= 0 {
+	if flag.NArg() > 0 || o.duration <= 0 || o.stall <= 0 || o.batch < 0 {
 		flag.Usage()
+		os.Exit(2)
+	}
+	if err := o.choose(*broker, *cluster, *faults); err != nil {
+		fmt.Fprintln(os.Stderr, "chaos:", err)
 		os.Exit(2)
 	}
 	if o.steady {
@@ -71,6 +75,22 @@ func main() {
 	if !passed {
 		os.Exit(1)
 	}
+}
+
+// choose sets the broker and the faults, since it depends on the broker which there are.
+func (o *options) choose(broker string, cluster bool, faults string) (err error) {
+	members := 1
+	if cluster {
+		members = 3
+	}
+	if o.broker, err = newBroker(broker, members); err != nil {
+		return err
+	}
+	o.faults = usualKinds(o.broker)
+	if faults != "" {
+		o.faults, err = kindsNamed(o.broker, strings.Split(faults, ",")...)
+	}
+	return err
 }
 
 func runAndReport(ctx context.Context, o options) (passed bool) {

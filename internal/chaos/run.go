@@ -17,7 +17,7 @@ func run(ctx context.Context, o options, logs string, out io.Writer) (*report, e
 	// A replica that ends unasked aborts the load, but not the check.
 	loadCtx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	w := &world{out: out, abort: abort}
+	w := &world{out: out, abort: abort, broker: o.broker}
 	defer w.close()
 	if err := w.start(loadCtx, o, logs); err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func run(ctx context.Context, o options, logs string, out io.Writer) (*report, e
 	}
 	r.audit(books)
 	var err error
-	_, r.dead, err = w.broker.count(ctx)
+	_, r.dead, err = countMessages(ctx, w.broker)
 	r.note(err)
 	r.charged, err = w.attempts.read()
 	r.note(err)

@@ -117,7 +117,7 @@ func (w *world) inject(ctx, holding context.Context, f fault, lasting *sync.Wait
 	if f.server != nil {
 		r.afflicted.Unlock()
 		w.logf("%s", f.name)
-		return f.server(w, ctx)
+		return f.server(w, ctx, f.hold)
 	}
 	w.logf("%s %s", f.name, r.name)
 	mend, err := f.replica(ctx, r)

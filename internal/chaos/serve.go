@@ -18,7 +18,6 @@ import (
 	"github.com/matsgen/matsgen/internal/chaos/workload"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/postgres"
-	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
 // replicaVariable holds a replicaConfig as JSON, and makes this program a replica.
@@ -28,7 +27,8 @@ type replicaConfig struct {
 	Service string
 	// Guest, if set, is another service on the same node.
 	Guest       string
-	Brokers     []string
+	Broker      string
+	BrokerURLs  []string
 	Database    string
 	AtLeastOnce bool
 	Batch       int
@@ -79,8 +79,11 @@ func serve(config replicaConfig) error {
 	if err != nil {
 		return err
 	}
-	broker := rabbit.New(config.Brokers[0], rabbit.Fallback(config.Brokers[1:]...))
-	node, err := mats.New(mats.Config{App: config.Service, Broker: broker, Store: store})
+	b, err := newBroker(config.Broker, len(config.BrokerURLs))
+	if err != nil {
+		return err
+	}
+	node, err := mats.New(mats.Config{App: config.Service, Broker: b.driver(config.BrokerURLs), Store: store})
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"maps"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,11 +20,12 @@ import (
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/admin"
 	"github.com/matsgen/matsgen/runtime/mats"
-	"github.com/matsgen/matsgen/runtime/rabbit"
 )
 
 // batches has an entry for each replica of a service: one keeps the default.
 var batches = []int{1, 16}
+
+var quiet = slog.New(slog.DiscardHandler)
 
 // A world is the servers and the services of one run.
 type world struct {
@@ -46,11 +49,7 @@ type world struct {
 
 // start returns once every replica is at work. Call close even if it fails.
 func (w *world) start(ctx context.Context, o options, logs string) (err error) {
-	nodes := 1
-	if o.cluster {
-		nodes = 3
-	}
-	if w.broker.nodes, err = testserver.StartRabbitCluster(ctx, nodes); err != nil {
+	if err := w.broker.start(ctx); err != nil {
 		return err
 	}
 	if w.postgres, err = testserver.StartPostgres(ctx); err != nil {
@@ -79,7 +78,7 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 			r := &replica{name: fmt.Sprintf("%s-%d", service, i+1), commit: commitOnWire(o.pgbouncer), abort: w.abort}
 			r.log = filepath.Join(logs, r.name+".log")
 			r.config = replicaConfig{
-				Service: service, Guest: guest, AtLeastOnce: o.atLeastOnce, Batch: batches[i],
+				Broker: o.broker.name(), Service: service, Guest: guest, AtLeastOnce: o.atLeastOnce, Batch: cmp.Or(o.batch, batches[i]),
 				Backlog: len(o.operations) > 0, Attempts: w.attempts, FalseFailures: o.falseFailures,
 			}
 			if err := w.connect(r, url); err != nil {
@@ -108,11 +107,7 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 
 // startClients connects the operator's client and the probe's caller.
 func (w *world) startClients(ctx context.Context, stall time.Duration) (err error) {
-	var fallbacks []string
-	for _, node := range w.broker.nodes[1:] {
-		fallbacks = append(fallbacks, node.URL())
-	}
-	broker, quiet := rabbit.New(w.broker.nodes[0].URL(), rabbit.Fallback(fallbacks...)), slog.New(slog.DiscardHandler)
+	broker := w.broker.driver(w.broker.urls())
 	if w.admin, err = admin.Connect(ctx, admin.Config{Broker: broker, Logger: quiet}); err != nil {
 		return err
 	}
@@ -155,28 +150,32 @@ func (w *world) addDatabase(ctx context.Context, service string) (url string, er
 
 // connect gives a replica proxies of its own, so that a fault can single it out.
 func (w *world) connect(r *replica, databaseURL string) error {
-	via := func(to peer, url, addr string) (string, error) {
-		proxy, err := testserver.NewProxy(addr)
+	via := func(to peer, address string) (string, error) {
+		u, err := url.Parse(address)
+		if err != nil {
+			return "", err
+		}
+		proxy, err := testserver.NewProxy(u.Host)
 		if err != nil {
 			return "", err
 		}
 		w.proxies = append(w.proxies, proxy)
 		r.proxies[to] = append(r.proxies[to], proxy)
-		return strings.Replace(url, addr, proxy.Addr(), 1), nil
+		u.Host = proxy.Addr()
+		return u.String(), nil
 	}
-	for _, node := range w.broker.nodes {
-		url, err := via(toBroker, node.URL(), node.Addr())
+	for _, direct := range w.broker.urls() {
+		proxied, err := via(toBroker, direct)
 		if err != nil {
 			return err
 		}
-		r.config.Brokers = append(r.config.Brokers, url)
+		r.config.BrokerURLs = append(r.config.BrokerURLs, proxied)
 	}
-	addr := w.postgres.Addr()
 	if w.pooler != nil {
-		addr = w.pooler.Addr()
+		databaseURL = strings.Replace(databaseURL, w.postgres.Addr(), w.pooler.Addr(), 1)
 	}
 	var err error
-	r.config.Database, err = via(toDatabase, strings.Replace(databaseURL, w.postgres.Addr(), addr, 1), addr)
+	r.config.Database, err = via(toDatabase, databaseURL)
 	return err
 }
 
@@ -197,7 +196,7 @@ func (w *world) close() {
 	if w.postgres != nil {
 		w.postgres.Close()
 	}
-	w.broker.nodes.Close()
+	w.broker.close()
 }
 
 func (w *world) logf(format string, args ...any) {
