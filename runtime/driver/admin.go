@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 var (
@@ -13,6 +14,9 @@ var (
 	// reader or a consumer, and perhaps for a moment after.
 	ErrBusy = errors.New("someone else is reading the queue")
 )
+
+// DelayQueue is the name under which [Admin.Queues] lists delayed messages.
+const DelayQueue = "~delay"
 
 // An Administrable is a [Broker] that operators' tools can look into.
 type Administrable interface {
@@ -25,14 +29,20 @@ type Administrable interface {
 // An Admin looks at the queues under one prefix, and never creates one. It is safe
 // for concurrent use, and holds nothing between calls. Names are without the prefix.
 type Admin interface {
-	// Queues lists them all, the driver's own included, in any order. The figures
-	// may be some seconds old.
+	// Queues lists them all, the driver's own included, in any order. A driver that keeps
+	// delayed messages apart lists them as [DelayQueue], or under names that add a dot and
+	// more to that. One that keeps those whose queue has gone lists them as "~orphan".
 	Queues(ctx context.Context) ([]QueueStats, error)
 	// Exists reports whether there is such a queue.
 	Exists(ctx context.Context, queue string) (bool, error)
 	// Open starts to read a Durable or Transient queue from its head. One that does
-	// not exist reads as empty. ctx bounds only the call.
+	// not exist reads as empty. ctx bounds only the call. A queue is open to one caller
+	// at a time, so that two cannot act on one message.
 	Open(ctx context.Context, queue string) (Reader, error)
+	// Browse is Open for a caller that will not call Remove. On a broker that can browse,
+	// it never gives ErrBusy nor causes it, and its Reader holds nothing and sees what
+	// others hold. On any other broker it is the same as Open.
+	Browse(ctx context.Context, queue string) (Reader, error)
 	// Delete removes a queue and its subscriptions to topics, whoever uses it, and
 	// returns how many messages went with it. One that does not exist had none.
 	Delete(ctx context.Context, queue string) (messages int, err error)
@@ -49,13 +59,17 @@ type QueueStats struct {
 	DepthUnknown, UsageUnknown bool
 	// RatesOff says that it keeps no rates, though it counts consumers.
 	RatesOff bool
+	// Lag is about how old the figures may be. It is zero if they are current.
+	Lag time.Duration
 }
 
-// A Reader holds each message that it has read, out of others' sight, until it is
-// removed or the Reader ends, by Close or with its process. After an error, only
-// Close may be called. It is not safe for concurrent use.
+// A Reader from [Admin.Open] holds each message that it has read, out of the reach of
+// consumers, until it is removed or the Reader ends, by Close or with its process. After
+// an error, only Close may be called. It is not safe for concurrent use.
 type Reader interface {
 	// Len is how many messages the queue had when it was opened. No more are read.
+	// Once a Reader that holds nothing has come to the end, Len leaves out those that
+	// were removed before it reached them. So a shortfall means that some were hidden.
 	Len() int
 	// Next returns the following messages, or none at the end. There are at most
 	// limit, which is positive, and few enough to keep in memory. Their headers are

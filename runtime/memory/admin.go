@@ -62,7 +62,7 @@ func (a *admin) Queues(context.Context) (all []driver.QueueStats, _ error) {
 	}
 	a.samples = samples
 	if delayed := a.delayed[a.prefix]; delayed > 0 {
-		all = append(all, driver.QueueStats{Name: "~delay", Ready: delayed})
+		all = append(all, driver.QueueStats{Name: driver.DelayQueue, Ready: delayed})
 	}
 	return all, nil
 }
@@ -82,6 +82,11 @@ func (a *admin) Delete(ctx context.Context, name string) (int, error) {
 	}
 	a.remove(a.prefix + name)
 	return len(q.ready), nil
+}
+
+// Browse takes its turn, as on RabbitMQ, so that tests meet what production may.
+func (a *admin) Browse(ctx context.Context, name string) (driver.Reader, error) {
+	return a.Open(ctx, name)
 }
 
 func (a *admin) Open(ctx context.Context, name string) (driver.Reader, error) {
