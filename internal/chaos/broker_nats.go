@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/matsgen/matsgen/internal/testserver"
@@ -46,12 +47,82 @@ func (b *natsBroker) depths(ctx context.Context) (map[string]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	depths := map[string]int{}
+	depths, listed := map[string]int{}, 0
 	for _, q := range queues {
 		if q.DepthUnknown && !holdsCommands(q.Name) {
 			return nil, fmt.Errorf("the depth of %s is unknown", q.Name)
 		}
 		depths[q.Name] = q.Ready + q.Unacked
+		listed += depths[q.Name]
 	}
-	return depths, nil
+	stored, total, err := b.stored(ctx)
+	if total > listed {
+		depths[fmt.Sprint("no listed queue, but the streams ", stored)] = total - listed
+	}
+	return depths, err
+}
+
+// stored counts what the queues' streams hold, by the servers' own word. The driver's
+// listing has no private queues, nor a message that a consumer has passed over. Topics
+// are left to that listing, since their stream keeps commands for killed replicas.
+func (b *natsBroker) stored(ctx context.Context) (byStream map[string]int, total int, err error) {
+	streams, err := b.streams(ctx)
+	if err == nil {
+		err = eachHasLeader(streams)
+	}
+	byStream = map[string]int{}
+	for _, s := range streams {
+		if s.leads() && s.State.Messages > 0 && (s.Config.Retention == "workqueue" || s.Config.Storage == "memory") {
+			byStream[s.Name] = s.State.Messages
+			total += s.State.Messages
+		}
+	}
+	return byStream, total, err
+}
+
+// A natsStream is one member's replica of a stream.
+type natsStream struct {
+	Name    string
+	Cluster struct{ Leader string }
+	Config  struct{ Retention, Storage string }
+	State   struct {
+		Messages int
+		Last     uint64 `json:"last_seq"`
+	}
+	member *testserver.NATSServer
+}
+
+func (s natsStream) leads() bool { return s.Cluster.Leader == s.member.Name() }
+
+// streams asks each running member for its replicas.
+func (b *natsBroker) streams(ctx context.Context) (streams []natsStream, err error) {
+	for _, member := range b.members {
+		if !member.Running() {
+			continue
+		}
+		var state struct {
+			Accounts []struct {
+				Streams []natsStream `json:"stream_detail"`
+			} `json:"account_details"`
+		}
+		if err := member.Monitor(ctx, "/jsz?streams=true&config=true", &state); err != nil {
+			return nil, err
+		}
+		for _, account := range state.Accounts {
+			for _, s := range account.Streams {
+				s.member = member
+				streams = append(streams, s)
+			}
+		}
+	}
+	return streams, nil
+}
+
+func eachHasLeader(streams []natsStream) error {
+	for _, s := range streams {
+		if !slices.ContainsFunc(streams, func(other natsStream) bool { return other.Name == s.Name && other.leads() }) {
+			return fmt.Errorf("%s has no leader", s.Name)
+		}
+	}
+	return nil
 }

@@ -118,46 +118,8 @@ func (b *natsBroker) allLed(ctx context.Context) error {
 		return err
 	}
 	streams, err := b.streams(ctx)
-	for _, s := range streams {
-		if !slices.ContainsFunc(streams, func(other natsStream) bool { return other.Name == s.Name && other.leads() }) {
-			return fmt.Errorf("%s has no leader", s.Name)
-		}
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// A natsStream is one member's replica of a stream.
-type natsStream struct {
-	Name    string
-	Cluster struct{ Leader string }
-	State   struct {
-		Last uint64 `json:"last_seq"`
-	}
-	member *testserver.NATSServer
-}
-
-func (s natsStream) leads() bool { return s.Cluster.Leader == s.member.Name() }
-
-// streams asks each running member for its replicas.
-func (b *natsBroker) streams(ctx context.Context) (streams []natsStream, err error) {
-	for _, member := range b.members {
-		if !member.Running() {
-			continue
-		}
-		var state struct {
-			Accounts []struct {
-				Streams []natsStream `json:"stream_detail"`
-			} `json:"account_details"`
-		}
-		if err := member.Monitor(ctx, "/jsz?streams=true", &state); err != nil {
-			return nil, err
-		}
-		for _, account := range state.Accounts {
-			for _, s := range account.Streams {
-				s.member = member
-				streams = append(streams, s)
-			}
-		}
-	}
-	return streams, nil
+	return eachHasLeader(streams)
 }
