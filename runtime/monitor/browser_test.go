@@ -2,7 +2,9 @@ package monitor_test
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -35,6 +37,20 @@ func openTab(browser context.Context, t *testing.T, url string) tab {
 	t.Helper()
 	b := testbrowser.Open(browser, t, url)
 	return tab{t, b.Context(), b.Do, b.Eval, b.Until, b.See, b.Click}
+}
+
+// reloadUntil is for a page that is rendered once, and leaves out what a slow replica or
+// broker has to say. It waits ten seconds on each page, to spare a navigation that has just
+// begun. A page that shows progress has to go on by itself.
+func (b tab) reloadUntil(expression string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`(%s) || Date.now() > (window.%[2]s ??= Date.now() + 10000) &&
+		!document.querySelector("progress") && delete window.%[2]s && location.reload()`, expression, "due"+rand.Text()))
+}
+
+// says is the expression for an element that has the text.
+func says(selector, text string) string {
+	return fmt.Sprintf(`[...document.querySelectorAll(%q)].some(e => e.textContent.includes(%q))`, selector, text)
 }
 
 func (b tab) press(keys string) {
