@@ -47,44 +47,31 @@ func (b *natsBroker) depths(ctx context.Context) (map[string]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	depths, listed := map[string]int{}, 0
+	depths := map[string]int{}
 	for _, q := range queues {
-		if q.DepthUnknown && !holdsCommands(q.Name) {
+		if q.DepthUnknown {
 			return nil, fmt.Errorf("the depth of %s is unknown", q.Name)
 		}
 		depths[q.Name] = q.Ready + q.Unacked
-		listed += depths[q.Name]
 	}
-	stored, total, err := b.stored(ctx)
-	if total > listed {
-		depths[fmt.Sprint("no listed queue, but the streams ", stored)] = total - listed
-	}
-	return depths, err
-}
-
-// stored counts what the queues' streams hold, by the servers' own word. The driver's
-// listing has no private queues, nor a message that a consumer has passed over. Topics
-// are left to that listing, since their stream keeps commands for killed replicas.
-func (b *natsBroker) stored(ctx context.Context) (byStream map[string]int, total int, err error) {
+	// The listing has no private queues, and may leave out a stream without a leader.
 	streams, err := b.streams(ctx)
-	if err == nil {
-		err = eachHasLeader(streams)
+	if err != nil {
+		return nil, err
 	}
-	byStream = map[string]int{}
 	for _, s := range streams {
-		if s.leads() && s.State.Messages > 0 && (s.Config.Retention == "workqueue" || s.Config.Storage == "memory") {
-			byStream[s.Name] = s.State.Messages
-			total += s.State.Messages
+		if s.leads() && s.holdsPrivateQueues() {
+			depths[s.Name] = s.State.Messages
 		}
 	}
-	return byStream, total, err
+	return depths, eachHasLeader(streams)
 }
 
 // A natsStream is one member's replica of a stream.
 type natsStream struct {
 	Name    string
 	Cluster struct{ Leader string }
-	Config  struct{ Retention, Storage string }
+	Config  struct{ Subjects []string }
 	State   struct {
 		Messages int
 		Last     uint64 `json:"last_seq"`
@@ -93,6 +80,10 @@ type natsStream struct {
 }
 
 func (s natsStream) leads() bool { return s.Cluster.Leader == s.member.Name() }
+
+func (s natsStream) holdsPrivateQueues() bool {
+	return slices.Contains(s.Config.Subjects, queuePrefix+"~private.>")
+}
 
 // streams asks each running member for its replicas.
 func (b *natsBroker) streams(ctx context.Context) (streams []natsStream, err error) {
