@@ -21,6 +21,7 @@ import (
 	"github.com/matsgen/matsgen/internal/chaos/checker"
 	"github.com/matsgen/matsgen/internal/chaos/workload"
 	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/memory"
 	"github.com/matsgen/matsgen/runtime/postgres"
@@ -172,6 +173,32 @@ func TestCountsDeadLettersAndOrphans(t *testing.T) {
 		})
 		return nil
 	}))
+}
+
+func TestCountsMessagesOnNATS(t *testing.T) {
+	b := &natsBroker{size: 1, members: testserver.NATSCluster{testserver.OwnNATS(t)}}
+	conn, err := b.driver(b.urls()).Connect(t.Context(), driver.Client{Prefix: queuePrefix, Logger: quiet})
+	must(t, err)
+	defer func() { must(t, conn.Close(t.Context())) }()
+	held, private := driver.Queue{Name: "A.held"}, driver.Queue{Name: "a~replies.1", Kind: driver.Private}
+	deliveries := make(chan driver.Delivery, 2)
+	for _, q := range []driver.Queue{held, private} {
+		_, err := conn.Consume(t.Context(), driver.Source{Queue: q, Prefetch: 1}, deliveries)
+		must(t, err)
+	}
+	published := make(chan error, 1)
+	for _, m := range []driver.Message{
+		{To: held}, {To: private}, {To: driver.Queue{Name: "A.later"}, Delay: time.Hour}, {To: driver.Queue{Name: "A.b~dead"}},
+	} {
+		conn.Publish(t.Context(), m, func(err error) { published <- err })
+		must(t, <-published)
+	}
+	<-deliveries
+	<-deliveries
+	testserver.Eventually(t, "three queues with a live message, and a dead letter", func() bool {
+		live, dead, err := countMessages(t.Context(), b)
+		return err == nil && len(live) == 3 && live[held.Name] == 1 && dead == 1
+	})
 }
 
 func TestCutFallsBetweenCommitAndItsAnswer(t *testing.T) {
