@@ -51,7 +51,10 @@ func (b *natsBroker) fault(name string, target natsTarget, strike natsStrike) ki
 			return err
 		}
 		w.logf("%s runs again", member.Name())
-		return b.members.Ready(ctx)
+		if err := b.members.Ready(ctx); err != nil {
+			return err
+		}
+		return await(ctx, "a leader for each stream", waitLimit, b.allLed)
 	}}
 }
 

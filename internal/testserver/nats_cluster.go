@@ -55,8 +55,9 @@ func (c NATSCluster) URL() string {
 	return strings.Join(urls, ",")
 }
 
-// Ready waits until JetStream has a leader with which every member is up to date,
-// and every stream and consumer has one too. All members must be running.
+// Ready waits until JetStream has a leader with which every member is up to date.
+// All members must be running. It does not ask /healthz, which on 2.9 fails under load
+// whenever any replica of a stream or consumer is a message behind.
 func (c NATSCluster) Ready(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
@@ -74,11 +75,6 @@ func (c NATSCluster) Ready(ctx context.Context) error {
 }
 
 func (c NATSCluster) ready(ctx context.Context) error {
-	for _, s := range c {
-		if err := s.Monitor(ctx, "/healthz", new(struct{})); err != nil {
-			return err
-		}
-	}
 	if len(c) == 1 || c[0].jetStream == nil {
 		return nil
 	}
