@@ -73,16 +73,18 @@ type natsStream struct {
 	Cluster struct{ Leader string }
 	Config  struct{ Subjects []string }
 	State   struct {
-		Messages int
-		Last     uint64 `json:"last_seq"`
+		Messages  int
+		Consumers int    `json:"consumer_count"`
+		Last      uint64 `json:"last_seq"`
 	}
 	member *testserver.NATSServer
 }
 
 func (s natsStream) leads() bool { return s.Cluster.Leader == s.member.Name() }
 
+// holdsPrivateQueues is false once the last is deleted, whatever the server has yet to remove.
 func (s natsStream) holdsPrivateQueues() bool {
-	return slices.Contains(s.Config.Subjects, queuePrefix+"~private.>")
+	return s.State.Consumers > 0 && slices.Contains(s.Config.Subjects, queuePrefix+"~private.>")
 }
 
 // streams asks each running member for its replicas.
