@@ -115,10 +115,12 @@ func (b *natsBroker) busiestLeader(ctx context.Context) (*testserver.NATSServer,
 	return busiest.member, fmt.Sprintf("%s, with %d messages so far", busiest.Name, busiest.State.Last), nil
 }
 
-// allLed fails unless running members lead JetStream and each stream that they have.
+// allLed fails unless running members lead each stream that they have, and in a cluster JetStream.
 func (b *natsBroker) allLed(ctx context.Context) error {
-	if _, err := b.members.Leader(ctx); err != nil {
-		return err
+	if b.size > 1 {
+		if _, err := b.members.Leader(ctx); err != nil {
+			return err
+		}
 	}
 	streams, err := b.streams(ctx)
 	if err != nil {
