@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -78,7 +77,7 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 			r := &replica{name: fmt.Sprintf("%s-%d", service, i+1), commit: commitOnWire(o.pgbouncer), abort: w.abort}
 			r.log = filepath.Join(logs, r.name+".log")
 			r.config = replicaConfig{
-				Broker: o.broker.name(), Service: service, Guest: guest, AtLeastOnce: o.atLeastOnce, Batch: cmp.Or(o.batch, batches[i]),
+				Broker: o.broker.name(), Service: service, Guest: guest, AtLeastOnce: o.atLeastOnce, Batch: batches[i],
 				Backlog: len(o.operations) > 0, Attempts: w.attempts, FalseFailures: o.falseFailures,
 			}
 			if err := w.connect(r, url); err != nil {
