@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/matsgen/matsgen/internal/testserver"
+	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/nats"
+)
+
+// natsConfig makes room for the workload's largest documents, and has a lame-duck
+// shutdown take as little time as the server allows.
+const natsConfig = `
+max_payload: 8MB
+lame_duck_grace_period: 1s
+lame_duck_duration: 30s`
+
+type natsBroker struct {
+	size    int
+	members testserver.NATSCluster
+}
+
+func (*natsBroker) name() string { return "nats" }
+
+func (*natsBroker) driver(urls []string) driver.Administrable {
+	return nats.New(strings.Join(urls, ","))
+}
+
+func (b *natsBroker) start(ctx context.Context) (err error) {
+	b.members, err = testserver.StartNATSCluster(ctx, b.size, testserver.NATSConfig(natsConfig))
+	return err
+}
+
+func (b *natsBroker) urls() []string { return strings.Split(b.members.URL(), ",") }
+
+func (b *natsBroker) close() { b.members.Close() }
+
+func (b *natsBroker) depths(ctx context.Context) (map[string]int, error) {
+	admin, err := inspect(b)
+	if err != nil {
+		return nil, err
+	}
+	queues, err := admin.Queues(ctx)
+	if err != nil {
+		return nil, err
+	}
+	depths := map[string]int{}
+	for _, q := range queues {
+		if q.DepthUnknown {
+			return nil, fmt.Errorf("the depth of %s is unknown", q.Name)
+		}
+		depths[q.Name] = q.Ready + q.Unacked
+	}
+	// The listing has no private queues, and may leave out a stream without a leader.
+	streams, err := b.streams(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range streams {
+		if s.leads() && s.holdsPrivateQueues() {
+			depths[s.Name] = s.State.Messages
+		}
+	}
+	return depths, eachHasLeader(streams)
+}
+
+// A natsStream is one member's replica of a stream.
+type natsStream struct {
+	Name    string
+	Cluster struct{ Leader string }
+	Config  struct{ Subjects []string }
+	State   struct {
+		Messages  int
+		Consumers int    `json:"consumer_count"`
+		Last      uint64 `json:"last_seq"`
+	}
+	member *testserver.NATSServer
+}
+
+func (s natsStream) leads() bool { return s.Cluster.Leader == s.member.Name() }
+
+// holdsPrivateQueues is false once the last is deleted, whatever the server has yet to remove.
+func (s natsStream) holdsPrivateQueues() bool {
+	return s.State.Consumers > 0 && slices.Contains(s.Config.Subjects, queuePrefix+"~private.>")
+}
+
+// streams asks each running member for its replicas.
+func (b *natsBroker) streams(ctx context.Context) (streams []natsStream, err error) {
+	for _, member := range b.members {
+		if !member.Running() {
+			continue
+		}
+		var state struct {
+			Accounts []struct {
+				Streams []natsStream `json:"stream_detail"`
+			} `json:"account_details"`
+		}
+		if err := member.Monitor(ctx, "/jsz?streams=true&config=true", &state); err != nil {
+			return nil, err
+		}
+		for _, account := range state.Accounts {
+			for _, s := range account.Streams {
+				s.member = member
+				streams = append(streams, s)
+			}
+		}
+	}
+	return streams, nil
+}
+
+func eachHasLeader(streams []natsStream) error {
+	for _, s := range streams {
+		if !slices.ContainsFunc(streams, func(other natsStream) bool { return other.Name == s.Name && other.leads() }) {
+			return fmt.Errorf("%s has no leader", s.Name)
+		}
+	}
+	return nil
+}
