@@ -117,7 +117,7 @@ func pruneDeletesOnlyWhatIsDue(t *testing.T, r rig) {
 	r.wantNames(want...)
 }
 
-func pruneGoesByTimeAndNotByArrival(t *testing.T, r rig) {
+func pruneGoesByTimeAndNotByArrival(_ *testing.T, r rig) {
 	var want []string
 	for _, away := range []time.Duration{time.Second, time.Minute, time.Hour, 6 * 24 * time.Hour, 100 * 365 * 24 * time.Hour} {
 		later := noon.Add(away)
@@ -139,7 +139,7 @@ func pruneWorksInBatches(t *testing.T, r rig) {
 	r.wantNames()
 }
 
-func replicasPruneTogether(t *testing.T, r rig) {
+func replicasPruneTogether(_ *testing.T, r rig) {
 	kept := r.put()
 	for range 300 {
 		r.put(noon)
