@@ -10,7 +10,7 @@ import (
 )
 
 // closeTime bounds a tidy close. What is left undone after it expires on the server.
-const closeTime = 5 * time.Second
+const closeTime = 6 * time.Second
 
 func (c *conn) Close(ctx context.Context) error {
 	c.mu.Lock()
@@ -43,13 +43,10 @@ func (c *conn) Close(ctx context.Context) error {
 
 // tidy gives everything back that the connection holds, and its locks last.
 func (c *conn) tidy(ctx context.Context, consumers []*consumer) {
-	for _, consumer := range consumers {
-		for _, f := range consumer.feeds {
-			for !f.parkAll() {
-				if !c.nc.IsConnected() || !outage.Sleep(ctx, 5*time.Millisecond) {
-					return
-				}
-			}
+	// One feed whose leader is away must not keep the others from giving back what they hold.
+	for began := time.Now(); !parkAll(consumers) && time.Since(began) < closeTime/2; {
+		if !c.nc.IsConnected() || !outage.Sleep(ctx, 5*time.Millisecond) {
+			return
 		}
 	}
 	c.end()
@@ -63,6 +60,16 @@ func (c *conn) tidy(ctx context.Context, consumers []*consumer) {
 	}
 	group.Go(func() error { return c.listQueues(ctx) })
 	_, _ = group.Wait(), c.locks.release(ctx)
+}
+
+func parkAll(consumers []*consumer) (idle bool) {
+	idle = true
+	for _, consumer := range consumers {
+		for _, f := range consumer.feeds {
+			idle = f.parkAll() && idle
+		}
+	}
+	return idle
 }
 
 // await runs work that may be stuck in a write, and reports whether it was done before ctx ended.

@@ -15,8 +15,8 @@
 //
 // # Streams
 //
-// A durable queue is a work-queue stream on file, and a transient one is in memory. Each
-// has one pull consumer, which all replicas share.
+// A durable queue is a work-queue stream on file, and a transient one is in memory unless it is
+// replicated. Each has one pull consumer, which all replicas share.
 //
 // Topics are one stream, and private queues another. Both keep a message only until all
 // their consumers for it have acknowledged it. A subscription has a consumer there beside that

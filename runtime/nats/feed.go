@@ -62,7 +62,7 @@ func (f *feed) change(apply func()) {
 
 func (f *feed) advance() {
 	switch room := f.window.room(); {
-	case f.busy || !f.doubted.IsZero():
+	case f.busy:
 	case len(f.parked) > 0 && (f.window.size > 0 || len(f.window.pulls) == 0 && !f.keepParked):
 		parked := f.parked.inOrder()
 		f.busy, f.parked = true, leases{}
@@ -70,7 +70,7 @@ func (f *feed) advance() {
 			f.consumer.giveBack(f, parked)
 			f.change(func() { f.busy = false })
 		}()
-	case room > 0:
+	case room > 0 && f.doubted.IsZero():
 		conn := f.consumer.conn
 		f.window.pulls = append(f.window.pulls, pull{room, time.Now()})
 		request := fmt.Sprintf(`{"batch":%d,"expires":%d,"max_bytes":%d}`, room, pullTime, pullBytes+conn.limits.BodySize)

@@ -46,7 +46,10 @@ func (b *Broker) Connect(ctx context.Context, client driver.Client) (driver.Conn
 		if err == nil {
 			c, err = newConn(ctx, s, link)
 		}
-		return link.Report(err)
+		if !errors.Is(err, driver.ErrRefused) {
+			_ = link.Report(err)
+		}
+		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("nats: %w", err)

@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// transient is the description of a transient queue's stream.
+	transient = "transient"
 	// declareTime is short, since a cluster does not answer a declaration that races another, and it is repeated anyway.
 	declareTime = 4 * time.Second
 	// privateLife is how long a private queue outlasts its node.
@@ -28,7 +30,7 @@ func (n names) streamOf(q driver.Queue) jetstream.StreamConfig {
 		return jetstream.StreamConfig{Name: n.of(q.Name), Subjects: []string{n.subjectOf(q), n.delayed(q.Name)}, Retention: jetstream.WorkQueuePolicy}
 	case driver.Transient:
 		config := n.streamOf(driver.Queue{Name: q.Name})
-		config.Storage, config.MaxMsgs = jetstream.MemoryStorage, maxTransient
+		config.Description, config.Storage, config.MaxMsgs = transient, jetstream.MemoryStorage, maxTransient
 		return config
 	case driver.Private:
 		return jetstream.StreamConfig{Name: n.private, Subjects: []string{n.all("private")}, Retention: jetstream.InterestPolicy}
@@ -67,15 +69,18 @@ func (s *session) declareStream(ctx context.Context, q driver.Queue, subjects ..
 	err := s.call(ctx, func(ctx context.Context) (err error) {
 		stream, err = findOrCreate(func() (jetstream.Stream, error) { return s.js.Stream(ctx, want.Name) },
 			func(replicas int) (jetstream.Stream, error) {
-				want.Replicas = replicas
-				return s.js.CreateStream(ctx, want)
+				config := want
+				if config.Replicas = replicas; replicas > 1 {
+					config.Storage = jetstream.FileStorage // Replicas in memory may never elect a leader after a restart.
+				}
+				return s.js.CreateStream(ctx, config)
 			})
 		if err != nil {
 			return err
 		}
 		has := stream.CachedInfo().Config
-		if has.Storage != want.Storage || has.Retention != want.Retention {
-			return fmt.Errorf("%w: its stream %s has storage %v and retention %v, and needs %v and %v", driver.ErrRefused, want.Name, has.Storage, has.Retention, want.Storage, want.Retention)
+		if (has.Description == transient) != (want.Description == transient) || has.Retention != want.Retention || has.Storage != want.Storage && want.Description != transient {
+			return refusal{fmt.Errorf("its stream %s has another retention, storage or description than this kind of queue", want.Name)}
 		}
 		if lacking := slices.DeleteFunc(want.Subjects, func(subject string) bool { return slices.Contains(has.Subjects, subject) }); len(lacking) > 0 {
 			has.Subjects = append(has.Subjects, lacking...)
