@@ -21,8 +21,8 @@ Init writes a small service, with its contract, generated code and test, and add
 what it imports to go.mod. The directory is "." by default. It must be in a
 module, and have no Go files yet.
 
-The service takes its settings from the environment, serves /ready and /metrics,
-and lets its running stages finish on SIGTERM.
+The service takes its settings from the environment, runs on RabbitMQ or NATS,
+serves /ready and /metrics, and lets its running stages finish on SIGTERM.
 
   matsgen init -store pgx cmd/greeter
 `,

@@ -20,7 +20,7 @@ import (
 
 func TestScaffoldIsReadyToDeploy(t *testing.T) {
 	if testing.Short() {
-		t.Skip("builds four programs and two tests, and starts RabbitMQ and PostgreSQL")
+		t.Skip("builds four programs and two tests, and starts RabbitMQ, NATS and PostgreSQL")
 	}
 	t.Parallel()
 	broker, server := testserver.OwnRabbit(t), testserver.OwnPostgres(t)
@@ -33,15 +33,15 @@ func TestScaffoldIsReadyToDeploy(t *testing.T) {
 	}
 	matsctl := build(t, modulePath+"/cmd/matsctl")
 
-	scaffold := func(t *testing.T, store, database string) scaffolded {
+	scaffold := func(t *testing.T, store string, servers ...string) scaffolded {
 		module.run(t, "matsgen", "init", "-store", store, "-service", "Greeter", store)
-		return scaffolded{program: build(t, "./"+store), matsctl: matsctl, settings: []string{
-			"MATS_AMQP=" + broker.URL(), "MATS_PREFIX=" + store + ".", "HTTP_ADDR=127.0.0.1:0", database,
-		}}
+		return scaffolded{program: build(t, "./"+store), matsctl: matsctl, settings: append([]string{
+			"MATS_AMQP=", "MATS_NATS=", "MATS_PREFIX=" + store + ".", "HTTP_ADDR=127.0.0.1:0",
+		}, servers...)}
 	}
 
-	t.Run("sqlite", func(t *testing.T) {
-		cmd, _ := scaffold(t, "sqlite", "DATABASE_FILE="+filepath.Join(t.TempDir(), "greeter.db")).serve(t)
+	t.Run("sqlite on NATS", func(t *testing.T) {
+		cmd, _ := scaffold(t, "sqlite", "MATS_NATS="+testserver.OwnNATS(t).URL(), "DATABASE_FILE="+filepath.Join(t.TempDir(), "greeter.db")).serve(t)
 		must(t, cmd.Process.Signal(syscall.SIGTERM))
 		must(t, cmd.Wait())
 	})
@@ -49,7 +49,7 @@ func TestScaffoldIsReadyToDeploy(t *testing.T) {
 		t.Run(store, func(t *testing.T) {
 			url, err := server.NewDatabase(t.Context())
 			must(t, err)
-			s := scaffold(t, store, "DATABASE_URL="+url+"\n")
+			s := scaffold(t, store, "MATS_AMQP="+broker.URL(), "DATABASE_URL="+url+"\n")
 			s.db, err = sql.Open("pgx", url)
 			must(t, err)
 			defer s.db.Close()
@@ -92,17 +92,18 @@ func (s scaffolded) refusesBadSettings(t *testing.T, server string) {
 	host, port, err := net.SplitHostPort(server)
 	must(t, err)
 	for setting, want := range map[string]string{
-		"MATS_AMQP=":                             "MATS_AMQP is not set",
-		"MATS_AMQP=amqp://me:s3cret/s3cret@HOST": "rabbitmq: malformed URL",
-		"DATABASE_URL= ":                         "DATABASE_URL is not set",
+		"MATS_AMQP=":                                                     "no broker: set MATS_AMQP",
+		"MATS_NATS=nats://me:s3cret@HOST":                                "two brokers",
+		"MATS_AMQP=amqp://me:s3cret/s3cret@HOST":                         "rabbitmq: malformed URL",
+		"DATABASE_URL= ":                                                 "DATABASE_URL is not set",
 		"DATABASE_URL=postgres://me:s3cret@s3cret@HOST/db":               "DATABASE_URL: malformed URL",
 		"DATABASE_URL=postgres://me:12/s3cret@HOST/db":                   "DATABASE_URL: malformed URL",
 		`DATABASE_URL="postgres://me:s3cret@HOST/db?sslmode=disable"`:    "DATABASE_URL: malformed URL",
 		"DATABASE_URL=postgres://me:s3cret%s3cret@HOST/db":               "DATABASE_URL: ",
 		"DATABASE_URL=postgres://HOST/db?password=s3cret&sslmode=please": "DATABASE_URL: ",
 		"DATABASE_URL=postgres://nobody:s3cret@HOST/db":                  "DATABASE_URL: failed to connect",
-		"HTTP_ADDR=8080":  "HTTP_ADDR: listen tcp: address 8080: missing port",
-		"MATS_PREFIX=a b": "Prefix",
+		"HTTP_ADDR=8080":                                                 "HTTP_ADDR: listen tcp: address 8080: missing port",
+		"MATS_PREFIX=a b":                                                "Prefix",
 	} {
 		out, err := s.command(t, strings.Replace(setting, "HOST", server, 1), "PGHOST="+host, "PGPORT="+port).CombinedOutput()
 		if err == nil || !bytes.Contains(out, []byte(want)) || bytes.Contains(out, []byte("s3cret")) {
