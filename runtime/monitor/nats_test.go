@@ -12,7 +12,7 @@ import (
 func TestPagesOnNATS(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, admin.Config{Broker: nats.New(testserver.NATS(t).URL())}, anyone).openShop()
-	r.await("./", "Nothing needs attention", "Bank.charge")
+	r.await("./", "Nothing needs attention", "Bank.charge", "Depth Consumers")
 	if text := r.await("endpoint?id=Bank.charge", "Taken Consumers", "ordinary 0 0 1").text(); strings.Contains(text, "?") {
 		t.Errorf("a figure is unknown: %s", text)
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // closeTime bounds a tidy close. What is left undone after it expires on the server.
-const closeTime = 6 * time.Second
+const closeTime = 5 * time.Second
 
 func (c *conn) Close(ctx context.Context) error {
 	c.mu.Lock()

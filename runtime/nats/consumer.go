@@ -163,7 +163,9 @@ func (c *consumer) redeclare(t tap) (*jetstream.ConsumerInfo, error) {
 	defer c.mu.Unlock()
 	if c.missed = c.missed || missing; c.missed && err == nil {
 		c.missed = false
-		c.conn.logger.Warn("nats had lost the consumer of a queue, which is now restored", "queue", c.source.Queue.Name)
+		if c.source.Queue.Kind != driver.Transient { // Those go with every restart.
+			c.conn.logger.Warn("nats had lost the consumer of a queue, which is now restored", "queue", c.source.Queue.Name)
+		}
 		select {
 		case c.source.Gap <- struct{}{}:
 		default:

@@ -21,7 +21,7 @@ import (
 )
 
 // closeTimeout is how long a stop waits for a broker in trouble. Giving up loses nothing.
-const closeTimeout = 2 * time.Second
+const closeTimeout = 5 * time.Second
 
 // A connection is the parts of a node that need its broker and its tables.
 type connection struct {
