@@ -3,6 +3,7 @@ package nats
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -46,10 +47,15 @@ type feed struct {
 
 func newFeed(c *consumer, t tap) (f *feed, err error) {
 	f = &feed{consumer: c, tap: t, stream: c.conn.names.streamOf(t.on).Name, held: leases{}, parked: leases{}}
-	if f.inbox, err = c.conn.nc.Subscribe(c.conn.nc.NewInbox(), f.receive); err == nil {
+	if f.inbox, err = c.conn.nc.Subscribe(c.conn.nc.NewInbox()+".*", f.receive); err == nil {
 		err = f.inbox.SetPendingLimits(-1, -1) // The window bounds them.
 	}
 	return f, err
+}
+
+// address is where the server answers a request, or with 0 an acknowledgement.
+func (f *feed) address(id int) string {
+	return strings.TrimSuffix(f.inbox.Subject, "*") + strconv.Itoa(id)
 }
 
 // change makes a change to the feed, and then does what has become possible.
@@ -72,16 +78,16 @@ func (f *feed) advance() {
 		}()
 	case room > 0 && f.doubted.IsZero():
 		conn := f.consumer.conn
-		f.window.pulls = append(f.window.pulls, pull{room, time.Now()})
+		id := f.window.ask(room, time.Now())
 		request := fmt.Sprintf(`{"batch":%d,"expires":%d,"max_bytes":%d}`, room, pullTime, pullBytes+conn.limits.BodySize)
-		conn.writer.write(jetstream.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+f.stream+"."+f.tap.config.Durable, f.inbox.Subject, request)
+		conn.writer.write(jetstream.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+f.stream+"."+f.tap.config.Durable, f.address(id), request)
 	}
 }
 
 func (f *feed) receive(msg *natsio.Msg) {
 	meta, err := msg.Metadata()
 	if err != nil {
-		f.change(func() { f.hearStatus(msg.Header) })
+		f.change(func() { f.hearStatus(msg) })
 		return
 	}
 	l := &lease{msg: msg, seq: meta.Sequence.Stream, returns: int(meta.NumDelivered) - 1, renewed: time.Now()}
@@ -95,17 +101,18 @@ func (f *feed) receive(msg *natsio.Msg) {
 }
 
 // hearStatus takes the server's word that an acknowledgement is done, or that a request has ended.
-func (f *feed) hearStatus(header natsio.Header) {
-	switch unfilled, err := strconv.Atoi(header.Get("Nats-Pending-Messages")); {
-	case len(header) == 0:
+func (f *feed) hearStatus(msg *natsio.Msg) {
+	id, _ := strconv.Atoi(msg.Subject[len(f.inbox.Subject)-1:])
+	switch header := msg.Header; {
+	case id == 0:
 		f.window.confirm()
 	case header.Get("Description") == "Consumer Deleted":
 		f.doubt()
 		f.dropAll() // Their numbers will be those of other messages.
-	case err != nil:
+	case header.Get("Nats-Pending-Messages") == "":
 		f.doubt()
 	default:
-		f.window.spend(unfilled)
+		f.window.ended(id)
 	}
 }
 
@@ -123,7 +130,7 @@ func (f *feed) end(l *lease, verb string) (open bool) {
 	} else if open {
 		var confirmTo string
 		if verb == ack && f.window.ack(now) {
-			confirmTo = f.inbox.Subject
+			confirmTo = f.address(0)
 		}
 		f.consumer.conn.writer.write(l.msg.Reply, confirmTo, verb)
 	}
@@ -202,6 +209,7 @@ func (f *feed) maintain() {
 			}
 		}
 	}
+	f.window.expire(now.Add(-pullTime - tick))
 	if f.window.overdue(now.Add(-answerTime)) {
 		f.doubt()
 	}

@@ -1,6 +1,9 @@
 package nats
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A server may flush to disk for each acknowledgement. If those piled up there, their leases would run
 // out. So it is asked to confirm one in confirmEvery, and nothing is pulled while maxConfirming are open.
@@ -17,6 +20,9 @@ type window struct {
 	round, held int
 	// pulls are the requests that the server may still fill, the oldest first.
 	pulls []pull
+	asked int
+	// unanswered is the time of the first request since the server was last heard, or zero.
+	unanswered time.Time
 
 	acks int
 	// confirming has the time of each acknowledgement that the server has yet to confirm.
@@ -24,8 +30,8 @@ type window struct {
 }
 
 type pull struct {
-	left int
-	at   time.Time
+	id, left int
+	at       time.Time
 }
 
 func (w *window) resize(size int) { w.size, w.held, w.round = size, 0, w.round+1 }
@@ -33,7 +39,12 @@ func (w *window) resize(size int) { w.size, w.held, w.round = size, 0, w.round+1
 // take counts a message that has come, and returns its round.
 func (w *window) take() int {
 	w.held++
-	w.spend(1)
+	// The server does not say of which request a message is. A wrong guess is gone when the requests end.
+	if w.unanswered = (time.Time{}); len(w.pulls) > 0 {
+		if w.pulls[0].left--; w.pulls[0].left == 0 {
+			w.pulls = w.pulls[1:]
+		}
+	}
 	return w.round
 }
 
@@ -55,15 +66,23 @@ func (w *window) room() int {
 	return max(room, 0)
 }
 
-// spend notes that n of the messages that were asked for have come, or never will. The
-// server does not say of which request a message is.
-func (w *window) spend(n int) {
-	for n > 0 && len(w.pulls) > 0 {
-		taken := min(n, w.pulls[0].left)
-		if n, w.pulls[0].left = n-taken, w.pulls[0].left-taken; w.pulls[0].left == 0 {
-			w.pulls = w.pulls[1:]
-		}
+// ask notes a request for n messages, and returns its id.
+func (w *window) ask(n int, now time.Time) int {
+	if w.asked++; w.unanswered.IsZero() {
+		w.unanswered = now
 	}
+	w.pulls = append(w.pulls, pull{w.asked, n, now})
+	return w.asked
+}
+
+// ended takes the server's word that a request is over.
+func (w *window) ended(id int) {
+	w.pulls, w.unanswered = slices.DeleteFunc(w.pulls, func(p pull) bool { return p.id == id }), time.Time{}
+}
+
+// expire ends the requests from before a time. One that is lost, or filled, gets no word from the server.
+func (w *window) expire(before time.Time) {
+	w.pulls = slices.DeleteFunc(w.pulls, func(p pull) bool { return p.at.Before(before) })
 }
 
 // ack reports whether the server is to confirm this acknowledgement.
@@ -78,9 +97,9 @@ func (w *window) ack(now time.Time) (confirm bool) {
 func (w *window) confirm() { w.confirming = w.confirming[min(1, len(w.confirming)):] }
 
 // forget drops all that the server was to answer.
-func (w *window) forget() { w.pulls, w.confirming = nil, nil }
+func (w *window) forget() { w.pulls, w.confirming, w.unanswered = nil, nil, time.Time{} }
 
 // overdue reports whether something that was asked before a time has no answer.
 func (w *window) overdue(before time.Time) bool {
-	return len(w.pulls) > 0 && w.pulls[0].at.Before(before) || len(w.confirming) > 0 && w.confirming[0].Before(before)
+	return !w.unanswered.IsZero() && w.unanswered.Before(before) || len(w.confirming) > 0 && w.confirming[0].Before(before)
 }

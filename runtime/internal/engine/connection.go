@@ -21,7 +21,7 @@ import (
 )
 
 // closeTimeout is how long a stop waits for a broker in trouble. Giving up loses nothing.
-const closeTimeout = 5 * time.Second
+const closeTimeout = 2 * time.Second
 
 // A connection is the parts of a node that need its broker and its tables.
 type connection struct {
@@ -104,7 +104,7 @@ func (n *Node) disconnect(ctx context.Context, c *connection) {
 }
 
 func (n *Node) closeConn(ctx context.Context, conn driver.Conn) {
-	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+	ctx, cancel := whileHealthy(ctx, conn, n.dbTracker)
 	defer cancel()
 	if err := conn.Close(ctx); err != nil {
 		n.config.Logger.Debug("the broker's connection was not closed cleanly", "error", err)
