@@ -32,8 +32,8 @@ var tunedForRabbit = tuning{
 var tunedForNATS = tuning{
 	"default":         {inFlight: 512},
 	"batch":           {batchSize: 128, inFlight: 2048},
-	"watermill":       {handlers: 16, inFlight: 256, pool: 4, prefetch: 256, pull: 1},
-	"watermill-queue": {handlers: 16, inFlight: 256, pool: 4, prefetch: 256, pull: 1},
+	"watermill":       {handlers: 16, inFlight: 2048, pool: 4, prefetch: 1024, pull: 1},
+	"watermill-queue": {handlers: 32, inFlight: 512, pool: 4, prefetch: 1024, pull: 1},
 	"bare":            {handlers: 4, inFlight: 256, pool: 16, prefetch: 64},
 	"bare-queue":      {handlers: 4, inFlight: 256, pool: 16, prefetch: 64},
 }
