@@ -2,6 +2,7 @@
 package docs
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path"
@@ -15,7 +16,9 @@ var (
 	goBlock    = regexp.MustCompile("(?s)```go\n(.*?)```")
 	jsBlock    = regexp.MustCompile("(?s)```js\n(.*?)```")
 	tsBlock    = regexp.MustCompile("(?s)```ts\n(.*?)```")
-	localLink  = regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+	localLink  = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading    = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInSlug  = regexp.MustCompile(`[^\pL\d _-]`)
 )
 
 func readAll(t *testing.T, extension string) map[string]string {
@@ -58,9 +61,19 @@ func TestCodeInDocsIsRealCode(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	for page, text := range readAll(t, ".md") {
+	pages, anchors := readAll(t, ".md"), map[string]bool{}
+	for page, text := range pages {
+		for _, title := range heading.FindAllStringSubmatch(text, -1) {
+			anchors[page+"#"+strings.ReplaceAll(notInSlug.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-")] = true
+		}
+	}
+	for page, text := range pages {
 		for _, link := range localLink.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
-			if _, err := fs.Stat(repository, path.Join(path.Dir(page), link[1])); err != nil {
+			target := path.Join(path.Dir(page), cmp.Or(link[1], path.Base(page)))
+			if link[2] != "" && !anchors[target+"#"+link[2]] {
+				t.Errorf("%s: %s has no heading for #%s", page, target, link[2])
+			}
+			if _, err := fs.Stat(repository, target); err != nil {
 				t.Errorf("%s: %v", page, err)
 			}
 		}
