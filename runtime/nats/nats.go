@@ -163,7 +163,7 @@ func (s *session) call(ctx context.Context, requests func(context.Context) error
 func retry(ctx context.Context, try func() error) error {
 	return outage.Retry(ctx, func() error {
 		err := try()
-		if errors.Is(err, driver.ErrRefused) || errors.Is(err, natsio.ErrConnectionClosed) {
+		if errors.Is(err, driver.ErrRefused) { // Not ErrConnectionClosed, which the library also gives for a flush that an outage cuts short.
 			return outage.Permanent(err)
 		}
 		return err
