@@ -54,8 +54,15 @@ func (a *admin) Queues(ctx context.Context) (queues []driver.QueueStats, _ error
 		var group errgroup.Group
 		group.SetLimit(parallelCalls)
 		topics := sync.OnceValues(func() (map[string]*jetstream.ConsumerInfo, error) { return s.subscriptions(ctx) })
-		streams := s.js.ListStreams(ctx, jetstream.WithStreamListSubject(s.names.all("queue")))
+		// A cluster lists no figures for a stream without a leader, but still has its name.
+		ofQueues, silent := jetstream.WithStreamListSubject(s.names.all("queue")), map[string]bool{}
+		names := s.js.StreamNames(ctx, ofQueues)
+		for name := range names.Name() {
+			silent[name] = true
+		}
+		streams := s.js.ListStreams(ctx, ofQueues)
 		for stream := range streams.Info() {
+			delete(silent, stream.Config.Name)
 			name, found := s.names.nameIn("queue", stream.Config.Subjects[0])
 			if !found {
 				continue
@@ -75,7 +82,12 @@ func (a *admin) Queues(ctx context.Context) (queues []driver.QueueStats, _ error
 				return err
 			})
 		}
-		err = errors.Join(streams.Err(), group.Wait())
+		err = errors.Join(names.Err(), streams.Err(), group.Wait())
+		for name := range silent {
+			if stream, unknown := s.stream(ctx, name); err == nil && (stream != nil || unknown != nil) { // It has not just been deleted.
+				return fmt.Errorf("the stream %s gave no figures, as during an election", name)
+			}
+		}
 		if delayed > 0 {
 			queues = append(queues, driver.QueueStats{Name: driver.DelayQueue, Ready: delayed, RatesOff: true})
 		}

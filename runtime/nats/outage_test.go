@@ -178,6 +178,11 @@ func TestAClusterOutlastsItsLeaders(t *testing.T) {
 	check(t, streams.Err())
 	testserver.Eventually(t, "a settled cluster", func() bool { return cluster.Ready(t.Context()) == nil })
 	check(t, cluster[slices.IndexFunc(cluster, func(s *testserver.NATSServer) bool { return s.Name() == leader })].Kill())
+	admin, err := nats.New(cluster.URL()).Admin(driver.Client{Prefix: c.Prefix}, "")
+	check(t, err)
+	if queues, err := admin.Queues(t.Context()); err == nil && len(queues) != 1 {
+		t.Errorf("during the election, the queues are listed as %v", queues)
+	}
 	consumer.SetPrefetch(9)
 	sendAnyhow(t, c, work, "after")
 	c.Expect(deliveries, "before").Ack()
