@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/driver"
@@ -21,6 +22,34 @@ lame_duck_duration: 30s`
 type natsBroker struct {
 	size    int
 	members testserver.NATSCluster
+	// miscounts is nil unless the server has them.
+	miscounts miscounts
+}
+
+// miscounts holds each queue's latest count of unacknowledged messages. After a kill, a server
+// of 2.9 may count some for good that it has already removed.
+type miscounts map[string]struct {
+	unacked int
+	since   time.Time
+}
+
+// longestUnacked is well past a lease, after which a real message would have come again.
+const longestUnacked = 30 * time.Second
+
+// unacked leaves out a count that has stood for too long to be real.
+func (m miscounts) unacked(q driver.QueueStats) int {
+	if m == nil {
+		return q.Unacked
+	}
+	latest := m[q.Name]
+	if latest.unacked != q.Unacked || q.Ready > 0 {
+		latest.unacked, latest.since = q.Unacked, time.Now()
+		m[q.Name] = latest
+	}
+	if time.Since(latest.since) > longestUnacked {
+		return 0
+	}
+	return q.Unacked
 }
 
 func (*natsBroker) name() string { return "nats" }
@@ -30,7 +59,13 @@ func (*natsBroker) driver(urls []string) driver.Administrable {
 }
 
 func (b *natsBroker) start(ctx context.Context) (err error) {
-	b.members, err = testserver.StartNATSCluster(ctx, b.size, testserver.NATSConfig(natsConfig))
+	if b.members, err = testserver.StartNATSCluster(ctx, b.size, testserver.NATSConfig(natsConfig)); err != nil {
+		return err
+	}
+	var server struct{ Version string }
+	if err = b.members[0].Monitor(ctx, "/varz", &server); strings.HasPrefix(server.Version, "2.9.") {
+		b.miscounts = miscounts{}
+	}
 	return err
 }
 
@@ -52,7 +87,7 @@ func (b *natsBroker) depths(ctx context.Context) (map[string]int, error) {
 		if q.DepthUnknown {
 			return nil, fmt.Errorf("the depth of %s is unknown", q.Name)
 		}
-		depths[q.Name] = q.Ready + q.Unacked
+		depths[q.Name] = q.Ready + b.miscounts.unacked(q)
 	}
 	// The listing has no private queues, and may leave out a stream without a leader.
 	streams, err := b.streams(ctx)

@@ -44,6 +44,7 @@ func runFor(t *testing.T, o options, faults ...string) *report {
 	t.Helper()
 	// Other tests share the machine, and the race detector slows every replica.
 	o.stall = cmp.Or(o.stall, 20*time.Second)
+	o.gap, o.window = usualGap, workload.Window
 	o.broker = cmp.Or[broker](o.broker, &rabbitBroker{size: 1})
 	if len(faults) > 0 {
 		var err error
@@ -92,7 +93,7 @@ func TestShortRun(t *testing.T) {
 	}
 }
 
-// The server is not killed, since 2.9 may then count handled messages as unacknowledged for good.
+// The server is not killed, since it then takes 2.9 half a minute longer to drain.
 func TestShortRunOnNATS(t *testing.T) {
 	r := runFor(t, options{broker: &natsBroker{size: 1}, duration: 2 * time.Second, seed: 1}, "cut-broker")
 	if !r.passed() || r.faults["cut-broker"] == 0 {

@@ -24,6 +24,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/matsgen/matsgen/internal/chaos/workload"
 )
 
 type options struct {
@@ -32,6 +34,8 @@ type options struct {
 	seed          uint64
 	faults        []kind
 	operations    []operation
+	gap           time.Duration
+	window        int
 	stall         time.Duration
 	pgbouncer     bool
 	shared        bool
@@ -47,6 +51,8 @@ func main() {
 	broker := flag.String("broker", "rabbitmq", "rabbitmq or nats")
 	flag.DurationVar(&o.duration, "duration", 20*time.Second, "how long the load lasts; longer if some kind of fault or operation has not had its turn")
 	flag.DurationVar(&o.stall, "stall", 5*time.Second, "how long a call of the probe may take while no fault is on")
+	flag.DurationVar(&o.gap, "gap", usualGap, "the time between two operations")
+	flag.IntVar(&o.window, "window", workload.Window, "about how many flows are under way at once")
 	flag.BoolVar(&o.pgbouncer, "pgbouncer", false, "put PgBouncer, in transaction mode, between the services and their databases")
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "seed of the fault schedule; random unless given")
 	cluster := flag.Bool("cluster", false, "give the broker three members, and aim its faults at the leaders")
@@ -55,7 +61,7 @@ func main() {
 	flag.BoolVar(&o.atLeastOnce, "at-least-once", false, "sabotage: host every stage with mats.AtLeastOnce")
 	faults := flag.String("faults", "", "only these kinds, between commas; a wrong name lists them (purge is sabotage, and off by default)")
 	flag.Parse()
-	if flag.NArg() > 0 || o.duration <= 0 || o.stall <= 0 {
+	if flag.NArg() > 0 || o.duration <= 0 || o.stall <= 0 || o.gap <= 0 || o.window <= 0 {
 		flag.Usage()
 		os.Exit(2)
 	}

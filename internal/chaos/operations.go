@@ -30,13 +30,14 @@ var (
 const (
 	slowEndpoint  = "Clearing.review"
 	probeEndpoint = "Clearing.probe"
-	// operationGap is the time between two operations, and how long a pause lasts.
-	operationGap = time.Second
+	usualGap      = time.Second
+	pauseTime     = time.Second
 )
 
 // An operator does the operations in turn, whether or not a fault is on.
 type operator struct {
 	operations []operation
+	gap        time.Duration
 
 	mu      sync.Mutex
 	done    map[string]int
@@ -46,7 +47,7 @@ type operator struct {
 // run goes on until stop ends, and then finishes the operation that it has begun.
 func (o *operator) run(ctx, stop context.Context, w *world, seed uint64) error {
 	random := rand.New(rand.NewPCG(seed, 1))
-	for turn := 0; len(o.operations) > 0 && sleep(stop, operationGap) == nil; turn++ {
+	for turn := 0; len(o.operations) > 0 && sleep(stop, o.gap) == nil; turn++ {
 		next := o.operations[turn%len(o.operations)]
 		_, before := w.probe.state()
 		if err := next.do(w, ctx, random); err != nil {
@@ -100,7 +101,7 @@ func someEndpoint(random *rand.Rand) string {
 }
 
 func (w *world) pause(ctx context.Context, random *rand.Rand) error {
-	return w.whilePaused(ctx, someEndpoint(random), func() error { return sleep(ctx, operationGap) })
+	return w.whilePaused(ctx, someEndpoint(random), func() error { return sleep(ctx, pauseTime) })
 }
 
 func (w *world) pauseProbe(ctx context.Context, _ *rand.Rand) error {

@@ -56,7 +56,7 @@ func run(ctx context.Context, o options, logs string, out io.Writer) (*report, e
 // exercise runs the probe, the operations and the faults side by side while the
 // load lasts, and counts them in r.
 func (w *world) exercise(ctx context.Context, o options, r *report) (err error) {
-	operator := &operator{operations: o.operations, done: map[string]int{}, watched: map[string]bool{}}
+	operator := &operator{operations: o.operations, gap: o.gap, done: map[string]int{}, watched: map[string]bool{}}
 	lasting, stop := context.WithCancel(ctx)
 	var beside sync.WaitGroup
 	beside.Go(func() { w.probe.run(lasting) })
@@ -66,7 +66,7 @@ func (w *world) exercise(ctx context.Context, o options, r *report) (err error) 
 		}
 	})
 	if o.steady {
-		err = w.probe.watch(func() error { return w.watchGrowth(ctx, o.duration) })
+		err = w.probe.watch(func() error { return w.watchGrowth(ctx, o) })
 	} else {
 		err = w.alternate(ctx, o, operator, r.faults)
 	}

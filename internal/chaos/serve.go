@@ -32,6 +32,7 @@ type replicaConfig struct {
 	Database    string
 	AtLeastOnce bool
 	Batch       int
+	Window      int
 	// Backlog has a teller keep flows waiting for the slow stage.
 	Backlog       bool
 	Attempts      attemptLog
@@ -136,7 +137,7 @@ func startLoad(ctx, loadCtx context.Context, config replicaConfig, load *workloa
 	case workload.Teller:
 		go load.Resend(ctx)
 		go load.ResendKeyed(ctx)
-		parts.Go(func() { load.Run(loadCtx) })
+		parts.Go(func() { load.Run(loadCtx, config.Window) })
 		parts.Go(func() { load.RunKeyed(loadCtx) })
 		if config.Backlog {
 			parts.Go(func() { load.KeepBacklog(loadCtx) })

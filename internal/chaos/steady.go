@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/matsgen/matsgen/internal/chaos/workload"
 )
 
 // A gauge is something that must not grow under steady load.
@@ -23,8 +21,6 @@ var (
 	heapGauge      = gauge{"heap MiB", 1}
 	rssGauge       = gauge{"RSS MiB", 4}
 	goroutineGauge = gauge{"goroutines", 20}
-	// Any part of the window may be in one outbox.
-	outboxGauge = gauge{"outbox rows", workload.Window}
 )
 
 const (
@@ -41,21 +37,22 @@ type series struct {
 type samples map[series][]float64
 
 // watchGrowth samples the replicas and outboxes for the duration.
-func (w *world) watchGrowth(ctx context.Context, duration time.Duration) error {
+func (w *world) watchGrowth(ctx context.Context, o options) error {
 	const n = 4 * samplesPerQuarter
 	all := samples{}
 	for i := range time.Duration(n) {
-		if err := sleep(ctx, time.Until(w.began.Add(duration*(i+1)/n))); err != nil {
+		if err := sleep(ctx, time.Until(w.began.Add(o.duration*(i+1)/n))); err != nil {
 			return err
 		}
-		if err := w.sample(ctx, all); err != nil {
+		if err := w.sample(ctx, all, o.window); err != nil {
 			return err
 		}
 	}
 	return all.judge(w.out)
 }
 
-func (w *world) sample(ctx context.Context, all samples) error {
+func (w *world) sample(ctx context.Context, all samples, window int) error {
+	outboxGauge := gauge{"outbox rows", float64(window)} // Any part of the window may be in one outbox.
 	add := func(g gauge, owner string, value float64) {
 		all[series{g, owner}] = append(all[series{g, owner}], value)
 	}

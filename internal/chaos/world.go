@@ -78,7 +78,7 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 			r.log = filepath.Join(logs, r.name+".log")
 			r.config = replicaConfig{
 				Broker: o.broker.name(), Service: service, Guest: guest, AtLeastOnce: o.atLeastOnce, Batch: batches[i],
-				Backlog: len(o.operations) > 0, Attempts: w.attempts, FalseFailures: o.falseFailures,
+				Window: o.window, Backlog: len(o.operations) > 0, Attempts: w.attempts, FalseFailures: o.falseFailures,
 			}
 			if err := w.connect(r, url); err != nil {
 				return err

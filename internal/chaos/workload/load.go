@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// Window is about how many flows are under way at once. It leaves room for
+	// Window is how many flows are usually under way at once. It leaves room for
 	// those that a fault holds up, so that the load goes on beside them.
 	Window = 600
 
@@ -44,10 +44,10 @@ func NewLoad(node *mats.Node, db *sqlx.DB) *Load {
 	return &Load{node: node, db: db, bank: NewBankClient(node)}
 }
 
-// Run keeps the window full until ctx ends.
-func (l *Load) Run(ctx context.Context) {
+// Run keeps about window flows under way until ctx ends.
+func (l *Load) Run(ctx context.Context, window int) {
 	repeat(ctx, 100*time.Millisecond, func() (more bool, err error) {
-		if unfinished, _, err := Backlog(ctx, l.db); err != nil || unfinished >= Window {
+		if unfinished, _, err := Backlog(ctx, l.db); err != nil || unfinished >= window {
 			return false, err
 		}
 		batch, ctx := errgroup.WithContext(ctx)
