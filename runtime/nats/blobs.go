@@ -166,11 +166,7 @@ func declareBlobStream(ctx context.Context, s *session, config jetstream.StreamC
 	declared := blobStream{session: s}
 	config.Discard = jetstream.DiscardNew // A limit that an operator sets must not delete blobs.
 	err := s.call(ctx, func(ctx context.Context) (err error) {
-		declared.stream, err = findOrCreate(func() (jetstream.Stream, error) { return s.js.Stream(ctx, config.Name) },
-			func(replicas int) (jetstream.Stream, error) {
-				config.Replicas = replicas
-				return s.js.CreateStream(ctx, config)
-			})
+		declared.stream, err = s.findOrCreateStream(ctx, config)
 		return err
 	})
 	if err != nil {

@@ -161,7 +161,7 @@ func (f *feed) park(l *lease) {
 // parkAll gives back whatever is still held, and reports whether the feed has nothing more to do.
 func (f *feed) parkAll() (idle bool) {
 	f.change(func() {
-		if f.keepParked = false; !f.busy {
+		if !f.busy {
 			for l := range f.held {
 				f.parked[l] = struct{}{}
 			}

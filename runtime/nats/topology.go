@@ -60,6 +60,17 @@ func findOrCreate[T any](find func() (T, error), create func(replicas int) (T, e
 	return created, err
 }
 
+func (s *session) findOrCreateStream(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
+	return findOrCreate(func() (jetstream.Stream, error) { return s.js.Stream(ctx, config.Name) },
+		func(replicas int) (jetstream.Stream, error) {
+			config := config
+			if config.Replicas = replicas; replicas > 1 {
+				config.Storage = jetstream.FileStorage // Replicas in memory may never elect a leader after a restart.
+			}
+			return s.js.CreateStream(ctx, config)
+		})
+}
+
 // declareStream leaves an existing stream as it is, but for adding subjects, so an operator's changes stay.
 func (s *session) declareStream(ctx context.Context, q driver.Queue, subjects ...string) (stream jetstream.Stream, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, declareTime)
@@ -67,15 +78,7 @@ func (s *session) declareStream(ctx context.Context, q driver.Queue, subjects ..
 	want := s.names.streamOf(q)
 	want.Subjects = append(want.Subjects, subjects...)
 	err := s.call(ctx, func(ctx context.Context) (err error) {
-		stream, err = findOrCreate(func() (jetstream.Stream, error) { return s.js.Stream(ctx, want.Name) },
-			func(replicas int) (jetstream.Stream, error) {
-				config := want
-				if config.Replicas = replicas; replicas > 1 {
-					config.Storage = jetstream.FileStorage // Replicas in memory may never elect a leader after a restart.
-				}
-				return s.js.CreateStream(ctx, config)
-			})
-		if err != nil {
+		if stream, err = s.findOrCreateStream(ctx, want); err != nil {
 			return err
 		}
 		has := stream.CachedInfo().Config
