@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,13 +69,21 @@ func newConn(ctx context.Context, s *session, link *outage.Tracker) (*conn, erro
 			})
 		}
 		if c.life.Err() == nil {
-			_ = link.Report(errors.Join(natsio.ErrDisconnected, err))
+			_ = link.Report(cmp.Or(c.expelled(), errors.Join(natsio.ErrDisconnected, err)))
 		}
 	})
 	// Locks wait for the server, and leases must not wait for them.
 	go c.every(c.maintain)
 	go c.every(c.keepLocks)
 	return c, nil
+}
+
+// expelled tells of an error of the server's after which the library never connects again.
+func (c *conn) expelled() error {
+	if !c.nc.IsClosed() {
+		return nil
+	}
+	return fmt.Errorf("the server has ended the connection for good, so the node must be restarted: %w", cmp.Or(c.nc.LastError(), natsio.ErrConnectionClosed))
 }
 
 func (c *conn) every(work func()) {
@@ -115,7 +124,7 @@ func (c *conn) keepLocks() {
 			locks = append(locks, consumer.source.Lock)
 		}
 	}
-	if err := errors.Join(c.locks.keep(c.life, locks...), c.listQueues(c.life)); c.life.Err() == nil && !c.nc.IsReconnecting() {
+	if err := errors.Join(c.locks.keep(c.life, locks...), c.listQueues(c.life)); c.life.Err() == nil && c.nc.IsConnected() {
 		_ = c.link.Report(err)
 	}
 }
@@ -227,7 +236,7 @@ func (c *conn) Health() error {
 	if c.life.Err() != nil {
 		return natsio.ErrConnectionClosed
 	}
-	if err := c.link.Err(); err != nil {
+	if err := cmp.Or(c.expelled(), c.link.Err()); err != nil {
 		return err
 	}
 	if !c.nc.IsConnected() {

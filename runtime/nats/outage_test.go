@@ -214,3 +214,13 @@ func TestFiguresTellHeldFromDelayedAndAbandoned(t *testing.T) {
 	proxy.Close()
 	await("Order.place 1 0 0, ~delay 1 0 0")
 }
+
+func TestHealthNamesWhatEndedTheConnectionForGood(t *testing.T) {
+	t.Parallel()
+	c := drivertest.ConnectBroker(t, nats.New(testserver.OwnNATS(t, testserver.NATSConfig("max_control_line: 400")).URL()))
+	c.Post(driver.Message{To: driver.Queue{Name: strings.Repeat(" ", 200)}, ID: "its subject is three times as long"})
+	testserver.Eventually(t, "the cause to show", func() bool {
+		text := strings.ToLower(fmt.Sprint(c.Health()))
+		return strings.Contains(text, "must be restarted") && strings.Contains(text, "maximum control line")
+	})
+}
