@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"flag"
 	"fmt"
 	"net"
 	"net/http"
@@ -56,7 +57,14 @@ func serve(ctx context.Context, node *mats.Node, auth tokens, delay time.Duratio
 	return nil
 }
 
+const usage = `Usage: shop
+
+Serves a page on which to place an order and follow it live. It prints the page's address,
+on a free port of 127.0.0.1, and runs until it is interrupted. It has no flags.`
+
 func main() {
+	flag.Usage = func() { fmt.Fprintln(flag.CommandLine.Output(), usage) }
+	flag.Parse()
 	demo.Serve(func(ctx context.Context, sys *demo.System) error {
 		auth := tokens{key: []byte(rand.Text()), lifetime: time.Minute}
 		return serve(ctx, sys.Node("shop", schema), auth, 700*time.Millisecond)

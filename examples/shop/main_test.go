@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
@@ -19,6 +20,19 @@ func TestPageFitsTheGeneratedTypes(t *testing.T) {
 	tsc := filepath.Join(testserver.NodeModules(t, "typescript"), "typescript", "bin", "tsc")
 	if out, err := exec.CommandContext(t.Context(), "node", tsc, "--strict", "--project", "page").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+func TestHelpPrintsTheUsageAndOpensNoShop(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, os.Args[0], "-h")
+	cmd.Env = append(os.Environ(), "SHOP_TEST_ROLE=example")
+	_, err := cmd.StdinPipe() // The example runs only while its input is open.
+	testserver.Require(t, err)
+	if out, err := cmd.CombinedOutput(); err != nil || string(out) != usage+"\n" {
+		t.Errorf("got %q and %v", out, err)
 	}
 }
 
