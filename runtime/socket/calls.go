@@ -112,7 +112,7 @@ func (cs *calls[User]) start(c *call, e endpoint[User], f frame.In) {
 		cs.endWith(c, failureFrame(c.id, failure, f.Again))
 	case errors.Is(err, mats.ErrUnsendable):
 		cs.bridge.logRefusal("request refused", err)
-		cs.endWith(c, failureFrame(c.id, errUnsendable, f.Again))
+		cs.endWith(c, failureFrame(c.id, unsendable(err), f.Again))
 	default:
 		cs.bridge.logger.Error("a request from a socket failed", "endpoint", f.To, "error", err)
 		cs.endWith(c, failureFrame(c.id, errInternal, f.Again || sending))

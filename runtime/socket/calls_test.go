@@ -35,6 +35,10 @@ func TestFailuresHaveACodeAndNoInternals(t *testing.T) {
 		{"Shop.place", `{"Count":1.5}`, "invalid", "field Count"},
 		{"Shop.place", `{} {}`, "invalid", "not JSON"},
 		{"Shop.place", ``, "invalid", "not JSON"},
+		{"Shop.place", `{"Item":"garbled"}`, "invalid", "holds a value that cannot be sent"},
+		{"Shop.restock", `{"Item":""}`, "invalid", "the request's key is empty"},
+		{"Shop.restock", `{"Item":"a\u0000"}`, "invalid", "key must be valid UTF-8 without NUL"},
+		{"Shop.restock", `{"Item":"` + strings.Repeat("k", 257) + `"}`, "invalid", "key takes 257 bytes, and the limit is 256"},
 		{"Shop.news", `{}`, "not_exposed", "not offer"},
 		{"web.socket.reply", `{}`, "not_exposed", "not offer"},
 	} {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 
 	"github.com/matsgen/matsgen/runtime/mats"
 	"github.com/matsgen/matsgen/runtime/socket/internal/frame"
@@ -20,7 +21,6 @@ var ErrUnavailable = errors.New("tokens cannot be checked for now")
 var (
 	errNotExposed = &mats.Failure{Code: "not_exposed", Message: "the server does not offer this"}
 	errLimit      = &mats.Failure{Code: "limit", Message: "too many calls or subscriptions are open on this socket"}
-	errUnsendable = &mats.Failure{Code: codeInvalid, Message: "the request holds a value that cannot be sent"}
 	errInternal   = &mats.Failure{Code: "internal", Message: "the server could not handle this"}
 )
 
@@ -39,6 +39,14 @@ func invalidRequest(err error) *mats.Failure {
 		return &mats.Failure{Code: codeInvalid, Message: fmt.Sprintf("the request's field %.200s has a value that does not fit it", misfit.Field)}
 	}
 	return &mats.Failure{Code: codeInvalid, Message: "the request is not JSON that fits the endpoint"}
+}
+
+// unsendable passes on what is wrong with a key. The other causes name Go types and the broker's settings.
+func unsendable(err error) *mats.Failure {
+	if _, cause, _ := strings.Cut(err.Error(), mats.ErrUnsendable.Error()+": "); strings.HasPrefix(cause, "the request's key ") {
+		return &mats.Failure{Code: codeInvalid, Message: cause}
+	}
+	return &mats.Failure{Code: codeInvalid, Message: "the request is too large, or holds a value that cannot be sent"}
 }
 
 func failureFrame(id string, failure *mats.Failure, uncertain bool) frame.Out {

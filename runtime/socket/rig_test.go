@@ -146,6 +146,8 @@ func authorize(_ context.Context, user string, o order) (order, error) {
 		return o, socket.ErrForbidden
 	case "error":
 		return o, errors.New("secret cause")
+	case "garbled":
+		o.Customer = "\xff"
 	case "nil":
 		return o, (*mats.Failure)(nil)
 	case "panic":
@@ -160,7 +162,7 @@ type replica struct {
 	url  string
 }
 
-// replica starts a bridge that exposes Shop.place, the terminator Shop.wish, and Shop.news.
+// replica starts a bridge that exposes Shop.place, the terminator Shop.wish, the keyed Shop.restock, and Shop.news.
 func (s *system) replica(changes ...func(*socket.Config[string])) replica {
 	return s.replicaWith(authorize, changes...)
 }
@@ -174,6 +176,7 @@ func (s *system) replicaWith(authorize func(context.Context, string, order) (ord
 	s.check(err)
 	socket.Endpoint(bridge, codegen.NewEndpoint[order, receipt](node, "Shop.place"), authorize)
 	socket.Terminator(bridge, codegen.NewTerminator[order](node, "Shop.wish"), authorize)
+	socket.Endpoint(bridge, codegen.NewEndpoint[order, receipt](node, "Shop.restock", codegen.KeyOf(func(o order) string { return o.Item })), authorize)
 	socket.Topic(bridge, codegen.NewTopic[news](node, "Shop.news"), func(user string, n news) bool {
 		if n.Text == "panic" {
 			panic("secret cause")
