@@ -45,12 +45,7 @@ type Failure struct {
 	Message string
 }
 
-func (f *Failure) Error() string {
-	if f.Message == "" {
-		return f.Code
-	}
-	return f.Code + ": " + f.Message
-}
+func (f *Failure) Error() string { return flow.Failure(*f).Text() }
 
 // CodeTimeout is the [Failure] code for a stage's "timeout=" running out.
 const CodeTimeout = flow.CodeTimeout

@@ -47,7 +47,7 @@ func From(err error) *Fault {
 // A Failure is an endpoint's answer that it could not do what was asked, as an error.
 type Failure flow.Failure
 
-func (f *Failure) Error() string { return f.Code + ": " + f.Message }
+func (f *Failure) Error() string { return flow.Failure(*f).Text() }
 
 var (
 	// ErrGoexit is the result of application code that ended its goroutine.

@@ -142,6 +142,14 @@ type Failure struct {
 	Message string `json:"message"`
 }
 
+// Text gives the code, and the message if there is one.
+func (f Failure) Text() string {
+	if f.Message == "" {
+		return f.Code
+	}
+	return f.Code + ": " + f.Message
+}
+
 // Attachment is bytes that travel beside the JSON, or in a blob store.
 type Attachment struct {
 	Name string `json:"name"`

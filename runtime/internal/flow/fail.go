@@ -107,7 +107,7 @@ func report(run Run, sibling int, preface string, failure Failure, input json.Ra
 	cause := Cause{
 		Stage:   run.In.To,
 		Reason:  ReasonFailure,
-		Error:   preface + failure.Code + ": " + failure.Message,
+		Error:   preface + failure.Text(),
 		TraceID: run.In.Flow.TraceID,
 		App:     run.App,
 		At:      run.Now,
