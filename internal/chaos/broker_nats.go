@@ -96,7 +96,7 @@ func (b *natsBroker) depths(ctx context.Context) (map[string]int, error) {
 	}
 	for _, s := range streams {
 		if s.leads() && s.holdsPrivateQueues() {
-			depths[s.Name] = s.State.Messages
+			depths[s.Name] = s.wanted()
 		}
 	}
 	return depths, eachHasLeader(streams)
@@ -106,13 +106,31 @@ func (b *natsBroker) depths(ctx context.Context) (map[string]int, error) {
 type natsStream struct {
 	Name    string
 	Cluster struct{ Leader string }
-	Config  struct{ Subjects []string }
-	State   struct {
+	Config  struct {
+		Subjects  []string
+		Retention string
+	}
+	State struct {
 		Messages  int
 		Consumers int    `json:"consumer_count"`
 		Last      uint64 `json:"last_seq"`
 	}
+	Consumers []struct {
+		Ready   int `json:"num_pending"`
+		Unacked int `json:"num_ack_pending"`
+	} `json:"consumer_detail"`
 	member *testserver.NATSServer
+}
+
+// wanted counts the messages that are not yet acknowledged. On an old server, the stream keeps the others too.
+func (s natsStream) wanted() (n int) {
+	if s.Config.Retention != "limits" {
+		return s.State.Messages
+	}
+	for _, c := range s.Consumers {
+		n += c.Ready + c.Unacked
+	}
+	return n
 }
 
 func (s natsStream) leads() bool { return s.Cluster.Leader == s.member.Name() }
@@ -133,7 +151,7 @@ func (b *natsBroker) streams(ctx context.Context) (streams []natsStream, err err
 				Streams []natsStream `json:"stream_detail"`
 			} `json:"account_details"`
 		}
-		if err := member.Monitor(ctx, "/jsz?streams=true&config=true", &state); err != nil {
+		if err := member.Monitor(ctx, "/jsz?streams=true&consumers=true&config=true", &state); err != nil {
 			return nil, err
 		}
 		for _, account := range state.Accounts {

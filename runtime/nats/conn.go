@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -49,9 +48,8 @@ func newConn(ctx context.Context, s *session, link *outage.Tracker) (*conn, erro
 	c.life, c.end = context.WithCancel(context.Background())
 	c.writer.nc = s.nc
 	topics, err := s.declareStream(ctx, anyTopic)
-	// After a leader has stood still, the replicas of such a cluster differ, and confirmed messages can be lost.
-	if version := s.nc.ConnectedServerVersion(); err == nil && topics.CachedInfo().Config.Replicas > 1 && strings.HasPrefix(version, "2.9.") {
-		err = refusal{fmt.Errorf("a cluster of version %s can lose messages; upgrade it to a current release", version)}
+	if err == nil {
+		err = s.version.check(topics.CachedInfo().Config.Replicas > 1)
 	}
 	if err == nil {
 		c.publisher, err = newPublisher(c.life, s, c.limits, topics.CachedInfo().Created)

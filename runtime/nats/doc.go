@@ -1,4 +1,4 @@
-// Package nats connects nodes to NATS 2.9 or later, with JetStream.
+// Package nats connects nodes to NATS with JetStream.
 //
 // # Subjects
 //
@@ -19,9 +19,10 @@
 // replicated. Each has one pull consumer, which all replicas share.
 //
 // Topics are one stream, and private queues another. Both keep a message only until all
-// their consumers for it have acknowledged it. A subscription has a consumer there beside that
-// of its own queue, and a private queue has nothing else. The server deletes the consumer of a
-// private queue after five minutes without its node.
+// their consumers for it have acknowledged it. A server before 2.9.16 cannot be trusted with
+// that, so there they keep every message, for seven days and for five minutes. A subscription has
+// a consumer there beside that of its own queue, and a private queue has nothing else. The server
+// deletes the consumer of a private queue after five minutes without its node.
 //
 // A key-value bucket holds the locks, and the list of queues that each node consumes.
 //

@@ -59,10 +59,11 @@ func (b *Broker) Connect(ctx context.Context, client driver.Client) (driver.Conn
 
 // A session is a connection, and the names of one prefix on it.
 type session struct {
-	nc     *natsio.Conn
-	js     jetstream.JetStream
-	names  names
-	logger *slog.Logger
+	nc      *natsio.Conn
+	js      jetstream.JetStream
+	names   names
+	version version
+	logger  *slog.Logger
 }
 
 // open makes one attempt. From then on the session reconnects by itself.
@@ -90,7 +91,7 @@ func (b *Broker) open(ctx context.Context, client driver.Client) (*session, erro
 		}
 		return nil, fmt.Errorf("connect to %s: %w", hosts, err)
 	}
-	s := &session{nc: nc, names: newNames(client.Prefix), logger: logger}
+	s := &session{nc: nc, names: newNames(client.Prefix), version: version(nc.ConnectedServerVersion()), logger: logger}
 	if s.js, err = jetstream.New(nc); err == nil {
 		err = s.call(ctx, func(ctx context.Context) error { _, err := s.js.AccountInfo(ctx); return err })
 	}

@@ -25,18 +25,20 @@ const (
 
 // streamOf returns the stream that takes a destination's messages.
 func (n names) streamOf(q driver.Queue) jetstream.StreamConfig {
+	// If an operator sets a limit, a full stream must refuse messages rather than drop confirmed ones.
+	config := jetstream.StreamConfig{Retention: jetstream.InterestPolicy, Discard: jetstream.DiscardNew}
 	switch q.Kind {
-	case driver.Durable:
-		return jetstream.StreamConfig{Name: n.of(q.Name), Subjects: []string{n.subjectOf(q), n.delayed(q.Name)}, Retention: jetstream.WorkQueuePolicy}
 	case driver.Transient:
-		config := n.streamOf(driver.Queue{Name: q.Name})
-		config.Description, config.Storage, config.MaxMsgs = transient, jetstream.MemoryStorage, maxTransient
-		return config
+		config.Description, config.Storage, config.MaxMsgs, config.Discard = transient, jetstream.MemoryStorage, maxTransient, jetstream.DiscardOld
+		fallthrough
+	case driver.Durable:
+		config.Name, config.Subjects, config.Retention = n.of(q.Name), []string{n.subjectOf(q), n.delayed(q.Name)}, jetstream.WorkQueuePolicy
 	case driver.Private:
-		return jetstream.StreamConfig{Name: n.private, Subjects: []string{n.all("private")}, Retention: jetstream.InterestPolicy}
+		config.Name, config.Subjects = n.private, []string{n.all("private")}
 	default:
-		return jetstream.StreamConfig{Name: n.topics, Subjects: []string{n.all("topic")}, Retention: jetstream.InterestPolicy}
+		config.Name, config.Subjects = n.topics, []string{n.all("topic")}
 	}
+	return config
 }
 
 var anyTopic = driver.Queue{Kind: driver.Topic}
@@ -71,23 +73,19 @@ func (s *session) findOrCreateStream(ctx context.Context, config jetstream.Strea
 		})
 }
 
-// declareStream leaves an existing stream as it is, but for adding subjects, so an operator's changes stay.
+// declareStream leaves an existing stream as it is, but for what [reconcile] changes, so an operator's changes stay.
 func (s *session) declareStream(ctx context.Context, q driver.Queue, subjects ...string) (stream jetstream.Stream, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, declareTime)
 	defer cancel()
-	want := s.names.streamOf(q)
+	want := s.version.adapt(s.names.streamOf(q), q)
 	want.Subjects = append(want.Subjects, subjects...)
 	err := s.call(ctx, func(ctx context.Context) (err error) {
 		if stream, err = s.findOrCreateStream(ctx, want); err != nil {
 			return err
 		}
-		has := stream.CachedInfo().Config
-		if (has.Description == transient) != (want.Description == transient) || has.Retention != want.Retention || has.Storage != want.Storage && want.Description != transient {
-			return refusal{fmt.Errorf("its stream %s has another retention, storage or description than this kind of queue", want.Name)}
-		}
-		if lacking := slices.DeleteFunc(want.Subjects, func(subject string) bool { return slices.Contains(has.Subjects, subject) }); len(lacking) > 0 {
-			has.Subjects = append(has.Subjects, lacking...)
-			stream, err = s.js.UpdateStream(ctx, has)
+		config, changed, err := reconcile(stream.CachedInfo().Config, want)
+		if changed {
+			stream, err = s.js.UpdateStream(ctx, config)
 		}
 		return err
 	})
@@ -95,6 +93,22 @@ func (s *session) declareStream(ctx context.Context, q driver.Queue, subjects ..
 		return nil, fmt.Errorf("declare %s%s: %w", s.names.prefix, q.Name, err)
 	}
 	return stream, nil
+}
+
+// reconcile adds the subjects that a stream lacks, and undoes what [version.adapt] did for an older server.
+func reconcile(has, want jetstream.StreamConfig) (_ jetstream.StreamConfig, changed bool, _ error) {
+	if changed = has.Retention == jetstream.LimitsPolicy && want.Retention == jetstream.InterestPolicy; changed {
+		has.Retention, has.MaxAge = want.Retention, want.MaxAge
+	}
+	if (has.Description == transient) != (want.Description == transient) || has.Retention != want.Retention || has.Storage != want.Storage && want.Description != transient {
+		return has, false, refusal{fmt.Errorf("its stream %s has another retention, storage or description than this kind of queue", want.Name)}
+	}
+	for _, subject := range want.Subjects {
+		if !slices.Contains(has.Subjects, subject) {
+			has.Subjects, changed = append(has.Subjects, subject), true
+		}
+	}
+	return has, changed, nil
 }
 
 // A tap is a consumer on the server, through which a queue gets some or all of its messages.
