@@ -170,6 +170,11 @@ func (s *session) declareTap(ctx context.Context, t tap) (_ *jetstream.ConsumerI
 	case err != nil:
 		return nil, false, err
 	case info == nil:
+		// A member that restarts with a consumer from its disk may refuse the leader's newer state, and later
+		// drop the messages that were held meanwhile. A work queue can do without, since it keeps all that is
+		// unacknowledged. The other streams keep only what a consumer awaits, so theirs must stay on disk.
+		has := stream.CachedInfo().Config
+		t.config.MemoryStorage = has.Replicas > 1 && has.Retention == jetstream.WorkQueuePolicy
 		return nil, true, s.call(ctx, func(ctx context.Context) error { _, err := stream.CreateConsumer(ctx, t.config); return err })
 	case info.Config.FilterSubject != t.config.FilterSubject:
 		return nil, false, fmt.Errorf("%w: the queue is subscribed to %s; give the subscription a new id, or retire it first", driver.ErrRefused, info.Config.FilterSubject)
