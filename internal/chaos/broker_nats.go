@@ -95,8 +95,8 @@ func (b *natsBroker) depths(ctx context.Context) (map[string]int, error) {
 		return nil, err
 	}
 	for _, s := range streams {
-		if s.leads() && s.holdsPrivateQueues() {
-			depths[s.Name] = s.wanted()
+		if slices.Contains(s.Config.Subjects, queuePrefix+"~private.>") {
+			depths[s.Name] += s.wanted()
 		}
 	}
 	return depths, eachHasLeader(streams)
@@ -106,39 +106,29 @@ func (b *natsBroker) depths(ctx context.Context) (map[string]int, error) {
 type natsStream struct {
 	Name    string
 	Cluster struct{ Leader string }
-	Config  struct {
-		Subjects  []string
-		Retention string
-	}
-	State struct {
-		Messages  int
-		Consumers int    `json:"consumer_count"`
-		Last      uint64 `json:"last_seq"`
+	Config  struct{ Subjects []string }
+	State   struct {
+		Last uint64 `json:"last_seq"`
 	}
 	Consumers []struct {
+		Cluster struct{ Leader string }
 		Ready   int `json:"num_pending"`
 		Unacked int `json:"num_ack_pending"`
 	} `json:"consumer_detail"`
 	member *testserver.NATSServer
 }
 
-// wanted counts the messages that are not yet acknowledged. On an old server, the stream keeps the others too.
+// wanted counts the messages that are wanted by the consumers which this member leads.
 func (s natsStream) wanted() (n int) {
-	if s.Config.Retention != "limits" {
-		return s.State.Messages
-	}
 	for _, c := range s.Consumers {
-		n += c.Ready + c.Unacked
+		if c.Cluster.Leader == "" || c.Cluster.Leader == s.member.Name() {
+			n += c.Ready + c.Unacked
+		}
 	}
 	return n
 }
 
 func (s natsStream) leads() bool { return s.Cluster.Leader == s.member.Name() }
-
-// holdsPrivateQueues is false once the last is deleted, whatever the server has yet to remove.
-func (s natsStream) holdsPrivateQueues() bool {
-	return s.State.Consumers > 0 && slices.Contains(s.Config.Subjects, queuePrefix+"~private.>")
-}
 
 // streams asks each running member for its replicas.
 func (b *natsBroker) streams(ctx context.Context) (streams []natsStream, err error) {

@@ -3,7 +3,6 @@ package nats
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"sync"
@@ -177,17 +176,6 @@ func declareBlobStream(ctx context.Context, s *session, config jetstream.StreamC
 
 func (s blobStream) publish(ctx context.Context, msg *natsio.Msg) error {
 	return s.call(ctx, func(ctx context.Context) error { _, err := s.js.PublishMsg(ctx, msg); return err })
-}
-
-// next returns the first message from a sequence number on that matches a filter, or nil.
-func (s blobStream) next(ctx context.Context, filter string, from uint64) (msg *jetstream.RawStreamMsg, _ error) {
-	err := s.call(ctx, func(ctx context.Context) (err error) {
-		if msg, err = s.stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(filter)); errors.Is(err, jetstream.ErrMsgNotFound) {
-			return nil
-		}
-		return err
-	})
-	return msg, err
 }
 
 func (s blobStream) purge(ctx context.Context, subject string) error {

@@ -81,7 +81,7 @@ func (m markers) list(ctx context.Context, folder string, yield func(blobstore.N
 	var walk func(branch string, depth int, known string) (more bool, _ error)
 	walk = func(branch string, depth int, known string) (bool, error) {
 		if !strings.HasPrefix(known, branch) {
-			msg, err := m.next(ctx, branch+">", earlier.start(branch))
+			msg, err := m.next(ctx, m.stream, branch+">", earlier.start(branch))
 			if msg == nil {
 				return err == nil, err
 			}

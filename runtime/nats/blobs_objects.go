@@ -56,7 +56,7 @@ func (o objects) put(ctx context.Context, key string, data []byte) (err error) {
 }
 
 func (o objects) get(ctx context.Context, key string) (data []byte, _ error) {
-	msg, err := o.next(ctx, o.infoOf(key), 1)
+	msg, err := o.next(ctx, o.stream, o.infoOf(key), 1)
 	if err != nil {
 		return nil, err
 	} else if msg == nil {
@@ -67,7 +67,7 @@ func (o objects) get(ctx context.Context, key string) (data []byte, _ error) {
 		return nil, fmt.Errorf("%w: %w", jetstream.ErrBadObjectMeta, err)
 	}
 	for from := uint64(1); uint64(len(data)) < info.Size; from = msg.Sequence + 1 {
-		if msg, err = o.next(ctx, o.chunksOf(info.NUID), from); err != nil {
+		if msg, err = o.next(ctx, o.stream, o.chunksOf(info.NUID), from); err != nil {
 			return nil, err
 		} else if msg == nil {
 			break

@@ -71,8 +71,11 @@ func newConn(ctx context.Context, s *session, link *outage.Tracker) (*conn, erro
 		}
 	})
 	// Locks wait for the server, and leases must not wait for them.
-	go c.every(c.maintain)
-	go c.every(c.keepLocks)
+	go c.every(tick, c.maintain)
+	go c.every(tick, c.keepLocks)
+	if s.version.trims() {
+		go c.every(trimTime, c.trimShared)
+	}
 	return c, nil
 }
 
@@ -84,8 +87,8 @@ func (c *conn) expelled() error {
 	return fmt.Errorf("the server has ended the connection for good, so the node must be restarted: %w", cmp.Or(c.nc.LastError(), natsio.ErrConnectionClosed))
 }
 
-func (c *conn) every(work func()) {
-	for outage.Sleep(c.life, tick) {
+func (c *conn) every(pause time.Duration, work func()) {
+	for outage.Sleep(c.life, pause) {
 		work()
 	}
 }
@@ -124,6 +127,15 @@ func (c *conn) keepLocks() {
 	}
 	if err := errors.Join(c.locks.keep(c.life, locks...), c.listQueues(c.life)); c.life.Err() == nil && c.nc.IsConnected() {
 		_ = c.link.Report(err)
+	}
+}
+
+func (c *conn) trimShared() {
+	if c.isClosing() || c.locks.keep(c.life, trimLock) != nil || !c.locks.holds(trimLock) {
+		return
+	}
+	if err := errors.Join(c.trim(c.life, c.names.topics), c.trim(c.life, c.names.private)); err != nil && c.Health() == nil {
+		c.logger.Warn("could not remove handled events and replies from nats; will try again", "error", err)
 	}
 }
 

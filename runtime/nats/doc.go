@@ -16,13 +16,12 @@
 // # Streams
 //
 // A durable queue is a work-queue stream on file, and a transient one is in memory unless it is
-// replicated. Each has one pull consumer, which all replicas share.
+// replicated. Each has one pull consumer, which all replicas share. In a cluster, that is in memory.
 //
-// Topics are one stream, and private queues another. Both keep a message only until all
-// their consumers for it have acknowledged it. A server before 2.9.16 cannot be trusted with
-// that, so there they keep every message, for seven days and for five minutes. A subscription has
-// a consumer there beside that of its own queue, and a private queue has nothing else. The server
-// deletes the consumer of a private queue after five minutes without its node.
+// Topics are one stream, and private queues another. A subscription has a consumer there beside
+// that of its own queue, and a private queue has nothing else. The server deletes the consumer of a
+// private queue after five minutes without its node. One of the nodes trims both streams, up to the first
+// message that a consumer still wants. On a server before 2.9.16 they keep each message for a time instead.
 //
 // A key-value bucket holds the locks, and the list of queues that each node consumes.
 //

@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -133,19 +134,25 @@ func (r *reader) Next(ctx context.Context, limit int) (batch []driver.Message, _
 // fetch asks for the first message at or after each of the next n places, all at once. It is nil where there is none.
 func (r *reader) fetch(ctx context.Context, n int) ([]*jetstream.RawStreamMsg, error) {
 	found := make([]*jetstream.RawStreamMsg, n)
-	return found, r.call(ctx, func(ctx context.Context) error {
-		var group errgroup.Group
-		for i := range found {
-			group.Go(func() (err error) {
-				found[i], err = r.stream.GetMsg(ctx, r.next+uint64(i), jetstream.WithGetMsgSubject(">"))
-				if errors.Is(err, jetstream.ErrMsgNotFound) {
-					return nil
-				}
-				return err
-			})
+	var group errgroup.Group
+	for i := range found {
+		group.Go(func() (err error) {
+			found[i], err = r.session.next(ctx, r.stream, "", r.next+uint64(i))
+			return err
+		})
+	}
+	return found, group.Wait()
+}
+
+// next returns the first message from a place on that matches a filter, which may be empty. It is nil if there is none.
+func (s *session) next(ctx context.Context, stream jetstream.Stream, filter string, from uint64) (msg *jetstream.RawStreamMsg, _ error) {
+	err := s.call(ctx, func(ctx context.Context) (err error) {
+		if msg, err = stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(cmp.Or(filter, ">"))); errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil
 		}
-		return group.Wait()
+		return err
 	})
+	return msg, err
 }
 
 func (r *reader) Remove(ctx context.Context, indexes []int) error {

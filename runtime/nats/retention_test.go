@@ -3,11 +3,11 @@ package nats_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	natsio "github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/matsgen/matsgen/internal/testserver"
@@ -60,33 +60,44 @@ func TestEventsThatAStoppingServerConfirmsAreKept(t *testing.T) {
 	}
 }
 
-func TestTopicsAreKeptByInterestOnceTheServerCan(t *testing.T) {
+func TestAnEventStaysUntilEverySubscriberHasIt(t *testing.T) {
 	t.Parallel()
 	server := testserver.NATS(t)
 	c := drivertest.ConnectBroker(t, nats.New(server.URL()))
 	js, stream := streamWith(t, server, c.Prefix+"~topic.>")
 	config := stream.CachedInfo().Config
-	if js.Conn().ConnectedServerVersion() == "2.9.10" {
-		if config.Retention != jetstream.LimitsPolicy || config.MaxAge != 7*24*time.Hour {
-			t.Errorf("an old server keeps events by %v, for %v", config.Retention, config.MaxAge)
+	if strings.HasPrefix(js.Conn().ConnectedServerVersion(), "2.9.") {
+		if config.MaxAge != 7*24*time.Hour {
+			t.Errorf("an old server keeps events for %v", config.MaxAge)
 		}
 		return
 	}
-	events, subscription := c.ListenTo(driver.Source{Queue: work, Prefetch: 1, Topic: news.Name, Paused: true})
-	config.Retention, config.MaxAge = jetstream.LimitsPolicy, time.Hour
+	config.Description, config.MaxAge = "aged", time.Hour // as before an upgrade
 	_, err := js.UpdateStream(t.Context(), config)
 	check(t, err)
-	_, err = js.PublishMsg(t.Context(), &natsio.Msg{Subject: c.Prefix + "~topic.in.envelope." + news.Name, Header: natsio.Header{"Mats-Id": {"before"}}})
-	check(t, err)
+	awaitFirst := func(place uint64) {
+		testserver.Eventually(t, fmt.Sprint("the stream to begin at ", place, ", without an age limit"), func() bool {
+			info, err := stream.Info(t.Context())
+			return err == nil && info.State.FirstSeq == place && info.Config.MaxAge == 0
+		})
+	}
 
-	c.Send(news, "after") // which declares the stream
-	subscription.SetPrefetch(1)
-	c.Expect(events, "before").Ack()
-	c.Expect(events, "after").Ack()
-	testserver.Eventually(t, "an empty stream without an age limit", func() bool {
-		info, err := stream.Info(t.Context())
-		return err == nil && info.State.Msgs == 0 && info.Config.MaxAge == 0
-	})
+	check(t, c.Mark(t.Context(), "idle"))
+	other := driver.Queue{Name: "other", Kind: driver.Topic}
+	holding, _ := c.ListenTo(driver.Source{Queue: work, Prefetch: 9, Topic: news.Name})
+	paused, subscription := c.ListenTo(driver.Source{Queue: driver.Queue{Name: "paused"}, Prefetch: 9, Topic: other.Name, Paused: true})
+	c.Send(news, "1", "2", "3")
+	c.Send(other, "4")
+	c.Send(news, "5", "6")
+	c.Expect(holding, "1").Ack()
+	second := c.Expect(holding, "2")
+	skipTo(t, holding, "6")
+	awaitFirst(2)
+	second.Ack()
+	awaitFirst(4)
+	subscription.SetPrefetch(9)
+	c.Expect(paused, "4").Ack()
+	awaitFirst(6)
 }
 
 func TestALimitOnAQueueRefusesNewMessages(t *testing.T) {

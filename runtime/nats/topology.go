@@ -26,7 +26,7 @@ const (
 // streamOf returns the stream that takes a destination's messages.
 func (n names) streamOf(q driver.Queue) jetstream.StreamConfig {
 	// If an operator sets a limit, a full stream must refuse messages rather than drop confirmed ones.
-	config := jetstream.StreamConfig{Retention: jetstream.InterestPolicy, Discard: jetstream.DiscardNew}
+	config := jetstream.StreamConfig{Discard: jetstream.DiscardNew}
 	switch q.Kind {
 	case driver.Transient:
 		config.Description, config.Storage, config.MaxMsgs, config.Discard = transient, jetstream.MemoryStorage, maxTransient, jetstream.DiscardOld
@@ -97,8 +97,8 @@ func (s *session) declareStream(ctx context.Context, q driver.Queue, subjects ..
 
 // reconcile adds the subjects that a stream lacks, and undoes what [version.adapt] did for an older server.
 func reconcile(has, want jetstream.StreamConfig) (_ jetstream.StreamConfig, changed bool, _ error) {
-	if changed = has.Retention == jetstream.LimitsPolicy && want.Retention == jetstream.InterestPolicy; changed {
-		has.Retention, has.MaxAge = want.Retention, want.MaxAge
+	if changed = has.Description == aged && want.Description != aged; changed {
+		has.Description, has.MaxAge = want.Description, want.MaxAge
 	}
 	if (has.Description == transient) != (want.Description == transient) || has.Retention != want.Retention || has.Storage != want.Storage && want.Description != transient {
 		return has, false, refusal{fmt.Errorf("its stream %s has another retention, storage or description than this kind of queue", want.Name)}
@@ -187,9 +187,9 @@ func (s *session) declareTap(ctx context.Context, t tap) (_ *jetstream.ConsumerI
 	case err != nil:
 		return nil, false, err
 	case info == nil:
-		// A member that restarts with a consumer from its disk may refuse the leader's newer state, and later
-		// drop the messages that were held meanwhile. A work queue can do without, since it keeps all that is
-		// unacknowledged. The other streams keep only what a consumer awaits, so theirs must stay on disk.
+		// A member that meets a work queue's removals as it restarts applies them to the consumer on its disk,
+		// refuses the leader's newer state, and once it leads forgets the messages that were held meanwhile.
+		// Such a consumer need not be on disk, since its stream has just what is unacknowledged.
 		has := stream.CachedInfo().Config
 		t.config.MemoryStorage = has.Replicas > 1 && has.Retention == jetstream.WorkQueuePolicy
 		return nil, true, s.call(ctx, func(ctx context.Context) error { _, err := stream.CreateConsumer(ctx, t.config); return err })

@@ -32,14 +32,19 @@ func (v version) check(clustered bool) error {
 	return nil
 }
 
-// eventLife is how long a stream of topics that is not kept by interest holds an event.
-const eventLife = 7 * 24 * time.Hour
+// trims is false for a server on which a purge can also remove later messages.
+func (v version) trims() bool { return !v.before("2.9.16") }
 
-// adapt has an old server keep messages for a time, rather than by interest. When it stops
-// or is killed, it would drop some that a consumer still wants.
+const (
+	// aged is the description of a shared stream that cannot be trimmed, and eventLife is how long that of the topics then keeps an event.
+	aged      = "aged"
+	eventLife = 7 * 24 * time.Hour
+)
+
+// adapt has a shared stream keep its messages for a time, if it cannot be trimmed.
 func (v version) adapt(config jetstream.StreamConfig, q driver.Queue) jetstream.StreamConfig {
-	if config.Retention == jetstream.InterestPolicy && v.before("2.9.16") {
-		if config.Retention, config.MaxAge = jetstream.LimitsPolicy, eventLife; q.Kind == driver.Private {
+	if !q.Kind.Shared() && !v.trims() {
+		if config.Description, config.MaxAge = aged, eventLife; q.Kind == driver.Private {
 			config.MaxAge = privateLife
 		}
 	}
