@@ -74,7 +74,10 @@ func newConn(ctx context.Context, s *session, link *outage.Tracker) (*conn, erro
 	go c.every(tick, c.maintain)
 	go c.every(tick, c.keepLocks)
 	if s.version.trims() {
-		go c.every(trimTime, c.trimShared)
+		for _, name := range []string{s.names.topics, s.names.private} {
+			t := &trimmer{session: s, name: name}
+			go c.every(trimTime, func() { c.trim(t) })
+		}
 	}
 	return c, nil
 }
@@ -130,12 +133,12 @@ func (c *conn) keepLocks() {
 	}
 }
 
-func (c *conn) trimShared() {
+func (c *conn) trim(t *trimmer) {
 	if c.isClosing() || c.locks.keep(c.life, trimLock) != nil || !c.locks.holds(trimLock) {
 		return
 	}
-	if err := errors.Join(c.trim(c.life, c.names.topics), c.trim(c.life, c.names.private)); err != nil && c.Health() == nil {
-		c.logger.Warn("could not remove handled events and replies from nats; will try again", "error", err)
+	if err := t.trim(c.life); err != nil && c.Health() == nil {
+		c.logger.Warn("could not remove the handled messages of a nats stream; will try again", "stream", t.name, "error", err)
 	}
 }
 

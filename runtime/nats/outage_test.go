@@ -152,13 +152,17 @@ func TestASubscriptionCannotChangeItsTopic(t *testing.T) {
 	}
 }
 
+func clusterIsRefused(nc *natsio.Conn) bool {
+	return strings.HasPrefix(nc.ConnectedServerVersion(), "2.9.") || strings.HasPrefix(nc.ConnectedServerVersion(), "2.10.")
+}
+
 func TestAClusterOutlastsItsLeaders(t *testing.T) {
 	t.Parallel()
 	cluster, err := testserver.StartNATSCluster(t.Context(), 3)
 	testserver.Require(t, err)
 	defer cluster.Close()
 	nc, js := connectPlainly(t, cluster.URL())
-	if strings.HasPrefix(nc.ConnectedServerVersion(), "2.9.") {
+	if clusterIsRefused(nc) {
 		wantRefusal(t, nats.New(cluster.URL()), "can lose messages")
 		return
 	}

@@ -20,28 +20,37 @@ func TestAMemberLearnsWhatWasDeliveredWhileItWasDown(t *testing.T) {
 	testserver.Require(t, err)
 	defer cluster.Close()
 	nc, js := connectPlainly(t, cluster[0].URL())
-	if strings.HasPrefix(nc.ConnectedServerVersion(), "2.9.") {
+	if clusterIsRefused(nc) {
 		t.Skip("a cluster of this version is refused")
 	}
 	c, member := drivertest.ConnectBroker(t, nats.New(cluster[0].URL())), cluster[2]
 	type queue struct {
-		driver.Queue
-		stream      string
-		deliveries  <-chan driver.Delivery
-		first, held driver.Delivery
+		to               driver.Queue
+		stream, consumer string
+		deliveries       <-chan driver.Delivery
+		first, held      driver.Delivery
 	}
 	queues := make([]*queue, 12)
 	for i := range queues {
-		q := &queue{Queue: driver.Queue{Name: fmt.Sprint("queue", i)}}
-		q.deliveries, _ = c.Listen(q.Queue, 50)
-		q.stream, err = js.StreamNameBySubject(t.Context(), c.Prefix+"~queue."+q.Name)
+		source := driver.Source{Queue: driver.Queue{Name: fmt.Sprint("queue", i)}, Prefetch: 50}
+		if i%3 == 0 {
+			source.Topic = fmt.Sprint("topic", i)
+		}
+		q := &queue{to: source.Queue, consumer: "work"}
+		q.deliveries, _ = c.ListenTo(source)
+		q.stream, err = js.StreamNameBySubject(t.Context(), c.Prefix+"~queue."+q.to.Name)
 		check(t, err)
+		if source.Topic != "" { // A subscription's consumer is named as its own stream is.
+			q.to, q.consumer = driver.Queue{Name: source.Topic, Kind: driver.Topic}, q.stream
+			q.stream, err = js.StreamNameBySubject(t.Context(), c.Prefix+"~topic.>")
+			check(t, err)
+		}
 		queues[i] = q
 	}
 	lead := func(to *testserver.NATSServer) {
 		placement := fmt.Appendf(nil, `{"placement":{"preferred":%q}}`, to.Name())
 		for _, q := range queues {
-			for _, api := range [][2]string{{"STREAM", q.stream}, {"CONSUMER", q.stream + ".work"}} {
+			for _, api := range [][2]string{{"STREAM", q.stream}, {"CONSUMER", q.stream + "." + q.consumer}} {
 				testserver.Eventually(t, "a change of leader", func() bool {
 					info, err := nc.Request("$JS.API."+api[0]+".INFO."+api[1], nil, time.Second)
 					if err == nil && strings.Contains(string(info.Data), `"leader":"`+to.Name()) {
@@ -54,14 +63,14 @@ func TestAMemberLearnsWhatWasDeliveredWhileItWasDown(t *testing.T) {
 		}
 	}
 	pass := func(q *queue, n int) {
-		c.Send(q.Queue, slices.Repeat([]string{"passing"}, n)...)
+		c.Send(q.to, slices.Repeat([]string{"passing"}, n)...)
 		for range n {
 			c.Expect(q.deliveries, "passing").Ack()
 		}
 	}
 	lead(cluster[0])
 	for _, q := range queues {
-		c.Send(q.Queue, "first")
+		c.Send(q.to, "first")
 		q.first = c.Expect(q.deliveries, "first")
 	}
 	for _, q := range queues {
@@ -69,7 +78,7 @@ func TestAMemberLearnsWhatWasDeliveredWhileItWasDown(t *testing.T) {
 	}
 	check(t, member.Kill())
 	for _, q := range queues {
-		c.Send(q.Queue, "held")
+		c.Send(q.to, "held")
 		q.held = c.Expect(q.deliveries, "held")
 		for range 400 { // The leader replaces its log with a snapshot.
 			pass(q, 1)

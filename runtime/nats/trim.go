@@ -2,6 +2,7 @@ package nats
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -11,53 +12,96 @@ const (
 	// trimTime is the time between two trims, and trimLock lets one connection do them.
 	trimTime = 5 * time.Second
 	trimLock = "~trim"
+	// longestDeferral bounds the wait for a good moment, which never comes while a consumer stays behind.
+	longestDeferral = time.Minute
 )
 
-// trim removes the start of a shared stream, up to the first message that a consumer still wants.
+// A trimmer removes the start of a shared stream, up to the first message that a consumer still wants.
 //
 // Interest retention would do that message by message. But a member of a cluster that meets such a removal
 // as it restarts forgets which later messages are unacknowledged, and loses them once it leads.
-func (s *session) trim(ctx context.Context, name string) error {
-	stream, err := s.stream(ctx, name)
+type trimmer struct {
+	*session
+	name string
+	// deferred is since when the trim has been put off, or zero.
+	deferred time.Time
+}
+
+func (t *trimmer) trim(ctx context.Context) error {
+	stream, err := t.stream(ctx, t.name)
 	if stream == nil || stream.CachedInfo().State.Msgs <= 1 {
 		return err
 	}
 	// A consumer that is created from now on begins later. The last message stays, since some
 	// servers empty a stream without regard to what has just arrived.
-	state := stream.CachedInfo().State
-	keep := state.LastSeq
-	var consumers []string
-	err = s.call(ctx, func(ctx context.Context) error {
-		names := stream.ConsumerNames(ctx) // Unlike their figures, these include a consumer without a leader.
-		for name := range names.Name() {
-			consumers = append(consumers, name)
-		}
-		return names.Err()
-	})
-	for i := 0; i < len(consumers) && err == nil && keep > state.FirstSeq; i++ {
-		var wanted *jetstream.RawStreamMsg
-		if wanted, err = s.firstWanted(ctx, stream, consumers[i]); wanted != nil {
-			keep = min(keep, wanted.Sequence)
-		}
-	}
-	if err != nil || keep <= state.FirstSeq {
+	began := stream.CachedInfo()
+	keep := began.State.LastSeq
+	consumers, err := t.consumerNames(ctx, stream)
+	if err != nil {
 		return err
 	}
-	return s.call(ctx, func(ctx context.Context) error { return stream.Purge(ctx, jetstream.WithPurgeSequence(keep)) })
+	var unattended bool
+	for _, name := range consumers {
+		info, err := t.consumerInfo(ctx, t.name, name)
+		if info == nil { // It may be gone, but a member that has just started says the same.
+			return err
+		}
+		wanted, err := t.firstWanted(ctx, stream, info)
+		if keep = min(keep, wanted); err != nil || keep <= began.State.FirstSeq {
+			return err
+		}
+		unattended = unattended || info.NumAckPending > 0 && info.NumWaiting == 0
+	}
+	if t.defers(unattended, time.Now()) {
+		return nil
+	}
+	if stream, err = t.stream(ctx, t.name); stream == nil || !stream.CachedInfo().Created.Equal(began.Created) {
+		return err
+	}
+	return t.call(ctx, func(ctx context.Context) error { return stream.Purge(ctx, jetstream.WithPurgeSequence(keep)) })
 }
 
-// firstWanted asks the stream, since a consumer counts what waits in a replica that may lag. It is nil if there is none.
-func (s *session) firstWanted(ctx context.Context, stream jetstream.Stream, consumer string) (*jetstream.RawStreamMsg, error) {
-	info, err := s.consumerInfo(ctx, stream.CachedInfo().Config.Name, consumer)
-	if info == nil {
-		return nil, err
+// defers puts a trim off while a consumer has open messages and nobody pulls. They may have been
+// given back, and a purge would have them wait out a lease, during which later ones overtake them.
+func (t *trimmer) defers(unattended bool, now time.Time) bool {
+	if t.deferred.IsZero() {
+		t.deferred = now
 	}
-	var done uint64
-	switch {
-	case info.NumAckPending == 0:
-		done = info.Delivered.Stream
-	case info.NumWaiting > 0: // Otherwise messages may be waiting to come again, and a purge would let later ones overtake them.
-		done = info.AckFloor.Stream
+	if !unattended || now.Sub(t.deferred) >= longestDeferral {
+		t.deferred = time.Time{}
 	}
-	return s.next(ctx, stream, info.Config.FilterSubject, done+1)
+	return !t.deferred.IsZero()
+}
+
+// consumerNames includes a consumer without a leader, which a list of their figures would leave out.
+func (s *session) consumerNames(ctx context.Context, stream jetstream.Stream) (names []string, _ error) {
+	err := s.call(ctx, func(ctx context.Context) error {
+		list := stream.ConsumerNames(ctx)
+		for name := range list.Name() {
+			names = append(names, name)
+		}
+		return list.Err()
+	})
+	return names, err
+}
+
+// firstWanted asks the stream, since a consumer counts what waits in a replica that may lag.
+func (s *session) firstWanted(ctx context.Context, stream jetstream.Stream, c *jetstream.ConsumerInfo) (place uint64, _ error) {
+	done, filters := c.AckFloor.Stream, c.Config.FilterSubjects
+	if c.NumAckPending == 0 {
+		done = c.Delivered.Stream
+	}
+	if len(filters) == 0 {
+		filters = []string{c.Config.FilterSubject}
+	}
+	place = math.MaxUint64
+	for _, filter := range filters {
+		msg, err := s.next(ctx, stream, filter, done+1)
+		if err != nil {
+			return 0, err
+		} else if msg != nil {
+			place = min(place, msg.Sequence)
+		}
+	}
+	return place, nil
 }
