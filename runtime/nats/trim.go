@@ -12,8 +12,8 @@ const (
 	// trimTime is the time between two trims, and trimLock lets one connection do them.
 	trimTime = 5 * time.Second
 	trimLock = "~trim"
-	// longestDeferral bounds the wait for a good moment, which never comes while a consumer stays behind.
-	longestDeferral = time.Minute
+	// maxDeferrals bounds the wait for a good moment, which never comes while a consumer stays behind.
+	maxDeferrals = int(time.Minute / trimTime)
 )
 
 // A trimmer removes the start of a shared stream, up to the first message that a consumer still wants.
@@ -23,37 +23,19 @@ const (
 type trimmer struct {
 	*session
 	name string
-	// deferred is since when the trim has been put off, or zero.
-	deferred time.Time
+	// deferrals counts the trims in a row that have been put off.
+	deferrals int
 }
 
 func (t *trimmer) trim(ctx context.Context) error {
 	stream, err := t.stream(ctx, t.name)
-	if stream == nil || stream.CachedInfo().State.Msgs <= 1 {
+	if stream == nil {
 		return err
 	}
-	// A consumer that is created from now on begins later. The last message stays, since some
-	// servers empty a stream without regard to what has just arrived.
 	began := stream.CachedInfo()
-	keep := began.State.LastSeq
-	consumers, err := t.consumerNames(ctx, stream)
-	if err != nil {
+	keep, unattended, err := t.firstKept(ctx, stream)
+	if err != nil || !t.due(keep > began.State.FirstSeq, unattended) {
 		return err
-	}
-	var unattended bool
-	for _, name := range consumers {
-		info, err := t.consumerInfo(ctx, t.name, name)
-		if info == nil { // It may be gone, but a member that has just started says the same.
-			return err
-		}
-		wanted, err := t.firstWanted(ctx, stream, info)
-		if keep = min(keep, wanted); err != nil || keep <= began.State.FirstSeq {
-			return err
-		}
-		unattended = unattended || info.NumAckPending > 0 && info.NumWaiting == 0
-	}
-	if t.defers(unattended, time.Now()) {
-		return nil
 	}
 	if stream, err = t.stream(ctx, t.name); stream == nil || !stream.CachedInfo().Created.Equal(began.Created) {
 		return err
@@ -61,16 +43,41 @@ func (t *trimmer) trim(ctx context.Context) error {
 	return t.call(ctx, func(ctx context.Context) error { return stream.Purge(ctx, jetstream.WithPurgeSequence(keep)) })
 }
 
-// defers puts a trim off while a consumer has open messages and nobody pulls. They may have been
-// given back, and a purge would have them wait out a lease, during which later ones overtake them.
-func (t *trimmer) defers(unattended bool, now time.Time) bool {
-	if t.deferred.IsZero() {
-		t.deferred = now
+// due puts a trim off while a consumer is unattended. Its messages may have been given back,
+// and a purge would have them wait out a lease, during which later ones overtake them.
+func (t *trimmer) due(removable, unattended bool) bool {
+	if removable && unattended && t.deferrals < maxDeferrals {
+		t.deferrals++
+		return false
 	}
-	if !unattended || now.Sub(t.deferred) >= longestDeferral {
-		t.deferred = time.Time{}
+	t.deferrals = 0
+	return removable
+}
+
+// firstKept returns the place before which no consumer wants a message. One is unattended if it has open messages and nobody pulls.
+func (s *session) firstKept(ctx context.Context, stream jetstream.Stream) (keep uint64, unattended bool, _ error) {
+	// A consumer that is created from now on begins later. The last message stays, since some
+	// servers empty a stream without regard to what has just arrived.
+	name, state := stream.CachedInfo().Config.Name, stream.CachedInfo().State
+	if keep = state.LastSeq; state.Msgs <= 1 {
+		return 0, false, nil
 	}
-	return !t.deferred.IsZero()
+	consumers, err := s.consumerNames(ctx, stream)
+	if err != nil {
+		return 0, false, err
+	}
+	for _, consumer := range consumers {
+		info, err := s.consumerInfo(ctx, name, consumer)
+		if info == nil { // It may be gone, but a member that has just started says the same.
+			return 0, false, err
+		}
+		wanted, err := s.firstWanted(ctx, stream, info)
+		if keep = min(keep, wanted); err != nil || keep <= state.FirstSeq {
+			return 0, false, err
+		}
+		unattended = unattended || info.NumAckPending > 0 && info.NumWaiting == 0
+	}
+	return keep, unattended, nil
 }
 
 // consumerNames includes a consumer without a leader, which a list of their figures would leave out.

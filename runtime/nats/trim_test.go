@@ -1,19 +1,26 @@
 package nats
 
-import (
-	"testing"
-	"time"
-)
+import "testing"
 
 func TestATrimIsDeferredForAWhileOnly(t *testing.T) {
 	var trims trimmer
-	began := time.Now()
 	for _, step := range []struct {
-		second           time.Duration
-		unattended, want bool
-	}{{0, false, false}, {5, true, true}, {10, false, false}, {15, true, true}, {70, true, true}, {75, true, false}, {80, true, true}} {
-		if got := trims.defers(step.unattended, began.Add(step.second*time.Second)); got != step.want {
-			t.Errorf("at second %d, got %t", step.second, got)
+		name                        string
+		times                       int
+		removable, unattended, want bool
+	}{
+		{"all consumers are attended", 2, true, false, true},
+		{"one is not", maxDeferrals, true, true, false},
+		{"the wait is over", 1, true, true, true},
+		{"a new wait begins", maxDeferrals - 1, true, true, false},
+		{"there is nothing to remove", 1, false, false, false},
+		{"the next wait is a whole one", maxDeferrals, true, true, false},
+		{"the consumer is attended again", 1, true, false, true},
+	} {
+		for i := range step.times {
+			if got := trims.due(step.removable, step.unattended); got != step.want {
+				t.Fatalf("%s: trim %d is due: %t", step.name, i, got)
+			}
 		}
 	}
 }
