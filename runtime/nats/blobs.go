@@ -116,12 +116,12 @@ func (b *blobBucket) prepare(ctx context.Context) (_ *blobStreams, err error) {
 	switch {
 	case closed:
 		return nil, natsio.ErrConnectionClosed
-	case streams != nil:
-		return streams, ctx.Err()
-	case s == nil:
+	case !s.usable():
 		if s, err = b.connect(ctx); err != nil {
 			return nil, err
 		}
+	case streams != nil:
+		return streams, ctx.Err()
 	}
 	streams = new(blobStreams)
 	if streams.objects, err = declareObjects(ctx, s); err == nil {
@@ -136,6 +136,9 @@ func (b *blobBucket) prepare(ctx context.Context) (_ *blobStreams, err error) {
 	return streams, nil
 }
 
+// usable is false after some errors of the server's, from which the library never reconnects.
+func (s *session) usable() bool { return s != nil && !s.nc.IsClosed() }
+
 // connect keeps the first of the sessions that several callers may open at once.
 func (b *blobBucket) connect(ctx context.Context) (*session, error) {
 	s, err := b.broker.open(ctx, b.client)
@@ -144,7 +147,7 @@ func (b *blobBucket) connect(ctx context.Context) (*session, error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.session == nil {
+	if !b.session.usable() {
 		b.session = s
 	}
 	if b.closed || b.session != s {

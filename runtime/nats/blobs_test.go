@@ -15,6 +15,7 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/driver/drivertest"
 	"github.com/matsgen/matsgen/runtime/internal/blobstore/blobtest"
 	"github.com/matsgen/matsgen/runtime/nats"
 )
@@ -146,5 +147,20 @@ func TestBlobsOutlastTheirServerUntilClosed(t *testing.T) {
 	check(t, store.Close())
 	if _, err := store.Get(ctx, key); !errors.Is(err, natsio.ErrConnectionClosed) {
 		t.Errorf("a closed store gave %v", err)
+	}
+}
+
+func TestBlobsReplaceAConnectionThatTheServerHasEnded(t *testing.T) {
+	t.Parallel()
+	server, made := testserver.OwnNATS(t, testserver.NATSConfig("max_control_line: 400")), make(chan *natsio.Conn, 2)
+	store := nats.New(server.URL(), natsio.ConnectHandler(func(nc *natsio.Conn) { made <- nc })).Blobs("")
+	defer store.Close()
+	key, err := store.Put(t.Context(), []byte("kept"))
+	check(t, err)
+	nc := drivertest.Await(t, made)
+	check(t, nc.Publish(strings.Repeat("long", 200), nil))
+	testserver.Eventually(t, "the connection to end", nc.IsClosed)
+	if got, err := store.Get(t.Context(), key); string(got) != "kept" {
+		t.Errorf("got %q and %v", got, err)
 	}
 }
