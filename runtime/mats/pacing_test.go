@@ -63,11 +63,12 @@ func TestBacklogOfARateLimitStaysWithTheBrokerAndOutlastsARestart(t *testing.T) 
 				f.check(noter.Send(f.ctx, "x"))
 			}
 			f.wantNotes("x", "x", "x")
-			f.take("T.paced", 17+3*restarted) // The node holds none of them.
 			f.eventually("the stage shows as limited", func() bool { return node.Describe().Stages[0].Runs.RateLimited })
 			if node.Describe().Stages[0].Paused || node.Health() != nil {
 				f.Errorf("the stage shows as paused, or its health is %v", node.Health())
 			}
+			// The node holds none of them. Taken sooner, they might all be gone before one had to wait.
+			f.take("T.paced", 17+3*restarted)
 			f.check(node.Stop(f.ctx))
 			f.wantNotes("x", "x", "x")
 		}
