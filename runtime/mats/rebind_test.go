@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"sync"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -81,7 +82,7 @@ func TestEventsOutliveTheBrokersTopicExchange(t *testing.T) {
 	a.wantEvents(append(numbered(20), "direct")...)
 }
 
-func TestSubscriptionGetsItsQueueAndBindingBack(t *testing.T) {
+func TestSubscriptionGetsItsBindingBack(t *testing.T) {
 	f := newFaultyBroker(t, testserver.Rabbit(t))
 	a := newAudience(f.fabric)
 	f.check(f.operator.QueueUnbind(f.prefix+"T.a", f.prefix+"T.news", f.prefix+"~topic", nil))
@@ -92,17 +93,33 @@ func TestSubscriptionGetsItsQueueAndBindingBack(t *testing.T) {
 		a.publish(a.nodes[0], "probe")
 		return f.count("notes") > 0 && must(f.operator.QueueDeclarePassive(f.prefix+"T.b", true, false, false, false, nil)).Messages > 0
 	})
+}
 
+// There is only one node, since another might still be timing the hold of a new system.
+func TestEventsWaitForTheNewQueueOfASubscription(t *testing.T) {
+	f := newFaultyBroker(t, testserver.Rabbit(t))
+	node := f.node()
+	codegen.Subscribe(node, "T.news", "T.a", func(ctx context.Context, s *mats.Stage, text string) error {
+		return note(ctx, s.Tx(), text)
+	}, nil)
+	f.start(node)
+	news := codegen.NewTopic[string](node, "T.news")
+	f.check(news.Publish(f.ctx, "before"))
+	f.wantNotes("before")
+
+	deleted := time.Now()
 	f.deleteQueue("T.a")
-	f.wantHealth(a.nodes[0], "T.a")
 	f.eventually("there is a new queue", func() bool {
 		conn := must(amqp.Dial(f.server.URL()))
 		defer conn.Close()
 		_, err := must(conn.Channel()).QueueDeclarePassive(f.prefix+"T.a", true, false, false, false, nil)
 		return err == nil
 	})
-	a.publish(a.nodes[0], "while it is young")
-	f.eventually("the event arrives", func() bool { return f.count("notes WHERE note = 'T.a while it is young'") == 1 })
+	f.check(news.Publish(f.ctx, "while it is young"))
+	if held := time.Since(deleted); held < 5*time.Second {
+		f.Errorf("events were held back for only %v", held)
+	}
+	f.wantNotes("before", "while it is young")
 }
 
 // A virtual host that is made anew is as empty as a broker that has lost its disk.

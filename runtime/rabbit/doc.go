@@ -77,5 +77,6 @@
 // consumers is left alone for 1.5 seconds before it is bound or consumed.
 // Queues wait side by side, so declaring many costs that time once. Deleting a
 // queue deletes its binding, which keeps every node's messages out of its
-// successor until that has waited too.
+// successor until that has waited too. Only the successor of a running subscription's
+// queue is bound to its topic at once, since an event that finds no queue is dropped.
 package rabbit

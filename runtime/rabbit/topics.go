@@ -66,16 +66,16 @@ func (k *bindings) keep(b binding, boundAt time.Time) {
 	k.boundAt[b] = boundAt
 }
 
-// subscribed reports whether the named queue is that of a subscription.
-func (k *bindings) subscribed(queue string) bool {
+// subscription returns the binding of the named queue, if it is that of a subscription.
+func (k *bindings) subscription(queue string) (binding, bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for b := range k.boundAt {
 		if b.queue.Kind == driver.Durable && k.conn.prefix+b.queue.Name == queue {
-			return true
+			return b, true
 		}
 	}
-	return false
+	return binding{}, false
 }
 
 func (k *bindings) bind(ctx context.Context, s *session, b binding) error {

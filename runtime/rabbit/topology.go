@@ -109,13 +109,13 @@ func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error
 	if l.kind == driver.PlainInput {
 		return t.declareJSON(ctx, s)
 	}
-	if holdEvents && t.bindings.subscribed(l.queue) {
+	if _, subscribed := t.bindings.subscription(l.queue); subscribed && holdEvents {
 		if err := t.holdEventsIfMissing(ctx, s, l); err != nil {
 			return err
 		}
 	}
 	if l.queue != "" {
-		if err := declareQueue(ctx, s, l); err != nil || l.kind == driver.Private {
+		if err := t.declareQueue(ctx, s, l); err != nil || l.kind == driver.Private {
 			return err
 		}
 	}
@@ -129,7 +129,7 @@ func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error
 }
 
 // declareQueue returns once the queue can be trusted.
-func declareQueue(ctx context.Context, s *session, l layout) error {
+func (t *topology) declareQueue(ctx context.Context, s *session, l layout) error {
 	var found amqp.Queue
 	err := s.withChannel(ctx, func(channel *amqp.Channel) (err error) {
 		found, err = channel.QueueDeclare(l.queue, true, false, false, false, l.args)
@@ -138,6 +138,11 @@ func declareQueue(ctx context.Context, s *session, l layout) error {
 	// No node uses a young quorum queue, so one in use is old enough.
 	if err != nil || l.kind != driver.Durable || found.Consumers > 0 || found.Messages > 0 {
 		return err
+	}
+	// Events are held back meanwhile, but another conn may be about to end an earlier hold,
+	// and so this one too. A young queue is then a safer place for them than none.
+	if b, subscribed := t.bindings.subscription(l.queue); subscribed {
+		t.bindings.renew(ctx, s, b)
 	}
 	return sleep(ctx, minQueueAge)
 }
