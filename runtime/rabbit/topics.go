@@ -233,16 +233,8 @@ func (t *topology) hold() time.Duration {
 	return firstHold
 }
 
-// holdEventsIfMissing deletes the publish exchange if a subscription's queue is gone,
-// so that events wait until there is a new one.
-func (t *topology) holdEventsIfMissing(ctx context.Context, s *session, subscription layout) error {
-	err := s.withChannel(ctx, func(channel *amqp.Channel) error {
-		_, err := channel.QueueDeclarePassive(subscription.queue, true, false, false, false, nil)
-		return err
-	})
-	if !notFound(err) {
-		return err
-	}
+// holdEvents deletes the publish exchange, so that events wait until there is a new one.
+func (t *topology) holdEvents(ctx context.Context, s *session) error {
 	return s.withChannel(ctx, func(channel *amqp.Channel) error {
 		return channel.ExchangeDelete(publishLayout(t.conn.prefix).exchange, false, false)
 	})

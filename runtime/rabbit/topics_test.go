@@ -36,7 +36,7 @@ func TestNewQueueOfASubscriptionIsBoundBeforeItHasAged(t *testing.T) {
 	testserver.Eventually(t, "an event reaches the queue", func() bool {
 		young, cancel := context.WithTimeout(t.Context(), minQueueAge)
 		defer cancel()
-		_ = c.topology.declare(young, queueLayout(prefix, b.queue), true) // ends before the queue has aged
+		_ = c.topology.declare(young, queueLayout(prefix, b.queue), false) // ends before the queue has aged
 		var found amqp.Queue
 		_ = s.withChannel(t.Context(), func(channel *amqp.Channel) (err error) { // the queue may not be there yet
 			if err = channel.Publish(prefix+topicName, prefix+b.topic, false, false, amqp.Publishing{}); err == nil {

@@ -16,6 +16,9 @@ const (
 	// minQueueAge is how old a quorum queue must be to survive a broker's crash.
 	// Losses were seen up to half a second.
 	minQueueAge = 1500 * time.Millisecond
+	// successorDelay is how long a deleted quorum queue stays missing. RabbitMQ 3.10 looks for it
+	// again after 30 ms, and if there is a new one, leaves its consumers uncancelled and unserved.
+	successorDelay = 100 * time.Millisecond
 	// freshFor is how long Declare and Consume rely on an earlier declaration.
 	freshFor = time.Minute
 )
@@ -88,9 +91,9 @@ func (t *topology) begin(l layout, since time.Time) *declaration {
 		d.err, d.at = err, time.Now()
 		close(d.done)
 	}
-	// Events would wait for good, on every topic, for a queue that the broker refuses.
-	holdEvents := earlier == nil || !refused(earlier.err)
-	if t.conn.spawn(func(ctx context.Context) { finish(t.declare(ctx, l, holdEvents)) }) {
+	// A queue that the broker refuses does not count as deleted, or events would wait for good, on every topic.
+	again := earlier != nil && !refused(earlier.err)
+	if t.conn.spawn(func(ctx context.Context) { finish(t.declare(ctx, l, again)) }) {
 		t.declared[id] = d
 	} else {
 		finish(errClosed)
@@ -98,7 +101,7 @@ func (t *topology) begin(l layout, since time.Time) *declaration {
 	return d
 }
 
-func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error {
+func (t *topology) declare(ctx context.Context, l layout, again bool) error {
 	s, err := t.conn.consuming.session()
 	if err != nil {
 		return err
@@ -109,8 +112,8 @@ func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error
 	if l.kind == driver.PlainInput {
 		return t.declareJSON(ctx, s)
 	}
-	if _, subscribed := t.bindings.subscription(l.queue); subscribed && holdEvents {
-		if err := t.holdEventsIfMissing(ctx, s, l); err != nil {
+	if again && l.kind == driver.Durable && l.queue != "" {
+		if err := t.prepareSuccessor(ctx, s, l.queue); err != nil {
 			return err
 		}
 	}
@@ -126,6 +129,23 @@ func (t *topology) declare(ctx context.Context, l layout, holdEvents bool) error
 		}
 		return channel.QueueBind(l.queue, l.queue, l.exchange, false, l.bindingArgs)
 	})
+}
+
+// prepareSuccessor returns once a new quorum queue can be made, if the old one is gone.
+func (t *topology) prepareSuccessor(ctx context.Context, s *session, queue string) error {
+	err := s.withChannel(ctx, func(channel *amqp.Channel) error {
+		_, err := channel.QueueDeclarePassive(queue, true, false, false, false, nil)
+		return err
+	})
+	if !notFound(err) {
+		return err
+	}
+	if _, subscribed := t.bindings.subscription(queue); subscribed {
+		if err := t.holdEvents(ctx, s); err != nil {
+			return err
+		}
+	}
+	return sleep(ctx, successorDelay)
 }
 
 // declareQueue returns once the queue can be trusted.

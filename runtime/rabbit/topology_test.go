@@ -117,6 +117,20 @@ func TestConsumerResumesAfterItsQueueIsDeleted(t *testing.T) {
 	c.Expect(deliveries, "m")
 }
 
+func TestConsumerResumesWhenAPublisherDeclaresItsQueueAgain(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	deliveries, _ := c.Listen(work, 1)
+	publisher := c.Peer()
+	publisher.Send(work, "first")
+	c.Expect(deliveries, "first").Ack()
+	for _, id := range []string{"a", "b", "c"} { // One round may miss the broker's few weak milliseconds.
+		deleteQueue(t, c.Prefix+work.Name)
+		testserver.Eventually(t, "publishing to work", func() bool { return <-publisher.Post(driver.Message{To: work, ID: id}) == nil })
+		c.Expect(deliveries, id).Ack()
+	}
+}
+
 func TestDeletedExchangeIsDeclaredAgain(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
