@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -18,6 +19,7 @@ import (
 type PgBouncer struct {
 	box     *sandbox
 	process *process
+	closed  atomic.Bool
 }
 
 // StartPgBouncer starts a pooler for the PostgreSQL at a host and port. Each setting
@@ -63,8 +65,19 @@ func (b *PgBouncer) start(ctx context.Context, program, config string) (err erro
 // Addr returns the host and port the pooler listens on.
 func (b *PgBouncer) Addr() string { return b.box.ports[0].addr() }
 
+// Wait returns when the pooler has ended. Unless Close ended it, the error has its last output.
+func (b *PgBouncer) Wait() error {
+	<-b.process.done
+	if b.closed.Load() {
+		return nil
+	}
+	lines := strings.Split(strings.TrimSpace(b.process.output.String()), "\n")
+	return fmt.Errorf("PgBouncer ended by itself (%s):\n%s", b.process.cmd.ProcessState, strings.Join(lines[max(len(lines)-5, 0):], "\n"))
+}
+
 // Close ends the pooler.
 func (b *PgBouncer) Close() {
+	b.closed.Store(true)
 	b.process.stop()
 	b.box.close()
 }
