@@ -109,6 +109,7 @@ func TestEventsWaitForTheNewQueueOfASubscription(t *testing.T) {
 
 	deleted := time.Now()
 	f.deleteQueue("T.a")
+	f.wantHealth(node, "T.a")
 	f.eventually("there is a new queue", func() bool {
 		conn := must(amqp.Dial(f.server.URL()))
 		defer conn.Close()
