@@ -59,11 +59,11 @@ func (w *world) start(ctx context.Context, o options, logs string) (err error) {
 		if w.pooler, err = testserver.StartPgBouncer(ctx, w.postgres.Addr(), "server_login_retry = 1"); err != nil {
 			return err
 		}
-		go func(pooler *testserver.PgBouncer) {
-			if err := pooler.Wait(); err != nil {
+		go func() {
+			if err := w.pooler.Wait(); err != nil {
 				w.abort(err)
 			}
-		}(w.pooler)
+		}()
 	}
 	w.attempts = attemptLog(filepath.Join(logs, "attempts.log"))
 	w.databases = map[string]*sqlx.DB{}

@@ -2,8 +2,6 @@ package rabbit
 
 import (
 	"context"
-	"crypto/rand"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -11,25 +9,17 @@ import (
 
 	"github.com/matsgen/matsgen/internal/testserver"
 	"github.com/matsgen/matsgen/runtime/driver"
+	"github.com/matsgen/matsgen/runtime/driver/drivertest"
 )
 
 // The test starts no consumer and no renewals, so only the declaration can bind the queue.
 func TestNewQueueOfASubscriptionIsBoundBeforeItHasAged(t *testing.T) {
 	t.Parallel()
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	prefix := rand.Text() + "."
-	connected, err := New(testserver.Rabbit(t).URL()).Connect(t.Context(), driver.Client{Name: "test", Prefix: prefix, Logger: slog.New(slog.DiscardHandler)})
-	check(err)
-	defer func() { check(connected.Close(t.Context())) }()
-	c := connected.(*conn)
+	c := drivertest.ConnectBroker(t, New(testserver.Rabbit(t).URL())).Conn.(*conn)
+	prefix := c.prefix
 	s, err := c.consuming.session()
-	check(err)
-	check(c.topology.ensure(t.Context(), time.Time{}, topicLayout(prefix)))
+	testserver.Require(t, err)
+	testserver.Require(t, c.topology.ensure(t.Context(), time.Time{}, topicLayout(prefix)))
 	b := binding{queue: driver.Queue{Name: "work"}, topic: "news"}
 	c.topology.bindings.keep(b, time.Now())
 
