@@ -25,6 +25,10 @@
 // or after five minutes without a consumer. Any other queue stays bound to its
 // topic until an operator unbinds it.
 //
+// A binding with the argument matsgen-spare repeats another, which RabbitMQ 4.2 may list without
+// routing by it. The routes of plain messages always have such spares. The queues of topics get
+// theirs from a node that has found ~publish deleted. No message arrives twice because of them.
+//
 // # Transient and private queues
 //
 // A message for a transient queue, or for a private one with a time to live, is

@@ -56,6 +56,18 @@ func (l layout) findExchange(channel *amqp.Channel) error {
 	return channel.ExchangeDeclarePassive(l.exchange, l.exchangeKind, true, false, false, false, nil)
 }
 
+// withSpare calls bind twice, with arguments that make two bindings which route alike.
+//
+// On RabbitMQ 4.2, a bind that meets the deletion of its exchange leaves a binding that is listed
+// but routes nothing, however often it is made again. Unbinding would cure that, but lose
+// messages if the binding was sound. Of two that are made in turn, a deletion spoils only one.
+func withSpare(bind func(args amqp.Table) error) error {
+	if err := bind(nil); err != nil {
+		return err
+	}
+	return bind(amqp.Table{"matsgen-spare": true})
+}
+
 func quorumArgs() amqp.Table {
 	return amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": deliveryLimit}
 }

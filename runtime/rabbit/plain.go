@@ -51,9 +51,13 @@ func (t *topology) declareJSON(ctx context.Context, s *session) error {
 			unrouted.declareExchange,
 			eventsLayout(prefix).declareExchange,
 			func(c *amqp.Channel) error {
-				return c.ExchangeBind(prefix+eventsName, "", unrouted.exchange, false, nil)
+				return withSpare(func(args amqp.Table) error {
+					if err := c.ExchangeBind(prefix+eventsName, "", unrouted.exchange, false, args); err != nil {
+						return err
+					}
+					return c.QueueBind(box.queue, "", unrouted.exchange, false, args)
+				})
 			},
-			func(c *amqp.Channel) error { return c.QueueBind(box.queue, "", unrouted.exchange, false, nil) },
 			jsonLayout(prefix).declareExchange,
 		} {
 			if err := step(channel); err != nil {
@@ -119,13 +123,15 @@ func (e *entrances) open(ctx context.Context, b binding) error {
 func (e *entrances) bind(ctx context.Context, s *session, b binding) error {
 	prefix := e.conn.prefix
 	return s.withChannel(ctx, func(channel *amqp.Channel) error {
-		if b.topic == "" {
-			return channel.QueueBind(prefix+b.queue.Name, b.queue.Name, prefix+jsonName, false, nil)
-		}
-		if err := channel.ExchangeBind(prefix+eventsName, b.topic, prefix+topicName, false, nil); err != nil {
-			return err
-		}
-		return channel.ExchangeBind(prefix+publishName, b.topic, prefix+jsonName, false, nil)
+		return withSpare(func(args amqp.Table) error {
+			if b.topic == "" {
+				return channel.QueueBind(prefix+b.queue.Name, b.queue.Name, prefix+jsonName, false, args)
+			}
+			if err := channel.ExchangeBind(prefix+eventsName, b.topic, prefix+topicName, false, args); err != nil {
+				return err
+			}
+			return channel.ExchangeBind(prefix+publishName, b.topic, prefix+jsonName, false, args)
+		})
 	})
 }
 

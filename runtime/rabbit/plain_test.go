@@ -2,6 +2,7 @@ package rabbit_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"testing"
@@ -82,30 +83,48 @@ func TestPlainReplyThatCannotArriveHarmsNothing(t *testing.T) {
 
 func TestPlainRoutesAreMadeAgain(t *testing.T) {
 	t.Parallel()
-	for name, lose := range map[string]func(channel *amqp.Channel, prefix string) error{
-		"~json":   func(ch *amqp.Channel, prefix string) error { return ch.ExchangeDelete(prefix+"~json", false, false) },
-		"~topic":  func(ch *amqp.Channel, prefix string) error { return ch.ExchangeDelete(prefix+"~topic", false, false) },
-		"~events": func(ch *amqp.Channel, prefix string) error { return ch.ExchangeDelete(prefix+"~events", false, false) },
-		"~unrouted": func(ch *amqp.Channel, prefix string) error {
-			return ch.ExchangeDelete(prefix+"~unrouted", false, false)
+	for name, lose := range map[string]func(t *testing.T, prefix string) error{
+		"~json": func(t *testing.T, prefix string) error {
+			return deleteDuring(t, prefix+"~json", func(ch *amqp.Channel) error {
+				return ch.QueueBind(prefix+work.Name, work.Name, prefix+"~json", false, nil)
+			})
 		},
-		"a binding": func(ch *amqp.Channel, prefix string) error {
-			return ch.QueueUnbind(prefix+work.Name, work.Name, prefix+"~json", nil)
+		"~topic": func(t *testing.T, prefix string) error {
+			return deleteDuring(t, prefix+"~topic", func(ch *amqp.Channel) error {
+				return ch.ExchangeBind(prefix+"~events", news.Name, prefix+"~topic", false, nil)
+			})
 		},
-		"the queue for the unrouted": func(ch *amqp.Channel, prefix string) error {
-			_, err := ch.QueueDelete(prefix+driver.Unrouted.Name, false, false, false)
+		"~events": func(t *testing.T, prefix string) error {
+			return operator(t).ExchangeDelete(prefix+"~events", false, false)
+		},
+		"~unrouted": func(t *testing.T, prefix string) error {
+			return deleteDuring(t, prefix+"~unrouted", func(ch *amqp.Channel) error {
+				return ch.QueueBind(prefix+driver.Unrouted.Name, "", prefix+"~unrouted", false, nil)
+			})
+		},
+		"a binding and its spare": func(t *testing.T, prefix string) error {
+			unbind := func(args amqp.Table) error {
+				return operator(t).QueueUnbind(prefix+work.Name, work.Name, prefix+"~json", args)
+			}
+			return errors.Join(unbind(nil), unbind(amqp.Table{"matsgen-spare": true}))
+		},
+		"the queue for the unrouted": func(t *testing.T, prefix string) error {
+			_, err := operator(t).QueueDelete(prefix+driver.Unrouted.Name, false, false, false)
 			return err
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := connect(t)
+			proxy, url := proxied(t)
+			c := drivertest.ConnectBroker(t, rabbit.New(url))
 			requests, _ := c.ListenTo(driver.Source{Queue: work, Prefetch: 9999, Plain: true})
 			events, _ := c.ListenTo(driver.Source{Queue: replies, Prefetch: 9999, Topic: news.Name, Plain: true})
 			unrouted, _ := c.Peer().Listen(driver.Unrouted, 9999)
 			client := connect(t)
 			copies, _ := client.Listen(replies, 9999)
-			must(t, lose(operator(t), c.Prefix))
+			proxy.Stall(true) // or a renewal of the spare could meet the deletion too
+			must(t, lose(t, c.Prefix))
+			proxy.Stall(false)
 
 			conn, err := amqp.Dial(testserver.Rabbit(t).URL())
 			must(t, err)

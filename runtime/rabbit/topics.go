@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -37,6 +38,9 @@ type bindings struct {
 	// latest found it deleted.
 	foundAt    time.Time
 	wasDeleted bool
+	// needSpares says that any check has found it deleted. Until then, an operator who
+	// takes a queue off its topic has only one binding to remove.
+	needSpares atomic.Bool
 }
 
 // A binding is a queue's subscription to a topic.
@@ -48,12 +52,18 @@ type binding struct {
 	missed chan<- struct{}
 }
 
-// each calls use with the binding's routing keys. Plain events come without the prefix.
-func (b binding) each(prefix string, use func(key string) error) error {
-	if err := use(prefix + b.topic); err != nil || !b.plain {
-		return err
+// each calls use for every AMQP binding that b stands for. Plain events come without the prefix.
+func (k *bindings) each(b binding, use func(key string, args amqp.Table) error) error {
+	useKeys := func(args amqp.Table) error {
+		if err := use(k.conn.prefix+b.topic, args); err != nil || !b.plain {
+			return err
+		}
+		return use(b.topic, args)
 	}
-	return use(b.topic)
+	if k.needSpares.Load() {
+		return withSpare(useKeys)
+	}
+	return useKeys(nil)
 }
 
 // start begins the checks, unless they run already.
@@ -81,8 +91,8 @@ func (k *bindings) subscription(queue string) (binding, bool) {
 func (k *bindings) bind(ctx context.Context, s *session, b binding) error {
 	prefix := k.conn.prefix
 	return s.withChannel(ctx, func(channel *amqp.Channel) error {
-		return b.each(prefix, func(key string) error {
-			return channel.QueueBind(prefix+b.queue.Name, key, prefix+topicName, false, nil)
+		return k.each(b, func(key string, args amqp.Table) error {
+			return channel.QueueBind(prefix+b.queue.Name, key, prefix+topicName, false, args)
 		})
 	})
 }
@@ -94,7 +104,9 @@ func (k *bindings) unbind(ctx context.Context, s *session, b binding) error {
 	defer k.renewing.Unlock()
 	prefix := k.conn.prefix
 	err := s.withChannel(ctx, func(channel *amqp.Channel) error {
-		return b.each(prefix, func(key string) error { return channel.QueueUnbind(prefix+b.queue.Name, key, prefix+topicName, nil) })
+		return k.each(b, func(key string, args amqp.Table) error {
+			return channel.QueueUnbind(prefix+b.queue.Name, key, prefix+topicName, args)
+		})
 	})
 	if err != nil && !notFound(err) {
 		return err
@@ -123,6 +135,9 @@ func (k *bindings) check(ctx context.Context, s *session) {
 	lost := unwatched || missing && existed && !k.wasDeleted
 	if k.wasDeleted = missing && existed; err == nil {
 		k.foundAt = time.Now()
+	}
+	if k.wasDeleted {
+		k.needSpares.Store(true)
 	}
 	if missing {
 		k.conn.topology.begin(publish, time.Now())
