@@ -197,6 +197,9 @@ func (k *consumer) serve(ctx context.Context, sub *subscription) {
 	}
 	sub.close()
 	if ctx.Err() == nil {
+		if errors.Is(err, errCancelled) {
+			k.holdEvents(ctx)
+		}
 		k.report(k.explain(err))
 		k.since = time.Now() // the queue may be gone, or be a new one
 	}

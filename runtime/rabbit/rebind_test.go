@@ -42,10 +42,29 @@ func TestQueueGetsEventsAfterItsBindMetTheDeletionOfTopics(t *testing.T) {
 		return channel.QueueBind(c.Prefix+work.Name, c.Prefix+news.Name, c.Prefix+"~topic", false, nil)
 	}))
 
-	testserver.Eventually(t, "an event to be accepted", func() bool {
-		return drivertest.Await(t, c.Post(driver.Message{To: news, ID: "first"})) == nil
-	})
+	sendAfterHold(t, c, "first")
 	c.Send(news, "second")
 	c.Expect(events, "first")
 	c.Expect(events, "second") // and so the first came only once
+}
+
+func TestEventsWaitOnceTheDeletionOfAQueueIsNoticed(t *testing.T) {
+	t.Parallel()
+	c, logged := connectLogged(t)
+	events, _ := c.ListenTo(driver.Source{Queue: work, Prefetch: 9, Topic: news.Name})
+	c.Send(news, "before")
+	c.Expect(events, "before").Ack()
+	deleteQueue(t, c.Prefix+work.Name)
+	drivertest.Await(t, logged)
+
+	sendAfterHold(t, c, "after")
+	c.Expect(events, "after")
+}
+
+// sendAfterHold publishes an event until the broker takes it.
+func sendAfterHold(t *testing.T, c *drivertest.BrokerClient, id string) {
+	t.Helper()
+	testserver.Eventually(t, "an event to be accepted", func() bool {
+		return drivertest.Await(t, c.Post(driver.Message{To: news, ID: id})) == nil
+	})
 }

@@ -38,6 +38,16 @@ func (k *consumer) unbind(ctx context.Context) error {
 	return k.conn.topology.bindings.unbind(ctx, s, k.binding())
 }
 
+// holdEvents has events wait, if the queue is that of a subscription. It does not look whether
+// the queue is gone, since RabbitMQ 4.2 still shows a deleted one just after it cancels its consumers.
+func (k *consumer) holdEvents(ctx context.Context) {
+	if k.source.Topic != "" && k.source.Queue.Kind == driver.Durable {
+		k.conn.consuming.ifUp(func(s *session) {
+			_ = k.conn.topology.holdEvents(ctx, s) // the queue's next declaration tries again
+		})
+	}
+}
+
 // qualify prepares the queue, and reports whether s may receive from it.
 func (k *consumer) qualify(ctx context.Context, s *session) (held bool, err error) {
 	stoodBy := k.standingBy == s

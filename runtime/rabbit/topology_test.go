@@ -97,14 +97,20 @@ func (l lines) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func TestConsumerResumesAfterItsQueueIsDeleted(t *testing.T) {
-	t.Parallel()
+// connectLogged is for trouble that is too brief to poll for. Health and the log share their source.
+func connectLogged(t *testing.T) (*drivertest.BrokerClient, lines) {
+	t.Helper()
 	c, logged := connect(t), make(lines, 10)
+	must(t, c.Close(t.Context()))
 	var err error
-	// The trouble is too brief to poll for, and Health and the log share their source.
 	c.Conn, err = rabbit.New(testserver.Rabbit(t).URL()).Connect(t.Context(), driver.Client{Prefix: c.Prefix, Logger: slog.New(slog.NewTextHandler(logged, nil))})
 	must(t, err)
-	defer c.Close(t.Context())
+	return c, logged
+}
+
+func TestConsumerResumesAfterItsQueueIsDeleted(t *testing.T) {
+	t.Parallel()
+	c, logged := connectLogged(t)
 	deliveries, _ := c.Listen(work, 1)
 	deleted := time.Now()
 	deleteQueue(t, c.Prefix+work.Name)
